@@ -1,0 +1,25 @@
+"""The errors and warnings that foliax raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The data, formula, prior or option cannot be used. The message names the cause."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws fall short of the convergence criteria."""
+
+
+def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a misspelt name: it gives the nearest match, or else the choices."""
+    choices = {str(choice).casefold(): str(choice) for choice in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), choices, n=1)
+    if nearest:
+        return InputError(
+            f"Unknown {kind} {name!r}. Did you mean {choices[nearest[0]]!r}?"
+        )
+    listed = ", ".join(repr(choice) for choice in list(choices.values())[:20])
+    more = ", …" if len(choices) > 20 else ""
+    return InputError(f"Unknown {kind} {name!r}. Choose from: {listed}{more}.")
