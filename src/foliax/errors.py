@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """The data, formula, prior or option cannot be used. The message names the cause."""
+    """A table, formula, prior or option cannot be used. The message says why."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -13,7 +13,7 @@ class ConvergenceWarning(UserWarning):
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
-    """The error for a misspelt name: it gives the nearest match, or else the choices."""
+    """The error for a misspelt name, with the nearest match or else the choices."""
     choices = {str(choice).casefold(): str(choice) for choice in known}
     nearest = difflib.get_close_matches(str(name).casefold(), choices, n=1)
     if nearest:
