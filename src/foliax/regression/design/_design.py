@@ -1,6 +1,7 @@
 """What a formula and a table become: the arrays of a regression, with their names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,3 +70,6 @@ class Design:
     """Each row's label in the user's table, for messages."""
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
+    learned: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What each variable took from these rows (levels, centres, scales, knots), by its
+    name, as plain data that JSON can hold."""

@@ -1,0 +1,6 @@
+"""From a formula and a table to the arrays of a regression."""
+
+from foliax.regression.design._build import build_design
+from foliax.regression.design._design import Design, GroupTerm, Response, Term
+
+__all__ = ["Design", "GroupTerm", "Response", "Term", "build_design"]

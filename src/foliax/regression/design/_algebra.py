@@ -1,0 +1,196 @@
+"""Wilkinson's algebra: the right side of a formula, multiplied out into terms."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from foliax.errors import InputError
+from foliax.regression.design._limits import check_term_count
+from foliax.regression.design._syntax import Node
+
+type Product = tuple[Node, ...]
+"""The variables that a term multiplies. The intercept is the empty product."""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """`(terms | factor)`."""
+
+    terms: tuple[Product, ...]
+    factor: Product
+    correlated: bool
+
+
+@dataclass(frozen=True)
+class Predictors:
+    terms: tuple[Product, ...]
+    offsets: tuple[Node, ...]
+    groupings: tuple[Grouping, ...]
+
+    def columns(self) -> Iterator[str]:
+        products = [*self.terms, self.offsets]
+        for grouping in self.groupings:
+            products += [*grouping.terms, grouping.factor]
+        for product in products:
+            for variable in product:
+                yield from variable.columns()
+
+
+def product_name(product: Product) -> str:
+    return ":".join(variable.text for variable in product)
+
+
+def expand(right: Node, others: Sequence[str]) -> Predictors:
+    """The terms in the order written, the intercept first.
+
+    A dot stands for `others`, less the columns of offsets and grouping factors.
+    """
+    reserved = set(_reserved_columns(right))
+    dot = [(Node("column", name, name),) for name in others if name not in reserved]
+    total = _expand(right, dot)
+    offsets = []
+    for key, product in list(total.products.items()):
+        if any(variable.calls("offset") for variable in product):
+            if len(product) > 1:
+                raise InputError(
+                    f"An offset cannot be in an interaction: {product_name(product)}."
+                )
+            offsets += total.products.pop(key)
+    return Predictors(total.with_intercept(), tuple(offsets), tuple(total.groupings))
+
+
+def _reserved_columns(node: Node) -> Iterator[str]:
+    if node.calls("offset"):
+        yield from node.columns()
+    elif node.kind == "chain" and node.value[0] in ("|", "||"):
+        yield from node.arguments[-1].columns()
+    elif node.kind != "call":
+        for child in node.arguments:
+            yield from _reserved_columns(child)
+
+
+@dataclass
+class _Sum:
+    """Ordered sets of terms, in which `a:b` and `b:a` are the same."""
+
+    products: dict[frozenset[Node], Product] = field(default_factory=dict)
+    groupings: dict[Grouping, None] = field(default_factory=dict)
+    intercept: bool | None = None
+    """None until a 0 or a 1 is written."""
+
+    def include(self, products: Iterable[Product]) -> "_Sum":
+        for product in products:
+            self.products.setdefault(frozenset(product), tuple(dict.fromkeys(product)))
+            check_term_count(len(self.products))
+        return self
+
+    def add(self, other: "_Sum") -> None:
+        self.include(other.products.values())
+        self.groupings |= other.groupings
+        if other.intercept is not None:
+            self.intercept = other.intercept
+
+    def remove(self, other: "_Sum") -> None:
+        for key in other.products:
+            self.products.pop(key, None)
+        for grouping in other.groupings:
+            self.groupings.pop(grouping, None)
+        if other.intercept is not None:
+            self.intercept = not other.intercept
+
+    def with_intercept(self) -> tuple[Product, ...]:
+        products = tuple(self.products.values())
+        return products if self.intercept is False else ((), *products)
+
+
+def _expand(node: Node, dot: list[Product]) -> _Sum:
+    match node.kind:
+        case "column" | "call" | "level":
+            return _Sum().include([(node,)])
+        case "dot":
+            return _Sum().include(dot)
+        case "brackets":
+            return _expand(node.arguments[0], dot)
+        case "literal" if node.text in ("0", "1"):
+            return _Sum(intercept=node.text == "1")
+        case "sign":
+            return _signed_sum([node.value], node.arguments, dot)
+        case "chain" if node.value[0] in ("+", "-"):
+            return _signed_sum(["+", *node.value], node.arguments, dot)
+        case "chain" if node.value in (("|",), ("||",)):
+            return _grouped(node, dot)
+        case "chain" if node.value[0] in ("**", "^"):
+            return _power(node, dot)
+        case "chain" if set(node.value) <= {"*", "/", ":"}:
+            return _crossed(node, dot)
+    if node.kind == "literal" and isinstance(node.value, str):
+        raise InputError(f"{node.text} is a text. Write a column as `{node.value}`.")
+    if node.kind == "literal":
+        raise InputError(
+            f"{node.text} is not a term. Put arithmetic inside I(), as in I(2 * x), "
+            f"and a column of that name in backticks: `{node.text}`."
+        )
+    raise InputError(f"{node.text!r} is not a term. Put arithmetic inside I().")
+
+
+def _signed_sum(signs: list[str], nodes: Sequence[Node], dot: list[Product]) -> _Sum:
+    total = _Sum()
+    for sign, node in zip(signs, nodes, strict=True):
+        (total.add if sign == "+" else total.remove)(_expand(node, dot))
+    return total
+
+
+def _plain(node: Node, whole: Node, dot: list[Product]) -> list[Product]:
+    """The terms of an operand that may hold neither an intercept nor a group term."""
+    total = _expand(node, dot)
+    if total.groupings or total.intercept is not None:
+        raise InputError(
+            f"Cannot use {node.text} in {whole.text!r}: intercepts and group terms can "
+            "only be added. Put arithmetic inside I()."
+        )
+    return list(total.products.values())
+
+
+def _crossed(node: Node, dot: list[Product]) -> _Sum:
+    total = _Sum().include(_plain(node.arguments[0], node, dot))
+    for operator, operand in zip(node.value, node.arguments[1:], strict=True):
+        left, right = list(total.products.values()), _plain(operand, node, dot)
+        if operator == ":":
+            total = _Sum()
+        elif operator == "*":
+            total.include(right)
+        else:
+            left = [tuple(variable for product in left for variable in product)]
+        total.include(a + b for a in left for b in right)
+    return total
+
+
+def _power(node: Node, dot: list[Product]) -> _Sum:
+    base, exponent = node.arguments
+    products = _plain(base, node, dot)
+    if type(exponent.value) is not int or exponent.value < 1 or len(products) < 2:
+        raise InputError(
+            f"Outside I(), a power crosses terms, as in (a + b + c) ** 2. For "
+            f"arithmetic write I({node.text})."
+        )
+    total = _Sum().include(products)
+    done = 0
+    for _ in range(min(exponent.value, len(products)) - 1):
+        newest = list(total.products.values())[done:]
+        done = len(total.products)
+        total.include(a + b for a in newest for b in products)
+    return total
+
+
+def _grouped(node: Node, dot: list[Product]) -> _Sum:
+    varying = _expand(node.arguments[0], dot)
+    terms = varying.with_intercept()
+    if varying.groupings:
+        raise InputError(
+            f"Cannot read {node.text!r}. Give each group term brackets of its own, as "
+            "in y ~ x + (1 | a) + (1 | b)."
+        )
+    if not terms:
+        raise InputError(f"The group term ({node.text}) has nothing that varies.")
+    factors = _plain(node.arguments[1], node, dot)
+    correlated = node.value == ("|",)
+    return _Sum(groupings={Grouping(terms, f, correlated): None for f in factors})

@@ -1,0 +1,170 @@
+"""Evaluation of a formula's tree on the table's columns."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError, unknown
+from foliax.regression.design._bases import State
+from foliax.regression.design._functions import FUNCTIONS, LEARNING, OPERATORS, binary
+from foliax.regression.design._syntax import COMPARISONS, Node
+from foliax.regression.design._texts import check_case, check_not_numbers, floats
+from foliax.regression.design._values import Factor, Numbers, Variable
+
+_ONLY_WHOLE = {
+    "offset": "a term of its own on the right of ~",
+    **dict.fromkeys(
+        ("p", "prop", "proportion", "se", "weighted"), "the whole left side of ~"
+    ),
+}
+
+
+def bind(
+    node: Node, function: Callable[..., Any], skip: int = 0
+) -> inspect.BoundArguments:
+    """Match a call's arguments to the function's parameters, less the first `skip`."""
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    keywords = dict(node.keywords)
+    if len(keywords) < len(node.keywords):
+        raise InputError(f"In {node.text}: an argument is given twice.")
+    names = [parameter.name for parameter in parameters]
+    for keyword in keywords:
+        if keyword not in names:
+            raise unknown(f"argument of {node.value}():", keyword, names)
+    try:
+        return inspect.Signature(parameters).bind(*node.arguments, **keywords)
+    except TypeError as error:
+        raise InputError(f"In {node.text}: {error}.") from None
+
+
+def check_functions(node: Node) -> None:
+    """Refuse a call to anything but the listed functions, before any data is read."""
+    if node.kind == "call" and node.value not in FUNCTIONS | _ONLY_WHOLE:
+        prefixed = node.value.startswith("np.")
+        names = [name for name in FUNCTIONS if name.startswith("np.") == prefixed]
+        raise unknown("function", node.value, [*names, *_ONLY_WHOLE])
+    for child in (*node.arguments, *dict(node.keywords).values()):
+        check_functions(child)
+
+
+class Evaluator:
+    """Evaluates each variable once, and records what it learns from the rows."""
+
+    def __init__(self, columns: Mapping[str, Variable]) -> None:
+        self.columns = columns
+        self.rows: pd.Index = next(iter(columns.values())).rows
+        self.learned: dict[str, State] = {}
+        self.notes: list[str] = []
+        self._predictors: dict[Node, Variable] = {}
+
+    def floats(self, node: Node) -> np.ndarray:
+        """One float a row, in an array of its own. A constant is repeated."""
+        return np.array(np.broadcast_to(floats(self.value(node)), len(self.rows)))
+
+    def variable(self, node: Node) -> Variable:
+        value = self.value(node)
+        if not isinstance(value, Numbers | Factor):
+            raise InputError(f"{node.text} does not depend on any column.")
+        return value
+
+    def predictor(self, node: Node) -> Variable:
+        """A variable of a term. Texts become a factor only if they look like one."""
+        if node not in self._predictors:
+            value = self.variable(node)
+            if isinstance(value, Factor):
+                if not value.declared:
+                    check_not_numbers(value)
+                    check_case(value)
+                self._accept(value)
+            self._predictors[node] = value
+        return self._predictors[node]
+
+    def _accept(self, factor: Factor) -> None:
+        name, count = factor.name, len(factor.levels)
+        if count == 1:
+            raise InputError(
+                f"{name!r} has the single level {factor.labels[0]!r} in the rows used, "
+                "so it has no effect to estimate. Remove it from the formula."
+            )
+        if not factor.declared and all(label.isdigit() for label in factor.labels):
+            self.notes.append(f"{name!r} holds digits as text, so it is a factor.")
+        elif not factor.declared and count > max(20, len(self.rows) / 2):
+            self.notes.append(
+                f"{name!r} is a factor with {count:,} levels in {len(self.rows):,} rows."
+            )
+        self.learned[name] = {"levels": list(factor.labels)}
+
+    def value(self, node: Node) -> Any:
+        with np.errstate(all="ignore"):
+            value = self._compute(node)
+        if isinstance(value, np.ndarray | np.generic):
+            if value.ndim == 0:
+                if not np.isfinite(value):
+                    raise InputError(f"{node.text} is not a finite number.")
+                return value.item()
+            value = Numbers(node.text, self.rows, np.asarray(value))
+        if isinstance(value, Numbers):
+            value.check_finite()
+        if isinstance(value, Numbers | Factor) and node.kind == "call":
+            return replace(value, name=node.text)
+        return value
+
+    def _compute(self, node: Node) -> Any:
+        match node.kind:
+            case "column":
+                return self.columns[node.value]
+            case "literal":
+                if isinstance(node.value, float):
+                    return np.float64(node.value)
+                return node.value
+            case "brackets":
+                return self.value(node.arguments[0])
+            case "level":
+                return binary(self.value(node.arguments[0]), node.value)
+            case "sign":
+                operand = self.value(node.arguments[0])
+                sign = -1 if node.value == "-" else 1
+                return sign * (operand if type(operand) is int else floats(operand))
+            case "chain":
+                return self._chain(node)
+            case "call":
+                return self._call(node)
+        raise InputError("A dot stands for the other columns only as a term: y ~ .")
+
+    def _chain(self, node: Node) -> Any:
+        if len(node.value) > 1 and node.value[0] in COMPARISONS:
+            raise InputError(f"Write {node.text!r} as two comparisons joined by &.")
+        result = self.value(node.arguments[0])
+        for symbol, operand in zip(node.value, node.arguments[1:], strict=True):
+            if symbol not in OPERATORS:
+                raise InputError(f"{symbol!r} has no meaning in {node.text!r}.")
+            result = OPERATORS[symbol](result, self.value(operand))
+            if result.ndim:
+                result = Numbers(node.text, self.rows, result)
+            elif np.isfinite(result):
+                result = result.item()
+            else:
+                break
+        return result
+
+    def _call(self, node: Node) -> Any:
+        if node.value in _ONLY_WHOLE:
+            raise InputError(f"{node.text} must be {_ONLY_WHOLE[node.value]}.")
+        function, learning = FUNCTIONS[node.value], node.value in LEARNING
+        bind(node, function, skip=learning)
+        arguments = [self.value(argument) for argument in node.arguments]
+        keywords = {name: self.value(argument) for name, argument in node.keywords}
+        try:
+            if not learning:
+                return function(*arguments, **keywords)
+            x = floats(arguments.pop(0) if arguments else keywords.pop("x"))
+            if x.ndim == 0:
+                raise InputError("The first argument must be a column.")
+            state = self.learned.setdefault(node.text, {})
+            return function(state, x, *arguments, **keywords)
+        except InputError as error:
+            raise InputError(f"In {node.text}: {error}") from None

@@ -1,0 +1,151 @@
+"""Every function and operator that a formula may use."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError
+from foliax.regression.design._bases import State, bs, ns, poly
+from foliax.regression.design._texts import check_not_numbers, floats
+from foliax.regression.design._values import Contrast, Factor, Numbers, days
+
+
+def center(state: State, x: np.ndarray) -> np.ndarray:
+    return x - state.setdefault("mean", float(x.mean()))
+
+
+def scale(state: State, x: np.ndarray) -> np.ndarray:
+    if not state:
+        if x.min() == x.max():
+            raise InputError("The column is constant.")
+        state["sd"] = float(x.std())
+    return center(state, x) / state["sd"]
+
+
+def as_factor(value: Any) -> Factor:
+    if isinstance(value, Numbers):
+        return value.as_factor()
+    if not isinstance(value, Factor):
+        raise InputError(f"Expected a column, not {value!r}.")
+    return value
+
+
+def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Factor:
+    factor = as_factor(data)
+    if not isinstance(contrast, Contrast | None):
+        raise InputError("The contrast must be Treatment, Treatment('level') or Sum.")
+    if levels is not None:
+        if not isinstance(levels, list):
+            raise InputError("levels must be a list, as in levels=['low', 'high'].")
+        order = list(dict.fromkeys(factor.position(level) for level in levels))
+        if left_out := set(range(len(factor.levels))) - set(order):
+            raise InputError(f"levels leaves out {factor.cell(min(left_out))}.")
+        codes = np.argsort(order)[factor.codes]
+        factor = replace(factor, codes=codes, levels=[factor.levels[i] for i in order])
+    if contrast is not None and contrast.omitted is not None:
+        factor.position(contrast.omitted)
+    return replace(factor, declared=True, contrast=contrast or factor.contrast)
+
+
+def binary(x: Any, success: Any = None) -> np.ndarray:
+    factor = as_factor(x)
+    position = 0 if success is None else factor.position(success)
+    return (factor.codes == position).astype(np.int8)
+
+
+def lower(x: Any) -> Factor:
+    factor = as_factor(x)
+    return factor.relabelled([label.lower() for label in factor.labels])
+
+
+def _unary(function: np.ufunc) -> Callable[..., np.ndarray]:
+    return lambda x: function(floats(x))
+
+
+def _binary(function: Callable[..., Any]) -> Callable[..., np.ndarray]:
+    return lambda x, y: function(floats(x), floats(y))
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[..., np.ndarray]:
+    def operand(value: Any, other: Any) -> Any:
+        if isinstance(value, str) and isinstance(other, Numbers) and other.dates:
+            try:
+                return days(pd.Series(pd.to_datetime([value], format="ISO8601")))
+            except ValueError:
+                raise InputError(f"Write the date {value!r} as 2024-12-31.") from None
+        return floats(value)
+
+    def apply(x: Any, y: Any) -> np.ndarray:
+        if compare in (operator.eq, operator.ne):
+            for factor, level in ((x, y), (y, x)):
+                if isinstance(factor, Factor) and isinstance(level, str | int | float):
+                    if not factor.declared and not isinstance(level, str):
+                        check_not_numbers(factor)
+                    return compare(factor.codes, factor.position(level))
+            if isinstance(x, Factor) and isinstance(y, Factor):
+                same = pd.Index(y.labels).get_indexer(pd.Index(x.labels))
+                return compare(same[x.codes], y.codes)
+        return compare(operand(x, y), operand(y, x))
+
+    return apply
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": _binary(np.add),
+    "-": _binary(np.subtract),
+    "*": _binary(np.multiply),
+    "/": _binary(np.divide),
+    "//": _binary(np.floor_divide),
+    "%": _binary(np.mod),
+    "**": _binary(np.power),
+    "^": _binary(np.power),
+    "&": _binary(np.logical_and),
+    "|": _binary(np.logical_or),
+    "==": _comparison(operator.eq),
+    "!=": _comparison(operator.ne),
+    "<": _comparison(operator.lt),
+    "<=": _comparison(operator.le),
+    ">": _comparison(operator.gt),
+    ">=": _comparison(operator.ge),
+}
+
+_UNARY = "log log2 log10 log1p exp exp2 expm1 sqrt square abs sign floor ceil "
+    "sin cos tan tanh"
+_MATHS = {name: _unary(getattr(np, name)) for name in _UNARY.split()} | {
+    name: _binary(getattr(np, name)) for name in ("power", "minimum", "maximum")
+}
+
+LEARNING: dict[str, Callable[..., np.ndarray]] = {
+    "center": center,
+    "scale": scale,
+    "standardize": scale,
+    "poly": poly,
+    "bs": bs,
+    "ns": ns,
+}
+"""These take a `State` first, then the column `x` as floats."""
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **_MATHS,
+    **{f"np.{name}": function for name, function in _MATHS.items()},
+    **LEARNING,
+    "I": lambda x: x,
+    "c": lambda *items: list(items),
+    "C": categorical,
+    "factor": categorical,
+    "T": lambda data, ref=None, levels=None: categorical(
+        data, Contrast("treatment", ref), levels
+    ),
+    "S": lambda data, omit=None, levels=None: categorical(
+        data, Contrast("sum", omit), levels
+    ),
+    "Treatment": lambda reference=None: Contrast("treatment", reference),
+    "Sum": lambda omit=None: Contrast("sum", omit),
+    "B": binary,
+    "binary": binary,
+    "lower": lower,
+}
