@@ -2,5 +2,14 @@
 
 from foliax.regression.design._build import build_design
 from foliax.regression.design._design import Design, GroupTerm, Response, Term
+from foliax.regression.design._usage import columns_named, columns_used
 
-__all__ = ["Design", "GroupTerm", "Response", "Term", "build_design"]
+__all__ = [
+    "Design",
+    "GroupTerm",
+    "Response",
+    "Term",
+    "build_design",
+    "columns_named",
+    "columns_used",
+]

@@ -12,7 +12,12 @@ from foliax.errors import InputError, unknown
 from foliax.regression.design._bases import State
 from foliax.regression.design._functions import FUNCTIONS, LEARNING, OPERATORS, binary
 from foliax.regression.design._syntax import COMPARISONS, Node
-from foliax.regression.design._texts import check_case, check_not_numbers, floats
+from foliax.regression.design._texts import (
+    check_case,
+    check_not_numbers,
+    floats,
+    spelt_as_numbers,
+)
 from foliax.regression.design._values import Factor, Numbers, Variable
 
 _ONLY_WHOLE = {
@@ -90,11 +95,11 @@ class Evaluator:
                 f"{name!r} has the single level {factor.labels[0]!r} in the rows used, "
                 "so it has no effect to estimate. Remove it from the formula."
             )
-        if not factor.declared and all(label.isdigit() for label in factor.labels):
-            self.notes.append(f"{name!r} holds digits as text, so it is a factor.")
+        if not factor.declared and spelt_as_numbers(factor).all():
+            self.notes.append(f"{name!r} holds numbers as text, so it is a factor.")
         elif not factor.declared and count > max(20, len(self.rows) / 2):
             self.notes.append(
-                f"{name!r} is a factor with {count:,} levels in {len(self.rows):,} rows."
+                f"{name!r} has {count:,} levels in {len(self.rows):,} rows."
             )
         self.learned[name] = {"levels": list(factor.labels)}
 

@@ -113,8 +113,10 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     ">=": _comparison(operator.ge),
 }
 
-_UNARY = "log log2 log10 log1p exp exp2 expm1 sqrt square abs sign floor ceil "
+_UNARY = (
+    "log log2 log10 log1p exp exp2 expm1 sqrt square abs sign floor ceil "
     "sin cos tan tanh"
+)
 _MATHS = {name: _unary(getattr(np, name)) for name in _UNARY.split()} | {
     name: _binary(getattr(np, name)) for name in ("power", "minimum", "maximum")
 }

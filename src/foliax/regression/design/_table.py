@@ -170,7 +170,8 @@ class _Column:
             levels = tidy
         positions, levels = levels.factorize(sort=not self._ordered())
         codes = np.append(positions, -1).astype(np.int32)[codes]
-        return pd.Series(pd.Categorical.from_codes(codes, levels, validate=False))
+        dtype = pd.CategoricalDtype(pd.Index(levels))
+        return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
 
     def _ordered(self) -> bool:
         return bool(getattr(self.series.dtype, "ordered", False))
@@ -190,7 +191,7 @@ class _Column:
             )
         if series.dtype.kind in "mM":
             return Numbers(self.name, rows, days(series), series.dtype.kind == "M")
-        dtype = getattr(series.dtype, "numpy_dtype", series.dtype)
+        dtype: Any = getattr(series.dtype, "numpy_dtype", series.dtype)
         return Numbers(self.name, rows, series.to_numpy(dtype))
 
 

@@ -24,6 +24,10 @@ def _matching(factor: Factor, pattern: re.Pattern[str]) -> np.ndarray:
     return np.array([pattern.fullmatch(label) is not None for label in factor.labels])
 
 
+def spelt_as_numbers(factor: Factor) -> np.ndarray:
+    return _matching(factor, _NUMBER)
+
+
 def _is_most(factor: Factor, chosen: np.ndarray) -> bool:
     """Whether the chosen are most of the levels, or at least two and most rows."""
     if chosen.mean() > 0.5:
@@ -35,7 +39,7 @@ def check_not_numbers(factor: Factor) -> None:
     """Refuse texts that would be numbers or dates but for their spelling."""
     name, many = factor.name, len(factor.levels) > FEW_LEVELS
     cure = f"If its values are labels, write C({name})."
-    plain = _matching(factor, _NUMBER)
+    plain = spelt_as_numbers(factor)
     if plain.all() and not many:
         return
     if _is_most(factor, dates := _matching(factor, _DATE)):
@@ -90,7 +94,7 @@ def floats(value: Any) -> np.ndarray:
     if not isinstance(value, Factor):
         shown = value.name if isinstance(value, Numbers) else repr(value)
         raise InputError(f"Expected one number a row, not {shown}.")
-    position = int(np.argmin(_matching(value, _NUMBER)))
+    position = int(np.argmin(spelt_as_numbers(value)))
     raise InputError(
         f"{value.name!r} must be numeric, but holds labels or text, such as "
         f"{value.cell(position)}."
