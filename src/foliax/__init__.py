@@ -1,0 +1,45 @@
+"""Fast, exact Bayesian regression from a formula, on JAX.
+
+Names are imported on first use, so that `import foliax` costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from foliax.errors import ConvergenceWarning, InputError
+
+if TYPE_CHECKING:
+    from foliax import priors, samplers
+    from foliax.inference import use_compile_cache
+    from foliax.regression._fit import Fit
+    from foliax.regression._model import Model, fit
+
+__all__ = [
+    "ConvergenceWarning",
+    "Fit",
+    "InputError",
+    "Model",
+    "fit",
+    "priors",
+    "samplers",
+    "use_compile_cache",
+]
+
+_HOMES = {
+    "Fit": "regression._fit",
+    "Model": "regression._model",
+    "fit": "regression._model",
+    "use_compile_cache": "inference",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"foliax.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"foliax.{name}")
+    raise AttributeError(f"module 'foliax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,37 @@
+"""Compiled programs kept on disk."""
+
+import hashlib
+import os
+import platform
+from pathlib import Path
+
+import jax
+import jaxlib
+import numpy as np
+import platformdirs
+
+from foliax.errors import InputError
+
+
+def use_compile_cache(directory: str | os.PathLike[str] | None = None) -> Path:
+    """Keep compiled programs on disk, so that later processes start sooner.
+
+    This turns on JAX's persistent cache for the whole process, which is why importing
+    foliax does not. Programs go to a folder under `directory` (by default the user's
+    cache folder) that is named after the processor and the jaxlib version, and that
+    only its owner can open: a cached program is machine code. Returns that folder.
+    """
+    features = np.show_config("dicts")["SIMD Extensions"]  # pyright: ignore[reportOptionalSubscript]
+    processor = hashlib.sha256(repr(features).encode()).hexdigest()[:12]
+    name = f"jaxlib-{jaxlib.__version__}-{platform.machine()}-{processor}"
+    folder = Path(directory or platformdirs.user_cache_path("foliax")) / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o077):
+        raise InputError(
+            f"The compile cache {folder} is open to other users. Delete it, or make it "
+            "yours alone."
+        )
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return folder

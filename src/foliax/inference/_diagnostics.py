@@ -1,0 +1,105 @@
+"""ESS and R-hat of Vehtari et al. (2021), as ArviZ computes them, but in bulk.
+
+ArviZ loops over parameters in Python, which costs more than sampling does. The tests
+hold these figures to ArviZ's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+
+from foliax.inference._driver import in_threads
+
+TAILS = (0.05, 0.95)
+FEWEST_DRAWS = 4
+
+
+class Diagnostics(NamedTuple):
+    """One entry a parameter; NaN where there are too few draws to tell."""
+
+    ess_bulk: np.ndarray
+    ess_tail: np.ndarray
+    r_hat: np.ndarray
+
+
+def diagnose(draws: np.ndarray) -> Diagnostics:
+    """Diagnose draws with axes (chain, draw, parameter)."""
+    chains, length, parameters = draws.shape
+    if length < FEWEST_DRAWS:
+        return Diagnostics(*np.full((3, parameters), np.nan))
+    size = 2 * chains * (length // 2)
+    scores = ndtri((np.arange(2 * size - 1) / 2 + 0.625) / (size + 0.25))
+    step = max(1, 2**17 // size)
+
+    def some(first: int) -> np.ndarray:
+        part = np.moveaxis(draws[..., first : first + step], 2, 0).copy()
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return _diagnose(part, scores)
+
+    parts = in_threads(some, range(0, parameters, step))
+    return Diagnostics(*np.concatenate(parts, axis=1))
+
+
+def _diagnose(draws: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Rows of `Diagnostics` for draws with axes (parameter, chain, draw)."""
+    half = draws.shape[2] // 2
+    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    ordered = np.sort(draws.reshape(len(draws), -1))
+    cuts = np.quantile(ordered, TAILS, axis=1)[..., None, None]
+    normal, median = _rank_normalise(split, scores)
+    folded, _ = _rank_normalise(np.abs(split - median[:, None, None]), scores)
+    tails = [_ess((split <= cut).astype(float)) for cut in cuts]
+    r_hat = np.maximum(_r_hat(normal), _r_hat(folded))
+    return np.stack([_ess(normal), np.minimum(*tails), r_hat])
+
+
+def _rank_normalise(
+    draws: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The normal score of each draw's rank, ties sharing one, and the median."""
+    flat = draws.reshape(len(draws), -1)
+    size = flat.shape[1]
+    order = np.argsort(flat) + size * np.arange(len(flat))[:, None]
+    ordered = flat.ravel()[order]
+    new = np.ones(flat.shape, bool)
+    new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.flatnonzero(new)
+    ties = np.diff(firsts, append=flat.size)
+    normal = np.empty(flat.size)
+    normal[order.ravel()] = np.repeat(scores[2 * (firsts % size) + ties - 1], ties)
+    median = ordered[:, size // 2 - 1 : size // 2 + 1].mean(1)
+    return normal.reshape(draws.shape), median
+
+
+def _r_hat(draws: np.ndarray) -> np.ndarray:
+    between = draws.mean(2).var(1, ddof=1)
+    within = draws.var(2, ddof=1).mean(1)
+    return np.sqrt(between / within + 1 - 1 / draws.shape[2])
+
+
+def _ess(draws: np.ndarray) -> np.ndarray:
+    """Draws over their autocorrelation time, by Geyer's initial monotone sequence."""
+    _, chains, length = draws.shape
+    means = draws.mean(2, keepdims=True)
+    padded = fft.next_fast_len(2 * length, real=True)
+    spectrum = np.asarray(fft.rfft(draws - means, padded))
+    power = (spectrum.real**2 + spectrum.imag**2).mean(1)
+    covariance = np.asarray(fft.irfft(power, padded))[:, :length] / length
+    within = covariance[:, :1] * length / (length - 1)
+    total = covariance[:, :1] + means.var(1, ddof=1)
+    correlation = 1 - (within - covariance) / total
+    correlation[:, 0] = 1
+
+    count = max(1, (length - 1) // 2)
+    even = correlation[:, 0 : 2 * count : 2]
+    pairs = even + correlation[:, 1 : 2 * count : 2]
+    summed = np.logical_and.accumulate(pairs > 0, axis=1)
+    summed[:, -1] = False
+    last = np.arange(len(pairs)), summed.sum(1)
+    extra = np.where((even[last] > 0) | (pairs[last] >= 0), even[last], 0)
+    time = 2 * np.sum(np.minimum.accumulate(pairs, axis=1) * summed, axis=1) - 1 + extra
+    size = chains * length
+    ess = size / np.maximum(time, 1 / np.log10(size))
+    return np.where(total[:, 0] > 0, ess, size)

@@ -1,0 +1,112 @@
+"""Learn a frame from warm-up draws and the forces at them.
+
+Every estimate minimises the Fisher divergence from a standard normal, E|force + z|². It
+is what Hamiltonian kicks must make up for, and where the target is normal a few draws
+give it without noise.
+"""
+
+import numpy as np
+
+from foliax.samplers import Frame
+
+NEGLIGIBLE = 0.01
+"""A direction with a smaller Fisher divergence counts as normal."""
+MOST_BENT = 128
+"""At most this many directions get a bent ruler."""
+MOST_SKEW, MOST_TAIL = 2.0, 2.5
+"""Beyond these a ruler could all but hide a side of the target."""
+
+
+def fit_frame(
+    positions: np.ndarray, forces: np.ndarray, previous: Frame
+) -> tuple[Frame, np.ndarray]:
+    """A frame, and the divergence left along its directions, which come worst first."""
+    dense = len(previous.skew)
+    scale = _scale(positions[:, dense:], forces[:, dense:])
+    rest = positions[:, dense:].mean(0) + scale**2 * forces[:, dense:].mean(0)
+    positions, forces = positions[:, :dense], forces[:, :dense]
+
+    directions = _conjugate(positions, forces, np.asarray(previous.directions))
+    centre = positions.mean(0) + directions @ (forces.mean(0) @ directions)
+    along = np.linalg.solve(directions, (positions - centre).T).T
+    forces = forces @ directions
+    rotation = _rotation(forces + along)
+    directions, along, forces = (a @ rotation for a in (directions, along, forces))
+
+    rulers = np.tile([0.0, 0.0, 0.0, 1.0], (dense, 1))
+    left = np.mean((forces + along) ** 2, axis=0)
+    for j in np.argsort(-left)[:MOST_BENT]:
+        if left[j] > NEGLIGIBLE:
+            rulers[j], left[j] = _ruler(along[:, j], forces[:, j])
+    order = np.argsort(-left)
+    directions, (shift, log_width, skew, tail) = directions[:, order], rulers[order].T
+    centre = np.concatenate([centre + directions @ shift, rest])
+    return Frame(centre, directions * np.exp(log_width), skew, tail, scale), left[order]
+
+
+def _scale(positions: np.ndarray, forces: np.ndarray) -> np.ndarray:
+    """The geometric mean of each coordinate's sd and its force's inverse sd."""
+    return np.sqrt((positions.std(0) + 1e-9) / (forces.std(0) + 1e-9))
+
+
+def _conjugate(
+    positions: np.ndarray, forces: np.ndarray, guess: np.ndarray
+) -> np.ndarray:
+    """Directions V with VVᵀ the geometric mean of cov(positions) and cov(forces)⁻¹.
+
+    Both covariances are shrunk towards the directions `guess`, rescaled.
+    """
+    along, forces = np.linalg.solve(guess, positions.T).T, forces @ guess
+    scale = _scale(along, forces)
+
+    def covariance(a: np.ndarray) -> np.ndarray:
+        a = a - a.mean(0)
+        return a.T @ a + 0.25 * len(scale) * np.diag(a.var(0) + 1e-9)
+
+    root = np.linalg.cholesky(covariance(along / scale))
+    values, vectors = np.linalg.eigh(root.T @ covariance(forces * scale) @ root)
+    values = np.maximum(values, 1e-14 * values[-1])
+    return (guess * scale) @ root @ vectors * values**-0.25
+
+
+def _rotation(residuals: np.ndarray) -> np.ndarray:
+    """Axes that gather what is not normal into few directions, one cause to each.
+
+    The residual forces' principal axes do the first. A wall, as a rare category puts up,
+    makes spikes along its own normal: the quartimax rotation finds those.
+    """
+    values, rotation = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+    count = min(int(np.sum(values > 5 * NEGLIGIBLE)), MOST_BENT)
+    if count > 1:
+        spiky = residuals @ rotation[:, -count:]
+        spiky /= np.linalg.norm(spiky, axis=1, keepdims=True) ** 0.5
+        turn = np.eye(count)
+        for _ in range(30):
+            turned = spiky @ turn
+            left, _, right = np.linalg.svd(spiky.T @ (turned * turned * turned))
+            turn = left @ right
+        rotation[:, -count:] = rotation[:, -count:] @ turn
+    return rotation
+
+
+def _ruler(along: np.ndarray, forces: np.ndarray) -> tuple[np.ndarray, float]:
+    """Shift, log width, skew and tail for one direction, and the divergence left."""
+    from scipy.optimize import least_squares  # Slow to import, and often not needed.
+
+    def residuals(ruler: np.ndarray) -> np.ndarray:
+        shift, log_width, skew, tail = ruler
+        x = (along - shift) * np.exp(-log_width)
+        z = np.sinh((np.arcsinh(x) - skew) / tail)
+        cosh_x, cosh_z = np.sqrt(1 + x * x), np.sqrt(1 + z * z)
+        stretch = tail * cosh_x / cosh_z
+        bend = tail * x / (cosh_x * cosh_z) - z / cosh_z**2
+        return forces * np.exp(log_width) * stretch + bend + z
+
+    found = least_squares(
+        residuals,
+        [0.0, 0.0, 0.0, 1.02],
+        bounds=([-20, -8, -MOST_SKEW, 1], [20, 3, MOST_SKEW, MOST_TAIL]),  # pyright: ignore[reportArgumentType]
+        ftol=1e-2,
+        max_nfev=25,
+    )
+    return found.x, 2 * found.cost / len(along)

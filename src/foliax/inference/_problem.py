@@ -1,0 +1,28 @@
+"""What the engine is given, and what its warm-up makes of it."""
+
+from dataclasses import dataclass
+
+from foliax.samplers import Sweep, Target
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A target whose positions are, to a first approximation, standard normal."""
+
+    target: Target
+    dimension: int
+    dense: int
+    """How many leading positions may be correlated enough to need a dense frame."""
+    density_work: float
+    """The counted work of one chain's density: roughly nanoseconds of one core."""
+    force_work: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The frozen kernel of the kept draws."""
+
+    sweep: Sweep
+    work: float
+    """Of one chain's sweep."""
+    description: str

@@ -1,0 +1,59 @@
+"""The progress bar, and the time that each phase of a fit takes."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+LABELS = {
+    "compile": "Compiling",
+    "warmup": "Warming up",
+    "sampling": "Sampling",
+    "diagnostics": "Checking convergence",
+}
+
+
+class Progress:
+    """A bar that counts sweeps, and a stopwatch. Nothing that is drawn reads either."""
+
+    def __init__(self, shown: bool) -> None:
+        self._seconds: defaultdict[str, float] = defaultdict(float)
+        self._phases: list[str] = []
+        self._since = time.perf_counter()
+        self._lock = threading.Lock()
+        self._bar = tqdm(disable=not shown, leave=False, unit=" draws", unit_scale=True)
+
+    @property
+    def times(self) -> dict[str, float]:
+        return {f"{name}_time": self._seconds[name] for name in LABELS}
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Count time towards `name`, and not towards the phase around it."""
+        self._switch([*self._phases, name])
+        try:
+            yield
+        finally:
+            self._switch(self._phases[:-1])
+
+    def expect(self, draws: int) -> None:
+        """Restart the bar with a known total."""
+        self._bar.reset(total=draws)
+
+    def advance(self, draws: int) -> None:
+        with self._lock:
+            self._bar.update(draws)
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _switch(self, phases: list[str]) -> None:
+        now = time.perf_counter()
+        if self._phases:
+            self._seconds[self._phases[-1]] += now - self._since
+        self._phases, self._since = phases, now
+        if phases:
+            self._bar.set_description(LABELS[phases[-1]])

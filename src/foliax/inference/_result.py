@@ -1,0 +1,122 @@
+"""A finished run: its verdict, and its draws as a trace in ArviZ's schema."""
+
+import datetime
+import itertools
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from foliax.errors import ConvergenceWarning
+from foliax.inference._diagnostics import Diagnostics
+from foliax.inference._driver import Record
+
+LEAST_ESS = 1000
+MOST_R_HAT = 1.01
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named run of a draw's numbers, with the labels along each of its axes."""
+
+    name: str
+    axes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(labels) for labels in self.axes.values())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def element_names(self) -> list[str]:
+        if not self.axes:
+            return [self.name]
+        labels = itertools.product(*self.axes.values())
+        return [f"{self.name}[{', '.join(map(str, each))}]" for each in labels]
+
+
+def trace_name(name: str) -> str:
+    """xarray reads a slash as a path, so traces hold a division slash in its place."""
+    return name.replace("/", "\N{DIVISION SLASH}")
+
+
+@dataclass(frozen=True)
+class Result:
+    record: Record
+    diagnostics: Diagnostics
+    attributes: dict[str, Any]
+
+    def trace(self, variables: Sequence[Variable]) -> xr.DataTree:
+        """The draws, cut into `variables`, and the sampler's statistics."""
+        values, _, info = self.record
+        chains, draws, _ = values.shape
+        index = {"chain": np.arange(chains), "draw": np.arange(draws)}
+        parts = np.split(values, np.cumsum([v.size for v in variables])[:-1], axis=2)
+        posterior = xr.Dataset(
+            {
+                trace_name(v.name): (
+                    (*index, *map(trace_name, v.axes)),
+                    part.reshape(chains, draws, *v.shape),
+                )
+                for v, part in zip(variables, parts, strict=True)
+            },
+            index | {trace_name(a): list(v.axes[a]) for v in variables for a in v.axes},
+            {
+                "created_at": datetime.datetime.now(datetime.UTC).isoformat(),
+                "inference_library": "foliax",
+                "inference_library_version": version("foliax"),
+                "converged": int(shortfall(self.diagnostics) is None),
+                **self.attributes,
+            },
+        )
+        statistics = {
+            "acceptance_rate": info.acceptance.mean(2),
+            "nan_densities": info.nan_densities.sum(2, dtype=np.int32),
+            "failed_solves": info.failed_solves.sum(2, dtype=np.int32),
+        }
+        stats = xr.Dataset({k: (tuple(index), v) for k, v in statistics.items()}, index)
+        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+
+    def verdict(self, variables: Sequence[Variable]) -> str | None:
+        """None if the run converged, and else a sentence on where it falls short."""
+        found = shortfall(self.diagnostics)
+        if found is None:
+            return None
+        worst, what = found
+        name = [name for v in variables for name in v.element_names][worst]
+        return (
+            f"The draws have not converged: {name} {what}. The criteria are "
+            f"ESS ≥ {LEAST_ESS:,} and R-hat ≤ {MOST_R_HAT} for every parameter. Ask "
+            "for more draws, or use priors that say more."
+        )
+
+    def warn(self, variables: Sequence[Variable]) -> None:
+        """Warn, at the user's own call, if the run has not converged."""
+        if message := self.verdict(variables):
+            warnings.warn(
+                message, ConvergenceWarning, skip_file_prefixes=(_PACKAGE_FOLDER,)
+            )
+
+
+_PACKAGE_FOLDER = str(Path(__file__).parents[1])
+
+
+def shortfall(diagnostics: Diagnostics) -> tuple[int, str] | None:
+    """The parameter that misses the criteria by most, and how; None if all meet them."""
+    ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail)
+    r_hat = diagnostics.r_hat
+    if np.isnan(r_hat + ess).any():
+        return int(np.isnan(r_hat + ess).argmax()), "has too few distinct draws to tell"
+    if ess.min() >= LEAST_ESS and r_hat.max() <= MOST_R_HAT:
+        return None
+    worst = int(np.maximum(LEAST_ESS / ess, (r_hat - 1) / (MOST_R_HAT - 1)).argmax())
+    return worst, f"has ESS {int(ess[worst]):,} and R-hat {r_hat[worst]:.3f}"

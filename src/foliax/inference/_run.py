@@ -1,0 +1,137 @@
+"""From a problem to draws: warm up, then sample until the criteria hold."""
+
+import math
+import numbers
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from foliax.errors import InputError
+from foliax.inference._diagnostics import Diagnostics, diagnose
+from foliax.inference._driver import Chains, Layout, Record
+from foliax.inference._problem import Plan, Problem
+from foliax.inference._progress import Progress
+from foliax.inference._result import LEAST_ESS, MOST_R_HAT, Result, shortfall
+from foliax.inference._warmup import warm_up
+
+BUDGET_SWEEPS = 1_000_000
+"""By default a fit stops after this many sweeps over all chains, ..."""
+BUDGET_WORK = 1e12
+"""... or this much work, but not before `LEAST_BUDGET` sweeps a chain."""
+LEAST_BUDGET = 1000
+STORED_NUMBERS = 100_000_000
+"""By default draws are thinned so as to hold no more numbers than this."""
+MOST_NUMBERS = 2_000_000_000
+MOST_CHAINS = 4096
+
+type WarmUp = Callable[[Problem, Chains, np.random.Generator], Plan]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a user may ask of a run."""
+
+    chains: int | None = None
+    draws: int | None = None
+    seed: int | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):
+            value = getattr(self, name)
+            whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+            if value is not None and not (whole and value >= least):
+                raise InputError(
+                    f"{name} must be a whole number of at least {least}, not {value!r}."
+                )
+        if (self.chains or 0) > MOST_CHAINS:
+            raise InputError(f"chains is limited to {MOST_CHAINS:,}.")
+
+
+def run(
+    prepare: Callable[[], Problem], settings: Settings, warm: WarmUp = warm_up
+) -> Result:
+    """Sample the problem that `prepare` makes, whose time counts as warm-up.
+
+    BLAS runs on one thread throughout: its sums would otherwise depend on the number of
+    cores, and its idle threads would spin beside the chains.
+    """
+    seed = np.random.SeedSequence(settings.seed)
+    if settings.seed is None:
+        seed = np.random.SeedSequence(int(seed.generate_state(1)[0]))
+    with (
+        closing(Progress(settings.progress)) as progress,
+        threadpool_limits(1, "blas"),
+        jax.enable_x64(),
+    ):
+        with progress.phase("warmup"):
+            problem = prepare()
+            layout = Layout.choose(problem.density_work, settings.chains)
+            _check_size(layout.chains, settings.draws or 1, problem.dimension)
+            chains = Chains(layout, seed, progress)
+            plan = warm(problem, chains, np.random.default_rng(seed.spawn(1)[0]))
+        if settings.draws is None:
+            record, diagnostics, thin = _until_converged(
+                plan, chains, problem.dimension
+            )
+        else:
+            record, thin = _extend(None, plan, chains, settings.draws, 1), 1
+            diagnostics = _check(record, chains)
+    attributes: dict[str, Any] = {"seed": seed.entropy, "sampler": plan.description}
+    return Result(record, diagnostics, {**attributes, "thin": thin, **progress.times})
+
+
+def _until_converged(
+    plan: Plan, chains: Chains, dimension: int
+) -> tuple[Record, Diagnostics, int]:
+    """Extend the run, each time to what the last check predicts will be enough."""
+    sweeps = min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
+    budget = max(LEAST_BUDGET, int(sweeps / chains.count))
+    room = max(100, STORED_NUMBERS // (chains.count * dimension))
+    # R-hat needs about 200 draws a chain, and more than that costs little if cheap.
+    cheap = min(1000, 2e8 / (plan.work * chains.count))
+    wanted = int(max(200, 2 * LEAST_ESS / chains.count, cheap))
+    record, thin = None, 1
+    while True:
+        wanted = min(wanted, budget)
+        while wanted > room * thin:
+            thin *= 2
+            record = jax.tree.map(lambda a: a[:, ::2].copy(), record)
+        record = _extend(record, plan, chains, math.ceil(wanted / thin), thin)
+        diagnostics = _check(record, chains)
+        if shortfall(diagnostics) is None or wanted == budget:
+            return record, diagnostics, thin
+        ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail).min()
+        need = max(LEAST_ESS / ess, (diagnostics.r_hat.max() - 1) / (MOST_R_HAT - 1))
+        wanted = int(wanted * np.clip(np.nan_to_num(1.15 * need, nan=4), 1.25, 4))
+
+
+def _extend(
+    record: Record | None, plan: Plan, chains: Chains, draws: int, thin: int
+) -> Record:
+    more = draws - (0 if record is None else record.values.shape[1])
+    chains.progress.expect(more * thin * chains.layout.batches * chains.layout.width)
+    with chains.progress.phase("sampling"):
+        new = chains.run(plan.sweep, more, plan.work, thin=thin)
+        if record is None:
+            return new
+        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), record, new)
+
+
+def _check(record: Record, chains: Chains) -> Diagnostics:
+    with chains.progress.phase("diagnostics"):
+        return diagnose(record.values)
+
+
+def _check_size(chains: int, draws: int, dimension: int) -> None:
+    if chains * draws * (dimension + 3) > MOST_NUMBERS:
+        raise InputError(
+            f"{chains:,} chains of {draws:,} draws of {dimension:,} parameters would "
+            f"take more than the limit of {8 * MOST_NUMBERS / 1e9:.0f} GB. "
+            "Ask for fewer draws."
+        )

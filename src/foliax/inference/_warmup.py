@@ -1,0 +1,178 @@
+"""Warm-up: learn conjugate directions, then pick blocks and kicks by counted work."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import numpy as np
+from jax import Array
+
+from foliax.inference._diagnostics import diagnose
+from foliax.inference._driver import Chains, Record
+from foliax.inference._frames import fit_frame
+from foliax.inference._problem import Plan, Problem
+from foliax.samplers import ConjugateLeaves, Frame, Hamiltonian, Stage, Sweep, Target
+
+KICKS = (0, 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
+ROUNDS = 6
+MOST_SINGLES = 8
+"""At most this many directions get a block of their own."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A candidate sweep: `singles` blocks of one direction, then one of the rest."""
+
+    problem: Problem
+    frame: Frame
+    rung: int = 0
+    """The last block's number of kicks, as a position in `KICKS`."""
+    singles: int = 0
+
+    @property
+    def work(self) -> float:
+        return (
+            self.problem.density_work * (1 + self.singles)
+            + self.problem.force_work * KICKS[self.rung]
+        )
+
+    def sweep(self, local: float = Hamiltonian.local) -> Sweep:  # pyright: ignore[reportArgumentType]
+        rest = self.problem.dimension - self.singles
+        stages = [Stage(Hamiltonian(KICKS[self.rung], local=local), rest)]
+        if self.singles:
+            single = Hamiltonian(kicks=0, heaviness=0.3, local=local)
+            stages.insert(0, Stage(single, 1, self.singles))
+        return Sweep(ConjugateLeaves(self.problem.target, self.frame), tuple(stages))
+
+    def plan(self) -> Plan:
+        kicks = KICKS[self.rung]
+        move = f"Hamiltonian moves of {kicks} kicks" if kicks else "independence moves"
+        blocks = f"{self.singles + 1} blocks" if self.singles else "one block"
+        return Plan(self.sweep(), self.work, f"conjugate directions, {blocks}, {move}")
+
+
+def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Plan:
+    """Bring the chains to the posterior from dispersed starts, and freeze a plan."""
+    forces = partial(_forces, problem.target)
+    choice = Choice(problem, Frame.standard(problem.dimension, problem.dense))
+    chains.compile(choice.sweep(), problem.dimension, forces)
+    disperse(problem, choice.sweep(), chains, random)
+    choice, cost = _best_kicks(_burn_in(choice, chains), chains)
+
+    best, least, left = choice, cost, np.zeros(0)
+    for turn in range(ROUNDS):
+        if least < 1.4 * problem.density_work:
+            break
+        draws = max(_affordable(choice.work), min(4 * problem.dense, 2000))
+        record = _run(choice, chains, min(draws * (turn + 1), 4000))
+        positions = record.values.reshape(-1, problem.dimension)
+        frame, divergences = fit_frame(
+            positions, chains.map(forces, positions), choice.frame
+        )
+        choice = replace(choice, frame=frame)
+        chains.place(choice.sweep().foliation, chains.positions)
+        choice, cost = _best_kicks(choice, chains)
+        gain = least / cost
+        if gain > 1:
+            best, least, left = choice, cost, divergences
+        if gain < 1.15 and (turn > 0 or best.rung < 3):
+            break
+    chains.place(best.sweep().foliation, chains.positions)
+    return _best_blocks(best, left, chains).plan()
+
+
+def disperse(
+    problem: Problem, sweep: Sweep, chains: Chains, random: np.random.Generator
+) -> None:
+    """Start twice as wide as the first approximation, short of where density ends."""
+    starts = random.standard_normal((chains.count, problem.dimension))
+    starts[:, : problem.dense] *= 2
+    chains.place(sweep.foliation, np.zeros_like(starts))
+    lowest = chains.log_densities[0] - 4 * problem.dimension - 20
+    for _ in range(60):
+        chains.place(sweep.foliation, starts)
+        too_far = ~(chains.log_densities > lowest)
+        if not too_far.any():
+            return
+        starts[too_far] *= 0.6
+
+
+def _burn_in(choice: Choice, chains: Chains) -> Choice:
+    """Run until the log density stops rising, with more kicks while too few land."""
+    level = chains.log_densities.mean()
+    noise = math.sqrt(choice.problem.dimension / chains.count)
+    for _ in range(100):
+        record = chains.run(choice.sweep(), 6, choice.work)
+        level, rise = (now := record.log_density.mean()), now - level
+        acceptance = record.info.acceptance.mean()
+        if acceptance < 0.5 and choice.rung + 2 < len(KICKS):
+            choice = replace(choice, rung=choice.rung + 2)
+        elif rise < noise:
+            break
+    return choice
+
+
+def _best_kicks(choice: Choice, chains: Chains) -> tuple[Choice, float]:
+    """Walk along `KICKS` to the least work per fresh draw, and return that work."""
+    cost, acceptance = _try(choice, chains)
+    step = 1 if acceptance < 0.7 else -1
+    while 0 <= choice.rung + step < len(KICKS):
+        other = replace(choice, rung=choice.rung + step)
+        other_cost, other_acceptance = _try(other, chains)
+        if step > 0:
+            better = other_cost < 1.05 * cost or acceptance < 0.5
+        else:
+            better = other_cost < 0.95 * cost and other_acceptance >= 0.5
+        if not better:
+            break
+        choice, cost, acceptance = other, other_cost, other_acceptance
+    return choice, cost
+
+
+def _try(choice: Choice, chains: Chains) -> tuple[float, float]:
+    """The last block's work per fresh draw, and its acceptance rate.
+
+    Draws k sweeps apart are taken as equal if all between were rejected and else as
+    independent, which unlike the acceptance rate charges for places where chains stick.
+    """
+    record = _run(choice, chains, _affordable(choice.work), local=1e-9)
+    rejection = 1 - record.info.acceptance[..., -1].astype(float)
+    held, duration = rejection, 1.0
+    for lag in range(1, rejection.shape[1]):
+        duration += 2 * held.mean()
+        held = held[:, :-1] * rejection[:, lag:]
+    return choice.work * duration, 1 - rejection.mean()
+
+
+def _best_blocks(choice: Choice, divergences: np.ndarray, chains: Chains) -> Choice:
+    """Give the least normal directions blocks of their own, if that measures better."""
+    singles = int(np.sum(divergences > 0.5))
+    few = 0 < singles <= min(MOST_SINGLES, choice.problem.dimension - 1)
+    if not few or KICKS[choice.rung] < max(4, 2 * singles):
+        return choice
+    split = replace(choice, singles=singles)
+    chains.compile(split.sweep(), choice.problem.dimension)
+    split, _ = _best_kicks(split, chains)
+
+    def rate(choice: Choice) -> float:
+        record = _run(choice, chains, 100 * chains.count)
+        found = diagnose(record.values[..., : choice.problem.dense])
+        return np.minimum(found.ess_bulk, found.ess_tail).min() / choice.work
+
+    return max(choice, split, key=rate)
+
+
+def _run(choice: Choice, chains: Chains, draws: int, **options: float) -> Record:
+    sweeps = max(8, math.ceil(draws / chains.count))
+    return chains.run(choice.sweep(**options), sweeps, choice.work, keep="position")
+
+
+def _affordable(work: float) -> int:
+    """How many draws one trial takes."""
+    return int(np.clip(1e8 / work, 128, 2000))
+
+
+@jax.jit
+def _forces(target: Target, positions: Array) -> Array:
+    return jax.vmap(target.force)(positions)

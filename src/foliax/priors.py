@@ -1,0 +1,216 @@
+"""Priors, on the scale of the user's own columns.
+
+A prior on the whole line that is given to a positive parameter is cut off at zero. A
+positive prior that is given to a coefficient makes that coefficient positive.
+"""
+
+import ast
+import math
+import numbers
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from foliax.errors import InputError, unknown
+
+__all__ = [
+    "LKJ",
+    "Cauchy",
+    "Exponential",
+    "Flat",
+    "Gamma",
+    "HalfCauchy",
+    "HalfFlat",
+    "HalfNormal",
+    "HalfStudentT",
+    "Laplace",
+    "Normal",
+    "Prior",
+    "StudentT",
+    "parse",
+]
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A distribution with fixed numbers for arguments."""
+
+    positive: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for name, value in self.arguments.items():
+            least = -math.inf if name == "mu" else 0
+            if not (isinstance(value, numbers.Real) and least < value < math.inf):  # pyright: ignore[reportOperatorIssue]
+                kind = "finite" if name == "mu" else "positive"
+                raise InputError(
+                    f"{type(self).__name__}'s {name} must be a {kind} number, "
+                    f"not {value!r}."
+                )
+
+    def __str__(self) -> str:
+        listed = ", ".join(f"{k}={v:.4g}" for k, v in self.arguments.items())
+        return f"{type(self).__name__}({listed})"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @staticmethod
+    def log_kernel(x: Array, *arguments: Any, **named: Any) -> Array:
+        """The log density, inside the support and up to a constant."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Normal(Prior):
+    mu: float = 0.0
+    sigma: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, mu: Array | float, sigma: Array) -> Array:
+        return -0.5 * ((x - mu) / sigma) ** 2
+
+
+@dataclass(frozen=True)
+class StudentT(Prior):
+    nu: float
+    mu: float = 0.0
+    sigma: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, nu: Array | int, mu: Array | float, sigma: Array) -> Array:
+        return -0.5 * (nu + 1) * jnp.log1p(((x - mu) / sigma) ** 2 / nu)
+
+
+@dataclass(frozen=True)
+class Cauchy(Prior):
+    mu: float = 0.0
+    sigma: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, mu: Array | float, sigma: Array) -> Array:
+        return StudentT.log_kernel(x, 1, mu, sigma)
+
+
+@dataclass(frozen=True)
+class Laplace(Prior):
+    mu: float = 0.0
+    b: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, mu: Array, b: Array) -> Array:
+        return -jnp.abs(x - mu) / b
+
+
+@dataclass(frozen=True)
+class Flat(Prior):
+    """Improper. A model whose posterior it leaves improper is refused."""
+
+    @staticmethod
+    def log_kernel(x: Array) -> Array:
+        return jnp.zeros_like(x)
+
+
+@dataclass(frozen=True)
+class HalfFlat(Flat):
+    positive = True
+
+
+@dataclass(frozen=True)
+class HalfNormal(Prior):
+    positive = True
+    sigma: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, sigma: Array) -> Array:
+        return Normal.log_kernel(x, 0.0, sigma)
+
+
+@dataclass(frozen=True)
+class HalfStudentT(Prior):
+    positive = True
+    nu: float
+    sigma: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, nu: Array, sigma: Array) -> Array:
+        return StudentT.log_kernel(x, nu, 0.0, sigma)
+
+
+@dataclass(frozen=True)
+class HalfCauchy(Prior):
+    positive = True
+    sigma: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, sigma: Array) -> Array:
+        return Cauchy.log_kernel(x, 0.0, sigma)
+
+
+@dataclass(frozen=True)
+class Exponential(Prior):
+    """With rate `lam`, and so mean 1 / `lam`."""
+
+    positive = True
+    lam: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, lam: Array) -> Array:
+        return -lam * x
+
+
+@dataclass(frozen=True)
+class Gamma(Prior):
+    """With shape `alpha` and rate `beta`."""
+
+    positive = True
+    alpha: float
+    beta: float
+
+    @staticmethod
+    def log_kernel(x: Array, alpha: Array, beta: Array) -> Array:
+        return (alpha - 1) * jnp.log(x) - beta * x
+
+
+@dataclass(frozen=True)
+class LKJ(Prior):
+    """For a correlation matrix R, with density |R|^(`eta` − 1)."""
+
+    eta: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, eta: Array) -> Array:
+        """`x` is the log-determinant."""
+        return (eta - 1) * x
+
+
+def parse(text: str) -> Prior:
+    """Read a prior as one writes it in Python, in any letter case. No code is run.
+
+    >>> parse("normal(0, sigma=2.5)")
+    Normal(mu=0, sigma=2.5)
+    """
+    known = {
+        name: globals()[name] for name in __all__ if name not in ("Prior", "parse")
+    }
+    name, bracket, rest = text.strip().partition("(")
+    spelt = name.strip().replace("_", "").replace("-", "").casefold()
+    kind = next((known[each] for each in known if each.casefold() == spelt), None)
+    if kind is None:
+        raise unknown("prior", name.strip(), known)
+    try:
+        call = ast.parse(f"f({rest}" if bracket else "f()", mode="eval").body
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
+            raise ValueError(text)
+        named = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
+        return kind(*map(ast.literal_eval, call.args), **named)
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        usage = ", ".join(field.name for field in fields(kind))
+        raise InputError(
+            f"Cannot read the prior {text!r}. Write {kind.__name__}({usage}), with a "
+            "number for each argument."
+        ) from None

@@ -1,0 +1,73 @@
+"""Grouping factors: all the terms that vary by one factor, side by side."""
+
+from dataclasses import dataclass
+from itertools import accumulate, combinations
+
+import numpy as np
+
+from foliax.errors import InputError
+from foliax.regression.design import Design, GroupTerm, Term
+
+MOST_VARYING = 16
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str
+    levels: tuple[str, ...]
+    index: np.ndarray
+    terms: tuple[Term, ...]
+    """Named as in `x|g`."""
+    matrix: np.ndarray
+    """Rows × varying columns, each divided by its `scale`."""
+    scale: np.ndarray
+    runs: tuple[int, ...]
+    """The lengths of the runs of columns whose effects are correlated."""
+
+    @property
+    def width(self) -> int:
+        return len(self.scale)
+
+    @property
+    def pairs(self) -> list[str]:
+        """The correlated pairs of columns, in the order in which draws hold them."""
+        names = [name.replace(f"|{self.name}", "") for name in self.column_names]
+        return [
+            f"{first}, {second}"
+            for end, run in zip(accumulate(self.runs), self.runs, strict=True)
+            for first, second in combinations(names[end - run : end], 2)
+        ]
+
+    @property
+    def column_names(self) -> list[str]:
+        return [name for term in self.terms for name in term.column_names]
+
+
+def gather_factors(design: Design) -> tuple[Factor, ...]:
+    names = dict.fromkeys(group.factor for group in design.groups)
+    return tuple(
+        _join(
+            [group for group in design.groups if group.factor == name], design.weights
+        )
+        for name in names
+    )
+
+
+def _join(groups: list[GroupTerm], weights: np.ndarray) -> Factor:
+    name, terms, runs = groups[0].factor, [], []
+    for group in groups:
+        first, width = sum(runs), group.matrix.shape[1]
+        for term in group.terms:
+            columns = slice(first + term.columns.start, first + term.columns.stop)
+            terms.append(Term(f"{term.name}|{name}", columns, term.labels))
+        runs += [width] if group.correlated else [1] * width
+    if sum(runs) > MOST_VARYING:
+        raise InputError(
+            f"{sum(runs)} columns vary by {name!r}, and the limit is {MOST_VARYING}. "
+            f"For a predictor f with many levels, write (1 | {name}:f)."
+        )
+    matrix = np.hstack([group.matrix for group in groups])
+    scale = np.sqrt(np.average(matrix**2, axis=0, weights=weights))
+    scale[(scale == 0) | np.all(matrix == 1, axis=0)] = 1
+    levels, index = groups[0].levels, groups[0].index.astype(np.int32)
+    return Factor(name, levels, index, tuple(terms), matrix / scale, scale, tuple(runs))

@@ -1,0 +1,5 @@
+"""A regression's posterior, in coordinates that make it close to standard normal."""
+
+from foliax.regression.posterior._build import build_problem
+
+__all__ = ["build_problem"]

@@ -1,0 +1,110 @@
+"""Prior densities as pytrees, with the chain on the last axis."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from foliax.priors import Prior
+
+type Entries = list[list[Array]]
+"""A small matrix, entry by entry, so that XLA vectorises over what each entry holds."""
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Independent:
+    """Independent priors on the entries of a vector, evaluated kind by kind."""
+
+    kinds: tuple[type[Prior], ...] = field(metadata={"static": True})
+    places: tuple[np.ndarray, ...]
+    arguments: tuple[np.ndarray, ...]
+    """For each kind, with axes (argument, place, 1)."""
+
+    @classmethod
+    def of(cls, priors: Iterable[Prior]) -> Self:
+        priors = list(priors)
+        kinds = tuple(dict.fromkeys(map(type, priors)))
+        places = [[i for i, p in enumerate(priors) if type(p) is k] for k in kinds]
+        arguments = [
+            np.array([list(priors[i].arguments.values()) for i in each], float)
+            for each in places
+        ]
+        return cls(
+            kinds,
+            tuple(map(np.array, places)),
+            tuple(a.T[..., None] for a in arguments),
+        )
+
+    def log_density(self, values: Array) -> Array:
+        total = jnp.zeros(values.shape[1])
+        for kind, places, arguments in zip(
+            self.kinds, self.places, self.arguments, strict=True
+        ):
+            mine = values if len(self.kinds) == 1 else values[places]
+            total += kind.log_kernel(mine, *arguments).sum(0)
+        return total
+
+    def log_density_of_logs(self, logs: Array) -> Array:
+        return self.log_density(jnp.exp(logs)) + logs.sum(0)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Covariance:
+    """The covariance of one factor's effects, and its prior.
+
+    Its free parameters are the logarithms of the sds, then the inverse hyperbolic
+    tangents of the canonical partial correlations (Lewandowski et al. 2009).
+    """
+
+    runs: tuple[int, ...] = field(metadata={"static": True})
+    """The sizes of the matrix's diagonal blocks."""
+    sds: Independent
+    correlations: Independent
+    """Empty, or the prior of every block's correlation matrix."""
+    log_scale: np.ndarray
+    """(width, 1): the logarithms of what the user's columns were divided by."""
+
+    @property
+    def width(self) -> int:
+        return sum(self.runs)
+
+    @property
+    def size(self) -> int:
+        return sum(run * (run + 1) // 2 for run in self.runs)
+
+    def unpack(self, free: Array) -> tuple[Entries, Array, Array]:
+        """The Cholesky factor, the log prior, and the user's sds and correlations."""
+        width, zero = self.width, jnp.zeros_like(free[0])
+        log_sds = free[:width] - self.log_scale
+        log_prior = self.sds.log_density_of_logs(log_sds)
+        partials, first = iter(free[width:]), 0
+        root = [[zero] * width for _ in range(width)]
+        correlations, log_determinant = [], zero
+        for run in self.runs:
+            for i in range(first, first + run):
+                left = zero + 1
+                for j in range(first, i):
+                    partial = next(partials)
+                    root[i][j], left = (
+                        left * jnp.tanh(partial),
+                        left / jnp.cosh(partial),
+                    )
+                    log_rest = -2 * jnp.log(jnp.cosh(partial))
+                    log_determinant += log_rest
+                    log_prior += (run - (j - first)) / 2 * log_rest
+                root[i][i] = left
+            correlations += [
+                sum(root[i][m] * root[j][m] for m in range(first, i + 1))
+                for i, j in combinations(range(first, first + run), 2)
+            ]
+            first += run
+        log_prior += self.correlations.log_density(log_determinant[None])
+        root = [[jnp.exp(free[i]) * each for each in root[i]] for i in range(width)]
+        return root, log_prior, jnp.vstack([jnp.exp(log_sds), *correlations])

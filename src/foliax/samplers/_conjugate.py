@@ -1,0 +1,88 @@
+"""The leaves of a quadratic generator: planes along conjugate directions.
+
+Newton's method and the determinant drop out, and the sweep is Gibbs sampling in the
+frame's coordinates. It is exact for any target, log-concave or not.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from foliax.samplers._frame import Frame
+from foliax.samplers._leaf import Leaf, Point
+
+
+class Target(Protocol):
+    """A density to sample. It must be a pytree."""
+
+    def evaluate(self, position: Array) -> tuple[Array, Array]:
+        """The log density, and the vector to record for a draw at this position."""
+        ...
+
+    def force(self, position: Array) -> Array:
+        """The gradient of the log density, as exactly as is cheap."""
+        ...
+
+
+class ConjugateState(NamedTuple):
+    position: Array
+    log_density: Array
+    """Of the coordinates."""
+    draw: Array
+    coordinates: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ConjugateLeaves:
+    """The foliation whose blocks are runs of a frame's directions."""
+
+    target: Target
+    frame: Frame
+
+    def init(self, position: Array) -> ConjugateState:
+        return self.state_at(self.frame.coordinates(jnp.asarray(position)))
+
+    def state_at(self, coordinates: Array) -> ConjugateState:
+        position, log_determinant = self.frame.position(coordinates)
+        log_density, draw = self.target.evaluate(position)
+        return ConjugateState(
+            position, log_density + log_determinant, draw, coordinates
+        )
+
+    def force_at(self, coordinates: Array) -> Array:
+        (position, volume), pull_back = jax.vjp(self.frame.position, coordinates)
+        return pull_back((self.target.force(position), jnp.ones_like(volume)))[0]
+
+    def noise(self, key: Array, batch: tuple[int, ...]) -> None:
+        return None
+
+    def begin(self, noise: None, state: ConjugateState) -> None:
+        return None
+
+    def leaf(
+        self,
+        memory: None,
+        state: ConjugateState,
+        first: Array | int,
+        size: int,
+        end: int,
+    ) -> tuple[Leaf, None]:
+        def put(block: Array) -> Array:
+            return jax.lax.dynamic_update_slice(state.coordinates, block, (first,))
+
+        def take(whole: Array) -> Array:
+            return jax.lax.dynamic_slice(whole, (first,), (size,))
+
+        def point(state: ConjugateState) -> Point:
+            return Point(take(state.coordinates), state.log_density, state)
+
+        leaf = Leaf(
+            start=point(state),
+            at=lambda block: point(self.state_at(put(block))),
+            force=lambda block: take(self.force_at(put(block))),
+        )
+        return leaf, None

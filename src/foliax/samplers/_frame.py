@@ -1,0 +1,62 @@
+"""Conjugate directions, and a ruler along each."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+type Numbers = Array | np.ndarray
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates z in which a target is close to standard normal.
+
+    The first k positions are `centre + directions @ sinh(tail · asinh(z) + skew)`: the
+    directions are conjugate under a quadratic generator, and the sinh-arcsinh ruler of
+    Jones and Pewsey (2009) takes up skewness and heavy tails along each. The rest, for
+    which a dense matrix would cost too much, are `centre + scale · z`.
+    """
+
+    centre: Numbers
+    """(dimension,)"""
+    directions: Numbers
+    """(k, k), one direction a column."""
+    skew: Numbers
+    """(k,)"""
+    tail: Numbers
+    """(k,)"""
+    scale: Numbers
+    """(dimension − k,)"""
+
+    @classmethod
+    def standard(cls, dimension: int, dense: int) -> Self:
+        """The frame whose coordinates are the positions."""
+        return cls(
+            np.zeros(dimension),
+            np.eye(dense),
+            np.zeros(dense),
+            np.ones(dense),
+            np.ones(dimension - dense),
+        )
+
+    def position(self, coordinates: Array) -> tuple[Array, Array]:
+        """The position, and the log-determinant of the map up to a constant."""
+        head, rest = jnp.split(coordinates, [len(self.skew)])
+        grown = jnp.exp(self.tail * jnp.arcsinh(head) + self.skew)
+        shrunk = 1 / grown
+        moved = [self.directions @ (0.5 * (grown - shrunk)), self.scale * rest]
+        stretch = (grown + shrunk) ** 2 / (1 + head**2)
+        return self.centre + jnp.concatenate(moved), 0.5 * jnp.log(stretch).sum()
+
+    def coordinates(self, position: Numbers) -> Any:
+        """The inverse of `position`, for positions on the last axis."""
+        xp: Any = position.__array_namespace__()
+        head, rest = xp.split(position - self.centre, [len(self.skew)], axis=-1)
+        along = head @ xp.linalg.inv(self.directions).T
+        head = xp.sinh((xp.arcsinh(along) - self.skew) / self.tail)
+        return xp.concatenate([head, rest / self.scale], axis=-1)
