@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 # Up to this size, elimination in array operations beats a LAPACK call a chain.
-_LARGEST_ELIMINATED = 12
+_LARGEST_ELIMINATED = 20
 
 
 class Elimination(NamedTuple):
@@ -42,15 +42,18 @@ def solve_definite(matrix: Array, right: Array) -> Elimination:
 
 def _gauss_jordan(matrix: Array, right: Array) -> tuple[Array, Array]:
     size = len(matrix)
-    table, pivots = jnp.column_stack([matrix, right]), []
-    for index in range(size):
-        # Each pass drops the column that it clears.
-        column, rest = table[:, :1], table[:, 1:]
-        pivots.append(column[index, 0])
-        row = rest[index] / pivots[-1]
-        is_pivot = (jnp.arange(size) == index)[:, None]
-        table = jnp.where(is_pivot, row, rest - column * row)
-    return table.reshape(right.shape), jnp.stack(pivots)
+
+    def clear(index: Array, table: Array) -> Array:
+        column = lax.dynamic_index_in_dim(table, index, 1)
+        row = lax.dynamic_index_in_dim(table, index, 0)
+        pivot = lax.dynamic_index_in_dim(row, index, 1)
+        is_pivot = jnp.arange(size)[:, None] == index
+        return table - jnp.where(is_pivot, 0, column / pivot) * row
+
+    # Unrolled, the loop runs no faster and takes six times as long to compile.
+    table = lax.fori_loop(0, size, clear, jnp.column_stack([matrix, right]))
+    pivots = jnp.diag(table)
+    return (table[:, size:] / pivots[:, None]).reshape(right.shape), pivots
 
 
 def _cholesky(matrix: Array, right: Array) -> tuple[Array, Array]:
