@@ -44,6 +44,8 @@ def expand(right: Node, others: Sequence[str]) -> Predictors:
 
     A dot stands for `others`, less the columns of offsets and grouping factors.
     """
+    if right.kind == "chain" and right.value[0] in ("|", "||"):
+        raise InputError("A group term needs brackets, as in y ~ x + (1 | g).")
     reserved = set(_reserved_columns(right))
     dot = [(Node("column", name, name),) for name in others if name not in reserved]
     total = _expand(right, dot)

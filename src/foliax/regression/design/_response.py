@@ -79,12 +79,10 @@ def _merge_case(factor: Factor, preferred: str | None = None) -> Factor:
 def _labelled(factor: Factor, evaluator: Evaluator) -> Response:
     factor = _merge_case(factor)
     name, folded = factor.name, [label.casefold() for label in factor.labels]
+    fractions = any(re.fullmatch(r"-?\d*[.,]\d+", label) for label in folded[:2])
+    if not factor.declared and (fractions or len(folded) > 2):
+        check_not_numbers(factor, response=True)
     if len(folded) > 2:
-        if not factor.declared:
-            try:
-                check_not_numbers(factor)
-            except InputError as error:
-                raise InputError(str(error).partition(" If its values")[0]) from None
         counts = np.bincount(factor.codes)
         raise InputError(
             f"The response {name!r} must be numeric or have two labels, but has "

@@ -63,7 +63,8 @@ class Table:
             raise unknown("value of missing:", missing, ["error", "drop"])
         sources = {name: self._columns[self.position(name)] for name in names}
         columns = {
-            n: _Column(n, source) for n, source in (sources | {**arrays}).items()
+            n: _Column(n.strip("`"), source)
+            for n, source in (sources | {**arrays}).items()
         }
         first = next(iter(columns.values()))
         for column in columns.values():
@@ -80,7 +81,7 @@ class Table:
             incomplete |= column.missing()
         counted = incomplete & ~self._empty_rows(incomplete)
         if counted.any():
-            counts = {n: int(c.missing()[counted].sum()) for n, c in columns.items()}
+            counts = {c.name: int(c.missing()[counted].sum()) for c in columns.values()}
             listed = [f"{count:,} in {n!r}" for n, count in counts.items() if count]
             where = ", ".join(listed[:20]) + (", …" if len(listed) > 20 else "")
             share = f"{counted.sum():,} of {(counted | ~incomplete).sum():,} rows"

@@ -35,22 +35,22 @@ def _is_most(factor: Factor, chosen: np.ndarray) -> bool:
     return bool(chosen.sum() > 1 and chosen[factor.codes].mean() > 0.5)
 
 
-def check_not_numbers(factor: Factor) -> None:
+def check_not_numbers(factor: Factor, response: bool = False) -> None:
     """Refuse texts that would be numbers or dates but for their spelling."""
     name, many = factor.name, len(factor.levels) > FEW_LEVELS
-    cure = f"If its values are labels, write C({name})."
+    cure = "" if response else f" If its values are labels, write C({name})."
     plain = spelt_as_numbers(factor)
-    if plain.all() and not many:
+    if plain.all() and not (many or response):
         return
     if _is_most(factor, dates := _matching(factor, _DATE)):
         if not dates.all():
             raise InputError(
                 f"Column {name!r} holds dates, but also "
-                f"{factor.cell(int(np.argmin(dates)))}. Correct or empty it. {cure}"
+                f"{factor.cell(int(np.argmin(dates)))}. Correct or empty it.{cure}"
             )
         raise InputError(
             f"Column {name!r} holds dates as text, such as {factor.cell(0)}. "
-            f"Convert it to dates. {cure}"
+            f"Convert it to dates.{cure}"
         )
     numeric = plain | _matching(factor, _FORMATTED)
     if many:
@@ -60,14 +60,14 @@ def check_not_numbers(factor: Factor) -> None:
     if plain.all() or (numeric.all() and not _is_most(factor, plain)):
         raise InputError(
             f"Column {name!r} holds numbers as text, such as "
-            f"{factor.cell(int(np.argmin(plain)))}. Convert it to numbers. {cure}"
+            f"{factor.cell(int(np.argmin(plain)))}. Convert it to numbers.{cure}"
         )
     stray = ~plain if numeric.all() else ~numeric
     count = int(stray[factor.codes].sum())
     cells = "1 cell is" if count == 1 else f"{count:,} cells are"
     raise InputError(
         f"Column {name!r} holds numbers, but {cells} text, such as "
-        f"{factor.cell(int(np.argmax(stray)))}. Correct or empty such cells. {cure}"
+        f"{factor.cell(int(np.argmax(stray)))}. Correct or empty such cells.{cure}"
     )
 
 
