@@ -1,0 +1,3 @@
+from foliax.cli import main
+
+main()
