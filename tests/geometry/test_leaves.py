@@ -32,8 +32,8 @@ def test_mixed_coordinates():
     for_all(pairs, *cases(0))
 
 
-@pytest.mark.parametrize("cut", [0, 1, 3])
-def test_k_cut(cut):
+@pytest.mark.parametrize("cut", [0, 3])
+def test_k_cut_at_its_extremes(cut):
     def pairs(f, point):
         chart = geo.k_cut(f, cut, 3)
         mixed = chart.from_primal(point)

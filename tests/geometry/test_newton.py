@@ -124,19 +124,23 @@ def test_a_bound_that_the_function_does_not_feel():
     starts, goals = rng.uniform(-1, 1, (500, 2)), rng.uniform(-1.2, 1.2, (500, 2))
     inside = np.abs(goals).max(1) < 1
 
-    def solve(f):
+    def cut_off(bound, x):
+        return jnp.where(geo.Box(-bound, bound)(x), skewed(matrix, x), jnp.inf)
+
+    @jax.jit
+    def solve(declared, hidden):
+        f = geo.convex(cut_off, hidden, domain=geo.Box(-declared, declared))
+
         def one(start, goal):
             return geo.minimize(f, start, level=jax.grad(skewed, 1)(matrix, goal))
 
-        return jax.jit(jax.vmap(one))(starts, goals)
+        return jax.vmap(one)(starts, goals)
 
-    found = solve(geo.convex(skewed, matrix, domain=geo.Box(-1, 1)))
+    found = jax.device_get(solve(1.0, np.inf))
     np.testing.assert_array_equal(found.status, np.where(inside, 0, Status.NO_SOLUTION))
     close(found.point[inside], goals[inside])
     # Written as a cut-off, the same bound jams some solves, and they must say so.
-    found = solve(
-        geo.convex(lambda x: jnp.where(geo.Box(-1, 1)(x), skewed(matrix, x), jnp.inf))
-    )
+    found = jax.device_get(solve(np.inf, 1.0))
     assert Status.BLOCKED in found.status[inside].tolist()
     assert Status.NO_SOLUTION not in found.status[inside].tolist()
     assert not found.converged[~inside].any()
@@ -214,6 +218,16 @@ def test_logistic_modes(regularize):
     assert separated.status == Status.NO_SOLUTION
     repeated = mode(design[:, [0, 1, 1]], response, 0.0, np.zeros(3))
     assert repeated.status == Status.NOT_CONVEX
+
+
+def test_poisson_modes_from_rates_of_1e50():
+    rng = np.random.default_rng(9)
+    design = rng.normal(size=(40, 5))
+    f = geo.GeneralizedLinear(geo.Poisson(), design) + geo.Quadratic(0.1)
+    solve = jax.vmap(lambda x: geo.minimize(f, x, regularize=True, max_steps=1000))
+    found = jax.jit(solve)(20 * rng.normal(size=(200, 5)))
+    assert found.converged.all()
+    close(np.exp(found.point @ design.T) @ design, -0.1 * found.point)
 
 
 def test_rounding_and_scale_do_not_stop_convergence():

@@ -84,6 +84,8 @@ def iterate(
         value, gradient, metric = generator.expand(point, directions)
         slope, metric = gradient - level, pad_metric(metric, directions)
         step, log_determinant, definite = solve_definite(metric, -slope)
+        # Rounding can pass a singular matrix as definite; its step may then go uphill.
+        definite &= slope @ step <= 0
         if regularize and len(level):
             step = lax.cond(
                 definite, lambda: step, lambda: _regularized_step(metric, slope)

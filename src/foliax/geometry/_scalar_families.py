@@ -179,7 +179,8 @@ class GeneralizedLinear(ExponentialFamily):
 
     def log_base(self, outcome: Array) -> Array:
         logs = self.family.log_bases(self.family.statistic(outcome))
-        return jnp.sum(jnp.asarray(self.weights) * logs)
+        weights = jnp.asarray(self.weights)
+        return jnp.sum(jnp.where(weights == 0, 0, weights * logs))
 
     def in_domain(self, point: Array) -> Array:
         return self.family.in_domain(self._design(1, point) @ point)
