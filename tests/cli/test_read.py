@@ -78,7 +78,6 @@ SAVED = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces by quotes": CLEAN.replace(",Köln,", ', "Köln" ,'),
     "trailing separators": CLEAN.replace("\n", ",\n"),
-    "short row": CLEAN.replace("true,\n", "true\n"),
     "footer": CLEAN + "\nSource: a survey\n# made by hand, mostly\n(4 rows)\n",
     "two files joined": HEADER + "".join(ROWS[:2]) + HEADER + "".join(ROWS[2:]),
     "row names": "," + HEADER + "".join(f"{i},{row}" for i, row in enumerate(ROWS)),
@@ -106,6 +105,7 @@ def test_a_regular_file_is_not_read_row_by_row(kind, read, monkeypatch):
     ("content", "message", "cure"),
     [
         (CLEAN.encode("cp1252"), "--encoding cp1252", {"encoding": "cp1252"}),
+        (CLEAN.replace("true,\n", "true\n"), "Row 4.*--pad-rows", {"pad_rows": True}),
         (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
         (
             CLEAN + "Total,1025678.25,,,,\n",
@@ -134,6 +134,7 @@ def test_the_message_names_the_option_that_cures(content, message, cure, read):
         ('y,x\n1,"1,234"\n2,5\n', {"decimal": "."}, [1234, 5]),
         ("y,x\n1,1/2/1970\n2,1/3/1970\n", {"date_format": "%m/%d/%Y"}, [1, 2]),
         ("y,x\n1,1/2/1970\n2,1/3/1970\n", {"date_format": "%d/%m/%Y"}, [31, 59]),
+        ("y\tx\n1\t12.500\n2\t567\n", {"decimal": ","}, [12500, 567]),
         ("y,x\n1,NA\n2,EU\n", {"na": ("",)}, [1, 0]),
     ],
 )
@@ -174,6 +175,15 @@ def test_missing_values_and_labels_that_look_like_them(read):
     assert design.terms[0].labels == ("None", "low")
 
 
+def test_dates_of_digits_alone_need_their_format(read, tmp_path):
+    design = read("y,x\n11,19700102\n12,19700201\n", "y ~ x", date_format="%Y%m%d")
+    assert design.matrix[:, 1].tolist() == [1, 31]
+    _, notes = read_table(tmp_path / "data.csv", "y ~ x", None, FileOptions())
+    assert notes == [
+        "'x' is read as numbers. If it holds dates, give --date-format %Y%m%d."
+    ]
+
+
 def test_a_row_is_empty_only_if_every_column_is(read):
     with pytest.raises(InputError, match="Missing values in 1 of 3"):
         read("y,x,id\n1,2,1\n,,2\n3,5,3\n", "y ~ x")
@@ -210,6 +220,8 @@ def test_identifiers_stay_apart(cells, levels, read):
         ("y;x\n1;1.5\n2;2,5\n", {}, "'2,5' in row 3"),
         ("y;x\n1;1.5\n2;2\n", {"decimal": ","}, "'1.5' in row 2"),
         ("y,x\n1,2024-01-02\n2,2024-02-31\n", {}, "'2024-02-31' in row 3"),
+        ("g,y,x\na,1,2\nSubtotal,1,2\nb,3,5\n", {}, "Row 3 looks like a subtotal"),
+        ("g,y,x\na,1,2\nb,3,5\nc,2,2\n,6,9\n", {}, "Row 5 holds the sum"),
         ("y,x,x\n1,2,3\n", {}, "2 columns named 'x'"),
         ("Y,X\ny,1\nn,2\n", {}, "Did you mean 'Y'"),
         ("1,2\n3,4\n", {}, "--no-header"),

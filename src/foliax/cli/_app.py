@@ -97,7 +97,8 @@ def fit(
     ] = "gaussian",
     link: Annotated[str | None, Option(help="Such as logit, probit or log.")] = None,
     prior: Annotated[
-        list[str] | None, Option(help="Such as 'x=Normal(0, 1)'. Repeatable.")
+        list[str] | None,
+        Option(metavar="<name=prior>", help="Such as 'x=Normal(0, 1)'. Repeatable."),
     ] = None,
     weights: Annotated[
         str | None, Option(help="The column that multiplies each log-likelihood.")
@@ -131,7 +132,10 @@ def fit(
     date_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y'.")] = None,
     na: Annotated[
         list[str] | None,
-        Option(help="A spelling of missing values; '' for none. Repeatable."),
+        Option(
+            metavar="<str>",
+            help="A spelling of missing values; '' for none. Repeatable.",
+        ),
     ] = None,
     skip_rows: Annotated[
         int | None, Option(min=0, max=10**9, help="Rows above the header.")
@@ -139,6 +143,9 @@ def fit(
     skip_footer: Annotated[
         int | None, Option(min=0, help="Rows with content below the data.")
     ] = None,
+    pad_rows: Annotated[
+        bool, Option("--pad-rows", help="Take short rows to lack their last cells.")
+    ] = False,
     header: Annotated[
         bool, Option(help="Without a header the columns are V1, V2, ...")
     ] = True,
@@ -158,6 +165,7 @@ def fit(
         na=tuple(na) if na else None,
         skip_rows=skip_rows,
         skip_footer=skip_footer,
+        pad_rows=pad_rows,
         header=header,
         sheet=sheet,
     )
@@ -198,7 +206,7 @@ def demo(
     progress: Progress = True,
     cache: Cache = True,
 ) -> None:
-    """Fit a logistic regression to simulated data, and compare it with the truth."""
+    """Fit simulated data, and print the true values beside the fit."""
     from foliax.cli._demo import FORMULA, TRUTH, simulate
 
     model = foliax.Model(FORMULA, simulate(seed), family="bernoulli")

@@ -149,6 +149,22 @@ def dates(
     return pd.Series(times.tz_convert(None).array.take(codes, allow_fill=True))
 
 
+def spelt_exactly(cells: Any, form: str) -> bool:
+    """Whether the first cell is a date in this format, to the character."""
+    first = cells.drop_null()[0].as_py()
+    return (
+        _reads(first, form) and datetime.strptime(first, form).strftime(form) == first
+    )
+
+
+def look_like_dates(integers: pd.Series) -> bool:
+    """Whether the first values are all like 20240131."""
+    texts = integers.iloc[:SAMPLE].dropna().astype(str)
+    return len(texts) > 0 and bool(
+        texts.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d").all()
+    )
+
+
 def _reads(text: str, form: str) -> bool:
     try:
         datetime.strptime(text, form)

@@ -50,7 +50,7 @@ def text_grid(
         content = text.encode(errors="replace")
     texts = [_TEXT] * len(names)
     guessed = texts
-    if options.na is None and options.decimal != ",":
+    if options.na is None and options.date_format is None and options.decimal != ",":
         labels = labels_among(names)
         sample = [row for row in head[skip:] if len(row) == len(names)]
         guessed = [

@@ -14,5 +14,6 @@ class FileOptions:
     na: tuple[str, ...] | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    pad_rows: bool = False
     header: bool = True
     sheet: str | None = None
