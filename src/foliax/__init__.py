@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from foliax.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
-    from foliax import priors, samplers
+    from foliax import flows, geometry, priors, samplers, subspace
     from foliax.inference import use_compile_cache
     from foliax.regression._fit import Fit
     from foliax.regression._model import Model, fit
@@ -20,8 +20,11 @@ __all__ = [
     "InputError",
     "Model",
     "fit",
+    "flows",
+    "geometry",
     "priors",
     "samplers",
+    "subspace",
     "use_compile_cache",
 ]
 

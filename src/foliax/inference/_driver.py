@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Literal, NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -66,6 +66,8 @@ class Chains:
         self.progress = progress
         self._streams = [np.random.default_rng(s) for s in seed.spawn(layout.batches)]
         self._states: list[Any] = []
+        self._compiled: set[Any] = set()
+        self._advance = _program(_cores() >= 4 * layout.batches)
 
     @property
     def positions(self) -> np.ndarray:
@@ -87,17 +89,24 @@ class Chains:
 
     def compile(self, sweep: Sweep, dimension: int, *others: Callable) -> None:
         """Compile the sweep, and `others` that `map` will take, side by side."""
+        structure = jax.tree.structure(sweep)
+        if structure in self._compiled:
+            return
+        self._compiled.add(structure)
         sweep = _to_device(sweep)
         batch = np.zeros((self.layout.width, dimension))
-
-        def compile_sweep() -> None:
+        with self.progress.phase("compile"), jax.enable_x64():
             state = _init.eval_shape(sweep.foliation, batch)
-            key = np.zeros(2, np.uint32)
-            _advance.lower(sweep, state, key, 0, self._capacity(dimension)).compile()
-
-        tasks = [compile_sweep, partial(_init, sweep.foliation, batch)]
-        tasks += [partial(other, batch) for other in others]
-        with self.progress.phase("compile"):
+            arguments = (sweep, state, np.zeros(2, np.uint32), 0, True)
+            tasks = [
+                lambda: self._advance.lower(
+                    *arguments, self._capacity(dimension)
+                ).compile(),
+                *(
+                    partial(f, batch)
+                    for f in (partial(_init, sweep.foliation), *others)
+                ),
+            ]
             in_threads(lambda task: task(), tasks)
 
     def run(
@@ -105,24 +114,23 @@ class Chains:
         sweep: Sweep,
         sweeps: int,
         work: float,
-        keep: Literal["draw", "position"] = "draw",
+        positions: bool = False,
         thin: int = 1,
     ) -> Record:
         """Advance every chain and keep `sweeps` states, one in every `thin`.
 
-        `work` is that of one sweep of one chain.
+        `work` is that of one sweep of one chain. The record holds draws, or else
+        `positions`.
         """
+        width, dimension = self._states[0].position.shape
+        self.compile(sweep, dimension)
         sweep = _to_device(sweep)
-        width, (batch, *_) = self.layout.width, self._states
-        capacity = self._capacity(batch.position.shape[1])
+        capacity = self._capacity(dimension)
         stride = int(np.clip(CALL_WORK / (work * width), 1, capacity))
         blocks = sum(stage.blocks for stage in sweep.stages)
         shape = (self.layout.batches * width, sweeps)
-        record = Record(
-            np.empty((*shape, getattr(batch, keep).shape[1])),
-            np.empty(shape),
-            Info(*(np.empty((*shape, blocks), kind) for kind in ("f4", "i4", "i4"))),  # pyright: ignore[reportArgumentType]
-        )
+        values = np.empty((*shape, dimension))
+        reports = np.empty((*shape, 1 + len(Info._fields) * blocks))
         stop = threading.Event()
 
         def run_batch(index: int) -> None:
@@ -132,18 +140,19 @@ class Chains:
                     return
                 count = min(stride, sweeps * thin - done)
                 key = self._streams[index].integers(2**32, size=2, dtype=np.uint32)
-                self._states[index], (kept, *rest) = _advance(
-                    sweep, self._states[index], key, count, capacity
+                self._states[index], parts = self._advance(
+                    sweep, self._states[index], key, count, positions, capacity
                 )
                 taken = slice(-done % thin, count, thin)
                 slots = slice(-(-done // thin), -(-(done + count) // thin))
-                parts = jax.tree.leaves((kept[keep], *rest))
-                for whole, part in zip(jax.tree.leaves(record), parts, strict=True):
+                for whole, part in zip((values, reports), parts, strict=True):
                     whole[mine, slots] = np.asarray(part)[taken].swapaxes(0, 1)
                 self.progress.advance(count * width)
 
         in_threads(run_batch, range(self.layout.batches), stop)
-        return jax.tree.map(lambda whole: whole[: self.count], record)
+        values, reports = values[: self.count], reports[: self.count]
+        info: list[Any] = np.split(reports[..., 1:], len(Info._fields), axis=2)
+        return Record(values, reports[..., 0], Info(*info))
 
     def _capacity(self, dimension: int) -> int:
         return int(np.clip(CALL_NUMBERS // (dimension * self.layout.width), 1, 256))
@@ -195,27 +204,39 @@ def _init(foliation: Foliation, positions: Array) -> Any:
     return jax.vmap(foliation.init)(positions)
 
 
-@partial(jax.jit, static_argnames="capacity")
-def _advance(sweep: Sweep, state: Any, key: Array, count: int, capacity: int) -> Any:
-    """Take `count` sweeps of a batch. Rows of the record from `count` on are zero."""
-    key = jax.random.wrap_key_data(key, impl="philox4x32")
-    noise = sweep.noise(key, (capacity, len(state.position)))
+@cache
+def _program(split_rows: bool) -> Any:
+    """`_advance`, compiled.
 
-    def row(state: Any, info: Info) -> Any:
-        return {"draw": state.draw, "position": state.position}, state.log_density, info
+    XLA can split each operation's rows over spare cores, which changes no result. The
+    split loops are nearly twice as slow, so that pays only with cores to spare.
+    """
+    options = {
+        "xla_disable_hlo_passes": "" if split_rows else "cpu-parallel-task-assigner"
+    }
+    return jax.jit(_advance, static_argnames="capacity", compiler_options=options)
+
+
+def _advance(
+    sweep: Sweep, state: Any, key: Array, count: int, positions: bool, capacity: int
+) -> Any:
+    """Take `count` sweeps of a batch. Rows of the record from `count` on are zero."""
+    width, dimension = state.position.shape
+    key = jax.random.wrap_key_data(key, impl="philox4x32")
+    noise = sweep.noise(key, (capacity, width))
 
     def body(index: Array, carry: Any) -> Any:
         state, record = carry
-        mine = jax.tree.map(lambda a: a[index], noise)
-        state, info = jax.vmap(sweep.advance)(mine, state)
-        return state, jax.tree.map(
-            lambda whole, part: whole.at[index].set(part), record, row(state, info)
+        place = {"index": index, "axis": 0, "allow_negative_indices": False}
+        take = partial(jax.lax.dynamic_index_in_dim, **place, keepdims=False)
+        state, info = jax.vmap(sweep.advance)(jax.tree.map(take, noise), state)
+        row = (
+            jnp.where(positions, state.position, state.draw),
+            jnp.column_stack([state.log_density, *info]),
         )
+        put = partial(jax.lax.dynamic_update_index_in_dim, **place)
+        return state, jax.tree.map(put, record, row)
 
-    report = jnp.zeros((len(state.position), sum(s.blocks for s in sweep.stages)))
-    counts = report.astype(jnp.int32)
-    record = jax.tree.map(
-        lambda a: jnp.zeros((capacity, *a.shape), a.dtype),
-        row(state, Info(report, counts, counts)),
-    )
+    report = 1 + len(Info._fields) * sum(stage.blocks for stage in sweep.stages)
+    record = tuple(jnp.zeros((capacity, width, size)) for size in (dimension, report))
     return jax.lax.fori_loop(0, count, body, (state, record))

@@ -80,8 +80,8 @@ class Result:
         )
         statistics = {
             "acceptance_rate": info.acceptance.mean(2),
-            "nan_densities": info.nan_densities.sum(2, dtype=np.int32),
-            "failed_solves": info.failed_solves.sum(2, dtype=np.int32),
+            "nan_densities": info.nan_densities.sum(2).astype(int),
+            "failed_solves": info.failed_solves.sum(2).astype(int),
         }
         stats = xr.Dataset({k: (tuple(index), v) for k, v in statistics.items()}, index)
         return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})

@@ -12,7 +12,15 @@ from foliax.inference._diagnostics import diagnose
 from foliax.inference._driver import Chains, Record
 from foliax.inference._frames import fit_frame
 from foliax.inference._problem import Plan, Problem
-from foliax.samplers import ConjugateLeaves, Frame, Hamiltonian, Stage, Sweep, Target
+from foliax.samplers import (
+    ConjugateLeaves,
+    Frame,
+    Hamiltonian,
+    Independence,
+    Stage,
+    Sweep,
+    Target,
+)
 
 KICKS = (0, 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
 ROUNDS = 6
@@ -37,12 +45,12 @@ class Choice:
             + self.problem.force_work * KICKS[self.rung]
         )
 
-    def sweep(self, local: float = Hamiltonian.local) -> Sweep:  # pyright: ignore[reportArgumentType]
-        rest = self.problem.dimension - self.singles
-        stages = [Stage(Hamiltonian(KICKS[self.rung], local=local), rest)]
+    def sweep(self, **options: float) -> Sweep:
+        kicks = KICKS[self.rung]
+        move = Hamiltonian(kicks, **options) if kicks else Independence(**options)
+        stages = [Stage(move, self.problem.dimension - self.singles)]
         if self.singles:
-            single = Hamiltonian(kicks=0, heaviness=0.3, local=local)
-            stages.insert(0, Stage(single, 1, self.singles))
+            stages.insert(0, Stage(Independence(heaviness=0.3), 1, self.singles))
         return Sweep(ConjugateLeaves(self.problem.target, self.frame), tuple(stages))
 
     def plan(self) -> Plan:
@@ -58,11 +66,11 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
     choice = Choice(problem, Frame.standard(problem.dimension, problem.dense))
     chains.compile(choice.sweep(), problem.dimension, forces)
     disperse(problem, choice.sweep(), chains, random)
-    choice, cost = _best_kicks(_burn_in(choice, chains), chains)
+    choice = _burn_in(choice, chains)
 
-    best, least, left = choice, cost, np.zeros(0)
+    best, least, left = choice, _try(choice, chains)[0], np.zeros(0)
     for turn in range(ROUNDS):
-        if least < 1.4 * problem.density_work:
+        if least < 1.35 * problem.density_work:
             break
         draws = max(_affordable(choice.work), min(4 * problem.dense, 2000))
         record = _run(choice, chains, min(draws * (turn + 1), 4000))
@@ -152,7 +160,6 @@ def _best_blocks(choice: Choice, divergences: np.ndarray, chains: Chains) -> Cho
     if not few or KICKS[choice.rung] < max(4, 2 * singles):
         return choice
     split = replace(choice, singles=singles)
-    chains.compile(split.sweep(), choice.problem.dimension)
     split, _ = _best_kicks(split, chains)
 
     def rate(choice: Choice) -> float:
@@ -165,7 +172,7 @@ def _best_blocks(choice: Choice, divergences: np.ndarray, chains: Chains) -> Cho
 
 def _run(choice: Choice, chains: Chains, draws: int, **options: float) -> Record:
     sweeps = max(8, math.ceil(draws / chains.count))
-    return chains.run(choice.sweep(**options), sweeps, choice.work, keep="position")
+    return chains.run(choice.sweep(**options), sweeps, choice.work, positions=True)
 
 
 def _affordable(work: float) -> int:

@@ -8,13 +8,14 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from foliax import inference
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.priors import Prior
 from foliax.regression._factors import gather_factors
 from foliax.regression._families import choose_family
 from foliax.regression._fit import Fit
 from foliax.regression._identify import check_identified
+from foliax.regression._methods import sample_with
 from foliax.regression._prior_table import choose_priors
 from foliax.regression._response import observe
 from foliax.regression._rows import gather_rows, reduce_rows
@@ -22,7 +23,6 @@ from foliax.regression._scales import measure
 from foliax.regression.design import Term, build_design
 from foliax.regression.posterior import build_problem
 
-METHODS = ("auto", "conjugate_directions")
 MOST_COLUMNS = 5000
 
 
@@ -91,10 +91,8 @@ class Model:
         progress: bool = True,
     ) -> Fit:
         """Sample the posterior. The arguments are those of `foliax.fit`."""
-        if method not in METHODS:
-            raise unknown("method", method, METHODS)
         settings = inference.Settings(chains, draws, seed, progress)
-        result = inference.run(self._problem, settings)
+        result = sample_with(method, self._problem, settings)
         variables, levels = self._variables()
         trace = result.trace(variables + levels)
         name = inference.trace_name(self._response.name)

@@ -2,7 +2,7 @@
 
 from foliax.samplers._conjugate import ConjugateLeaves, ConjugateState, Target
 from foliax.samplers._frame import Frame
-from foliax.samplers._hamiltonian import Hamiltonian
+from foliax.samplers._hamiltonian import Hamiltonian, Independence
 from foliax.samplers._leaf import Info, Leaf, Point, Subsampler, metropolis
 from foliax.samplers._sweep import Foliation, Stage, Sweep
 
@@ -12,6 +12,7 @@ __all__ = [
     "Foliation",
     "Frame",
     "Hamiltonian",
+    "Independence",
     "Info",
     "Leaf",
     "Point",

@@ -19,7 +19,7 @@ class Target(Protocol):
     """A density to sample. It must be a pytree."""
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
-        """The log density, and the vector to record for a draw at this position."""
+        """The log density, and the position as users know it, which draws record."""
         ...
 
     def force(self, position: Array) -> Array:

@@ -1,86 +1,72 @@
-"""The engine's subsampler: fresh draws, local moves and Hamiltonian paths in one."""
+"""The engine's subsamplers, which follow a normal reference density exactly.
+
+Under N(0, s²) position and velocity turn on a circle, and a quarter turn is a fresh
+draw. The scale s is drawn for each step, around the chain's own distance from the
+centre, which makes the reference close to a Student t. That, and an occasional short
+turn, keep a chain from sticking in tails that the reference misses.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import ndtr
 
 from foliax.samplers._leaf import Info, Leaf, Point, metropolis, normal_noise
 
 SHORTEST_TURN = 0.02
 """A local move turns by between this share of the full angle and all of it."""
 
+type Phase = tuple[Array, Array]
+
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Hamiltonian:
-    """Hamiltonian Monte Carlo that follows a normal reference density exactly.
+@dataclass(frozen=True, kw_only=True)
+class Independence:
+    """Propose a fresh draw from the reference, at the cost of one density.
 
-    Under N(0, s²) position and velocity turn on a circle, and a quarter turn is a fresh
-    draw. What the leaf's density adds to the reference acts through `kicks` evenly
-    spaced pushes (Shahbaba et al. 2014, split HMC), so a nearly normal leaf needs few.
-    With none, this is an independence sampler that costs one density evaluation.
-
-    The scale s is drawn for each step, around the chain's own distance from the centre,
-    which makes the reference close to a Student t. That, and an occasional short turn,
-    keep the chain from sticking in tails that the reference misses.
-
-    No field is static, so one compiled program serves every setting.
+    It is the fastest subsampler on a leaf that is nearly standard normal, and fails on
+    one that is not, the sooner the larger the block.
     """
 
-    kicks: Array | int = 4
     angle: Array | float = math.pi / 2
-    heaviness: Array | float = 0.15
+    heaviness: Array | float = 0.12
     """size / (size + ν) for a reference like Student's t with ν degrees of freedom."""
-    local: Array | float = 0.1
+    local: Array | float = 0.04
     """The share of steps that take a short turn."""
 
-    def noise(
-        self, key: Array, batch: tuple[int, ...], size: int
-    ) -> tuple[Array, Array]:
-        first, second = jax.random.split(key)
-        uniform = jax.random.uniform(second, (2 * math.prod(batch),), jnp.float32)
-        return normal_noise(first, (*batch, size + 1)), uniform.reshape(*batch, 2)
+    def noise(self, key: Array, batch: tuple[int, ...], size: int) -> Array:
+        """A velocity, then a normal each for the scale, the angle and the verdict."""
+        return normal_noise(key, (*batch, size + 3))
 
-    def step(self, noise: tuple[Array, Array], leaf: Leaf) -> tuple[Point, Info]:
+    def step(self, noise: Array, leaf: Leaf) -> tuple[Point, Info]:
         start = leaf.start.coordinates
-        normal, (length, threshold) = (a.astype(start.dtype) for a in noise)
+        length, threshold = ndtr(noise[-2:]).astype(start.dtype)
+        noise = noise.astype(start.dtype)
         spread = 2 * self.heaviness / start.size
 
         def typical_variance(x: Array) -> Array:
             return 1 + self.heaviness * (jnp.mean(x**2) - 1)
 
-        variance = typical_variance(start) * jnp.exp(jnp.sqrt(spread) * normal[0])
+        variance = typical_variance(start) * jnp.exp(jnp.sqrt(spread) * noise[-3])
 
         def log_scale_density(x: Array) -> Array:
             return -0.5 * jnp.log(variance / typical_variance(x)) ** 2 / spread
+
+        def push(x: Array) -> Array:
+            """What the leaf's density adds to the reference's acceleration."""
+            return variance * (leaf.force(x) + jax.grad(log_scale_density)(x)) + x
 
         def energy(point: Point, velocity: Array) -> Array:
             potential = -point.log_density - log_scale_density(point.coordinates)
             return potential + 0.5 * jnp.sum(velocity**2) / variance
 
-        arc = self.angle * self._share(length) / jnp.maximum(self.kicks, 1)
-        cos, sin = jnp.cos(arc / 2), jnp.sin(arc / 2)
-
-        def half_turn(x: Array, velocity: Array) -> tuple[Array, Array]:
-            return cos * x + sin * velocity, cos * velocity - sin * x
-
-        def kick(index: Array, phase: tuple[Array, Array]) -> tuple[Array, Array]:
-            x, velocity = phase
-            force = leaf.force(x) + jax.grad(log_scale_density)(x)
-            phase = half_turn(x, velocity + arc * (variance * force + x))
-            further = half_turn(*phase)
-            last = index + 1 == self.kicks
-            return jax.tree.map(lambda a, b: jnp.where(last, a, b), phase, further)
-
-        velocity = jnp.sqrt(variance) * normal[1:]
-        middle = half_turn(start, velocity)
-        phase = jax.tree.map(
-            lambda a, b: jnp.where(self.kicks > 0, a, b), middle, half_turn(*middle)
-        )
-        end, end_velocity = jax.lax.fori_loop(0, self.kicks, kick, phase)
+        velocity = jnp.sqrt(variance) * noise[:-3]
+        angle = self.angle * self._share(length)
+        end, end_velocity = self._travel((start, velocity), angle, push)
         proposal = leaf.at(end)
         log_ratio = energy(leaf.start, velocity) - energy(proposal, end_velocity)
         return metropolis(leaf.start, proposal, log_ratio, threshold)
@@ -90,3 +76,34 @@ class Hamiltonian:
         short = jnp.exp(math.log(SHORTEST_TURN) * uniform / self.local)
         jitter = 0.85 + 0.3 * (uniform - self.local) / (1 - self.local)
         return jnp.where(uniform < self.local, short, jitter)
+
+    def _travel(self, phase: Phase, angle: Array, push: Callable) -> Phase:
+        return _turn(phase, jnp.cos(angle), jnp.sin(angle))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Hamiltonian(Independence):
+    """Split Hamiltonian Monte Carlo (Shahbaba et al. 2014).
+
+    What the leaf's density adds to the reference acts through `kicks` evenly spaced
+    pushes, each of which costs one force. A nearly normal leaf needs few, however large.
+    One compiled program serves any number of them, from 1 up.
+    """
+
+    kicks: Array | int = 4
+
+    def _travel(self, phase: Phase, angle: Array, push: Callable) -> Phase:
+        arc = angle / self.kicks
+        cos, sin = jnp.cos(arc / 2), jnp.sin(arc / 2)
+
+        def kick(index: Array, phase: Phase) -> Phase:
+            x, velocity = _turn(phase, cos, sin)
+            return _turn((x, velocity + arc * push(x)), cos, sin)
+
+        return jax.lax.fori_loop(0, self.kicks, kick, phase)
+
+
+def _turn(phase: Phase, cos: Array, sin: Array) -> Phase:
+    x, velocity = phase
+    return cos * x + sin * velocity, cos * velocity - sin * x

@@ -1,0 +1,112 @@
+"""Effective draws a second after warm-up, beside the best NUTS.
+
+    python -m benchmarks.regression.rate glm            # a suite, or problems by name
+    python -m benchmarks.regression.rate german --search    # find its best peer again
+
+Prints a row of a Markdown table for each problem: the run with the median ratio.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.regression.problems import PROBLEMS, SUITES
+from benchmarks.regression.samplers import PEERS
+
+BEST = Path(__file__).with_name("best_peers.json")
+CUT_OFF = 600
+"""Seconds, after which a peer is given up."""
+
+
+def clean_environment():
+    """Without the variables that pin OpenBLAS to an old processor."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+
+
+def run(name, sampler, seed, limit=CUT_OFF):
+    module = "benchmarks.regression.samplers"
+    command = [sys.executable, "-W", "ignore", "-m", module, name, sampler, str(seed)]
+    try:
+        output = subprocess.check_output(
+            command, env=clean_environment(), timeout=limit
+        )
+    except subprocess.TimeoutExpired:
+        return None
+    return json.loads(output.splitlines()[-1])
+
+
+def search(name, peers):
+    """Record each peer's rate; None if it was cut off."""
+    if not peers:
+        grouped = "|" in PROBLEMS[name]()["formula"]
+        peers = PEERS + [f"{peer}-centred" for peer in PEERS if grouped]
+    for peer in peers:
+        found = run(name, peer, 0)
+        rate = found and float(f"{found['rate']:.3g}")
+        print(name, peer, rate, file=sys.stderr)
+        record = json.loads(BEST.read_text())
+        record.setdefault(name, {})[peer] = rate
+        BEST.write_text(json.dumps(record, indent=2) + "\n")
+
+
+def disagreement(ours, theirs):
+    """The largest gap between posterior means, in Monte Carlo standard errors."""
+    a = np.array(list(ours["moments"].values())).T
+    b = np.array([theirs["moments"][name] for name in ours["moments"]]).T
+    return np.max(np.abs(a[0] - b[0]) / np.sqrt(a[1] ** 2 / a[2] + b[1] ** 2 / b[2]))
+
+
+def compare(name, sampler, runs):
+    rates = json.loads(BEST.read_text())[name]
+    peer = max(rates, key=lambda each: rates[each] or 0)
+    pairs = [(run(name, sampler, seed), run(name, peer, seed)) for seed in range(runs)]
+    ratios = [ours["rate"] / theirs["rate"] for ours, theirs in pairs]
+    ratio = statistics.median_low(ratios)
+    ours, theirs = pairs[ratios.index(ratio)]
+    cells = [
+        name,
+        f"{ours['rate']:,.0f}",
+        f"{theirs['rate']:,.0f} {peer}",
+        f"**{ratio:.3g}×** ({min(ratios):.3g}–{max(ratios):.3g})",
+        f"{ours['warmup']:.1f} s, {theirs['warmup']:.1f} s",
+        f"{max(disagreement(*pair) for pair in pairs):.1f}",
+    ]
+    print("| " + " | ".join(cells) + " |", flush=True)
+    return ratio
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=[*SUITES, *PROBLEMS])
+    parser.add_argument("--search", nargs="*", metavar="PEER")
+    parser.add_argument("--method", default="auto")
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    names = [
+        problem.__name__
+        for name in options.names
+        for problem in SUITES.get(name) or [PROBLEMS[name]]
+    ]
+    ratios = []
+    for name in names:
+        try:
+            PROBLEMS[name]()
+        except FileNotFoundError as error:
+            print(f"Skipping {name}: {error.filename} is absent.", file=sys.stderr)
+            continue
+        if options.search is None:
+            ratios.append(compare(name, f"foliax-{options.method}", options.runs))
+        else:
+            search(name, options.search)
+    if len(ratios) > 1:
+        print(f"Geometric mean: {statistics.geometric_mean(ratios):.3g}×")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+"""Run one sampler on one problem, and print what it measured as JSON.
+
+    python -m benchmarks.regression.samplers german nutpie-low_rank
+
+Each sampler uses every core, its own defaults, and enough draws to last two seconds.
+"""
+
+import json
+import os
+import sys
+import time
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+import foliax
+from benchmarks.regression.problems import PROBLEMS
+from tests.regression.twin import AUXILIARY, Twin
+
+CORES = len(os.sched_getaffinity(0))
+LEAST_SECONDS = 2
+PEERS = ["nutpie-diag", "nutpie-low_rank", "numpyro-diag", "numpyro-dense"]
+
+
+def long_enough(sample, draws):
+    """`sample(draws)` returns named draws, and seconds of sampling and of warm-up."""
+    while (found := sample(draws))[1] < LEAST_SECONDS:
+        draws = int(draws * min(1.3 * LEAST_SECONDS / found[1], 100))
+    return found
+
+
+def run_foliax(problem, seed, method="auto"):
+    model = foliax.Model(**problem)
+
+    def sample(draws):
+        fit = model.fit(draws=draws, seed=seed, method=method, progress=False)
+        posterior, named = fit.trace["posterior"], []
+        for values in posterior.data_vars.values():
+            named += list(
+                np.moveaxis(values.values.reshape(*values.shape[:2], -1), 2, 0)
+            )
+        named = dict(zip(fit.summary(levels=True).index, named, strict=True))
+        return named, posterior.attrs["sampling_time"], posterior.attrs["warmup_time"]
+
+    return long_enough(sample, 300)
+
+
+def run_numpyro(twin, adaptation, seed):
+    import jax
+    import numpyro
+    from numpyro.infer import NUTS
+
+    numpyro.set_host_device_count(CORES)
+    numpyro.enable_x64()
+    kernel = NUTS(twin, dense_mass=adaptation == "dense")
+    keys = jax.random.split(jax.random.key(seed), CORES)
+    state = jax.pmap(lambda key: kernel.init(key, 1000, None, (), {}))(keys)
+    constrain = kernel.postprocess_fn((), {})
+
+    # NumPyro's MCMC class compiles anew for each run, so its kernel is timed directly.
+    @jax.pmap
+    def hundred(state):
+        def step(state, _):
+            return (state := kernel.sample(state, (), {})), state.z
+
+        state, draws = jax.lax.scan(step, state, length=100)
+        return state, jax.vmap(constrain)(draws)
+
+    state, _ = jax.block_until_ready(hundred(state))
+    start = time.perf_counter()
+    for _ in range(9):
+        state, _ = jax.block_until_ready(hundred(state))
+    warmup, parts, start = (time.perf_counter() - start) / 0.9, [], time.perf_counter()
+    while len(parts) < 10 or time.perf_counter() - start < LEAST_SECONDS:
+        state, part = jax.block_until_ready(hundred(state))
+        parts.append(part)
+    seconds = time.perf_counter() - start
+    draws = jax.tree.map(lambda *each: np.concatenate(each, axis=1), *parts)
+    return twin.named(draws), seconds, warmup
+
+
+def run_nutpie(twin, adaptation, seed):
+    import nutpie
+
+    compiled = nutpie.compile_pymc_model(pymc_model(twin))
+
+    def sample(draws):
+        tuned, ended = {}, {}
+
+        def watch(chains):
+            for i, chain in enumerate(chains):
+                ended[i] = chain.runtime_ms
+                if not chain.tuning:
+                    tuned.setdefault(i, chain.runtime_ms)
+
+        trace = nutpie.sample(
+            compiled,
+            draws=draws,
+            chains=CORES,
+            seed=seed,
+            adaptation=adaptation,
+            save_warmup=False,
+            progress_bar=False,
+            progress_callback=watch,
+            progress_rate=20,
+        )
+        seconds = np.mean([ended[i] - tuned[i] for i in tuned]) / 1000
+        found = {
+            name: each.values for name, each in trace["posterior"].data_vars.items()
+        }
+        return twin.named(found), max(seconds, 0.02), np.mean([*tuned.values()]) / 1000
+
+    return long_enough(sample, 1000)
+
+
+def pymc_model(twin):
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    def scalar(name):
+        prior = twin.priors[name]
+        return getattr(pm, type(prior).__name__)(name, *prior.arguments.values())
+
+    with pm.Model() as model:
+        eta = twin.matrix @ pm.Normal("standardised", *twin.normal_priors())
+        eta += twin.offset if twin.offset.any() else 0
+        for group in twin.groups:
+            sds = pt.stack([scalar(name) for name in group.sd_names])
+            site, shape = (
+                f"effects {group.names[0]}",
+                (len(group.levels), len(group.names)),
+            )
+            if group.correlated:  # Two columns under LKJ(1): a uniform correlation.
+                assert shape[1] == 2
+                r = pm.Uniform(f"r {group.factor}", -1, 1)
+                root = pt.stacklists([[1.0, 0.0], [r, pt.sqrt(1 - r**2)]])
+                root = sds[:, None] * pm.Deterministic(f"root {group.names[0]}", root)
+            if twin.centred and group.correlated:
+                effects = pm.MvNormal(site, np.zeros(2), chol=root, shape=shape)
+            elif twin.centred:
+                effects = pm.Normal(site, 0, sds, shape=shape)
+            else:
+                z = pm.Normal(f"z {group.names[0]}", shape=shape)
+                effects = pm.Deterministic(
+                    site, z @ root.T if group.correlated else z * sds
+                )
+            for j, column in enumerate(group.matrix.T):
+                term = effects[:, j][group.index]
+                eta += term if np.all(column == 1) else term * column
+        first, *second = [*map(scalar, AUXILIARY.get(twin.family, [])), None]
+        match twin.family:
+            case "bernoulli" | "binomial":
+                pm.Potential("y", twin.y * eta - twin.trials * pt.softplus(eta))
+            case "poisson":
+                pm.Poisson("y", pt.exp(eta), observed=twin.y)
+            case "gaussian":
+                pm.Normal("y", eta, first, observed=twin.y)
+            case "t":
+                pm.StudentT("y", second[0], mu=eta, sigma=first, observed=twin.y)
+            case "negativebinomial":
+                pm.NegativeBinomial("y", mu=pt.exp(eta), alpha=first, observed=twin.y)
+            case "gamma":
+                pm.Gamma("y", first, first * pt.exp(-eta), observed=twin.y)
+    return model
+
+
+def measure(name, sampler, seed):
+    problem = PROBLEMS[name]()
+    library, _, rest = sampler.partition("-")
+    if library == "foliax":
+        named, seconds, warmup = run_foliax(problem, seed, rest or "auto")
+    else:
+        twin = Twin(**problem, centred=rest.endswith("-centred"))
+        run = {"numpyro": run_numpyro, "nutpie": run_nutpie}[library]
+        named, seconds, warmup = run(twin, rest.removesuffix("-centred"), seed)
+    draws = np.stack(list(named.values()))
+    bulk = array_stats.ess(draws)
+    ess = np.minimum(bulk, array_stats.ess(draws, method="tail", prob=(0.05, 0.95)))
+    moments = zip(draws.mean((1, 2)), draws.std((1, 2)), ess, strict=True)
+    return {
+        "rate": ess.min() / seconds,
+        "warmup": warmup,
+        "ess_per_draw": ess.min() / draws[0].size,
+        "moments": dict(zip(named, moments, strict=True)),
+    }
+
+
+if __name__ == "__main__":
+    seed = int(sys.argv[3]) if len(sys.argv) > 3 else 0
+    print(json.dumps(measure(sys.argv[1], sys.argv[2], seed)))
