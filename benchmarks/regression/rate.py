@@ -25,8 +25,9 @@ CUT_OFF = 600
 
 
 def clean_environment():
-    """Without the variables that pin OpenBLAS to an old processor."""
-    return {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    """OpenBLAS free to use this processor, and not competing with the chains."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    return kept | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def run(name, sampler, seed, limit=CUT_OFF):

@@ -11,6 +11,7 @@ from foliax.errors import ConvergenceWarning, InputError
 if TYPE_CHECKING:
     from foliax import flows, geometry, priors, samplers, subspace
     from foliax.inference import use_compile_cache
+    from foliax.inference.thesis import sample
     from foliax.regression._fit import Fit
     from foliax.regression._model import Model, fit
 
@@ -23,6 +24,7 @@ __all__ = [
     "flows",
     "geometry",
     "priors",
+    "sample",
     "samplers",
     "subspace",
     "use_compile_cache",
@@ -32,6 +34,7 @@ _HOMES = {
     "Fit": "regression._fit",
     "Model": "regression._model",
     "fit": "regression._model",
+    "sample": "inference.thesis",
     "use_compile_cache": "inference",
 }
 

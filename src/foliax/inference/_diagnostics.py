@@ -31,7 +31,8 @@ def diagnose(draws: np.ndarray) -> Diagnostics:
         return Diagnostics(*np.full((3, parameters), np.nan))
     size = 2 * chains * (length // 2)
     scores = ndtri((np.arange(2 * size - 1) / 2 + 0.625) / (size + 0.25))
-    step = max(1, 2**17 // size)
+    scores = scores.astype(np.float32)
+    step = max(8, 2**17 // size) if size < 2**17 else 1
 
     def some(first: int) -> np.ndarray:
         part = np.moveaxis(draws[..., first : first + step], 2, 0).copy()
@@ -46,37 +47,44 @@ def _diagnose(draws: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Rows of `Diagnostics` for draws with axes (parameter, chain, draw)."""
     half = draws.shape[2] // 2
     split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
-    ordered = np.sort(draws.reshape(len(draws), -1))
-    cuts = np.quantile(ordered, TAILS, axis=1)[..., None, None]
-    normal, median = _rank_normalise(split, scores)
-    folded, _ = _rank_normalise(np.abs(split - median[:, None, None]), scores)
-    tails = [_ess((split <= cut).astype(float)) for cut in cuts]
-    r_hat = np.maximum(_r_hat(normal), _r_hat(folded))
+    flat = split.reshape(len(split), -1)
+    order = np.argsort(flat) + flat.shape[1] * np.arange(len(flat))[:, None]
+    ordered = flat.ravel()[order]
+    normal = _normal_scores(ordered, order, scores).reshape(split.shape)
+
+    # Distances from the median form two sorted runs, which a stable sort merges fast.
+    middle = flat.shape[1] // 2
+    distance = np.abs(ordered - ordered[:, middle - 1 : middle + 1].mean(1)[:, None])
+    merge = np.argsort(distance, kind="stable") + order.min(1)[:, None]
+    folded = _normal_scores(distance.ravel()[merge], order.ravel()[merge], scores)
+    r_hat = np.maximum(_r_hat(normal), _r_hat(folded.reshape(split.shape)))
+
+    if draws.size > split.size:
+        ordered = np.sort(draws.reshape(len(draws), -1))
+    tails = []
+    for share in TAILS:
+        cut = ordered[:, int(share * (ordered.shape[1] - 1)), None, None]
+        tails.append(_ess((split <= cut).astype(np.float32)))
     return np.stack([_ess(normal), np.minimum(*tails), r_hat])
 
 
-def _rank_normalise(
-    draws: np.ndarray, scores: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The normal score of each draw's rank, ties sharing one, and the median."""
-    flat = draws.reshape(len(draws), -1)
-    size = flat.shape[1]
-    order = np.argsort(flat) + size * np.arange(len(flat))[:, None]
-    ordered = flat.ravel()[order]
-    new = np.ones(flat.shape, bool)
+def _normal_scores(
+    ordered: np.ndarray, order: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """The score of each sorted value's rank, ties sharing one, at its place `order`."""
+    new = np.ones(ordered.shape, bool)
     new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    firsts = np.flatnonzero(new)
-    ties = np.diff(firsts, append=flat.size)
-    normal = np.empty(flat.size)
-    normal[order.ravel()] = np.repeat(scores[2 * (firsts % size) + ties - 1], ties)
-    median = ordered[:, size // 2 - 1 : size // 2 + 1].mean(1)
-    return normal.reshape(draws.shape), median
+    ranks = np.broadcast_to(np.arange(ordered.shape[1]), ordered.shape)[new]
+    ties = np.diff(np.flatnonzero(new), append=ordered.size)
+    normal = np.empty(ordered.size, np.float32)
+    normal[order.ravel()] = np.repeat(scores[2 * ranks + ties - 1], ties)
+    return normal
 
 
 def _r_hat(draws: np.ndarray) -> np.ndarray:
     between = draws.mean(2).var(1, ddof=1)
     within = draws.var(2, ddof=1).mean(1)
-    return np.sqrt(between / within + 1 - 1 / draws.shape[2])
+    return np.sqrt((between / within).astype(float) + 1 - 1 / draws.shape[2])
 
 
 def _ess(draws: np.ndarray) -> np.ndarray:
@@ -86,7 +94,7 @@ def _ess(draws: np.ndarray) -> np.ndarray:
     padded = fft.next_fast_len(2 * length, real=True)
     spectrum = np.asarray(fft.rfft(draws - means, padded))
     power = (spectrum.real**2 + spectrum.imag**2).mean(1)
-    covariance = np.asarray(fft.irfft(power, padded))[:, :length] / length
+    covariance = np.asarray(fft.irfft(power.astype(float), padded))[:, :length] / length
     within = covariance[:, :1] * length / (length - 1)
     total = covariance[:, :1] + means.var(1, ddof=1)
     correlation = 1 - (within - covariance) / total

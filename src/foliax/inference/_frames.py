@@ -72,7 +72,7 @@ def _conjugate(
 def _rotation(residuals: np.ndarray) -> np.ndarray:
     """Axes that gather what is not normal into few directions, one cause to each.
 
-    The residual forces' principal axes do the first. A wall, as a rare category puts up,
+    The residual forces' principal axes do the first. A wall, as from a rare category,
     makes spikes along its own normal: the quartimax rotation finds those.
     """
     values, rotation = np.linalg.eigh(residuals.T @ residuals / len(residuals))

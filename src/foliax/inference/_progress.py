@@ -14,6 +14,7 @@ LABELS = {
     "sampling": "Sampling",
     "diagnostics": "Checking convergence",
 }
+OPEN_ENDED = "{desc} [{elapsed}]"
 
 
 class Progress:
@@ -24,7 +25,13 @@ class Progress:
         self._phases: list[str] = []
         self._since = time.perf_counter()
         self._lock = threading.Lock()
-        self._bar = tqdm(disable=not shown, leave=False, unit=" draws", unit_scale=True)
+        self._bar = tqdm(
+            disable=not shown,
+            leave=False,
+            unit=" draws",
+            unit_scale=True,
+            bar_format=OPEN_ENDED,
+        )
 
     @property
     def times(self) -> dict[str, float]:
@@ -41,6 +48,7 @@ class Progress:
 
     def expect(self, draws: int) -> None:
         """Restart the bar with a known total."""
+        self._bar.bar_format = None
         self._bar.reset(total=draws)
 
     def advance(self, draws: int) -> None:
@@ -56,4 +64,4 @@ class Progress:
             self._seconds[self._phases[-1]] += now - self._since
         self._phases, self._since = phases, now
         if phases:
-            self._bar.set_description(LABELS[phases[-1]])
+            self._bar.set_description_str(LABELS[phases[-1]])

@@ -55,6 +55,10 @@ class Result:
     diagnostics: Diagnostics
     attributes: dict[str, Any]
 
+    @property
+    def converged(self) -> bool:
+        return bool(need(self.diagnostics).max() <= 1)
+
     def trace(self, variables: Sequence[Variable]) -> xr.DataTree:
         """The draws, cut into `variables`, and the sampler's statistics."""
         values, _, info = self.record
@@ -74,7 +78,7 @@ class Result:
                 "created_at": datetime.datetime.now(datetime.UTC).isoformat(),
                 "inference_library": "foliax",
                 "inference_library_version": version("foliax"),
-                "converged": int(shortfall(self.diagnostics) is None),
+                "converged": int(self.converged),
                 **self.attributes,
             },
         )
@@ -88,10 +92,13 @@ class Result:
 
     def verdict(self, variables: Sequence[Variable]) -> str | None:
         """None if the run converged, and else a sentence on where it falls short."""
-        found = shortfall(self.diagnostics)
-        if found is None:
+        worst = need(self.diagnostics).argmax()
+        if self.converged:
             return None
-        worst, what = found
+        bulk, tail, r_hat = (each[worst] for each in self.diagnostics)
+        what = f"has ESS {np.floor(min(bulk, tail)):,.0f} and R-hat {r_hat:.3f}"
+        if np.isnan(r_hat):
+            what = "has too few distinct draws to tell"
         name = [name for v in variables for name in v.element_names][worst]
         return (
             f"The draws have not converged: {name} {what}. The criteria are "
@@ -110,13 +117,9 @@ class Result:
 _PACKAGE_FOLDER = str(Path(__file__).parents[1])
 
 
-def shortfall(diagnostics: Diagnostics) -> tuple[int, str] | None:
-    """The parameter that misses the criteria by most, and how; None if all meet them."""
+def need(diagnostics: Diagnostics) -> np.ndarray:
+    """How many times longer each parameter must be sampled, roughly: 1 or less if it
+    meets the criteria, and infinite if there is no telling."""
     ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail)
-    r_hat = diagnostics.r_hat
-    if np.isnan(r_hat + ess).any():
-        return int(np.isnan(r_hat + ess).argmax()), "has too few distinct draws to tell"
-    if ess.min() >= LEAST_ESS and r_hat.max() <= MOST_R_HAT:
-        return None
-    worst = int(np.maximum(LEAST_ESS / ess, (r_hat - 1) / (MOST_R_HAT - 1)).argmax())
-    return worst, f"has ESS {int(ess[worst]):,} and R-hat {r_hat[worst]:.3f}"
+    times = np.maximum(LEAST_ESS / ess, (diagnostics.r_hat - 1) / (MOST_R_HAT - 1))
+    return np.where(np.isnan(times), np.inf, times)

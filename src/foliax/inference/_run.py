@@ -16,16 +16,18 @@ from foliax.inference._diagnostics import Diagnostics, diagnose
 from foliax.inference._driver import Chains, Layout, Record
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
-from foliax.inference._result import LEAST_ESS, MOST_R_HAT, Result, shortfall
+from foliax.inference._result import LEAST_ESS, Result, need
 from foliax.inference._warmup import warm_up
 
 BUDGET_SWEEPS = 1_000_000
 """By default a fit stops after this many sweeps over all chains, ..."""
-BUDGET_WORK = 1e12
+BUDGET_WORK = 3e11
 """... or this much work, but not before `LEAST_BUDGET` sweeps a chain."""
-LEAST_BUDGET = 1000
+LEAST_BUDGET = 2000
 STORED_NUMBERS = 100_000_000
 """By default draws are thinned so as to hold no more numbers than this."""
+WATCHED = 40
+"""So many parameters, the first or the worst so far, must pass before all are tried."""
 MOST_NUMBERS = 2_000_000_000
 MOST_CHAINS = 4096
 
@@ -81,7 +83,7 @@ def run(
             )
         else:
             record, thin = _extend(None, plan, chains, settings.draws, 1), 1
-            diagnostics = _check(record, chains)
+            diagnostics = _check(record.values, chains)
     attributes: dict[str, Any] = {"seed": seed.entropy, "sampler": plan.description}
     return Result(record, diagnostics, {**attributes, "thin": thin, **progress.times})
 
@@ -97,18 +99,21 @@ def _until_converged(
     cheap = min(1000, 2e8 / (plan.work * chains.count))
     wanted = int(max(200, 2 * LEAST_ESS / chains.count, cheap))
     record, thin = None, 1
+    watched = np.arange(min(dimension, WATCHED))
     while True:
         wanted = min(wanted, budget)
         while wanted > room * thin:
             thin *= 2
             record = jax.tree.map(lambda a: a[:, ::2].copy(), record)
         record = _extend(record, plan, chains, math.ceil(wanted / thin), thin)
-        diagnostics = _check(record, chains)
-        if shortfall(diagnostics) is None or wanted == budget:
-            return record, diagnostics, thin
-        ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail).min()
-        need = max(LEAST_ESS / ess, (diagnostics.r_hat.max() - 1) / (MOST_R_HAT - 1))
-        wanted = int(wanted * np.clip(np.nan_to_num(1.15 * need, nan=4), 1.25, 4))
+        found = _check(record.values[..., watched], chains)
+        if need(found).max() <= 1 or wanted == budget:
+            if len(watched) < dimension:
+                found = _check(record.values, chains)
+                watched = np.argsort(need(found))[-WATCHED:]
+            if need(found).max() <= 1 or wanted == budget:
+                return record, found, thin
+        wanted = int(wanted * np.clip(1.2 * need(found).max(), 1.3, 4))
 
 
 def _extend(
@@ -123,9 +128,9 @@ def _extend(
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), record, new)
 
 
-def _check(record: Record, chains: Chains) -> Diagnostics:
+def _check(values: np.ndarray, chains: Chains) -> Diagnostics:
     with chains.progress.phase("diagnostics"):
-        return diagnose(record.values)
+        return diagnose(values)
 
 
 def _check_size(chains: int, draws: int, dimension: int) -> None:

@@ -1,8 +1,10 @@
 """Warm-up: learn conjugate directions, then pick blocks and kicks by counted work."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -22,7 +24,8 @@ from foliax.samplers import (
     Target,
 )
 
-KICKS = (0, 1, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
+KICKS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
+MOST_KICKS, MOST_TURNS = 512, 32
 ROUNDS = 6
 MOST_SINGLES = 8
 """At most this many directions get a block of their own."""
@@ -36,25 +39,32 @@ class Choice:
     frame: Frame
     rung: int = 0
     """The last block's number of kicks, as a position in `KICKS`."""
+    turns: int = 1
+    """How many quarter turns its path lasts, each with that many kicks."""
     singles: int = 0
+
+    @property
+    def kicks(self) -> int:
+        return KICKS[self.rung] * self.turns
 
     @property
     def work(self) -> float:
         return (
             self.problem.density_work * (1 + self.singles)
-            + self.problem.force_work * KICKS[self.rung]
+            + self.problem.force_work * self.kicks
         )
 
     def sweep(self, **options: float) -> Sweep:
-        kicks = KICKS[self.rung]
-        move = Hamiltonian(kicks, **options) if kicks else Independence(**options)
+        move = Independence(**options)
+        if self.kicks:
+            move = Hamiltonian(self.kicks, angle=self.turns * math.pi / 2, **options)
         stages = [Stage(move, self.problem.dimension - self.singles)]
         if self.singles:
             stages.insert(0, Stage(Independence(heaviness=0.3), 1, self.singles))
         return Sweep(ConjugateLeaves(self.problem.target, self.frame), tuple(stages))
 
     def plan(self) -> Plan:
-        kicks = KICKS[self.rung]
+        kicks = self.kicks
         move = f"Hamiltonian moves of {kicks} kicks" if kicks else "independence moves"
         blocks = f"{self.singles + 1} blocks" if self.singles else "one block"
         return Plan(self.sweep(), self.work, f"conjugate directions, {blocks}, {move}")
@@ -68,9 +78,9 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
     disperse(problem, choice.sweep(), chains, random)
     choice = _burn_in(choice, chains)
 
-    best, least, left = choice, _try(choice, chains)[0], np.zeros(0)
+    best, least, left = choice, _try(choice, chains).cost, np.zeros(0)
     for turn in range(ROUNDS):
-        if least < 1.35 * problem.density_work:
+        if least < (1.3 if turn else 1.15) * problem.density_work:
             break
         draws = max(_affordable(choice.work), min(4 * problem.dense, 2000))
         record = _run(choice, chains, min(draws * (turn + 1), 4000))
@@ -84,22 +94,26 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
         gain = least / cost
         if gain > 1:
             best, least, left = choice, cost, divergences
-        if gain < 1.15 and (turn > 0 or best.rung < 3):
+        if gain < 1.15 and (turn > 0 or best.kicks < 3):
             break
     chains.place(best.sweep().foliation, chains.positions)
     return _best_blocks(best, left, chains).plan()
 
 
 def disperse(
-    problem: Problem, sweep: Sweep, chains: Chains, random: np.random.Generator
+    problem: Problem,
+    sweep: Sweep,
+    chains: Chains,
+    random: np.random.Generator,
+    to_positions: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> None:
     """Start twice as wide as the first approximation, short of where density ends."""
     starts = random.standard_normal((chains.count, problem.dimension))
     starts[:, : problem.dense] *= 2
-    chains.place(sweep.foliation, np.zeros_like(starts))
+    chains.place(sweep.foliation, to_positions(np.zeros_like(starts)))
     lowest = chains.log_densities[0] - 4 * problem.dimension - 20
     for _ in range(60):
-        chains.place(sweep.foliation, starts)
+        chains.place(sweep.foliation, to_positions(starts))
         too_far = ~(chains.log_densities > lowest)
         if not too_far.any():
             return
@@ -114,50 +128,75 @@ def _burn_in(choice: Choice, chains: Chains) -> Choice:
         record = chains.run(choice.sweep(), 6, choice.work)
         level, rise = (now := record.log_density.mean()), now - level
         acceptance = record.info.acceptance.mean()
-        if acceptance < 0.5 and choice.rung + 2 < len(KICKS):
-            choice = replace(choice, rung=choice.rung + 2)
+        if acceptance < 0.5 and choice.rung + 1 < len(KICKS):
+            choice = replace(choice, rung=choice.rung + 1)
         elif rise < noise:
             break
     return choice
 
 
+class Trial(NamedTuple):
+    """What a short run shows of a choice. Durations are in sweeps per fresh draw."""
+
+    choice: Choice
+    acceptance: float
+    holding: float
+    """The duration if every accepted draw were independent of those before it."""
+    drifting: float
+    """That of the slowest direction, from its autocorrelation."""
+
+    @property
+    def cost(self) -> float:
+        return self.choice.work * max(self.holding, self.drifting)
+
+
 def _best_kicks(choice: Choice, chains: Chains) -> tuple[Choice, float]:
-    """Walk along `KICKS` to the least work per fresh draw, and return that work."""
-    cost, acceptance = _try(choice, chains)
-    step = 1 if acceptance < 0.7 else -1
-    while 0 <= choice.rung + step < len(KICKS):
-        other = replace(choice, rung=choice.rung + step)
-        other_cost, other_acceptance = _try(other, chains)
-        if step > 0:
-            better = other_cost < 1.05 * cost or acceptance < 0.5
-        else:
-            better = other_cost < 0.95 * cost and other_acceptance >= 0.5
-        if not better:
-            break
-        choice, cost, acceptance = other, other_cost, other_acceptance
-    return choice, cost
+    """Find the least work per fresh draw, and return that work too.
 
-
-def _try(choice: Choice, chains: Chains) -> tuple[float, float]:
-    """The last block's work per fresh draw, and its acceptance rate.
-
-    Draws k sweeps apart are taken as equal if all between were rejected and else as
-    independent, which unlike the acceptance rate charges for places where chains stick.
+    First walk along `KICKS`. Then lengthen the path while some direction only drifts.
     """
+    best = _try(replace(choice, turns=1), chains)
+    step = 1 if best.acceptance < 0.7 else -1
+    while 0 <= (rung := best.choice.rung + step) < len(KICKS):
+        other = _try(replace(best.choice, rung=rung), chains)
+        gain = best.choice.work * best.holding / (other.choice.work * other.holding)
+        if step > 0 and gain < 0.95 and best.acceptance >= 0.5:
+            break
+        if step < 0 and (gain < 1.05 or other.acceptance < 0.5):
+            break
+        best = other
+    while best.drifting > 3 * best.holding and 2 * best.choice.kicks <= MOST_KICKS:
+        rung, turns = max(best.choice.rung, 1), 2 * best.choice.turns
+        other = _try(replace(best.choice, rung=rung, turns=turns), chains)
+        if other.cost > 1.2 * best.cost or turns > MOST_TURNS:
+            break
+        best = other
+    return best.choice, best.cost
+
+
+def _try(choice: Choice, chains: Chains) -> Trial:
+    """Unlike the acceptance rate, `holding` charges for places where chains stick."""
     record = _run(choice, chains, _affordable(choice.work), local=1e-9)
-    rejection = 1 - record.info.acceptance[..., -1].astype(float)
-    held, duration = rejection, 1.0
+    rejection = 1 - record.info.acceptance[..., -1]
+    held, holding = rejection, 1.0
     for lag in range(1, rejection.shape[1]):
-        duration += 2 * held.mean()
+        holding += 2 * held.mean()
         held = held[:, :-1] * rejection[:, lag:]
-    return choice.work * duration, 1 - rejection.mean()
+
+    dense = choice.problem.dense
+    z = choice.frame.coordinates(record.values)[..., :dense]
+    z = np.concatenate([z, record.values[..., :dense]], axis=2)
+    jumps = np.mean(np.diff(z, axis=1) ** 2, axis=(0, 1)) / (z.var((0, 1)) + 1e-300)
+    # The least of many noisy jumps is too small, by about three standard errors.
+    least = jumps.min() * (1 + 6 / math.sqrt(rejection.size)) + 1e-4
+    return Trial(choice, 1 - rejection.mean(), holding, 4 / least - 1)
 
 
 def _best_blocks(choice: Choice, divergences: np.ndarray, chains: Chains) -> Choice:
     """Give the least normal directions blocks of their own, if that measures better."""
     singles = int(np.sum(divergences > 0.5))
     few = 0 < singles <= min(MOST_SINGLES, choice.problem.dimension - 1)
-    if not few or KICKS[choice.rung] < max(4, 2 * singles):
+    if not few or choice.kicks < max(4, 2 * singles):
         return choice
     split = replace(choice, singles=singles)
     split, _ = _best_kicks(split, chains)

@@ -52,6 +52,8 @@ class Family:
     links: ClassVar[tuple[str, ...]]
     """The first is the default."""
     auxiliary: ClassVar[tuple[str, ...]] = ()
+    plateaus: ClassVar[tuple[str, ...]] = ()
+    """For each of those, the side on which the likelihood can level off."""
     continuous: ClassVar[bool] = False
     """The likelihood grows without bound if the predictors fit the response exactly."""
     row_work: ClassVar[float] = 4.0
@@ -77,13 +79,17 @@ class Family:
     def start(self, scale: float) -> tuple[float, ...]:
         return (1.0,) * len(self.auxiliary)
 
+    def sharpening(self, eta: np.ndarray, auxiliary: np.ndarray) -> tuple[float, ...]:
+        """The power of each auxiliary parameter that the information on η grows as."""
+        return (1.0,) * len(self.auxiliary)
+
 
 @dataclass(frozen=True)
 class Gaussian(Family):
     """The response goes into the offset, so the kernel sees η − y."""
 
     name, links, auxiliary = "gaussian", ("identity",), ("sigma",)
-    continuous, row_work = True, 1.0
+    plateaus, continuous, row_work = ("low",), True, 1.0
 
     def kernel(self, statistic: Array, eta: Array, auxiliary: Array) -> Array:
         return -0.5 * (eta * jnp.exp(-auxiliary[0])) ** 2
@@ -97,6 +103,9 @@ class Gaussian(Family):
 
     def start(self, scale: float) -> tuple[float, ...]:
         return (scale,)
+
+    def sharpening(self, eta: np.ndarray, auxiliary: np.ndarray) -> tuple[float, ...]:
+        return (-2.0,)
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,7 @@ class StudentT(Family):
     """The response goes into the offset, so the kernel sees η − y."""
 
     name, links, auxiliary = "t", ("identity",), ("sigma", "nu")
-    continuous, row_work = True, 9.0
+    plateaus, continuous, row_work = ("low", "high"), True, 9.0
 
     def kernel(self, statistic: Array, eta: Array, auxiliary: Array) -> Array:
         log_sigma, log_nu = auxiliary
@@ -130,6 +139,9 @@ class StudentT(Family):
 
     def start(self, scale: float) -> tuple[float, ...]:
         return scale, 10.0
+
+    def sharpening(self, eta: np.ndarray, auxiliary: np.ndarray) -> tuple[float, ...]:
+        return -2.0, 0.0
 
 
 @dataclass(frozen=True)
@@ -162,7 +174,8 @@ class Poisson(Family):
 class NegativeBinomial(Family):
     """The variance is μ + μ² / alpha."""
 
-    name, links, auxiliary, row_work = "negativebinomial", ("log",), ("alpha",), 8.0
+    name, links, auxiliary = "negativebinomial", ("log",), ("alpha",)
+    plateaus, row_work = ("high",), 8.0
 
     def kernel(self, statistic: Array, eta: Array, auxiliary: Array) -> Array:
         odds = eta - auxiliary[0]
@@ -175,12 +188,17 @@ class NegativeBinomial(Family):
     def normaliser(self, value: Array, auxiliary: Array) -> Array:
         return log_rising(jnp.exp(auxiliary[0]), value)
 
+    def sharpening(self, eta: np.ndarray, auxiliary: np.ndarray) -> tuple[float, ...]:
+        share = special.expit(eta - auxiliary[0])
+        return (share @ share / (share.sum() + 1e-300),)
+
 
 @dataclass(frozen=True)
 class Gamma(Family):
     """With shape alpha: the variance is μ² / alpha."""
 
-    name, links, auxiliary, continuous = "gamma", ("log",), ("alpha",), True
+    name, links, auxiliary = "gamma", ("log",), ("alpha",)
+    plateaus, continuous = ("high",), True
 
     def kernel(self, statistic: Array, eta: Array, auxiliary: Array) -> Array:
         return -jnp.exp(auxiliary[0]) * (statistic * jnp.exp(-eta) + eta)
@@ -198,7 +216,7 @@ class Beta(Family):
     """With precision kappa: the shapes are μ kappa and (1 − μ) kappa."""
 
     name, links, auxiliary = "beta", ("logit", "probit", "cloglog"), ("kappa",)
-    continuous, row_work = True, 60.0
+    plateaus, continuous, row_work = ("high",), True, 60.0
 
     def statistic(self, y: np.ndarray) -> np.ndarray:
         return special.logit(y)

@@ -42,7 +42,7 @@ class Fit:
         self.converged = self._verdict is None
 
     def summary(self, levels: bool = False) -> pd.DataFrame:
-        """One row a parameter. `levels` adds the effect of each level of each factor."""
+        """One row a parameter. `levels` adds each group's own effects."""
         variables = self._shown + self._levels * levels
         names = [name for variable in variables for name in variable.element_names]
         values = self._result.record.values[..., : len(names)]

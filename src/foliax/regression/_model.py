@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import xarray as xr
 from threadpoolctl import threadpool_limits
@@ -22,6 +22,9 @@ from foliax.regression._rows import gather_rows, reduce_rows
 from foliax.regression._scales import measure
 from foliax.regression.design import Term, build_design
 from foliax.regression.posterior import build_problem
+
+if TYPE_CHECKING:
+    from foliax.samplers import Method
 
 MOST_COLUMNS = 5000
 
@@ -86,7 +89,7 @@ class Model:
         *,
         chains: int | None = None,
         draws: int | None = None,
-        method: str = "auto",
+        method: "str | Method" = "auto",
         seed: int | None = None,
         progress: bool = True,
     ) -> Fit:
@@ -168,7 +171,7 @@ def fit(
     center_predictors: bool = True,
     chains: int | None = None,
     draws: int | None = None,
-    method: str = "auto",
+    method: "str | Method" = "auto",
     seed: int | None = None,
     progress: bool = True,
 ) -> Fit:
@@ -190,7 +193,9 @@ def fit(
         chains: By default 32, or fewer for large models.
         draws: For each chain. By default, as many as give every parameter an ESS of
             1,000 and an R-hat of 1.01, within a budget.
-        method: The sampler.
+        method: "auto", which is by far the fastest, or one of the thesis's samplers:
+            "gibbs", "orthogonal_gibbs", "orthogonal_gradient", "conjugate_directions",
+            or a `foliax.samplers.Method` with options.
         seed: Fixes the draws, whatever the number of cores.
         progress: Whether to show a progress bar.
 

@@ -113,7 +113,7 @@ class _Choices:
             )
         if isinstance(prior, LKJ) != isinstance(default, LKJ):
             raise InputError(
-                f"{name!r} cannot take {prior}: correlations take LKJ, and only they do."
+                f"{name!r} cannot take {prior}: only correlations take LKJ."
             )
         return prior
 

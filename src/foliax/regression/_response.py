@@ -42,7 +42,10 @@ def observe(design: Design, family: families.Family) -> tuple[np.ndarray, np.nda
         return y, design.weights / errors**2
     match family:
         case families.Bernoulli():
-            require((y == 0) | (y == 1), "a response of 0 and 1, or of two labels")
+            need = (
+                f"0 and 1, two labels, or the value to count as 1 ({response.name}[2])"
+            )
+            require((y == 0) | (y == 1), need)
         case families.Poisson() | families.NegativeBinomial():
             require(_is_count(y), "whole numbers of 0 or more")
         case families.Gamma():

@@ -65,7 +65,7 @@ def reduce_rows(family: Family, rows: Rows) -> Rows:
 
 
 def triangle(matrix: np.ndarray, last: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """R of the QR factorisation of √weight · [matrix, last], a slab of rows at a time."""
+    """R of the QR factorisation of √weight · [matrix, last], slab by slab."""
     factor = np.empty((0, matrix.shape[1] + 1))
     step = max(4096, 4 * matrix.shape[1])
     for first in range(0, len(matrix), step):

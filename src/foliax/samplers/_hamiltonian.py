@@ -74,7 +74,8 @@ class Independence:
     def _share(self, uniform: Array) -> Array:
         """This step's share of the angle: short, or jittered against resonance."""
         short = jnp.exp(math.log(SHORTEST_TURN) * uniform / self.local)
-        jitter = 0.85 + 0.3 * (uniform - self.local) / (1 - self.local)
+        width = jnp.minimum(0.06 * self.angle**2, 0.6)
+        jitter = 1 + width * (2 * (uniform - self.local) / (1 - self.local) - 1)
         return jnp.where(uniform < self.local, short, jitter)
 
     def _travel(self, phase: Phase, angle: Array, push: Callable) -> Phase:
@@ -87,7 +88,7 @@ class Hamiltonian(Independence):
     """Split Hamiltonian Monte Carlo (Shahbaba et al. 2014).
 
     What the leaf's density adds to the reference acts through `kicks` evenly spaced
-    pushes, each of which costs one force. A nearly normal leaf needs few, however large.
+    pushes, each of which costs one force. A nearly normal leaf needs few.
     One compiled program serves any number of them, from 1 up.
     """
 

@@ -126,17 +126,38 @@ def _chart(
     )
     turned = system.follow @ linalg.block_diag(np.eye(structure.small_size), turn)
     small, wide = replace(system, follow=turned).nests(surrogate.effects)
+    powers = surrogate.family.sharpening(surrogate.eta, surrogate.hyper)
+    root = np.linalg.cholesky(np.linalg.inv(surrogate.hyper_precision))
     chart = Chart(
         surrogate.hyperparameters,
         surrogate.hyper[:, None],
-        np.linalg.cholesky(np.linalg.inv(surrogate.hyper_precision)),
-        surrogate.sharpening,
+        root,
+        _knees(surrogate, np.linalg.norm(root, axis=1)),
+        np.pad(powers, (0, len(surrogate.hyper) - len(powers))),
         coefficients,
         small,
         wide,
         tuple(surrogate.effects[structure.places[i], None] for i in structure.small),
     )
     return chart, turn
+
+
+def _knees(surrogate: Surrogate, sds: np.ndarray) -> np.ndarray:
+    """How far from the reference each hyperparameter's likelihood levels off.
+
+    A variance is lost in noise once it is below its own standard error.
+    """
+    sides = list(surrogate.family.plateaus)
+    for each in surrogate.hyperparameters.covariances:
+        sides += ["low"] * each.width + ["both"] * (each.size - each.width)
+    knees = []
+    for side, at, sd in zip(sides, surrogate.hyper, sds, strict=True):
+        reach, never = 1 - np.log(2 * sd) / 2, 100.0
+        if side == "both":
+            knees.append((min(-at, 0) - 2, max(-at, 0) + 2))
+        else:
+            knees.append((-reach, never) if side == "low" else (-never, reach))
+    return np.reshape(knees, (-1, 2)).T[..., None]
 
 
 def _right_inverse(matrix: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class Hyperparameters:
     covariances: tuple[Covariance, ...]
 
     def unpack(self, free: Array) -> tuple[list[Entries], Array, list[Array]]:
-        """Each covariance's Cholesky factor, the log prior, and the values to report."""
+        """Each covariance's Cholesky factor, the log prior, and the user's values."""
         sizes = [self.count, *(each.size for each in self.covariances)]
         logs, *rest = jnp.split(free, list(accumulate(sizes))[:-1])
         parts = [c.unpack(f) for c, f in zip(self.covariances, rest, strict=True)]
@@ -110,6 +110,10 @@ class Chart:
     """(hyperparameters, 1), unconstrained."""
     root: np.ndarray
     """Of their covariance, roughly."""
+    knees: np.ndarray
+    """(2, hyperparameters, 1). Where the likelihood levels off, as an sd nears 0 or a
+    correlation ±1, the posterior has an exponential tail, in which chains would stick.
+    Below the first knee and above the second, steps grow so that the tail is normal."""
     sharpening: np.ndarray
     """How the logarithm of the likelihood's curvature grows with each of them."""
     coefficients: Coefficients
@@ -125,10 +129,11 @@ class Chart:
         hyper, standard, *rest = jnp.split(position, list(accumulate(sizes))[:-1])
         noise = (a.reshape(*shape, -1) for a, shape in zip(rest, shapes, strict=True))
 
-        hyper = self.root @ hyper
+        hyper, log_stretch = self._stretch(self.root @ hyper)
         strength = jnp.exp(self.sharpening @ hyper)
         hyper += self.reference
         roots, log_prior, shown = self.hyperparameters.unpack(hyper)
+        log_prior += log_stretch
         effects: Effects = [[] for _ in roots]
 
         def place_nest(nest: Nest, moved: Array) -> Array:
@@ -157,3 +162,9 @@ class Chart:
         ]
         parameters = Parameters(shift, effects, hyper[: self.hyperparameters.count])
         return parameters, log_prior, jnp.vstack([values, *shown, *levels])
+
+    def _stretch(self, x: Array) -> tuple[Array, Array]:
+        past = jnp.stack([self.knees[0] - x, x - self.knees[1]])
+        low, high = excess = jax.nn.softplus(past)
+        slope = 1 + 2 * (excess * jax.nn.sigmoid(past)).sum(0)
+        return x + high**2 - low**2, jnp.log(slope).sum(0)

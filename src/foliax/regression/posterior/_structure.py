@@ -10,7 +10,9 @@ from foliax.regression._factors import Factor
 from foliax.regression._rows import Rows
 
 SMALL = 64
-"""A factor with at most this many effects is solved densely with the coefficients."""
+"""A lone factor with at most this many effects is solved with the coefficients."""
+FEW_LEVELS = 20
+"""So is any with fewer levels: its sd is vague, and the intercept must follow it."""
 MOST_NESTED_COLUMNS = 8
 
 
@@ -39,12 +41,10 @@ class Structure:
 def find_structure(rows: Rows, factors: tuple[Factor, ...]) -> Structure:
     shapes = tuple((factor.width, len(factor.levels)) for factor in factors)
     sizes = [width * levels for width, levels in shapes]
-    by_levels = sorted(range(len(factors)), key=lambda i: shapes[i][1])
-    small = tuple(i for i in by_levels if sizes[i] <= SMALL)
     nests: list[list[int]] = []
     parents = {}
-    for i in (i for i in by_levels[::-1] if i not in small):
-        for nest in nests:
+    for i in sorted(range(len(factors)), key=lambda i: -shapes[i][1]):
+        for nest in nests if shapes[i][1] >= FEW_LEVELS else []:
             inner = nest[-1]
             parent = np.zeros(shapes[inner][1], np.int32)
             parent[rows.indices[inner]] = rows.indices[i]
@@ -55,6 +55,12 @@ def find_structure(rows: Rows, factors: tuple[Factor, ...]) -> Structure:
                 break
         else:
             nests.append([i])
+    small = tuple(
+        i
+        for i, *outer in nests[::-1]
+        if not outer and (sizes[i] <= SMALL or shapes[i][1] < FEW_LEVELS)
+    )
+    nests = [nest for nest in nests if nest[0] not in small]
 
     order = [*small, *(i for nest in nests for i in nest)]
     bounds = pairwise(accumulate((sizes[i] for i in order), initial=0))
@@ -86,7 +92,7 @@ def _effects_matrix(
 def level_products(
     rows: Rows, curvature: np.ndarray, factors: tuple[int, ...], levels: int
 ) -> np.ndarray:
-    """Σ curvature · zzᵀ in each level of the first factor, z being all their columns."""
+    """Σ curvature · zzᵀ in each level of the first factor, over all their columns."""
     columns = [column for i in factors for column in rows.slopes[i].T]
     index = rows.indices[factors[0]]
     products = np.empty((levels, len(columns), len(columns)))

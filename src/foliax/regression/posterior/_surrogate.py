@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.polynomial.hermite_e import hermegauss
 from scipy import linalg
 
 from foliax.regression._families import Family
@@ -26,10 +27,11 @@ from foliax.regression.posterior._structure import Structure
 from foliax.regression.posterior._system import System, level_blocks, solve_system
 from foliax.regression.posterior._target import total_normaliser
 
-NODES, NODE_WEIGHTS = np.array([-(3**0.5), 0, 3**0.5]), np.array([1, 4, 1]) / 6
-MOST_SPREAD = 2.0
-"""Three nodes cannot average over a wider sd of a log or logit."""
+MOST_SPREAD = 2.5
+"""Four nodes cannot average over a wider sd of a log or logit."""
 MOST_ITERATIONS = 60
+NUDGE = 1e-3
+"""The step of finite differences in the hyperparameters."""
 
 
 class Expansion(NamedTuple):
@@ -58,7 +60,7 @@ class CoefficientPrior:
     def expand(self, coefficients: np.ndarray, basis: np.ndarray) -> tuple[Any, Any]:
         """The gradient and the precision in `basis`, of a normal that stands in for it.
 
-        Its precision is the secant's from the centre, which suits cusps and heavy tails.
+        Its precision is the secant's from the centre, to suit cusps and heavy tails.
         A positive coefficient is expanded as its logarithm would be, away from zero.
         """
         values, basis = self.values(coefficients), self.values(basis)
@@ -89,7 +91,6 @@ class Surrogate:
     def fit(self) -> System:
         """Iterate until nothing moves by more than a fraction of its sd."""
         self.hyper_precision = np.eye(len(self.hyper))
-        self.sharpening = np.zeros(len(self.hyper))
         variances: list[np.ndarray] = []
         for iteration in range(MOST_ITERATIONS):
             directions = self.rows.matrix @ self.basis
@@ -109,6 +110,10 @@ class Surrogate:
     @property
     def base(self) -> np.ndarray:
         return self.rows.offset + self.rows.matrix @ self.coefficients
+
+    @property
+    def eta(self) -> np.ndarray:
+        return self.base + self.structure.matrix @ self.effects
 
     def _spread(
         self, directions: np.ndarray, variances: list[np.ndarray]
@@ -139,7 +144,7 @@ class Surrogate:
             self.hyper[: self.hyperparameters.count],
             self.structure.matrix,
         )
-        eta = self.base + matrix @ self.effects
+        eta = self.eta
         here = self._expand(eta, auxiliary)
         precisions = self._precisions()
         effects_prior = level_blocks(self.structure, precisions)
@@ -177,16 +182,13 @@ class Surrogate:
         count = self.hyperparameters.count
         if not count:
             return 0.0
-        eta, curvatures = self.base + self.structure.matrix @ self.effects, []
+        eta = self.eta
 
         def objective(auxiliary: np.ndarray) -> tuple[Any, Any]:
             found = self._expand(eta, auxiliary)
-            curvatures.append(np.log(found.curvature.sum() + 1e-300))
             return found.value, found.auxiliary_slope
 
-        moved = self._ascend(objective, slice(count))
-        self.sharpening[:count] = (curvatures[1 : count + 1] - curvatures[0]) / NUDGE
-        return moved
+        return self._ascend(objective, slice(count))
 
     def _step_covariances(self, system: System) -> float:
         count = self.hyperparameters.count
@@ -222,9 +224,6 @@ class Surrogate:
         return [root.T @ root for root in roots]
 
 
-NUDGE = 1e-3
-
-
 def _backtrack(gain: Callable[[float], float]) -> float:
     """The first of 1, ½, ¼, … that does not lose, or else 0."""
     return next((share for share in 0.5 ** np.arange(30) if gain(share) > -1e-6), 0.0)
@@ -241,14 +240,20 @@ def _expand(
     spread: Array,
     auxiliary: Array,
 ) -> Expansion:
+    # An even number of nodes: one at the centre would let an exact fit shrink a scale.
+    points, shares = hermegauss(4 if len(eta) < 100_000 else 2)
+    nodes, shares = eta + points[:, None] * spread, shares / shares.sum()
+
     def average(nodes: Array, auxiliary: Array) -> Array:
         logs = auxiliary[:, None]
         rest = total_normaliser(family, summary, logs) + prior.log_density_of_logs(logs)
-        return NODE_WEIGHTS @ (family.kernel(statistic, nodes, logs) @ weight) + rest[0]
+        return shares @ (family.kernel(statistic, nodes, logs) @ weight) + rest[0]
 
-    nodes = eta + NODES[:, None] * spread
     value, slopes = jax.value_and_grad(average, (0, 1))(nodes, auxiliary)
-    curvature = jnp.maximum(-NODES @ slopes[0] / spread, 0)  # By Stein's lemma.
+    curvature = jnp.maximum(-points @ slopes[0] / spread, 0)  # By Stein's lemma.
+    if family.link == "identity":  # An outlier has no curvature, yet holds η near y.
+        secant = -(slopes[0] * nodes).sum(0) / (eta**2 + spread**2)
+        curvature = jnp.maximum(curvature, secant / 2)
     return Expansion(value, slopes[0].sum(0), curvature, slopes[1])
 
 

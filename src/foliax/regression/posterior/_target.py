@@ -102,7 +102,8 @@ class Posterior:
         normaliser = total_normaliser(self.family, self.summary, parameters.auxiliary)
         return parameters, log_prior + normaliser, draw
 
-    def _tile(self, parameters: Parameters, tile: Tiles) -> Array:
+    def predictor(self, parameters: Parameters, tile: Tiles) -> Array:
+        """The linear predictor of one tile, (rows, chains)."""
         eta = tile.base[:, None] + tile.directions @ parameters.shift
         for index, slopes, effects in zip(
             tile.indices, tile.slopes, parameters.effects, strict=True
@@ -110,6 +111,10 @@ class Posterior:
             for slope, effect in zip(slopes, effects, strict=True):
                 term = gather(effect, index)
                 eta += term if slope is None else slope[:, None] * term
+        return eta
+
+    def _tile(self, parameters: Parameters, tile: Tiles) -> Array:
+        eta = self.predictor(parameters, tile)
         kernel = self.family.kernel(tile.statistic[:, None], eta, parameters.auxiliary)
         return tile.weight @ kernel
 
