@@ -19,22 +19,8 @@ def textbook(x, matrix, covariance):
 
 
 def slow(x, matrix, variance):
-    """Each point's value, and the gradients of their sum by central differences."""
-    args = [np.array(a, float) for a in (x, matrix, variance)]
-
-    def values():
-        pairs = zip(args[0], args[2], strict=True)
-        return np.array([textbook(x, args[1], np.diag(v)) for x, v in pairs])
-
-    def slope(array, index):
-        start, step = array[index], 1e-5 * abs(array[index])
-        totals = []
-        for array[index] in (start + step, start - step, start):
-            totals.append(values().sum())
-        return (totals[0] - totals[1]) / (2 * step)
-
-    slopes = [[slope(a, index) for index in np.ndindex(a.shape)] for a in args]
-    return values(), *slopes
+    pairs = zip(np.float64(x), np.float64(variance), strict=True)
+    return np.array([textbook(x, np.float64(matrix), np.diag(v)) for x, v in pairs])
 
 
 @jax.jit
@@ -42,7 +28,7 @@ def fast(x, matrix, variance):
     values, pull = jax.vjp(
         lambda x, a, v: log_gaussian_integral(x, a, variance=v), x, matrix, variance
     )
-    return values, *(gradient.ravel() for gradient in pull(jnp.ones_like(values)))
+    return values, pull(jnp.ones_like(values))
 
 
 def problem(n, m):
@@ -72,35 +58,32 @@ def test_matches_quadrature(x64, n, m):
         assert got[0] == pytest.approx(np.log(total * 0.1**m), abs=1e-7)
 
 
-# Each of the two forms, by each of the two factorisations.
-SHAPES = [(6, 3), (5, 3), (20, 9), (20, 11)]
+# Both forms, and each way to invert: unrolled, in a loop, and by LAPACK.
+SHAPES = [(6, 3), (12, 7), (52, 25)]
 
 
 @pytest.mark.parametrize(("n", "m"), SHAPES)
-@pytest.mark.parametrize(("least", "tolerance"), [(1, 1e-4), (1e-4, 1e-2)])
-def test_value_and_gradients_match_the_textbook_in_float32(n, m, least, tolerance):
-    args = near_the_plane(n, m, least)
-    for got, expected in zip(fast(*args), slow(*args), strict=True):
-        scale = np.abs(expected).max()
-        np.testing.assert_allclose(got, expected, atol=tolerance * scale)
-
-
-@pytest.mark.parametrize(("n", "m"), SHAPES)
-def test_very_unequal_variances_keep_the_value_accurate(n, m):
-    args = near_the_plane(n, m, 1e-8)
-    value, *gradients = jax.device_get(fast(*args))
-    np.testing.assert_allclose(value, slow(*args)[0], atol=0.005)
-    assert all(np.isfinite(gradient).all() for gradient in gradients)
+@pytest.mark.parametrize(
+    ("least", "tolerance"), [(1, 1e-4), (1e-2, 1e-3), (1e-8, 5e-3)]
+)
+def test_float32_matches_the_textbook_in_float64(n, m, least, tolerance):
+    args, rng = near_the_plane(n, m, least), np.random.default_rng(0)
+    values, gradients = jax.device_get(fast(*args))
+    np.testing.assert_allclose(values, slow(*args), atol=tolerance)
+    for i, gradient in enumerate(gradients):
+        step = 1e-4 * args[i] * rng.normal(size=args[i].shape)
+        up, down = (slow(*args[:i], args[i] + d, *args[i + 1 :]) for d in (step, -step))
+        terms = gradient * step
+        error = abs(terms.sum() - (up - down).sum() / 2)
+        assert error < tolerance * abs(terms).sum()
 
 
 @pytest.mark.parametrize(("n", "m"), SHAPES)
 def test_a_matrix_of_nearly_lower_rank_keeps_the_value_accurate(n, m):
     x, matrix, variance = near_the_plane(n, m, 1)
     matrix[:, 0] = matrix[:, 1] + 1e-4 * matrix[:, 0]
-    value, *gradients = jax.device_get(fast(x, matrix, variance))
-    np.testing.assert_allclose(
-        value, slow(x, matrix, variance)[0], rtol=0.01, atol=0.01
-    )
+    values, gradients = jax.device_get(fast(x, matrix, variance))
+    np.testing.assert_allclose(values, slow(x, matrix, variance), rtol=0.01, atol=0.01)
     assert all(np.isfinite(gradient).all() for gradient in gradients)
 
 
@@ -108,11 +91,11 @@ def test_second_derivative_matches_the_textbook(x64):
     x, matrix, _ = problem(3, 1)
 
     def moved(t):
-        return x[0] + t, matrix - t, np.eye(3) + t * (x.T @ x)
+        return x[0] + t, matrix - t, np.eye(3) * (1 + t * x[1] ** 2)
 
     def value(t):
         x, matrix, covariance = moved(t)
-        return log_gaussian_integral(x, matrix, covariance=covariance)
+        return log_gaussian_integral(x, matrix, variance=jnp.diag(covariance))
 
     values = [textbook(*moved(t)) for t in (0.4999, 0.5, 0.5001)]
     got = jax.jit(jax.jacfwd(jax.jacfwd(value)))(0.5)
