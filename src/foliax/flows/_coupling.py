@@ -1,0 +1,137 @@
+"""Couplings: half of the values set the parameters of a map on the other half."""
+
+# FlowJAX converts each method's arguments to arrays before they arrive.
+# pyright: reportIncompatibleMethodOverride=false
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flowjax.bijections import AbstractBijection
+from jax import Array
+
+from foliax.errors import InputError
+from foliax.flows import _mixture
+from foliax.flows._layer import (
+    Seed,
+    Shape,
+    as_shape,
+    condition_shape,
+    parameter,
+    soft_clip,
+)
+from foliax.flows._networks import Network, NetworkMaker, make_network, run_network
+
+
+def _is_checkerboard(shape: Shape) -> bool:
+    return len(shape) == 3 and shape[-1] == 1
+
+
+def _odd_rows(x: Array, flip: Array) -> Array:
+    return ((jnp.arange(len(x)) % 2 == 1) ^ flip)[:, None, None]
+
+
+def _split(x: Array, flip: Array, checkerboard: bool) -> tuple[Array, Array]:
+    if checkerboard:
+        odd, left, right = _odd_rows(x, flip), x[:, ::2], x[:, 1::2]
+        return jnp.where(odd, right, left), jnp.where(odd, left, right)
+    x = jnp.where(flip, x[..., ::-1], x)
+    return x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
+
+
+def _merge(first: Array, second: Array, flip: Array, checkerboard: bool) -> Array:
+    if checkerboard:
+        odd = _odd_rows(first, flip)
+        pairs = [jnp.where(odd, second, first), jnp.where(odd, first, second)]
+        return jnp.stack(pairs, 2).reshape(len(first), -1, 1)
+    x = jnp.concatenate([first, second], -1)
+    return jnp.where(flip, x[..., ::-1], x)
+
+
+class MixtureCoupling(AbstractBijection):
+    """Flow++'s coupling, with the logit that follows it: z = logit F(x).
+
+    F is the CDF of a mixture of logistics. A network of the first half of the last axis
+    gives the mixtures of the second half, and the first half learns its own. `flip`
+    swaps the halves. An image of one channel is halved as a checkerboard. With one
+    component the map is affine.
+
+    The CDF and the logit are one layer because F rounds to 0 or 1 in the tails.
+    """
+
+    shape: Shape
+    cond_shape: Shape | None
+    flip: Array
+    own: Array  # (3, components, channels): the first half's mixtures
+    offset: Array  # likewise; added to the network's output
+    network: Network
+
+    def __init__(
+        self,
+        shape: int | Sequence[int],
+        *,
+        components: int = 8,
+        flip: bool = False,
+        network: NetworkMaker | None = None,
+        cond_dim: int | None = None,
+        seed: Seed = 0,
+    ) -> None:
+        self.shape, self.cond_shape = as_shape(shape), condition_shape(cond_dim)
+        self.flip = jax.device_put(np.array(flip, bool))
+        first = self.shape[-1] // 2
+        second = self.shape[-1] - first
+        if _is_checkerboard(self.shape):
+            first = 1
+            if self.shape[1] % 2:
+                raise InputError(f"A checkerboard needs an even width, not {shape}.")
+        if components < 1:
+            raise InputError(f"`components` must be at least 1, not {components}.")
+        # Close to the identity, with the components apart so that they can differ.
+        start = np.zeros((3, components, 1))
+        start[1, :, 0] = 3 * (np.arange(components) + 0.5) / components - 1.5
+        start[2] = 0.15 * (components > 1)
+        self.own, self.offset = (
+            parameter(start.repeat(n, -1)) for n in (first, second)
+        )
+        self.network = make_network(
+            network, self.shape, first, self.offset.size, cond_dim, seed
+        )
+
+    def _mixtures(self, raw: Array, like: Array) -> _mixture.Mixture:
+        """From parameters of shape (..., 3, components, channels)."""
+        raw = jnp.broadcast_to(raw, (*like.shape[:-1], *raw.shape[-3:]))
+        weight, mean, rate = jnp.moveaxis(raw, (-3, -2), (0, 1))
+        return _mixture.Mixture(
+            jnp.exp(soft_clip(weight, 8)), mean, jnp.exp(soft_clip(rate, 4))
+        )
+
+    def _given(self, first: Array, condition: Array | None) -> Array:
+        """The parameters of the second half."""
+        condition = None if self.cond_shape is None else condition
+        if _is_checkerboard(self.shape):
+            masked = _merge(first, jnp.zeros_like(first), self.flip, True)
+            raw = _split(run_network(self.network, masked, condition), self.flip, True)[
+                1
+            ]
+        else:
+            raw = run_network(self.network, first, condition)
+        return self.offset + raw.reshape(*raw.shape[:-1], *self.offset.shape)
+
+    def inverse_and_log_det(self, y: Array, condition: Array | None = None) -> tuple:
+        layout = self.flip, _is_checkerboard(self.shape)
+        first, second = _split(y, *layout)
+        own = jnp.broadcast_to(self.own, (*first.shape[:-1], *self.own.shape))
+        raw = jnp.concatenate([own, self._given(first, condition)], -1)
+        both = jnp.concatenate([first, second], -1)
+        z, log_slope = _mixture.transform(self._mixtures(raw, both), both)
+        first, second = jnp.split(z, [first.shape[-1]], -1)
+        return _merge(first, second, *layout), log_slope.sum()
+
+    def transform_and_log_det(self, x: Array, condition: Array | None = None) -> tuple:
+        layout = self.flip, _is_checkerboard(self.shape)
+        first, second = _split(x, *layout)
+        first = _mixture.invert(self._mixtures(self.own, first), first)
+        mixtures = self._mixtures(self._given(first, condition), second)
+        y = _merge(first, _mixture.invert(mixtures, second), *layout)
+        return y, -self.inverse_and_log_det(y, condition)[1]

@@ -1,0 +1,118 @@
+"""The flow that `fit` builds for a table."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import paramax
+
+from foliax.errors import InputError
+from foliax.flows._checks import refuse
+from foliax.flows._coupling import MixtureCoupling
+from foliax.flows._data import Data
+from foliax.flows._flow import Flow
+from foliax.flows._gaussian import best_gaussian, robust_standardise, typical
+from foliax.flows._images import Dequantise
+from foliax.flows._layer import AnyLayer, stack
+from foliax.flows._networks import MLP
+from foliax.flows._rectangular import Tall
+from foliax.flows._square import Dense, Logit
+from foliax.flows._tables import find_column
+
+MAX_COLUMNS = 4096
+FEW = 4  # in this many latent dimensions, affine couplings cannot separate modes
+
+type Bounds = Mapping[Any, tuple[float | None, float | None]]
+
+
+def default_flow(
+    data: Data,
+    discrete: np.ndarray,
+    *,
+    bounds: Bounds,
+    latent_dim: int | None,
+    factored: bool,
+    blocks: int,
+    components: int | None,
+    width: int,
+    seed: int,
+) -> Flow:
+    rng, size = np.random.default_rng(seed), len(discrete)
+    if latent_dim is not None and latent_dim not in range(1, size + 1):
+        raise InputError(f"`latent_dim` must be from 1 to {size}, not {latent_dim}.")
+    x = np.concatenate([data.sample.x, data.validation.x]).astype(float)
+    weights = np.concatenate([data.sample.weights, data.validation.weights])
+
+    layers: list[AnyLayer] = []
+    if discrete.any():
+        layers.append(Dequantise(size, where=discrete))
+        x += rng.random(x.shape) * discrete
+    if bounds:
+        logit = _logit(data, x, bounds, discrete)
+        layers.append(logit)
+        x = np.array(Flow([logit]).encode(x), float)
+
+    start = best_gaussian(x, weights, len(data.sample.x))
+    layers += start.marginals
+    latent_dim = latent_dim or _choose_dimension(start.variances)
+
+    condition = data.sample.condition.astype(float)
+    options: dict[str, Any] = {
+        "network": partial(MLP, width=width),
+        "cond_dim": condition.shape[1] or None,
+        "seed": rng,
+    }
+    loadings = start.directions * start.variances**0.5
+    if factored or latent_dim == size:
+        whiten = Dense(size, matrix=loadings / start.variances)
+        layers.append(paramax.non_trainable(whiten))
+        if latent_dim < size:
+            # Learning a correction to the whitening is well conditioned.
+            layers.append(Dense(size, matrix=np.eye(size)))
+            layers.append(Tall(size, latent_dim, factored=True, **options))
+    else:
+        noise = np.linalg.norm(loadings[:, latent_dim:], axis=1)
+        noise = np.maximum(noise, noise.mean() / 2)
+        matrix = loadings[:, :latent_dim]
+        layers.append(Tall(size, latent_dim, matrix=matrix, noise=noise, **options))
+
+    components = components or (8 if latent_dim <= FEW else 1)
+
+    def block() -> list:
+        coupling = MixtureCoupling(latent_dim, components=components, **options)
+        return [coupling, Dense(latent_dim, seed=rng)]
+
+    layers.append(stack([block() for _ in range(blocks)]))
+    condition_layer = None
+    if condition.size:
+        condition_layer = robust_standardise(condition)
+    return Flow(
+        layers,
+        condition_layer=condition_layer,
+        columns=data.names,
+        condition_columns=data.condition_names,
+    )
+
+
+def _choose_dimension(variances: np.ndarray) -> int:
+    """Enough components for 95% of the variance. Past 8, only those above the mean."""
+    enough = np.searchsorted(variances.cumsum(), 0.95 * variances.sum()) + 1
+    return int(min(enough, max(8, (variances > variances.mean()).sum())))
+
+
+def _logit(data: Data, x: np.ndarray, bounds: Bounds, discrete: np.ndarray) -> Logit:
+    lower, upper = np.full(len(discrete), -np.inf), np.full(len(discrete), np.inf)
+    for column, ends in bounds.items():
+        j = find_column(column, data.names, len(discrete))
+        if np.array(ends).shape != (2,):
+            raise InputError(f"The bounds of {column!r} must be a pair, not {ends!r}.")
+        lower[j] = lower[j] if ends[0] is None else ends[0]
+        upper[j] = upper[j] if ends[1] is None else ends[1]
+    dtype = np.result_type(data.sample.x.dtype, np.float32)  # as the data was rounded
+    outside = (data.low < lower.astype(dtype)) | (data.high > upper.astype(dtype))
+    refuse(data, outside, "There are values beyond the bounds in {}.")
+    lower = np.where(discrete, np.ceil(lower), lower)
+    upper = np.where(discrete, np.floor(upper) + 1, upper)
+    end = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0))
+    return Logit(len(discrete), lower, upper, typical(x - end))

@@ -1,0 +1,118 @@
+"""A starting point for a table: a map for each column, then a Gaussian.
+
+It is all NumPy, so it costs no compiling, and on small tables it is most of the fit.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from foliax.flows._quantiles import Quantiles, knot_table, to_scores
+from foliax.flows._square import Standardise
+
+STRAIGHT = 1e3  # a width, in standard deviations, at which asinh is linear on the data
+
+
+class Gaussian(NamedTuple):
+    marginals: list  # the layers that act on each column
+    directions: np.ndarray  # principal, in columns
+    variances: np.ndarray  # along those, falling
+    score: float
+
+
+def best_gaussian(x: np.ndarray, weights: np.ndarray, split: int) -> Gaussian:
+    """Columns left straight, bent, or sent to normal scores: whichever fits best.
+
+    Bending removes skew but curves any plane that the data lies near. The rows before
+    `split` are fitted, and the rest are held out.
+    """
+    head, fitted = slice(split), (x[:split], weights[:split])
+
+    def standardise(centre: np.ndarray, width: np.ndarray) -> tuple:
+        layer = _moments(*fitted, centre, width)
+        angle = np.arcsinh((x - centre) / width)
+        log_slope = -np.log(width * layer[3] * np.cosh(angle))
+        return [Standardise(*layer)], (angle - layer[2]) / layer[3], log_slope
+
+    def candidate(
+        layers: list, z: np.ndarray, log_slope: np.ndarray, used: int
+    ) -> Gaussian:
+        directions, variances = _components(z, weights, split)
+        losses = ((z @ directions) ** 2 / variances + np.log(variances)) / 2 - log_slope
+        score = -np.average(losses.sum(1), weights=weights)
+        optimism = used * x.shape[1] / split  # Akaike's, for `used` parameters a column
+        return Gaussian(layers, directions, variances, float(score - optimism))
+
+    bent_layers, bent, bent_slope = standardise(*_bend(*fitted))
+    layers, z, log_slope = standardise(x[head].mean(0), STRAIGHT * x[head].std(0))
+    candidates = [
+        candidate(layers, z, log_slope, 0),
+        candidate(bent_layers, bent, bent_slope, 2),
+    ]
+    if split >= 100:
+        knots, scores = _knots(z[head], weights[head])
+        z, more = to_scores(np, knot_table(knots, scores), z)
+        layers = [*layers, Quantiles(knots, scores)]
+        candidates.append(candidate(layers, z, log_slope + more, len(knots)))
+    return max(candidates, key=lambda gaussian: gaussian.score)
+
+
+def robust_standardise(x: np.ndarray) -> Standardise:
+    """Close to linear over the bulk of each column."""
+    centre = np.median(x, 0)
+    return Standardise(*_moments(x, None, centre, 10 * typical(x - centre)))
+
+
+def typical(x: np.ndarray) -> np.ndarray:
+    """The median size of each column's entries that are not zero."""
+    return np.array([np.median(abs(c[c != 0])) if c.any() else 1.0 for c in x.T])
+
+
+def _moments(
+    x: np.ndarray, weights: Any, centre: np.ndarray, width: np.ndarray
+) -> tuple:
+    """The arguments of `Standardise`."""
+    angle = np.arcsinh((x - centre) / width)
+    mean = np.average(angle, 0, weights)
+    sd = np.average((angle - mean) ** 2, 0, weights) ** 0.5
+    return centre, width, mean, np.where(np.ptp(angle, axis=0) > 0, sd, 1)
+
+
+def _bend(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and width, from a grid, that bring each column nearest to normal."""
+    x, weights = x[:1000], weights[:1000] / weights[:1000].sum()
+    spread = typical(x - np.median(x, 0))
+    centres = [*np.quantile(x, [0, 0.05, 0.25, 0.5, 0.75, 0.95, 1], 0)]
+    centres += [centres[0] - spread, centres[-1] + spread]
+    grid = np.array([(c, w * spread) for c in centres for w in (0.1, 0.3, 1, 3, 10)])
+
+    def score(centre: np.ndarray, width: np.ndarray) -> np.ndarray:
+        offset = x - centre
+        angle = np.arcsinh(offset / width)
+        variance = weights @ (angle - weights @ angle) ** 2
+        return -np.log(variance + 1e-300) - weights @ np.log(width**2 + offset**2)
+
+    best = np.argmax([score(*point) for point in grid], 0)
+    centre, width = grid[best, :, np.arange(len(best))].T
+    return centre, width
+
+
+def _knots(z: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Quantiles at evenly spaced normal scores, kept apart where the data has ties."""
+    scores = ndtri(2 / len(z)) * np.linspace(1, -1, round(2 * len(z) ** (1 / 3)))
+    knots = np.quantile(z, ndtr(scores), 0, weights=weights, method="inverted_cdf")
+    gaps = np.maximum(np.diff(knots, axis=0), 1e-4)
+    return np.cumsum([knots[0], *gaps], 0), scores[:, None]
+
+
+def _components(z: np.ndarray, weights: np.ndarray, split: int) -> tuple:
+    """Principal directions and variances. Held-out rows choose a ridge for them."""
+    weighted = z[:split].T * weights[:split] / weights[:split].sum()
+    variances, directions = np.linalg.eigh(weighted @ z[:split])
+    variances, directions = np.maximum(variances[::-1], 0), directions[:, ::-1]
+    if split == len(z):
+        return directions, variances + (1e-13 if split > 2 * len(variances) else 0.01)
+    held = np.average((z[split:] @ directions) ** 2, 0, weights[split:])
+    ridged = variances + np.logspace(-13, 0, 40)[:, None]
+    return directions, ridged[(held / ridged + np.log(ridged)).sum(1).argmin()]

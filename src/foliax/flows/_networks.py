@@ -1,0 +1,116 @@
+"""Conditioners. Each starts by returning zeros, so that its layer starts out simple."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from foliax.flows._layer import Seed, Shape, parameter
+
+type Network = Callable[[Array], Array]
+type NetworkMaker = Callable[..., Network]  # called as maker(inputs, outputs, seed=...)
+
+
+def _weights(rng: np.random.Generator, *shape: int, fan_in: int) -> Array:
+    return parameter(rng.normal(size=shape) / math.sqrt(max(fan_in, 1)))
+
+
+class MLP(eqx.Module):
+    """`depth` hidden layers of `width` SiLU units, applied along the last axis."""
+
+    weights: tuple[Array, ...]
+    biases: tuple[Array, ...]
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        width: int = 64,
+        depth: int = 2,
+        seed: Seed = 0,
+    ) -> None:
+        rng, sizes = np.random.default_rng(seed), [inputs, *[width] * depth]
+        hidden = [
+            _weights(rng, a, b, fan_in=(a + 1) // 2)
+            for a, b in itertools.pairwise(sizes)
+        ]
+        self.weights = (*hidden, parameter(np.zeros((sizes[-1], outputs))))
+        biases = [_weights(rng, width, fan_in=a + 1) for a in sizes[:-1]]
+        self.biases = (*biases, parameter(np.zeros(outputs)))
+
+    def __call__(self, x: Array) -> Array:
+        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            x = jax.nn.silu(x @ weight + bias)
+        return x @ self.weights[-1] + self.biases[-1]
+
+
+class ResidualConv(eqx.Module):
+    """Residual blocks on a (height, width, channels) image, then a 1×1 convolution.
+
+    A block is a 3×3 convolution to `width` channels, ReLU, a 1×1 convolution, ReLU,
+    and a 3×3 convolution back to the input's channels.
+    """
+
+    kernels: tuple[Array, Array, Array]  # the first axis counts the blocks
+    biases: tuple[Array, Array, Array]
+    head: MLP
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        width: int = 64,
+        blocks: int = 4,
+        seed: Seed = 0,
+    ) -> None:
+        rng = np.random.default_rng(seed)
+        self.kernels = (
+            _weights(rng, blocks, 3, 3, inputs, width, fan_in=5 * inputs),
+            _weights(rng, blocks, width, width, fan_in=width // 2),
+            _weights(rng, blocks, 3, 3, width, inputs, fan_in=9 * width * blocks),
+        )
+        inner, outer = (parameter(np.zeros((blocks, n))) for n in (width, inputs))
+        self.biases = (inner, inner, outer)
+        self.head = MLP(inputs, outputs, depth=0)
+
+    def __call__(self, x: Array) -> Array:
+        def convolve(image: Array, kernel: Array) -> Array:
+            layout = ("NHWC", "HWIO", "NHWC")
+            return jax.lax.conv_general_dilated(
+                image[None], kernel, (1, 1), "SAME", dimension_numbers=layout
+            )[0]
+
+        def block(x: Array, parameters: tuple) -> tuple[Array, None]:
+            kernels, biases = parameters
+            hidden = jax.nn.relu(convolve(x, kernels[0]) + biases[0])
+            hidden = jax.nn.relu(hidden @ kernels[1] + biases[1])
+            return x + convolve(hidden, kernels[2]) + biases[2], None
+
+        return self.head(jax.lax.scan(block, x, (self.kernels, self.biases))[0])
+
+
+def make_network(
+    maker: NetworkMaker | None,
+    shape: Shape,
+    inputs: int,
+    outputs: int,
+    cond_dim: int | None,
+    seed: Seed,
+) -> Network:
+    maker = maker or (ResidualConv if len(shape) == 3 else MLP)
+    return maker(inputs + (cond_dim or 0), outputs, seed=seed)
+
+
+def run_network(network: Network, x: Array, condition: Array | None) -> Array:
+    """Run it with the condition appended to the last axis, at every pixel."""
+    if condition is None:
+        return network(x)
+    condition = jnp.broadcast_to(condition, (*x.shape[:-1], len(condition)))
+    return network(jnp.concatenate([x, condition], -1))

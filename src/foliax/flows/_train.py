@@ -1,0 +1,180 @@
+"""The training loop: validation, early stopping, progress and checkpoints."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from foliax.errors import InputError
+from foliax.flows import _files, _optimise
+from foliax.flows._data import Data, Rows, in_batches
+from foliax.flows._flow import Flow
+from foliax.flows._initialise import initialise
+
+CHECK_STEPS = 25, 250  # the flow is validated once an epoch, within these limits
+GAIN = 1e-3  # in nats a dimension: a smaller gain does not put off stopping
+SAVE_SECONDS = 10
+# To score up to this many values, wasting a gradient costs less than compiling again.
+SMALL_VALIDATION = 50_000
+
+
+class Progress(NamedTuple):
+    """Mean log densities, or their bounds, as `fit` passes them to its callback."""
+
+    step: int
+    training: float
+    validation: float  # NaN with no validation set
+
+
+class Trainer:
+    def __init__(
+        self, data: Data, *, batch_size: int, rate: float, patience: int, seed: int
+    ) -> None:
+        self.data, self.rate, self.patience, self.seed = data, rate, patience, seed
+        self.size = min(batch_size, data.count)
+        self.period = int(np.clip(-(-data.count // self.size), *CHECK_STEPS))
+        self.mean_weight = data.sample.weights.mean()
+        self.steps, self.scores = 0, []
+
+    def start(self, flow: Flow) -> None:
+        self.dtype = flow.dtype
+        rows = self._cast(self.data.sample.take(slice(max(self.size, 64))))
+        condition = rows.condition if flow.cond_shape else None
+        self._adopt(initialise(flow, rows.x, condition, self.seed))
+        self.scores = [self._validate()]
+        if self.scores == [-math.inf]:
+            raise InputError("Some of the data lies outside the flow's support.")
+
+    def _adopt(self, flow: Flow) -> None:
+        self.layout, self.best, self.fixed = _optimise.take_apart(flow)
+        if not self.best.size:
+            raise InputError("The flow has no parameters to train.")
+        self.state, self.dtype = _optimise.first_state(self.best), flow.dtype
+
+    def _identity(self) -> list:
+        return [*self.data.fingerprint, self.size, self.seed]
+
+    def save(self, path: Path, options: str) -> None:
+        notes = {
+            "identity": [*self._identity(), options],
+            "steps": self.steps,
+            "scores": list(map(repr, self.scores)),  # JSON has no NaN
+        }
+        arrays = [*self.data.validation, *jax.tree.leaves(self.state)]
+        _files.save(path, self.layout.build(self.best, self.fixed), (notes, arrays))
+
+    def resume(self, path: Path, options: str, custom: list) -> None:
+        flow, notes, arrays = _files.load_checkpoint(path, custom)
+        if notes["identity"] != [*self._identity(), options]:
+            raise InputError(
+                f"The checkpoint {path} comes from other data or other options. "
+                "Name another file, or delete this one to start again."
+            )
+        self._adopt(flow)
+        self.steps, self.scores = notes["steps"], list(map(float, notes["scores"]))
+        self.data.validation = Rows(*arrays[:3])
+        self.state = jax.tree.unflatten(jax.tree.structure(self.state), arrays[3:])
+
+    def run(
+        self,
+        max_steps: int | None,
+        progress: bool | None,
+        callback: Callable[[Progress], Any] | None,
+        save: Callable[[], None],
+    ) -> Flow:
+        batches = self.data.batches(self.size, self.steps)
+        limit, saved = max_steps or math.inf, time.monotonic()
+        hidden = None if progress is None else not progress
+        with tqdm(
+            total=max_steps, initial=self.steps, disable=hidden, unit="step"
+        ) as bar:
+            while self.steps < limit and self._stalls()[0] < self.patience:
+                count = int(
+                    min(self.period - self.steps % self.period, limit - self.steps)
+                )
+                training = self._advance(itertools.islice(batches, count), bar)
+                score = self._validate()
+                if self.steps % self.period == 0:
+                    self.best = self._better(score)
+                    self.scores.append(score)
+                shown = {"training": training, "validation": score}
+                bar.set_postfix({k: f"{v:.3f}" for k, v in shown.items() if v == v})
+                if time.monotonic() - saved > SAVE_SECONDS:
+                    save()
+                    saved = time.monotonic()
+                if callback is not None:
+                    callback(Progress(self.steps, training, score))
+        save()
+        best = self._better(self._validate()) if self.steps % self.period else self.best
+        arrays = self.layout.build(np.asarray(best), self.fixed)
+        return jax.tree.map(
+            lambda a: jax.device_put(a) if isinstance(a, np.ndarray) else a, arrays
+        )
+
+    def _better(self, score: float) -> np.ndarray:
+        """The parameters just validated, unless earlier ones scored higher."""
+        if any(earlier > score for earlier in self.scores):
+            return self.best
+        return np.asarray(self.state.average)
+
+    def _stalls(self) -> tuple[int, int]:
+        """Checks since the last real gain, and how often to halve the learning rate."""
+        gain = GAIN * math.prod(self.data.sample.x.shape[1:])
+        mark, stalled, halvings = -math.inf, 0, 0
+        for score in self.scores if len(self.data.validation.x) else []:
+            mark, stalled = (score, 0) if score > mark + gain else (mark, stalled + 1)
+            halvings += stalled == self.patience // 2 + 1
+        return stalled, halvings
+
+    def _cast(self, rows: Rows) -> Rows:
+        rows = rows._replace(weights=rows.weights / self.mean_weight)
+        return Rows(*(a.astype(self.dtype, copy=False) for a in rows))
+
+    def _advance(self, batches: Any, bar: tqdm) -> float:
+        rate = np.array(self.rate / 2 ** self._stalls()[1], self.dtype)
+        totals, weights = [], []
+        for rows in map(self._cast, batches):
+            seed = np.array([self.seed, self.steps], np.uint32)
+            self.state, total = _optimise.step(
+                self.layout, self.state, self.fixed, rows, seed, rate
+            )
+            totals.append(total)
+            weights.append(rows.weights.sum())
+            self.steps += 1
+            bar.update()
+        totals, weights = np.array(totals), np.array(weights)
+        good = np.isfinite(totals)
+        if good.mean() < 0.5 and len(good) > 1:
+            raise InputError(
+                f"The log density or its gradient was not finite in {(~good).sum()} of "
+                f"the last {len(good)} steps. Some data may lie outside the flow's "
+                "support, or the learning rate may be too high."
+            )
+        return (
+            float(totals[good].sum() / weights[good].sum()) if good.any() else math.nan
+        )
+
+    def _validate(self) -> float:
+        held = self.data.validation
+        if not len(held.x):
+            return math.nan
+        state = self.state._replace(parameters=self.state.average)
+        totals = []
+        for i, rows in enumerate(map(self._cast, in_batches([held], self.size))):
+            seed = np.array([self.seed, 2**32 - 1 - i], np.uint32)  # the same each time
+            given = self.fixed, rows, seed
+            if held.x.size > SMALL_VALIDATION:
+                totals.append(_optimise.total(self.layout, state.average, *given))
+            else:
+                rate = np.zeros((), self.dtype)
+                totals.append(_optimise.step(self.layout, state, *given, rate)[1])
+        score = float(
+            np.array(totals, float).sum() * self.mean_weight / held.weights.sum()
+        )
+        return score if math.isfinite(score) else -math.inf

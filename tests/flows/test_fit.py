@@ -1,0 +1,228 @@
+"""`fit` on tables. Most tests share one shape of flow, and so one compilation."""
+
+import equinox as eqx
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from foliax import flows
+from foliax.errors import InputError
+
+QUICK = {"blocks": 1, "components": 1, "width": 16, "batch_size": 64, "latent_dim": 1}
+
+
+def curve(count, seed=0):
+    """Points near a curve in three dimensions, and their mean log density."""
+    s, a, b = np.random.default_rng(seed).normal(size=(3, count))
+    x = np.stack([s, s + 0.3 * np.sin(2 * s) + 0.05 * a, -s + 0.05 * b], 1)
+    return x, stats.norm.logpdf([s, a, b]).sum(0).mean() - 2 * np.log(0.05)
+
+
+def score(flow, x):
+    return np.mean(np.array(flow.log_prob(x)))
+
+
+def same(first, second):
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
+    return all(np.array_equal(a, b) for a, b in pairs)
+
+
+TRAIN, (TEST, TRUTH) = curve(2000)[0], curve(500, seed=1)
+
+
+def test_it_learns_a_curve_and_stops_by_itself(tmp_path):
+    history = []
+    flow = flows.fit(TRAIN, callback=history.append, **QUICK)
+    gaussian = stats.multivariate_normal(TRAIN.mean(0), np.cov(TRAIN.T)).logpdf(TEST)
+    assert gaussian.mean() + 1 < TRUTH - 0.15 < score(flow, TEST) < TRUTH + 0.05
+    assert history[-1].validation < max(p.validation for p in history[:-4]) + 0.01
+    flow.save(tmp_path / "flow")
+    loaded = flows.load(tmp_path / "flow")
+    np.testing.assert_array_equal(loaded.log_prob(TEST), flow.log_prob(TEST))
+    z = flow.encode(TEST)
+    assert z.shape == (500, 1)
+    assert np.median(abs(np.array(flow.decode(z)) - TEST)) < 0.05
+    bits = np.mean(np.array(flow.bits_per_dim(TEST)))
+    assert bits == pytest.approx(-score(flow, TEST) / 3 / np.log(2), rel=1e-4)
+
+
+def test_units_do_not_matter():
+    scale = np.array([1e8, 1, 1e-6])
+    plain, scaled = (
+        flows.fit(x, max_steps=60, **QUICK) for x in (TRAIN, TRAIN * scale)
+    )
+    expected = score(plain, TEST) - np.log(scale).sum()
+    assert score(scaled, TEST * scale) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("heavy", [False, True])
+def test_far_points_have_finite_densities_and_gradients(heavy):
+    x = np.random.default_rng(0).standard_cauchy((2000, 3)) if heavy else TRAIN
+    flow = flows.fit(x, max_steps=200, **QUICK)
+    for size in (1e3, 1e8, 1e30):
+        batch_of_one = np.float32([[size, -size, size]])
+        assert all(
+            np.isfinite(a).all() for a in jax.tree.leaves(slopes((flow, batch_of_one)))
+        )
+    if heavy:
+        assert score(flow, x[:500]) > stats.cauchy.logpdf(x[:500]).sum(1).mean() - 0.3
+
+
+@eqx.filter_jit
+@eqx.filter_value_and_grad
+def slopes(pair):
+    return pair[0].log_prob(pair[1]).sum()
+
+
+def test_weights_shift_the_fit_and_zero_weight_removes_a_row():
+    tilted = flows.fit(TRAIN, weights=1e6 * np.exp(TRAIN[:, 0] / 2), **QUICK)
+    draws = np.array(tilted.sample(jax.random.key(0), (2000,)))
+    assert draws[:, 0].mean() == pytest.approx(0.5, abs=0.12)
+    padded, weights = np.vstack([TRAIN, TEST + 50]), np.arange(2500) < 2000
+    options = QUICK | {"max_steps": 30}
+    assert same(
+        flows.fit(padded, weights=weights, **options), flows.fit(TRAIN, **options)
+    )
+
+
+def reshuffled():
+    rng = np.random.default_rng(0)
+    return lambda: iter(np.array_split(rng.permutation(TRAIN), 37))
+
+
+def test_batches_train_as_well_as_an_array():
+    assert score(flows.fit(reshuffled(), **QUICK), TEST) > TRUTH - 0.15
+
+
+def test_held_out_rows_stay_out_when_batches_change_order():
+    options = {"names": None, "condition_names": None, "validation": 0.1, "seed": 0}
+    data = flows._data.Data(reshuffled(), None, None, **options)
+    batches = data.batches(64, 0)
+    for _ in range(2):
+        epoch = [next(batches) for _ in range(29)]
+        seen = np.concatenate([rows.x[rows.weights > 0, 0] for rows in epoch])
+        assert sorted([*seen, *data.validation.x[:, 0]]) == sorted(TRAIN[:, 0])
+
+
+def test_resuming_gives_the_flow_of_an_unbroken_run(tmp_path):
+    options = QUICK | {"checkpoint": tmp_path / "state.npz"}
+    early = flows.fit(TRAIN, max_steps=41, **options)
+    history = []
+    resumed = flows.fit(TRAIN, max_steps=100, callback=history.append, **options)
+    assert history[0].step > 41
+    assert same(resumed, flows.fit(TRAIN, max_steps=100, **QUICK))
+    assert not same(resumed, early)
+
+    saved = options["checkpoint"].read_bytes()
+    for x, change in [(TRAIN + 1, {}), (TRAIN, {"width": 8})]:
+        with pytest.raises(InputError, match="other data or other options"):
+            flows.fit(x, **options | change)
+    assert options["checkpoint"].read_bytes() == saved
+    assert flows.load(options["checkpoint"]).shape == (3,)
+
+
+def test_progress_shows_when_asked(capsys):
+    flows.fit(TRAIN, max_steps=30, progress=True, **QUICK)
+    assert "validation=" in capsys.readouterr().err
+
+
+def test_a_frame_with_bounds_counts_and_a_condition(tmp_path):
+    rng = np.random.default_rng(0)
+    dose = rng.normal(5000, 100, 1500)
+    table = pd.DataFrame(
+        {
+            "level": (dose - 5000) / 50 + rng.normal(0, 0.3, 1500),
+            "share": np.r_[0, 1, rng.beta(0.7, 2, 1498)],
+            "count": rng.poisson(1, 1500),
+        }
+    )
+    bounds = {"share": (0, 1), "count": (0, None)}
+    options = QUICK | {"latent_dim": 2, "factored": False, "max_steps": 500}
+    flows.fit(table, condition=dose, bounds=bounds, **options).save(tmp_path / "flow")
+    flow, key = flows.load(tmp_path / "flow"), jax.random.key(0)
+    level, share, count = np.array(flow.sample(key, (2000,), 5100)).T
+    assert level.mean() == pytest.approx(2, abs=0.2) and level.std() < 0.5
+    assert ((share > 0) & (share < 1)).all()
+    assert (count >= 0).all() and (count % 1 == 0).all()
+    assert count.mean() == pytest.approx(1, abs=0.2)
+
+    rows = table[:3].assign(share=[0, 1, 1.5])
+    bound = np.array(flow.log_prob_bound(key, rows, dose[:3]))
+    assert np.isfinite(bound[:2]).all() and bound[2] == -np.inf
+    reordered = rows.assign(note="x").iloc[:, ::-1]
+    np.testing.assert_array_equal(flow.log_prob_bound(key, reordered, dose[:3]), bound)
+    with pytest.raises(InputError, match="lacks the column 'count'"):
+        flow.log_prob_bound(key, rows[["level", "share"]], dose[:3])
+
+
+@pytest.fixture
+def untrained(monkeypatch):
+    """`fit` returns the flow that it would start from."""
+    trainer = flows._train.Trainer
+    monkeypatch.setattr(
+        trainer, "start", lambda self, flow: setattr(self, "flow", flow)
+    )
+    monkeypatch.setattr(trainer, "run", lambda self, *_: self.flow)
+
+
+def test_the_latent_space_starts_on_the_principal_components(untrained):
+    rng = np.random.default_rng(0)
+    plane = np.linalg.qr(rng.normal(size=(30, 3)))[0]
+    x = rng.normal(size=(500, 3)) @ plane.T + 0.01 * rng.normal(size=(500, 30))
+    flow = flows.fit(x, factored=False)
+    assert flow.latent_shape == (3,)
+    matrix = np.array(flow.layers[1].matrix) * x.std(0)[:, None]
+    np.testing.assert_allclose(plane @ plane.T @ matrix, matrix, atol=0.01)
+    assert flows.fit(rng.normal(size=(500, 2))).latent_shape == (2,)
+    assert flows.fit(x[:20]).latent_shape == (3,)  # more columns than rows
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_flow_follows_its_datas_dtype(untrained, x64, dtype):
+    flow = flows.fit(TRAIN.astype(dtype), **QUICK)
+    assert eqx.filter_eval_shape(flow.log_prob, TEST).dtype == dtype
+    assert eqx.filter_eval_shape(flow.sample, jax.random.key(0)).dtype == dtype
+
+
+def test_a_spike_gets_a_warning(untrained):
+    with pytest.warns(UserWarning, match="column 3"):
+        flows.fit(np.c_[TRAIN, np.maximum(curve(2000, 2)[0][:, 0], 0)])
+
+
+FRAME = pd.DataFrame(TRAIN, columns=["a", "b", "c"])
+PLAIN = flows.Flow([flows.Dense(3)])
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        (FRAME.assign(d=2.5), {}, "constant.*column 'd'"),
+        (FRAME.assign(d=7), {}, "constant.*column 'd'"),
+        (FRAME.assign(d=FRAME.b), {}, "columns 'b', 'd' is a copy"),
+        (FRAME.assign(d=FRAME.a - 2 * FRAME.c + 1), {}, "columns 'a', 'c', 'd' is a"),
+        (FRAME.assign(b=FRAME.b + 1e9), {}, "too coarse.*column 'b'"),
+        (FRAME.assign(c=FRAME.c.where(FRAME.index != 5)), {}, "column 'c'.*row 5"),
+        (FRAME.assign(d="many"), {}, "`d` is not an array of numbers.*many"),
+        (FRAME[:0], {}, "has 0"),
+        (FRAME, {"bounds": {"a": (0, None)}}, "beyond the bounds in column 'a'"),
+        (FRAME, {"bounds": {"A": (0, 1)}}, "Did you mean 'a'"),
+        (FRAME, {"discrete": ["a"]}, "Only whole numbers.*column 'a'"),
+        (FRAME, {"latent_dim": 4}, "from 1 to 3"),
+        (FRAME, {"weights": -np.ones(2000)}, "not negative"),
+        (FRAME, {"condition": np.ones(5)}, "`condition` has 5"),
+        (FRAME, {"validation": 0}, "max_steps"),
+        (FRAME, {"batch_size": 0}, "batch_size"),
+        (FRAME.assign(b=FRAME.index), {"flow": PLAIN}, "column 'b'.*Dequantise"),
+        (TRAIN[:, :2], {"flow": PLAIN}, r"shape \(3,\)"),
+        (iter([TRAIN]), {}, "Pass a function"),
+        (lambda: [TRAIN, TRAIN[:, :2]], {}, "one batch"),
+        (lambda: [{"data": TRAIN, "weight": 1}], {}, "Did you mean 'weights'"),
+        (np.ones((20, 4, 4, 1)), {}, "multiscale_flow"),
+        (np.ones((10, 5000)), {}, "4096 columns"),
+    ],
+)
+def test_bad_input_is_named(data, options, words):
+    with pytest.raises(InputError, match=words):
+        flows.fit(data, **options)
