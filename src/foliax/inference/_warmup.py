@@ -27,6 +27,8 @@ from foliax.samplers import (
 KICKS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
 MOST_KICKS, MOST_TURNS = 512, 32
 ROUNDS = 6
+ACCEPTANCE = 0.8
+"""A lower rate can look cheaper in a short trial, but hides tails where chains stick."""
 MOST_SINGLES = 8
 """At most this many directions get a block of their own."""
 
@@ -78,7 +80,9 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
     disperse(problem, choice.sweep(), chains, random)
     choice = _burn_in(choice, chains)
 
-    best, least, left = choice, _try(choice, chains).cost, np.zeros(0)
+    first = _try(choice, chains)
+    best, left = choice, np.zeros(0)
+    least = first.cost if first.acceptance >= ACCEPTANCE else math.inf
     for turn in range(ROUNDS):
         if least < (1.3 if turn else 1.15) * problem.density_work:
             break
@@ -94,7 +98,7 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
         gain = least / cost
         if gain > 1:
             best, least, left = choice, cost, divergences
-        if gain < 1.15 and (turn > 0 or best.kicks < 3):
+        if gain < 1.15 and (turn > 0 or best.kicks < 4):
             break
     chains.place(best.sweep().foliation, chains.positions)
     return _best_blocks(best, left, chains).plan()
@@ -151,18 +155,20 @@ class Trial(NamedTuple):
 
 
 def _best_kicks(choice: Choice, chains: Chains) -> tuple[Choice, float]:
-    """Find the least work per fresh draw, and return that work too.
+    """The fewest kicks that are accepted often enough, and their work per fresh draw.
 
-    First walk along `KICKS`. Then lengthen the path while some direction only drifts.
+    The path is then lengthened for as long as some direction only drifts along it.
     """
     best = _try(replace(choice, turns=1), chains)
-    step = 1 if best.acceptance < 0.7 else -1
-    while 0 <= (rung := best.choice.rung + step) < len(KICKS):
-        other = _try(replace(best.choice, rung=rung), chains)
-        gain = best.choice.work * best.holding / (other.choice.work * other.holding)
-        if step > 0 and gain < 0.95 and best.acceptance >= 0.5:
-            break
-        if step < 0 and (gain < 1.05 or other.acceptance < 0.5):
+    climbing = best.acceptance < ACCEPTANCE
+    while climbing and best.acceptance < ACCEPTANCE and best.choice.kicks < KICKS[-1]:
+        other = _try(replace(best.choice, rung=best.choice.rung + 1), chains)
+        if best.acceptance > 0.6 and other.acceptance < best.acceptance + 0.04:
+            break  # A wall: kicks buy little.
+        best = other
+    while not climbing and best.choice.rung and best.acceptance > ACCEPTANCE + 0.05:
+        other = _try(replace(best.choice, rung=best.choice.rung - 1), chains)
+        if other.acceptance < ACCEPTANCE:
             break
         best = other
     while best.drifting > 3 * best.holding and 2 * best.choice.kicks <= MOST_KICKS:

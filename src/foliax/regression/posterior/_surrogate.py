@@ -92,20 +92,20 @@ class Surrogate:
         """Iterate until nothing moves by more than a fraction of its sd."""
         self.hyper_precision = np.eye(len(self.hyper))
         variances: list[np.ndarray] = []
-        for iteration in range(MOST_ITERATIONS):
-            directions = self.rows.matrix @ self.basis
+        iterations = 0
+        while True:
+            directions, hyper = self.rows.matrix @ self.basis, self.hyper.copy()
             self.spread = self._spread(directions, variances)
             system, moved = self._step(directions)
             moved += self._step_auxiliary() + self._step_covariances(system)
             root = linalg.cholesky(system.coefficients)
-            settled = np.abs(np.log(np.diag(root))).max(initial=0) < 0.2
-            if (
-                moved < 0.05 and settled and iteration
-            ) or iteration + 1 == MOST_ITERATIONS:
+            settled = moved < 0.05 and np.all(np.abs(np.log(np.diag(root))) < 0.2)
+            iterations += 1
+            if (settled and iterations > 1) or iterations == MOST_ITERATIONS:
+                self.hyper = hyper  # Where the system was made.
                 return system
             self.basis = linalg.solve_triangular(root, self.basis.T, trans="T").T
             variances = system.variances
-        raise AssertionError
 
     @property
     def base(self) -> np.ndarray:

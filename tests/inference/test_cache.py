@@ -1,0 +1,25 @@
+import os
+
+import jax
+import pytest
+
+import foliax
+
+
+@pytest.fixture
+def settings(monkeypatch):
+    """What would be set in JAX, which other tests should not inherit."""
+    found = {}
+    monkeypatch.setattr(jax.config, "update", found.__setitem__)
+    return found
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_the_cache_is_private_and_keyed(tmp_path, settings):
+    folder = foliax.use_compile_cache(tmp_path)
+    assert settings["jax_compilation_cache_dir"] == str(folder)
+    assert jax.lib.__version__ in folder.name
+    assert folder.stat().st_mode & 0o777 == 0o700
+    folder.chmod(0o777)
+    with pytest.raises(foliax.InputError, match="other users"):
+        foliax.use_compile_cache(tmp_path)

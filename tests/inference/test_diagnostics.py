@@ -1,0 +1,28 @@
+"""The bulk diagnostics against ArviZ's."""
+
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from scipy import signal
+
+from foliax.inference import diagnose
+
+
+@pytest.mark.parametrize(("chains", "length"), [(4, 501), (32, 40), (2, 9), (3, 4)])
+def test_equal_to_arviz(chains, length):
+    random = np.random.default_rng(length)
+    noise = random.standard_t(3, (6, chains, length))
+    slow = [signal.lfilter([1], [1, -r], noise[0]) for r in (-0.6, 0.5, 0.98)]
+    offsets = np.arange(chains)[:, None]
+    draws = np.stack(
+        [*slow, noise[1] + offsets, noise[2] * (1 + offsets), noise[3].round()]
+    )
+    found = diagnose(np.moveaxis(draws, 0, 2))
+    tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws), rtol=1e-4)
+    np.testing.assert_allclose(found.ess_tail, tail, rtol=1e-4)
+    np.testing.assert_allclose(found.r_hat, array_stats.rhat(draws), rtol=1e-5)
+
+
+def test_chains_that_never_move_have_no_r_hat():
+    assert not np.isfinite(diagnose(np.ones((4, 50, 1))).r_hat).any()

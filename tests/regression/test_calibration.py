@@ -1,0 +1,111 @@
+"""Simulation-based calibration: the truth, drawn from the prior, has a uniform rank."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import foliax
+from foliax.inference import _driver
+from foliax.priors import LKJ, HalfNormal, Normal
+from foliax.samplers import metropolis
+from tests.regression.compare import draws_of
+from tests.regression.simulate import predictors, respond
+
+pytestmark = pytest.mark.filterwarnings("ignore::foliax.ConvergenceWarning")
+
+PRIORS = {
+    "Intercept": Normal(0, 1),
+    "coefficients": Normal(0, 1),
+    "group_sd": HalfNormal(1),
+    "group_cor": LKJ(2),
+}
+
+
+def population(random, data):
+    intercept, slope = random.normal(size=2)
+    return {"Intercept": intercept, "z": slope}, intercept + slope * data.z
+
+
+def intercepts(random, data, truth, factor):
+    sd = abs(random.normal())
+    effects = sd * random.normal(size=data[factor].nunique())
+    truth |= {f"1|{factor}_sigma": sd, f"1|{factor}[1]": effects[1]}
+    return effects[data[factor]]
+
+
+def plain(random):
+    data = predictors(random, 8)
+    truth, eta = population(random, data)
+    return "y ~ z", "bernoulli", data, truth, eta
+
+
+def crossed_and_nested(random):
+    data = predictors(random)
+    truth, eta = population(random, data)
+    eta += sum(intercepts(random, data, truth, g) for g in ("few", "child", "parent"))
+    return "y ~ z + (1|few) + (1|child) + (1|parent)", "bernoulli", data, truth, eta
+
+
+def correlated(random):
+    data = predictors(random, 40)
+    truth, eta = population(random, data)
+    sds, r = abs(random.normal(size=2)), 2 * random.beta(2, 2) - 1
+    covariance = np.outer(sds, sds) * np.array([[1, r], [r, 1]])
+    effects = random.multivariate_normal([0, 0], covariance, 5)
+    truth |= {"1|few_sigma": sds[0], "z|few_sigma": sds[1], "few_cor[1, z]": r}
+    truth |= {"z|few[1]": effects[1, 1]}
+    eta += effects[data.few, 0] + effects[data.few, 1] * data.z
+    return "y ~ z + (1 + z | few)", "poisson", data, truth, eta
+
+
+def least_p_value(simulate, repeats):
+    """Of the ranks' location, spread and shape, times the number of such tests."""
+    random, ranks = np.random.default_rng(0), []
+    for seed in range(repeats):
+        formula, family, data, truth, eta = simulate(random)
+        fit = foliax.fit(
+            formula,
+            data.assign(y=respond(random, family, eta)),
+            family=family,
+            priors=PRIORS,
+            center_predictors=False,
+            draws=20,
+            seed=seed,
+            progress=False,
+        )
+        draws = draws_of(fit)
+        ranks.append([np.sum(draws[k] < v) + random.random() for k, v in truth.items()])
+    uniforms = np.array(ranks) / (draws["z"].size + 1)
+    scores = special.ndtri(uniforms)
+    spread = stats.chi2.cdf(np.sum(scores**2, axis=0), repeats)
+    p_values = np.concatenate(
+        [
+            2 * special.ndtr(-abs(scores.mean(0)) * repeats**0.5),
+            2 * np.minimum(spread, 1 - spread),
+            stats.kstest(uniforms, "uniform", axis=0).pvalue,
+        ]
+    )
+    return p_values.min() * len(p_values)
+
+
+@pytest.mark.parametrize(
+    ("simulate", "repeats"), [(plain, 100), (crossed_and_nested, 40), (correlated, 40)]
+)
+def test_ranks_are_uniform(simulate, repeats):
+    assert least_p_value(simulate, repeats) > 1e-3
+
+
+def test_a_kernel_that_never_goes_downhill_is_rejected(monkeypatch):
+    def greedy(current, proposal, log_ratio, uniform):
+        point, _ = metropolis(current, proposal, log_ratio, uniform)
+        rise = proposal.log_density - current.log_density
+        return metropolis(current, point, 1e9 * rise, uniform)[0], _
+
+    advance = _driver._advance
+    fresh = jax.jit(lambda *arguments: advance(*arguments), static_argnums=5)
+    monkeypatch.setattr("foliax.samplers._hamiltonian.metropolis", greedy)
+    monkeypatch.setattr(_driver, "_program", lambda split_rows: fresh)
+    monkeypatch.setattr("foliax.inference._warmup.ROUNDS", 0)
+    monkeypatch.setattr("foliax.inference._warmup.KICKS", (0,))
+    assert least_p_value(plain, 20) < 1e-9

@@ -1,0 +1,173 @@
+"""Inputs on which regression tools often fail, with default settings."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import foliax
+from foliax.priors import Normal
+from tests.regression.compare import (
+    assert_matches_grid,
+    assert_moments,
+    draws_of,
+    moments,
+)
+from tests.regression.simulate import table
+
+
+def fit(formula, data, **options):
+    result = foliax.fit(formula, data, seed=0, progress=False, **options)
+    assert result.converged
+    return result
+
+
+def log_prior(result, name, values):
+    return stats.norm.logpdf(values, *result.priors[name].arguments.values())
+
+
+def at_normal_speed(result):
+    """Counted, not timed: no kicks, and most draws fresh."""
+    posterior = result.trace["posterior"]
+    share = result.summary().ess_bulk.min() / posterior["Intercept"].size
+    return "independence" in posterior.attrs["sampler"] and share > 0.3
+
+
+def test_perfect_separation_keeps_its_long_tail():
+    data = table("bernoulli")
+    x = (data.x - data.x.mean()).to_numpy()
+    result = fit("y ~ x", {"x": x, "y": x > 0}, family="bernoulli")
+    a, b = np.linspace(-5, 5, 101), np.linspace(0, 40, 1001)
+    eta = a[:, None, None] + b[:, None] * x
+    density = special.log_expit(np.sign(x) * eta).sum(2)
+    density += log_prior(result, "Intercept", a)[:, None] + log_prior(result, "x", b)
+    assert_matches_grid(draws_of(result)["x"], b, special.logsumexp(density, axis=0))
+
+
+def test_49_successes_in_50():
+    result = fit("y ~ 1", {"y": ["no"] + ["yes"] * 49}, family="bernoulli")
+    a = np.linspace(-2, 16, 4001)
+    density = 49 * special.log_expit(a) + special.log_expit(-a)
+    density += log_prior(result, "Intercept", a)
+    assert_matches_grid(draws_of(result)["Intercept"], a, density)
+    assert "'yes'" in result.notes[0]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "t"])
+def test_scaling_and_shifting_give_the_same_posterior_rescaled(family):
+    data = table(family)
+    plain = draws_of(fit("y ~ x + z", data, family=family))
+    for scale, shift in ((1e8, 0), (1, 1e9)):
+        moved = data.assign(x=data.x * 1e8, z=data.z + 1e9, y=data.y * scale + shift)
+        result = fit("y ~ x + z", moved, family=family)
+        assert at_normal_speed(result)
+        found = {name: draws / scale for name, draws in draws_of(result).items()}
+        found["Intercept"] += 1e9 * found["z"] - shift
+        found["x"] *= 1e8
+        for name in ("Intercept", "x", "z", "sigma"):
+            assert_moments(found[name], moments(plain[name]), name)
+
+
+def test_a_scaled_gamma_response_moves_only_the_intercept():
+    data = table("gamma")
+    plain = draws_of(fit("y ~ x + z", data, family="gamma"))
+    found = draws_of(fit("y ~ x + z", data.assign(y=data.y * 1e8), family="gamma"))
+    found["Intercept"] = found["Intercept"] - np.log(1e8)
+    for name, draws in found.items():
+        assert_moments(draws, moments(plain[name]), name)
+
+
+def test_the_prior_settles_identical_and_constant_columns():
+    data = table("gaussian").assign(z=lambda d: d.x)
+    result = fit("y ~ x + z", data)
+    found, sd = draws_of(result), result.priors["x"].sigma
+    assert_moments(found["x"] - found["z"], {"mean": (0, 0), "sd": (2**0.5 * sd, 0)})
+    assert at_normal_speed(result)
+    assert result.notes[0].endswith("x, z.")
+
+    result = fit("y ~ x + z", data.assign(z=0.1))
+    assert_moments(
+        draws_of(result)["z"], {"mean": (0, 0), "sd": (result.priors["z"].sigma, 0)}
+    )
+    assert at_normal_speed(result)
+    assert "constant" in result.notes[0] and result.notes[0].endswith("z.")
+
+
+def test_more_columns_than_rows():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(15, 40))).add_prefix("x")
+    y = 2 * data.x0 + random.normal(size=15)
+    result = fit("y ~ .", data.assign(y=y))
+    assert at_normal_speed(result)
+    assert "more columns (41) than rows (15)" in result.notes[0]
+
+    matrix = np.column_stack([np.ones(15), data - data.mean()])
+    mean, sd = np.array([[p.mu, p.sigma] for p in list(result.priors.values())[:-1]]).T
+    variances, axes = np.linalg.eigh(matrix * sd**2 @ matrix.T)
+    sigma = np.linspace(0, 30, 30001)[1:]
+    spread = np.sqrt(variances + sigma[:, None] ** 2)
+    density = stats.norm.logpdf((y - matrix @ mean) @ axes, 0, spread).sum(1)
+    density -= result.priors["sigma"].lam * sigma
+    assert_matches_grid(draws_of(result)["sigma"], sigma, density)
+
+
+def test_weights_count_as_repeated_rows():
+    data = table("gaussian")
+    weighted = fit("y ~ x + z", data.assign(n=data.trials - 1), weights="n")
+    repeated = fit("y ~ x + z", data.loc[data.index.repeat(data.trials - 1)])
+    for name, draws in draws_of(weighted).items():
+        assert_moments(draws, moments(draws_of(repeated)[name]), name)
+
+
+def test_odd_column_names_and_dropped_rows():
+    data = table("gaussian").rename(
+        columns={"x": "mg/L", "z": "größe.身長", "y": "a/b"}
+    )
+    data.loc[[3, 5], "mg/L"] = np.nan
+    result = fit("`a/b` ~ `mg/L` + größe.身長", data, missing="drop")
+    assert list(result.summary().index) == ["Intercept", "mg/L", "größe.身長", "sigma"]
+    assert "mg\N{DIVISION SLASH}L" in result.trace["posterior"]
+    assert "2 " in result.notes[0]
+
+
+@pytest.mark.parametrize("sd", [0, 4])
+def test_three_groups_one_seen_once_with_no_spread_or_much(sd):
+    random = np.random.default_rng(0)
+    group = np.repeat([0, 1, 2], [1, 9, 20])
+    y = sd * np.array([1, -1, 0.3])[group] + random.normal(size=30)
+    data = {"y": y, "g": group, "s": np.ones(30)}
+    result = fit("se(y, s) ~ (1 | g)", data, priors={"Intercept": Normal(0, 5)})
+    counts = np.bincount(group)
+    tau = np.linspace(0, 120, 24001)[1:] - 0.0025
+    covariance = 25 + (1 / counts + tau[:, None] ** 2)[:, None] * np.eye(3)
+    means = np.bincount(group, y) / counts
+    density = -0.5 * (np.linalg.inv(covariance) @ means @ means)
+    density -= (
+        0.5 * np.linalg.slogdet(covariance)[1] + result.priors["1|g_sigma"].lam * tau
+    )
+    assert_matches_grid(draws_of(result)["1|g_sigma"], tau, density)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_tiny_groups_with_a_large_sd_and_many_all_zero(family):
+    """The sd's posterior is found by integrating each group's effect on a grid."""
+    random = np.random.default_rng(0)
+    group = np.repeat(np.arange(80), random.integers(1, 4, 80))
+    eta = random.normal(-1, 2.5, 80)[group]
+    y = random.poisson(np.exp(eta))
+    y = y if family == "poisson" else random.binomial(1, special.expit(eta))
+    assert np.sum(np.bincount(group, y) == 0) > 20
+    data = {"y": y, "g": group, "o": np.full(len(y), -1.0)}
+    result = fit("y ~ 0 + offset(o) + (1 | g)", data, family=family)
+
+    effect, tau = np.linspace(-60, 60, 6001), np.linspace(0.3, 14, 700)
+    cumulant = (
+        np.exp(effect - 1) if family == "poisson" else np.logaddexp(0, effect - 1)
+    )
+    rows = (
+        np.bincount(group, y)[:, None] * effect - np.bincount(group)[:, None] * cumulant
+    )
+    likelihood = np.exp(rows - rows.max(1, keepdims=True))
+    density = np.log(likelihood @ stats.norm.pdf(effect[:, None], 0, tau)).sum(0)
+    density -= result.priors["1|g_sigma"].lam * tau
+    assert_matches_grid(draws_of(result)["1|g_sigma"], tau, density)

@@ -1,0 +1,43 @@
+"""The vectorised special functions against SciPy's."""
+
+import math
+
+import jax
+import numpy as np
+import pytest
+from scipy import special
+
+from foliax.regression._families import _log_chances
+from foliax.regression._special import log_gamma, log_rising, softplus
+
+pytestmark = pytest.mark.usefixtures("x64")
+RANDOM = np.random.default_rng(0)
+POSITIVE = 10 ** RANDOM.uniform(-12, 17, 2000)
+REAL = np.concatenate([RANDOM.normal(0, 3, 1000), RANDOM.uniform(-700, 700, 1000), [0]])
+
+
+def test_softplus_and_its_slope():
+    value, slope = jax.jit(jax.vmap(jax.value_and_grad(softplus)))(REAL)
+    np.testing.assert_allclose(value, np.logaddexp(0, REAL), rtol=1e-14)
+    np.testing.assert_allclose(slope, special.expit(REAL), rtol=1e-14)
+
+
+def test_log_gamma():
+    found = jax.jit(log_gamma)(POSITIVE)
+    np.testing.assert_allclose(found, special.gammaln(POSITIVE), rtol=1e-13, atol=1e-13)
+
+
+@pytest.mark.parametrize("count", [0, 1, 40])
+def test_log_rising_does_not_cancel(count):
+    exact = [math.fsum(math.log(a + i) for i in range(count)) for a in POSITIVE]
+    np.testing.assert_allclose(jax.jit(log_rising)(POSITIVE, count), exact, atol=1e-10)
+
+
+def test_links_keep_both_tails():
+    success, failure = jax.jit(_log_chances, static_argnums=0)("probit", REAL)
+    np.testing.assert_allclose(success, special.log_ndtr(REAL), rtol=1e-9, atol=1e-300)
+    np.testing.assert_allclose(failure, special.log_ndtr(-REAL), rtol=1e-9, atol=1e-300)
+    eta = REAL[REAL < 50]
+    success, failure = jax.jit(_log_chances, static_argnums=0)("cloglog", eta)
+    np.testing.assert_allclose(success, np.log(-np.expm1(-np.exp(eta))), atol=1e-12)
+    np.testing.assert_allclose(failure, -np.exp(eta), rtol=1e-14, atol=1e-15)
