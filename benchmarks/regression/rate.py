@@ -9,9 +9,11 @@ Prints a row of a Markdown table for each problem: the run with the median ratio
 import argparse
 import json
 import os
+import queue
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +32,13 @@ def clean_environment():
     return kept | {"OPENBLAS_NUM_THREADS": "1"}
 
 
-def run(name, sampler, seed, limit=CUT_OFF):
+def run(name, sampler, seed, core=None):
     module = "benchmarks.regression.samplers"
     command = [sys.executable, "-W", "ignore", "-m", module, name, sampler, str(seed)]
+    pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     try:
         output = subprocess.check_output(
-            command, env=clean_environment(), timeout=limit
+            pinned + command, env=clean_environment(), timeout=CUT_OFF
         )
     except subprocess.TimeoutExpired:
         return None
@@ -43,17 +46,25 @@ def run(name, sampler, seed, limit=CUT_OFF):
 
 
 def search(name, peers):
-    """Record each peer's rate; None if it was cut off."""
+    """Rank the peers, side by side on a core each, and record the order."""
     if not peers:
         grouped = "|" in PROBLEMS[name]()["formula"]
         peers = PEERS + [f"{peer}-centred" for peer in PEERS if grouped]
-    for peer in peers:
-        found = run(name, peer, 0)
-        rate = found and float(f"{found['rate']:.3g}")
-        print(name, peer, rate, file=sys.stderr)
-        record = json.loads(BEST.read_text())
-        record.setdefault(name, {})[peer] = rate
-        BEST.write_text(json.dumps(record, indent=2) + "\n")
+    cores = queue.SimpleQueue()
+    for core in os.sched_getaffinity(0):
+        cores.put(core)
+
+    def rate(peer):
+        found = run(name, peer, 0, core := cores.get())
+        cores.put(core)
+        print(name, peer, found and round(found["rate"], 1), file=sys.stderr)
+        return found["rate"] if found else 0
+
+    with ThreadPoolExecutor(cores.qsize()) as pool:
+        rates = dict(zip(peers, pool.map(rate, peers), strict=True))
+    record = json.loads(BEST.read_text())
+    record[name] = sorted(peers, key=rates.get, reverse=True)
+    BEST.write_text(json.dumps(record, indent=2) + "\n")
 
 
 def disagreement(ours, theirs):
@@ -64,8 +75,7 @@ def disagreement(ours, theirs):
 
 
 def compare(name, sampler, runs):
-    rates = json.loads(BEST.read_text())[name]
-    peer = max(rates, key=lambda each: rates[each] or 0)
+    peer = json.loads(BEST.read_text())[name][0]
     pairs = [(run(name, sampler, seed), run(name, peer, seed)) for seed in range(runs)]
     ratios = [ours["rate"] / theirs["rate"] for ours, theirs in pairs]
     ratio = statistics.median_low(ratios)

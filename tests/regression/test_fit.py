@@ -95,8 +95,8 @@ data = {f"x{i}": random.normal(size=3000) for i in range(20)}
 data |= {"y": random.random(3000) < 0.2, "g": np.arange(3000) // 6}
 formula = "y ~ . + (1 | g)"
 fit = foliax.fit(formula, data, family="bernoulli", draws=5, seed=0, progress=False)
-posterior = fit.trace["posterior"]
-print(posterior.attrs["sampler"], hashlib.md5(posterior["1|g"].values.tobytes()).hexdigest())
+draws = fit.trace["posterior"]
+print(draws.attrs["sampler"], hashlib.md5(draws["1|g"].values.tobytes()).hexdigest())
 """
 
 

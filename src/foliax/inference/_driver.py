@@ -38,7 +38,7 @@ class Layout:
     def choose(cls, work: float, chains: int | None) -> "Layout":
         """Wide batches vectorise best, but R-hat needs every chain to run for long."""
         if chains is None:
-            chains = 32 if work < 3e5 else 16 if work < 3e6 else 8
+            chains = 32 if work < 3e5 else 16
         return cls(chains, max(min(chains, 2), math.ceil(chains / 16)))
 
     @property
@@ -128,7 +128,7 @@ class Chains:
         capacity = self._capacity(dimension)
         stride = int(np.clip(CALL_WORK / (work * width), 1, capacity))
         blocks = sum(stage.blocks for stage in sweep.stages)
-        shape = (self.layout.batches * width, sweeps)
+        shape = (sweeps, self.layout.batches * width)
         values = np.empty((*shape, dimension))
         reports = np.empty((*shape, 1 + len(Info._fields) * blocks))
         stop = threading.Event()
@@ -146,11 +146,11 @@ class Chains:
                 taken = slice(-done % thin, count, thin)
                 slots = slice(-(-done // thin), -(-(done + count) // thin))
                 for whole, part in zip((values, reports), parts, strict=True):
-                    whole[mine, slots] = np.asarray(part)[taken].swapaxes(0, 1)
+                    whole[slots, mine] = np.asarray(part)[taken]
                 self.progress.advance(count * width)
 
         in_threads(run_batch, range(self.layout.batches), stop)
-        values, reports = values[: self.count], reports[: self.count]
+        values, reports = (a.swapaxes(0, 1)[: self.count] for a in (values, reports))
         info: list[Any] = np.split(reports[..., 1:], len(Info._fields), axis=2)
         return Record(values, reports[..., 0], Info(*info))
 

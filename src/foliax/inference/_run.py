@@ -1,6 +1,5 @@
 """From a problem to draws: warm up, then sample until the criteria hold."""
 
-import math
 import numbers
 from collections.abc import Callable
 from contextlib import closing
@@ -13,10 +12,11 @@ from threadpoolctl import threadpool_limits
 
 from foliax.errors import InputError
 from foliax.inference._diagnostics import Diagnostics, diagnose
-from foliax.inference._driver import Chains, Layout, Record
+from foliax.inference._driver import Chains, Layout
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
 from foliax.inference._result import LEAST_ESS, Result, need
+from foliax.inference._store import Store
 from foliax.inference._warmup import warm_up
 
 BUDGET_SWEEPS = 1_000_000
@@ -24,10 +24,10 @@ BUDGET_SWEEPS = 1_000_000
 BUDGET_WORK = 3e11
 """... or this much work, but not before `LEAST_BUDGET` sweeps a chain."""
 LEAST_BUDGET = 2000
-STORED_NUMBERS = 100_000_000
-"""By default draws are thinned so as to hold no more numbers than this."""
+STORED_NUMBERS, LEAST_STORED = 100_000_000, 480
+"""By default draws are thinned so as to hold so many numbers, or draws a chain."""
 WATCHED = 40
-"""So many parameters, the first or the worst so far, must pass before all are tried."""
+"""So many parameters, the first or the worst yet, must pass before all are tried."""
 MOST_NUMBERS = 2_000_000_000
 MOST_CHAINS = 4096
 
@@ -78,54 +78,42 @@ def run(
             chains = Chains(layout, seed, progress)
             plan = warm(problem, chains, np.random.default_rng(seed.spawn(1)[0]))
         if settings.draws is None:
-            record, diagnostics, thin = _until_converged(
-                plan, chains, problem.dimension
-            )
+            store, diagnostics = _until_converged(plan, chains, problem.dimension)
         else:
-            record, thin = _extend(None, plan, chains, settings.draws, 1), 1
-            diagnostics = _check(record.values, chains)
-    attributes: dict[str, Any] = {"seed": seed.entropy, "sampler": plan.description}
-    return Result(record, diagnostics, {**attributes, "thin": thin, **progress.times})
+            store = Store(plan, chains, problem.dimension, settings.draws)
+            store.extend_to(settings.draws)
+            diagnostics = _check(store.record.values, chains)
+    attributes: dict[str, Any] = {
+        "seed": seed.entropy,
+        "sampler": plan.description,
+        "thin": store.thin,
+    }
+    return Result(store.record, diagnostics, attributes | progress.times)
 
 
 def _until_converged(
     plan: Plan, chains: Chains, dimension: int
-) -> tuple[Record, Diagnostics, int]:
+) -> tuple[Store, Diagnostics]:
     """Extend the run, each time to what the last check predicts will be enough."""
     sweeps = min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
     budget = max(LEAST_BUDGET, int(sweeps / chains.count))
-    room = max(100, STORED_NUMBERS // (chains.count * dimension))
+    room = max(LEAST_STORED, STORED_NUMBERS // (chains.count * dimension))
     # R-hat needs about 200 draws a chain, and more than that costs little if cheap.
     cheap = min(1000, 2e8 / (plan.work * chains.count))
     wanted = int(max(200, 2 * LEAST_ESS / chains.count, cheap))
-    record, thin = None, 1
+    store = Store(plan, chains, dimension, min(room, budget))
     watched = np.arange(min(dimension, WATCHED))
     while True:
         wanted = min(wanted, budget)
-        while wanted > room * thin:
-            thin *= 2
-            record = jax.tree.map(lambda a: a[:, ::2].copy(), record)
-        record = _extend(record, plan, chains, math.ceil(wanted / thin), thin)
-        found = _check(record.values[..., watched], chains)
+        store.extend_to(wanted)
+        found = _check(store.record.values[..., watched], chains)
         if need(found).max() <= 1 or wanted == budget:
             if len(watched) < dimension:
-                found = _check(record.values, chains)
+                found = _check(store.record.values, chains)
                 watched = np.argsort(need(found))[-WATCHED:]
             if need(found).max() <= 1 or wanted == budget:
-                return record, found, thin
+                return store, found
         wanted = int(wanted * np.clip(1.2 * need(found).max(), 1.3, 4))
-
-
-def _extend(
-    record: Record | None, plan: Plan, chains: Chains, draws: int, thin: int
-) -> Record:
-    more = draws - (0 if record is None else record.values.shape[1])
-    chains.progress.expect(more * thin * chains.layout.batches * chains.layout.width)
-    with chains.progress.phase("sampling"):
-        new = chains.run(plan.sweep, more, plan.work, thin=thin)
-        if record is None:
-            return new
-        return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), record, new)
 
 
 def _check(values: np.ndarray, chains: Chains) -> Diagnostics:

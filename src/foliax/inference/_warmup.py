@@ -28,7 +28,7 @@ KICKS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
 MOST_KICKS, MOST_TURNS = 512, 32
 ROUNDS = 6
 ACCEPTANCE = 0.8
-"""A lower rate can look cheaper in a short trial, but hides tails where chains stick."""
+"""A lower rate can look cheaper in a short trial, but hides tails that hold chains."""
 MOST_SINGLES = 8
 """At most this many directions get a block of their own."""
 
@@ -202,7 +202,8 @@ def _best_blocks(choice: Choice, divergences: np.ndarray, chains: Chains) -> Cho
     """Give the least normal directions blocks of their own, if that measures better."""
     singles = int(np.sum(divergences > 0.5))
     few = 0 < singles <= min(MOST_SINGLES, choice.problem.dimension - 1)
-    if not few or choice.kicks < max(4, 2 * singles):
+    to_blame = divergences[:singles].sum() > divergences.sum() / 2
+    if not (few and to_blame) or choice.kicks < max(4, 2 * singles):
         return choice
     split = replace(choice, singles=singles)
     split, _ = _best_kicks(split, chains)

@@ -49,9 +49,9 @@ class Fit:
         found = {
             k: v[: len(names)] for k, v in self._result.diagnostics._asdict().items()
         }
-        lower, upper = np.quantile(values, [0.025, 0.975], axis=(0, 1))
-        sd = values.std((0, 1), ddof=min(1, values[..., 0].size - 1))
-        columns = {"mean": values.mean((0, 1)), "sd": sd, "2.5%": lower, "97.5%": upper}
+        parts = np.array_split(values, math.ceil(values.size / 1e7), axis=2)
+        moments = np.hstack([_moments(part) for part in parts if part.size])
+        columns = dict(zip(("mean", "sd", "2.5%", "97.5%"), moments, strict=True))
         table = _Summary(columns | found, index=names)
         table.attrs["warning"] = self._verdict
         return table
@@ -88,6 +88,12 @@ class _Summary(pd.DataFrame):
         if warning and table:
             return f"<p><strong>WARNING:</strong> {html.escape(warning)}</p>{table}"
         return table
+
+
+def _moments(draws: np.ndarray) -> np.ndarray:
+    draws = np.ascontiguousarray(draws.T).reshape(draws.shape[2], -1)
+    sd = draws.std(1, ddof=min(1, draws.shape[1] - 1))
+    return np.vstack([draws.mean(1), sd, np.quantile(draws, [0.025, 0.975], axis=1)])
 
 
 def _text(summary: pd.DataFrame) -> str:

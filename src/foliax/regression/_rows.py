@@ -61,7 +61,11 @@ def reduce_rows(family: Family, rows: Rows) -> Rows:
         factor = triangle(rows.matrix, rows.offset, rows.weight)
         ones = np.ones(len(factor))
         return Rows(factor[:, :-1], factor[:, -1], 0 * ones, ones, (), (), rows.summary)
-    return _merge(rows, quadratic)
+    rows = _merge(rows, quadratic)
+    if not rows.indices:
+        return rows
+    widest = max(rows.indices, key=np.max)  # In its order, effects stay in the cache.
+    return rows.take(np.argsort(widest, kind="stable"))
 
 
 def triangle(matrix: np.ndarray, last: np.ndarray, weight: np.ndarray) -> np.ndarray:

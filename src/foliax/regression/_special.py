@@ -37,6 +37,8 @@ def softplus(x: Array) -> Array:
 @softplus.defjvp
 def _softplus_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (x,), (tangent,) = primals, tangents
+    if x.dtype == jnp.float32:  # Forces need only a small absolute error.
+        return softplus(x), tangent * (0.5 + 0.5 * jnp.tanh(0.5 * x))
     return softplus(x), tangent * jax.nn.sigmoid(x)
 
 

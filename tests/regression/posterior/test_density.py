@@ -174,7 +174,7 @@ def test_crossed_nested_and_correlated_groups(formula, family, forces):
 
 def test_rows_in_several_tiles(monkeypatch):
     monkeypatch.setattr("foliax.regression.posterior._target.TILE", 17)
-    assert np.ptp(gaps("y ~ x + z", "poisson", forces=True)) < 1e-6
+    assert np.ptp(gaps("y ~ x + (1 | few)", "poisson", forces=True)) < 1e-6
 
 
 def test_the_twin_exposes_a_chart_without_its_jacobian(monkeypatch):

@@ -32,7 +32,7 @@ def build_problem(
     system = surrogate.fit()
     chart, turn = _chart(surrogate, system, scales.means * table.centred)
     base, effects = surrogate.base, len(surrogate.effects)
-    tiles = cut_tiles(rows, base, surrogate.basis @ turn, effects)
+    tiles = cut_tiles(rows, base, surrogate.basis @ turn)
     # Forces may be float32 if rounding the predictor is harmless beside a row's sd.
     size = np.abs(base) + np.abs(surrogate.structure.matrix @ surrogate.effects) + 1
     harmless = np.linalg.norm(size * np.sqrt(system.curvature), np.inf) < 1e4

@@ -10,7 +10,7 @@ parameter, and where the data are strong b is in effect centred.
 import operator
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,11 @@ import numpy as np
 from jax import Array
 
 from foliax.regression.posterior._densities import Entries
+
+IN_BOUNDS: dict[str, Any] = {
+    "mode": "promise_in_bounds",
+    "wrap_negative_indices": False,
+}
 
 
 class Pivot(NamedTuple):
@@ -107,7 +112,7 @@ def log_evidence(pivots: list[list[Pivot]]) -> Array:
 
 
 def gather(values: Array, index: Array | np.ndarray) -> Array:
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return values.at[index].get(**IN_BOUNDS)
 
 
 def _total(index: np.ndarray, count: int, values: Array) -> Array:

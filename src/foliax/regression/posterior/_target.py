@@ -14,10 +14,10 @@ from jax import Array
 from foliax.regression._families import Family
 from foliax.regression._rows import Rows
 from foliax.regression.posterior._chart import Chart, Parameters
-from foliax.regression.posterior._nest import gather
+from foliax.regression.posterior._nest import IN_BOUNDS, gather
 
-TILE = 4096
-"""Rows in a tile, whose temporaries then stay in the cache."""
+TILE = 45_000
+"""About so many numbers of a tile and its temporaries stay in the cache."""
 
 
 class Tiles(NamedTuple):
@@ -34,9 +34,8 @@ class Tiles(NamedTuple):
     """For each factor and column; None for an intercept."""
 
 
-def cut_tiles(rows: Rows, base: np.ndarray, basis: np.ndarray, levels: int) -> Tiles:
-    """Each tile's force on the effects is dense, so tiles grow with their number."""
-    count = math.ceil(len(base) / max(TILE, 16 * levels))
+def cut_tiles(rows: Rows, base: np.ndarray, basis: np.ndarray) -> Tiles:
+    count = math.ceil(len(base) / max(TILE // (len(basis) + 16), 64))
     length = math.ceil(len(base) / count)
 
     def cut(a: np.ndarray, mode: Any = "edge") -> Array:
@@ -83,7 +82,12 @@ class Posterior:
 
     def evaluate_batch(self, position: Array) -> tuple[Array, Array]:
         parameters, rest, draw = self._without_rows(position)
-        return rest + _total(lambda t: self._tile(parameters, t), self.tiles), draw
+
+        def add(total: Array, tile: Tiles) -> Array:
+            eta = self.predictor(parameters, tile)
+            return total + self._rows(tile, eta, parameters.auxiliary)
+
+        return rest + _fold(add, jnp.zeros_like(rest), self.tiles), draw
 
     def force_batch(self, position: Array) -> Array:
         (parameters, rest), pull_back = jax.vjp(
@@ -92,8 +96,25 @@ class Posterior:
         rough = jax.tree.map(
             lambda a: a.astype(self.rough_tiles.base.dtype), parameters
         )
-        gradient = jax.grad(lambda parameters, tile: self._tile(parameters, tile).sum())
-        total = _total(lambda tile: gradient(rough, tile), self.rough_tiles)
+
+        def add(total: Parameters, tile: Tiles) -> Parameters:
+            """Transposes `predictor` by hand, to add to the effects' forces in place."""
+            slope, auxiliary = jax.grad(lambda *a: self._rows(tile, *a).sum(), (0, 1))(
+                self.predictor(rough, tile), rough.auxiliary
+            )
+            effects = [
+                [
+                    each.at[index].add(_times(column, slope), **IN_BOUNDS)
+                    for column, each in zip(columns, totals, strict=True)
+                ]
+                for index, columns, totals in zip(
+                    tile.indices, tile.slopes, total.effects, strict=True
+                )
+            ]
+            shift = total.shift + tile.directions.T @ slope
+            return Parameters(shift, effects, total.auxiliary + auxiliary)
+
+        total = _fold(add, jax.tree.map(jnp.zeros_like, rough), self.rough_tiles)
         total = jax.tree.map(lambda a: a.astype(position.dtype), total)
         return pull_back((total, jnp.ones_like(rest)))[0]
 
@@ -108,15 +129,12 @@ class Posterior:
         for index, slopes, effects in zip(
             tile.indices, tile.slopes, parameters.effects, strict=True
         ):
-            for slope, effect in zip(slopes, effects, strict=True):
-                term = gather(effect, index)
-                eta += term if slope is None else slope[:, None] * term
+            for column, effect in zip(slopes, effects, strict=True):
+                eta += _times(column, gather(effect, index))
         return eta
 
-    def _tile(self, parameters: Parameters, tile: Tiles) -> Array:
-        eta = self.predictor(parameters, tile)
-        kernel = self.family.kernel(tile.statistic[:, None], eta, parameters.auxiliary)
-        return tile.weight @ kernel
+    def _rows(self, tile: Tiles, eta: Array, auxiliary: Array) -> Array:
+        return tile.weight @ self.family.kernel(tile.statistic[:, None], eta, auxiliary)
 
 
 def total_normaliser(family: Family, summary: Any, auxiliary: Array) -> Array:
@@ -124,17 +142,14 @@ def total_normaliser(family: Family, summary: Any, auxiliary: Array) -> Array:
     return (weights[:, None] * family.normaliser(values[:, None], auxiliary)).sum(0)
 
 
-def _total(function: Callable[[Tiles], Any], tiles: Tiles) -> Any:
-    """Sum a function over the tiles."""
-    first = jax.tree.map(lambda a: a[0], tiles)
+def _times(column: Array | None, values: Array) -> Array:
+    return values if column is None else column[:, None] * values
+
+
+def _fold[T](add: Callable[[T, Tiles], T], total: T, tiles: Tiles) -> T:
     if len(tiles.base) == 1:
-        return function(first)
-
-    def add(total: Any, tile: Tiles) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, total, function(tile)), None
-
-    zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
-    return jax.lax.scan(add, zero, tiles)[0]
+        return add(total, jax.tree.map(lambda a: a[0], tiles))
+    return jax.lax.scan(lambda total, tile: (add(total, tile), None), total, tiles)[0]
 
 
 @cache
