@@ -1,6 +1,1 @@
-import pytest
-
-
-@pytest.fixture(autouse=True)
-def _float64(x64):
-    pass
+from tests.geometry.conftest import _float64_and_quick_compiles  # noqa: F401

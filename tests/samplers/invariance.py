@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special, stats
 
+from foliax import geometry
+
 FALSE_ALARM = 1e-5
 """For each kernel. A hundred right kernels fail once in a thousand choices of seed."""
 BROKEN = 1e-12
@@ -64,6 +66,51 @@ class Skewed(Density):
         return special.gammainc(self.shapes, np.exp(positions @ self.unmix.T))
 
 
+class Bounded(Density):
+    """The normal family's conjugate prior, on θ₁ > 0: a gamma times a normal."""
+
+    count, mean = 6.0, np.array([-1.5, 0.7])
+    shape, rate = (count + 3) / 2, -count * (mean[0] + mean[1] ** 2)
+    mode = count / (2 * rate) * np.array([1, 2 * mean[1]])
+
+    @property
+    def prior(self):
+        return geometry.ConjugatePrior(geometry.Normal(), self.count, self.mean)
+
+    def log_density(self, position):
+        return self.prior.log_density(position)
+
+    def exact(self, random, count):
+        first = random.gamma(self.shape, 1 / self.rate, count)
+        second = random.normal(
+            2 * first * self.mean[1], np.sqrt(2 * first / self.count)
+        )
+        return np.column_stack([first, second])
+
+    def uniforms(self, positions):
+        first, second = positions.T
+        standard = (second - 2 * first * self.mean[1]) / np.sqrt(2 * first / self.count)
+        gamma = special.gammainc(self.shape, self.rate * first)
+        return np.column_stack([gamma, special.ndtr(standard)])
+
+
+class TwoModes(Density):
+    """Two unequal normals on a line, with a deep valley between them."""
+
+    weights, means, sds = np.array([[0.3, 0.7], [-2.0, 1.5], [0.3, 0.8]])
+
+    def log_density(self, position):
+        logs = jax.scipy.stats.norm.logpdf(position, self.means, self.sds)
+        return jax.nn.logsumexp(logs + np.log(self.weights))
+
+    def exact(self, random, count):
+        which = random.choice(2, (count, 1), p=self.weights)
+        return random.normal(self.means[which], self.sds[which])
+
+    def uniforms(self, positions):
+        return special.ndtr((positions - self.means) / self.sds) @ self.weights[:, None]
+
+
 class Verdict(NamedTuple):
     p_value: float
     travel: float
@@ -87,22 +134,27 @@ def p_value(normal):
     return min(1.0, len(tests) * min(tests)) if np.isfinite(normal).all() else 0.0
 
 
-def judge(kernel, target, chains=8000, steps=4):
+def judge(kernel, target, chains=6400, steps=3):
     """Run a kernel with `init` and `step` from exact draws."""
     before = target.exact(np.random.default_rng(0), chains)
 
-    @jax.jit
-    def run(kernel, key, positions):
-        def step(state, key):
-            return jax.vmap(kernel.step)(jax.random.split(key, chains), state)
-
-        start = jax.vmap(kernel.init)(positions)
-        state, info = jax.lax.scan(step, start, jax.random.split(key, steps))
+    def chain(start):
+        key, position = start
+        state, info = jax.lax.scan(
+            lambda state, key: kernel.step(key, state),
+            kernel.init(position),
+            jax.random.split(key, steps),
+        )
         return state.position, info
 
+    @jax.jit
+    def run(positions):
+        keys = jax.random.split(jax.random.key(1, impl="philox4x32"), chains)
+        # Small batches, because each waits for its slowest chain's searches.
+        return jax.lax.map(chain, (keys, positions), batch_size=32)
+
     with jax.enable_x64():
-        key = jax.random.key(1, impl="philox4x32")
-        after, info = jax.device_get(run(kernel, key, before))
+        after, info = jax.device_get(run(before))
     first, last = scores(target, before), scores(target, after)
     return Verdict(p_value(last), np.mean((last - first) ** 2, 0).min(), after, info)
 

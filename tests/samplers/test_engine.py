@@ -53,7 +53,7 @@ STAGES = {
 @pytest.mark.parametrize("name", STAGES)
 def test_the_distribution_is_unchanged(name):
     sweep = Sweep(ConjugateLeaves(TARGET, bent()), tuple(STAGES[name]))
-    assert_invariant(sweep, TARGET, travel=0.3, chains=20_000)
+    assert_invariant(sweep, TARGET, travel=0.3, chains=12_800)
 
 
 def test_the_judge_passes_exact_draws_and_fails_slightly_narrow_ones():

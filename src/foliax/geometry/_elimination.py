@@ -36,8 +36,13 @@ def solve_definite(matrix: Array, right: Array) -> Elimination:
         solution, pivots = _gauss_jordan(matrix, right)
     else:
         solution, pivots = _cholesky(matrix, right)
-    rounding = 4 * size * jnp.finfo(pivots.dtype).eps * jnp.abs(jnp.diag(matrix))
+    rounding = 4 * size * jnp.finfo(pivots.dtype).eps * jnp.abs(_diagonal(matrix))
     return Elimination(solution, jnp.sum(jnp.log(pivots)), jnp.all(pivots > rounding))
+
+
+def _diagonal(matrix: Array) -> Array:
+    """As a strided slice, which fuses where `jnp.diag`'s gather does not."""
+    return lax.slice(matrix.ravel(), (0,), (matrix.size,), (matrix.shape[1] + 1,))
 
 
 def _gauss_jordan(matrix: Array, right: Array) -> tuple[Array, Array]:
@@ -52,7 +57,7 @@ def _gauss_jordan(matrix: Array, right: Array) -> tuple[Array, Array]:
 
     # Unrolled, the loop runs no faster and takes six times as long to compile.
     table = lax.fori_loop(0, size, clear, jnp.column_stack([matrix, right]))
-    pivots = jnp.diag(table)
+    pivots = _diagonal(table)
     return (table[:, size:] / pivots[:, None]).reshape(right.shape), pivots
 
 

@@ -47,6 +47,11 @@ def first_status(*cases: tuple[Array, Status | Array], otherwise: int) -> Array:
     return status
 
 
+def _quadratic_form(metric: Array, step: Array) -> Array:
+    """A sum, since under `vmap` a batch of small matrix products is slower."""
+    return jnp.sum(metric * step * step[:, None])
+
+
 def _regularized_step(metric: Array, slope: Array) -> Array:
     """A way down where the Hessian is not definite, even from a saddle point."""
     size = jnp.abs(jnp.diag(metric))
@@ -152,10 +157,10 @@ def iterate(
         vanishing |= accept & ~first & (trial.gain == 0) & (bend < collapse)
         unbounded = ~first & finite & ~definite & (fall > size / root_eps)
         unbounded &= fall > promised / 2
-        curvature = trial.step @ metric @ trial.step
+        curvature = _quadratic_form(metric, trial.step)
         flat = accept & ~definite & (jnp.abs(curvature) + trial.gain <= eps)
         concave = search.concave | (
-            trial.inside & (at.step @ metric @ at.step < -root_eps * at.gain)
+            trial.inside & (_quadratic_form(metric, at.step) < -root_eps * at.gain)
         )
         jammed = ~accept & (length < 1e-6) & (promised < 1e-6)
         jammed &= move @ move <= 1e-8 * (at.offset @ at.offset)

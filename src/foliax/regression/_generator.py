@@ -5,7 +5,7 @@ quadratic for the priors. With normal priors and no hyperparameters that is −l
 thesis's posterior geometry. The sampler is exact whatever the generator.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -35,15 +35,15 @@ def start_of(method: Method, problem: Problem) -> Start:
     """In the chart's coordinates the first approximation is the standard normal."""
     check_size(method, problem)
     standard = Approximation(np.zeros(problem.dimension), np.eye(problem.dimension))
-    if not method.is_orthogonal or method.generator is not None:
-        return Start(problem, standard)
-    return Start(problem, standard, posterior_generator(problem))
+    if method.is_orthogonal and method.generator is None:
+        method = replace(method, generator=posterior_generator(problem))
+    return Start(problem, method, standard)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class _Loss(ScalarFamily):
-    """Each row's negative log-likelihood, given its predictor's distance from `base`."""
+    """Each row's negative log-likelihood, at a distance from the predictor `base`."""
 
     family: Family = field(metadata={"static": True})
     base: Array
@@ -58,26 +58,35 @@ class _Loss(ScalarFamily):
 
 
 def posterior_generator(problem: Problem) -> Generator:
-    """Its minimum is at the origin, where its metric is about the identity."""
     posterior: Any = problem.target
     if not isinstance(posterior.family, CURVED):
         return Quadratic(1.0)
-    likelihood, (_, gradient, metric) = _likelihood(posterior, problem.dimension)
-    shares, axes = np.linalg.eigh(metric)
-    prior = axes * np.maximum(1 - shares, LEAST_PRIOR_SHARE) @ axes.T
-    return likelihood + Quadratic(prior, gradient)
+    # Given the hyperparameters, which come first, the predictor is affine in the rest.
+    free = np.arange(problem.dimension) >= len(posterior.chart.root)
+    probes = np.column_stack([np.zeros(problem.dimension), np.diag(free)])
+    likelihood, pulls = jax.device_get(_probe(posterior, probes))
+    pulls = pulls * free[:, None]
+    secant = pulls[:, :1] - pulls[:, 1:] + np.diag(~free)
+    values, axes = np.linalg.eigh((secant + secant.T) / 2)
+    prior = axes * np.maximum(values, LEAST_PRIOR_SHARE) @ axes.T
+    return likelihood + Quadratic(prior, pulls[:, 0])
 
 
-@jax.jit(static_argnames="dimension")
-def _likelihood(posterior: Any, dimension: int) -> tuple[Generator, Any]:
-    """The likelihood's part of the generator, and its expansion at the origin."""
-    # The predictor is affine in all but the hyperparameters, which come first.
-    moves = jnp.diag(jnp.arange(dimension) >= len(posterior.chart.root)).astype(float)
-    parameters = posterior.chart.place(jnp.pad(moves, ((0, 0), (1, 0))))[0]
+@jax.jit
+def _probe(posterior: Any, probes: Array) -> tuple[Generator, Array]:
+    """The likelihood's part of the generator, and the log prior's gradients.
+
+    `probes` has the origin for its first column, and then a step along each axis.
+    """
+
+    def log_prior(probes: Array) -> tuple[Array, Any]:
+        parameters, each, _ = posterior.chart.place(probes)
+        return each.sum(), parameters
+
+    pulls, parameters = jax.grad(log_prior, has_aux=True)(probes)
     tiles = posterior.tiles
     predictors = jax.lax.map(lambda tile: posterior.predictor(parameters, tile), tiles)
-    base, moved = jnp.split(predictors.reshape(-1, dimension + 1), [1], axis=1)
+    base, moved = jnp.split(predictors.reshape(-1, probes.shape[1]), [1], axis=1)
     statistic, auxiliary = tiles.statistic.ravel(), parameters.auxiliary[:, 0]
     loss = _Loss(posterior.family, base[:, 0], statistic, auxiliary)
-    likelihood = GeneralizedLinear(loss, moved - base, tiles.weight.ravel())
-    return likelihood, likelihood.expand(jnp.zeros(dimension))
+    return GeneralizedLinear(loss, moved - base, tiles.weight.ravel()), pulls

@@ -1,4 +1,10 @@
-"""Markov kernels as pure functions: the sweep, its leaves and its subsamplers."""
+"""Markov kernels as pure functions: the sweep, its leaves and its subsamplers.
+
+What only the thesis's named samplers need is imported on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from foliax.samplers._conjugate import ConjugateLeaves, ConjugateState, Target
 from foliax.samplers._frame import Frame
@@ -6,19 +12,55 @@ from foliax.samplers._hamiltonian import Hamiltonian, Independence
 from foliax.samplers._leaf import Info, Leaf, Point, Subsampler, metropolis
 from foliax.samplers._sweep import Foliation, Stage, Sweep
 
+if TYPE_CHECKING:
+    from foliax.samplers._approximation import Approximation, LogDensity, laplace
+    from foliax.samplers._directions import DirectionRule, Gradients, Known, Shuffled
+    from foliax.samplers._dual import DualLeaves, DualState
+    from foliax.samplers._method import Method
+    from foliax.samplers._rejection import AdaptiveRejection
+    from foliax.samplers._slice import Elliptical, RandomWalk, Slice
+
 __all__ = [
+    "AdaptiveRejection",
+    "Approximation",
     "ConjugateLeaves",
     "ConjugateState",
+    "DirectionRule",
+    "DualLeaves",
+    "DualState",
+    "Elliptical",
     "Foliation",
     "Frame",
+    "Gradients",
     "Hamiltonian",
     "Independence",
     "Info",
+    "Known",
     "Leaf",
+    "LogDensity",
+    "Method",
     "Point",
+    "RandomWalk",
+    "Shuffled",
+    "Slice",
     "Stage",
     "Subsampler",
     "Sweep",
     "Target",
+    "laplace",
     "metropolis",
 ]
+
+_LAZY = ("_approximation", "_directions", "_dual", "_rejection", "_slice", "_method")
+
+
+def __getattr__(name: str) -> Any:
+    for home in _LAZY if name in __all__ else ():
+        module = importlib.import_module(f"{__name__}.{home}")
+        if hasattr(module, name):
+            return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -56,7 +56,8 @@ class Sweep:
     foliation: Foliation
     stages: tuple[Stage, ...]
 
-    def init(self, position: Array) -> Any:
+    def init(self, position: Array, key: Array | None = None) -> Any:
+        """The state at a position. BlackJAX's loops pass a key, which is not needed."""
         return self.foliation.init(position)
 
     def step(self, key: Array, state: Any) -> tuple[Any, Info]:

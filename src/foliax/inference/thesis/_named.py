@@ -1,0 +1,222 @@
+"""Run a named sampler on the engine's driver: its warm-up, limits and reports."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foliax import geometry
+from foliax.errors import ConvergenceWarning, InputError
+from foliax.geometry import Generator, Status
+from foliax.inference import Plan, Problem, Result, Settings, run
+from foliax.inference._driver import Chains, Record
+from foliax.inference._result import _PACKAGE_FOLDER
+from foliax.inference._warmup import disperse, warm_up
+from foliax.samplers import (
+    AdaptiveRejection,
+    Approximation,
+    Elliptical,
+    Hamiltonian,
+    Method,
+    Slice,
+    Sweep,
+)
+from foliax.samplers._approximation import inspect, least_curvature
+
+MOST_DIMENSION = 500
+MOST_WORK = 1e9
+"""Of one chain's sweep: about a second."""
+LEAST_ROUNDS, MOST_ROUNDS = 3, 12
+MOST_KICKS = 16
+CHECKED_POINTS = 100
+
+
+class Start(NamedTuple):
+    """What a named sampler starts from. Positions need not be standardised."""
+
+    problem: Problem
+    method: Method
+    approximation: Approximation
+
+
+def run_method(prepare: Callable[[], Start | Problem], settings: Settings) -> Result:
+    """Sample, and warn of NaN densities and failed solves.
+
+    A bare problem gets the engine's own sampler.
+    """
+    starts: list[Start] = []
+
+    def pose() -> Problem:
+        start = prepare()
+        if isinstance(start, Problem):
+            return start
+        starts.append(start)
+        work = sweep_work(start.method, start.problem)
+        return replace(start.problem, density_work=work)
+
+    def warm(problem: Problem, chains: Chains, random: np.random.Generator) -> Plan:
+        if starts:
+            return _warm_up(starts[0], chains, random)
+        return warm_up(problem, chains, random)
+
+    result = run(pose, settings, warm)
+    _warn_of_troubles(result)
+    return result
+
+
+def check_size(method: Method, problem: Problem) -> None:
+    """Refuse a problem that the method would take hours over."""
+    if problem.dimension > MOST_DIMENSION:
+        raise InputError(
+            f"{method.name} is limited to {MOST_DIMENSION} parameters, and there are "
+            f"{problem.dimension:,}. Use method='auto'."
+        )
+    if (work := sweep_work(method, problem)) > MOST_WORK:
+        raise InputError(
+            f"One sweep of {method.name} would take about {work / 1e9:.2g} seconds for "
+            f"each chain, and the limit is {MOST_WORK / 1e9:g}. Use method='auto', or "
+            "larger blocks with the hamiltonian subsampler."
+        )
+
+
+def sweep_work(method: Method, problem: Problem) -> float:
+    """The counted work of one chain's sweep."""
+    total, end = 0.0, 0
+    for stage in method.stages(problem.dimension):
+        end += stage.size * stage.blocks
+        held, move = end - stage.size, stage.subsampler
+        solve = 6 * (problem.force_work * (1 + held / 2) + 0.3 * held**3)
+        solve *= method.is_curved and held > 0
+        points = 4 if isinstance(move, Elliptical) else 1
+        if isinstance(move, Slice | AdaptiveRejection):
+            points = 8 * stage.size
+        block = points * (solve + problem.density_work) + problem.dimension**2
+        block += problem.force_work * getattr(move, "kicks", 0)
+        if method.name == "orthogonal_gradient":
+            block += stage.size * (solve + problem.force_work)
+        total += stage.blocks * block
+    return total
+
+
+def _warn_of_troubles(result: Result) -> None:
+    """Warn, at the user's own call, of proposals rejected for numerical reasons."""
+    info = result.record.info
+    for counts, message in (
+        (
+            info.nan_densities,
+            "The log density was NaN at {:,} proposals, which were rejected (see "
+            "sample_stats.nan_densities). The draws are right only if the density is "
+            "zero there. If it is, return -inf; if not, mend the overflow.",
+        ),
+        (
+            info.failed_solves,
+            "Newton's method failed at {:,} proposals, which were rejected (see "
+            "sample_stats.failed_solves), so the draws may be biased. The generator "
+            "may not be strictly convex everywhere: add a quadratic one to it, or use "
+            "conjugate_directions.",
+        ),
+    ):
+        if count := int(counts.sum()):
+            warnings.warn(
+                message.format(count),
+                ConvergenceWarning,
+                skip_file_prefixes=(_PACKAGE_FOLDER,),
+            )
+
+
+def _warm_up(start: Start, chains: Chains, random: np.random.Generator) -> Plan:
+    """Refit the approximation and tune the subsamplers, until both have settled."""
+    problem, method, approximation = start
+    sweep = method.kernel(problem.target, approximation)
+    leaves: Any = sweep.foliation
+    centre, root = approximation.centre, approximation.root
+    wide = 2 * random.standard_normal((CHECKED_POINTS, problem.dimension))
+    _check_convex(leaves.generator, centre + wide @ root.T)
+
+    chains.compile(sweep, problem.dimension)
+    disperse(problem, sweep, chains, random, lambda z: centre + z @ root.T)
+    work = sweep_work(method, problem)
+    share = sum(s.size * s.blocks for s in sweep.stages) / problem.dimension
+    length = max(10, max(400, 4 * problem.dimension) / chains.count) / share
+    chains.run(sweep, math.ceil(10 / share), work)
+    for turn in range(1, MOST_ROUNDS + 1):
+        record = chains.run(sweep, math.ceil(length * 1.3**turn), work, positions=True)
+        positions = record.values.reshape(-1, problem.dimension)
+        if record.info.failed_solves.any():
+            _check_convex(leaves.generator, random.choice(positions, CHECKED_POINTS))
+        approximation, change = _refit(approximation, positions, share)
+        refitted = method.kernel(problem.target, approximation).foliation
+        # Steps tuned to units that have just changed much would be wrong again.
+        sweep = replace(
+            _tuned(sweep, record) if change < 1 else sweep, foliation=refitted
+        )
+        moving = record.info.acceptance.mean((0, 1)).min() > 0.2
+        if turn >= LEAST_ROUNDS and change < 0.3 and moving:
+            break
+    return Plan(sweep, work, _describe(method, sweep))
+
+
+def _check_convex(generator: Generator, points: np.ndarray) -> None:
+    for point in () if generator.is_quadratic else points:
+        inside, _, metric = inspect(generator, point)
+        if inside and least_curvature(metric) < -1e-6:
+            shown = np.array2string(point, precision=3, threshold=8)
+            raise InputError(f"At {shown}: {geometry.explain(Status.NOT_CONVEX)}")
+
+
+def _refit(
+    old: Approximation, positions: np.ndarray, share: float
+) -> tuple[Approximation, float]:
+    """The positions' moments, shrunk towards `old` by as much as they are noise.
+
+    Also how far the fit moved, in sds and in their logarithms.
+    """
+    root = old.root
+    z = np.linalg.solve(root, (positions - old.centre).T).T
+    z = np.clip(z, *np.quantile(z, [0.002, 0.998], axis=0))
+    mean, sd = z.mean(0), np.clip(z.std(0), 0.03, 30)
+    unit, identity = (z - mean) / np.maximum(z.std(0), 0.03), np.eye(len(sd))
+    correlation = unit.T @ unit / len(z) * (1 - identity)
+
+    def signal(estimates: np.ndarray, count: int) -> float:
+        noise = 2 * count / (share * len(z))
+        return float(np.clip(1 - noise / (np.sum(estimates**2) + 1e-12), 0, 0.999))
+
+    mean *= signal(mean / sd, len(sd))
+    correlation *= signal(correlation, len(sd) * (len(sd) - 1))
+    whiten = np.linalg.inv(root * sd @ np.linalg.cholesky(identity + correlation))
+    change = max(
+        np.abs(mean).max(), np.abs(np.log(sd)).max(), np.abs(correlation).max()
+    )
+    return Approximation(old.centre + root @ mean, whiten.T @ whiten), change
+
+
+def _tuned(sweep: Sweep, record: Record) -> Sweep:
+    """Adapt each stage's subsampler to its acceptance."""
+    ends = np.cumsum([stage.blocks for stage in sweep.stages])
+    parts = np.split(record.info.acceptance, ends[:-1], axis=2)
+    stages = [
+        replace(stage, subsampler=_adapt(stage.subsampler, float(part.mean())))
+        for stage, part in zip(sweep.stages, parts, strict=True)
+    ]
+    return replace(sweep, stages=tuple(stages))
+
+
+def _adapt(move: Any, acceptance: float) -> Any:
+    if hasattr(move, "adapt"):
+        return move.adapt(acceptance)
+    if not isinstance(move, Hamiltonian) or acceptance > 0.75:
+        return move
+    if move.kicks < MOST_KICKS:
+        return replace(move, kicks=min(2 * int(move.kicks), MOST_KICKS))
+    return replace(move, angle=0.6 * move.angle) if acceptance < 0.5 else move
+
+
+def _describe(method: Method, sweep: Sweep) -> str:
+    first, blocks = sweep.stages[0], sum(stage.blocks for stage in sweep.stages)
+    move = type(first.subsampler).__name__
+    count = f"{blocks} blocks" if blocks > 1 else "one block"
+    return f"{method.name.replace('_', ' ')}, {count} of {first.size}, {move} moves"

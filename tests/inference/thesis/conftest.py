@@ -1,0 +1,1 @@
+from tests.geometry.conftest import _float64_and_quick_compiles  # noqa: F401
