@@ -32,13 +32,13 @@ def clean_environment():
     return kept | {"OPENBLAS_NUM_THREADS": "1"}
 
 
-def run(name, sampler, seed, core=None):
+def run(name, sampler, runs, core=None):
     module = "benchmarks.regression.samplers"
-    command = [sys.executable, "-W", "ignore", "-m", module, name, sampler, str(seed)]
+    command = [sys.executable, "-W", "ignore", "-m", module, name, sampler, str(runs)]
     pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     try:
         output = subprocess.check_output(
-            pinned + command, env=clean_environment(), timeout=CUT_OFF
+            pinned + command, env=clean_environment(), timeout=CUT_OFF * runs
         )
     except subprocess.TimeoutExpired:
         return None
@@ -55,10 +55,10 @@ def search(name, peers):
         cores.put(core)
 
     def rate(peer):
-        found = run(name, peer, 0, core := cores.get())
+        found = run(name, peer, 1, core := cores.get())
         cores.put(core)
-        print(name, peer, found and round(found["rate"], 1), file=sys.stderr)
-        return found["rate"] if found else 0
+        print(name, peer, found and round(found[0]["rate"], 1), file=sys.stderr)
+        return found[0]["rate"] if found else 0
 
     with ThreadPoolExecutor(cores.qsize()) as pool:
         rates = dict(zip(peers, pool.map(rate, peers), strict=True))
@@ -76,7 +76,7 @@ def disagreement(ours, theirs):
 
 def compare(name, sampler, runs):
     peer = json.loads(BEST.read_text())[name][0]
-    pairs = [(run(name, sampler, seed), run(name, peer, seed)) for seed in range(runs)]
+    pairs = list(zip(run(name, sampler, runs), run(name, peer, runs), strict=True))
     ratios = [ours["rate"] / theirs["rate"] for ours, theirs in pairs]
     ratio = statistics.median_low(ratios)
     ours, theirs = pairs[ratios.index(ratio)]

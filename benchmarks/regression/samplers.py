@@ -1,6 +1,6 @@
 """Run one sampler on one problem, and print what it measured as JSON.
 
-    python -m benchmarks.regression.samplers german nutpie-low_rank
+    python -m benchmarks.regression.samplers german nutpie-low_rank 3
 
 Each sampler uses every core, its own defaults, and enough draws to last two seconds.
 """
@@ -9,12 +9,14 @@ import json
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from arviz_stats.base import array_stats
 
 import foliax
 from benchmarks.regression.problems import PROBLEMS
+from tests.regression.compare import draws_of
 from tests.regression.twin import AUXILIARY, Twin
 
 CORES = len(os.sched_getaffinity(0))
@@ -22,30 +24,26 @@ LEAST_SECONDS = 2
 PEERS = ["nutpie-diag", "nutpie-low_rank", "numpyro-diag", "numpyro-dense"]
 
 
-def long_enough(sample, draws):
-    """`sample(draws)` returns named draws, and seconds of sampling and of warm-up."""
-    while (found := sample(draws))[1] < LEAST_SECONDS:
-        draws = int(draws * min(1.3 * LEAST_SECONDS / found[1], 100))
-    return found
+def long_enough(sample, draws, runs):
+    """`sample(draws, seed)` returns named draws, and seconds of sampling and warm-up."""
+    for seed in range(runs):
+        while (found := sample(draws, seed))[1] < LEAST_SECONDS:
+            draws = int(draws * min(1.25 * LEAST_SECONDS / found[1], 100))
+        yield found
 
 
-def run_foliax(problem, seed, method="auto"):
+def run_foliax(problem, method, runs):
     model = foliax.Model(**problem)
 
-    def sample(draws):
+    def sample(draws, seed):
         fit = model.fit(draws=draws, seed=seed, method=method, progress=False)
-        posterior, named = fit.trace["posterior"], []
-        for values in posterior.data_vars.values():
-            named += list(
-                np.moveaxis(values.values.reshape(*values.shape[:2], -1), 2, 0)
-            )
-        named = dict(zip(fit.summary(levels=True).index, named, strict=True))
-        return named, posterior.attrs["sampling_time"], posterior.attrs["warmup_time"]
+        times = fit.trace["posterior"].attrs
+        return draws_of(fit), times["sampling_time"], times["warmup_time"]
 
-    return long_enough(sample, 300)
+    return long_enough(sample, 300, runs)
 
 
-def run_numpyro(twin, adaptation, seed):
+def run_numpyro(twin, adaptation, runs):
     import jax
     import numpyro
     from numpyro.infer import NUTS
@@ -53,9 +51,7 @@ def run_numpyro(twin, adaptation, seed):
     numpyro.set_host_device_count(CORES)
     numpyro.enable_x64()
     kernel = NUTS(twin, dense_mass=adaptation == "dense")
-    keys = jax.random.split(jax.random.key(seed), CORES)
-    state = jax.pmap(lambda key: kernel.init(key, 1000, None, (), {}))(keys)
-    constrain = kernel.postprocess_fn((), {})
+    initialise = jax.pmap(lambda key: kernel.init(key, 1000, None, (), {}))
 
     # NumPyro's MCMC class compiles anew for each run, so its kernel is timed directly.
     @jax.pmap
@@ -64,27 +60,30 @@ def run_numpyro(twin, adaptation, seed):
             return (state := kernel.sample(state, (), {})), state.z
 
         state, draws = jax.lax.scan(step, state, length=100)
-        return state, jax.vmap(constrain)(draws)
+        return state, jax.vmap(kernel.postprocess_fn((), {}))(draws)
 
-    state, _ = jax.block_until_ready(hundred(state))
-    start = time.perf_counter()
-    for _ in range(9):
+    for seed in range(runs):
+        state = initialise(jax.random.split(jax.random.key(seed), CORES))
         state, _ = jax.block_until_ready(hundred(state))
-    warmup, parts, start = (time.perf_counter() - start) / 0.9, [], time.perf_counter()
-    while len(parts) < 10 or time.perf_counter() - start < LEAST_SECONDS:
-        state, part = jax.block_until_ready(hundred(state))
-        parts.append(part)
-    seconds = time.perf_counter() - start
-    draws = jax.tree.map(lambda *each: np.concatenate(each, axis=1), *parts)
-    return twin.named(draws), seconds, warmup
+        start = time.perf_counter()
+        for _ in range(9):
+            state, _ = jax.block_until_ready(hundred(state))
+        warmup = (time.perf_counter() - start) / 0.9
+        parts, start = [], time.perf_counter()
+        while len(parts) < 6 or time.perf_counter() - start < LEAST_SECONDS:
+            state, part = jax.block_until_ready(hundred(state))
+            parts.append(part)
+        seconds = time.perf_counter() - start
+        draws = jax.tree.map(lambda *each: np.concatenate(each, axis=1), *parts)
+        yield twin.named(draws), seconds, warmup
 
 
-def run_nutpie(twin, adaptation, seed):
+def run_nutpie(twin, adaptation, runs):
     import nutpie
 
     compiled = nutpie.compile_pymc_model(pymc_model(twin))
 
-    def sample(draws):
+    def sample(draws, seed):
         tuned, ended = {}, {}
 
         def watch(chains):
@@ -110,7 +109,7 @@ def run_nutpie(twin, adaptation, seed):
         }
         return twin.named(found), max(seconds, 0.02), np.mean([*tuned.values()]) / 1000
 
-    return long_enough(sample, 1000)
+    return long_enough(sample, 600, runs)
 
 
 def pymc_model(twin):
@@ -164,18 +163,22 @@ def pymc_model(twin):
     return model
 
 
-def measure(name, sampler, seed):
+def sample_runs(name, sampler, runs):
     problem = PROBLEMS[name]()
     library, _, rest = sampler.partition("-")
     if library == "foliax":
-        named, seconds, warmup = run_foliax(problem, seed, rest or "auto")
-    else:
-        twin = Twin(**problem, centred=rest.endswith("-centred"))
-        run = {"numpyro": run_numpyro, "nutpie": run_nutpie}[library]
-        named, seconds, warmup = run(twin, rest.removesuffix("-centred"), seed)
+        return run_foliax(problem, rest or "auto", runs)
+    twin = Twin(**problem, centred=rest.endswith("-centred"))
+    run = {"numpyro": run_numpyro, "nutpie": run_nutpie}[library]
+    return run(twin, rest.removesuffix("-centred"), runs)
+
+
+def measure(named, seconds, warmup):
     draws = np.stack(list(named.values()))
-    bulk = array_stats.ess(draws)
-    ess = np.minimum(bulk, array_stats.ess(draws, method="tail", prob=(0.05, 0.95)))
+    with ThreadPoolExecutor() as pool:
+        bulk = pool.submit(array_stats.ess, draws)
+        tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+        ess = np.minimum(bulk.result(), tail)
     moments = zip(draws.mean((1, 2)), draws.std((1, 2)), ess, strict=True)
     return {
         "rate": ess.min() / seconds,
@@ -186,5 +189,5 @@ def measure(name, sampler, seed):
 
 
 if __name__ == "__main__":
-    seed = int(sys.argv[3]) if len(sys.argv) > 3 else 0
-    print(json.dumps(measure(sys.argv[1], sys.argv[2], seed)))
+    found = sample_runs(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    print(json.dumps([measure(*run) for run in found]))

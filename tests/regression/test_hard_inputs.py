@@ -1,5 +1,7 @@
 """Inputs on which regression tools often fail, with default settings."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -171,3 +173,17 @@ def test_tiny_groups_with_a_large_sd_and_many_all_zero(family):
     density = np.log(likelihood @ stats.norm.pdf(effect[:, None], 0, tau)).sum(0)
     density -= result.priors["1|g_sigma"].lam * tau
     assert_matches_grid(draws_of(result)["1|g_sigma"], tau, density)
+
+
+def test_30_000_crossed_groups_need_memory_linear_in_the_rows(x64):
+    random = np.random.default_rng(0)
+    data = {name: random.integers(30_000, size=90_000) for name in "ab"}
+    data["y"] = random.normal(random.normal(0, 2, 30_000)[data["a"]])
+    model = foliax.Model("y ~ (1 | a) + (1 | b)", data)
+    tracemalloc.start()
+    problem = model._problem()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1000 * len(data["y"])
+    sigma, sd, _ = np.exp(problem.target.chart.reference[:, 0])
+    assert (sigma, sd) == pytest.approx((1, 2), rel=0.1)

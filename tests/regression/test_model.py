@@ -166,3 +166,8 @@ def test_limits_are_refused():
     data = {"y": np.arange(5002.0), "g": np.arange(5002)}
     assert "5,000" in refusal("y ~ C(g)", data)
     assert "limit is 16" in refusal("y ~ (C(g % 20) | g)", data)
+
+
+def test_a_response_that_is_constant_within_groups_is_refused():
+    data = {"y": X // 2, "g": list("aabbcc")}
+    assert "constant within each level of 'g'" in refusal("y ~ (1 | g)", data)

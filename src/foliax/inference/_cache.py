@@ -3,11 +3,11 @@
 import hashlib
 import os
 import platform
+import re
 from pathlib import Path
 
 import jax
 import jaxlib
-import numpy as np
 import platformdirs
 
 from foliax.errors import InputError
@@ -21,8 +21,7 @@ def use_compile_cache(directory: str | os.PathLike[str] | None = None) -> Path:
     cache folder) that is named after the processor and the jaxlib version, and that
     only its owner can open: a cached program is machine code. Returns that folder.
     """
-    features = np.show_config("dicts")["SIMD Extensions"]  # pyright: ignore[reportOptionalSubscript]
-    processor = hashlib.sha256(repr(features).encode()).hexdigest()[:12]
+    processor = hashlib.sha256(_processor().encode()).hexdigest()[:12]
     name = f"jaxlib-{jaxlib.__version__}-{platform.machine()}-{processor}"
     folder = Path(directory or platformdirs.user_cache_path("foliax")) / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -35,3 +34,15 @@ def use_compile_cache(directory: str | os.PathLike[str] | None = None) -> Path:
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     return folder
+
+
+def _processor() -> str:
+    """Its model and instruction sets, which Python knows only outside Linux."""
+    if platform.system() != "Linux":
+        return platform.processor()
+    lines = re.findall(
+        r"^(?:model name|flags|Features|CPU part).*",
+        Path("/proc/cpuinfo").read_text(),
+        re.MULTILINE,
+    )
+    return "".join(sorted(set(lines)))

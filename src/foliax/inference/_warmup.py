@@ -189,12 +189,11 @@ def _try(choice: Choice, chains: Chains) -> Trial:
         holding += 2 * held.mean()
         held = held[:, :-1] * rejection[:, lag:]
 
-    dense = choice.problem.dense
-    z = choice.frame.coordinates(record.values)[..., :dense]
-    z = np.concatenate([z, record.values[..., :dense]], axis=2)
+    z = choice.frame.coordinates(record.values)
+    z = np.concatenate([z, record.values[..., : choice.problem.dense]], axis=2)
     jumps = np.mean(np.diff(z, axis=1) ** 2, axis=(0, 1)) / (z.var((0, 1)) + 1e-300)
-    # The least of many noisy jumps is too small, by about three standard errors.
-    least = jumps.min() * (1 + 6 / math.sqrt(rejection.size)) + 1e-4
+    luck = math.sqrt(8 * math.log(len(jumps)) / rejection.size)
+    least = jumps.min() * (1 + luck) + 1e-4  # The least of many estimates is too small.
     return Trial(choice, 1 - rejection.mean(), holding, 4 / least - 1)
 
 

@@ -52,7 +52,9 @@ class Fit:
         parts = np.array_split(values, math.ceil(values.size / 1e7), axis=2)
         moments = np.hstack([_moments(part) for part in parts if part.size])
         columns = dict(zip(("mean", "sd", "2.5%", "97.5%"), moments, strict=True))
-        table = _Summary(columns | found, index=names)
+        if self.converged:
+            return pd.DataFrame(columns | found, index=names)
+        table = _Unconverged(columns | found, index=names)
         table.attrs["warning"] = self._verdict
         return table
 
@@ -76,7 +78,7 @@ class Fit:
         return self.describe()
 
 
-class _Summary(pd.DataFrame):
+class _Unconverged(pd.DataFrame):
     """A table that shows, above itself, that its draws did not converge."""
 
     def __repr__(self) -> str:

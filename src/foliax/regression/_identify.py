@@ -52,6 +52,16 @@ def check_identified(
             f"{family.auxiliary[0]} has no proper posterior. Is the response, or a "
             "column made from it, among the predictors?"
         )
+    for each, index in zip(factors, rows.indices, strict=True):
+        example = np.zeros(len(each.levels))
+        example[index] = fitted
+        repeated = len(y) > len(each.levels) + 1
+        if family.continuous and repeated and np.array_equal(example[index], fitted):
+            raise InputError(
+                f"The response is constant within each level of {each.name!r}, so "
+                f"{family.auxiliary[0]} has no proper posterior. Keep one row a level, "
+                "and drop the group term."
+            )
     return _notes(names, factor[:, :-1], loose, len(y))
 
 
@@ -114,7 +124,7 @@ def _fits_exactly(factor: np.ndarray, rank: int) -> bool:
         norms = np.linalg.norm(rest, axis=0)
         basis = linalg.qr(rest / np.where(norms > 0, norms, 1), pivoting=True)[0]
         last = last @ basis[:, rank:]
-    return bool(np.linalg.norm(last) <= 1e-14 * size)
+    return bool(np.linalg.norm(last) <= 1e-13 * size)
 
 
 def _separating(

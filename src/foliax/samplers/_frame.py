@@ -1,5 +1,6 @@
 """Conjugate directions, and a ruler along each."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -57,6 +58,7 @@ class Frame:
         """The inverse of `position`, for positions on the last axis."""
         xp: Any = position.__array_namespace__()
         head, rest = xp.split(position - self.centre, [len(self.skew)], axis=-1)
-        along = head @ xp.linalg.inv(self.directions).T
+        columns = head.reshape(math.prod(head.shape[:-1]), len(self.skew)).T
+        along = xp.linalg.solve(self.directions, columns).T.reshape(head.shape)
         head = xp.sinh((xp.arcsinh(along) - self.skew) / self.tail)
         return xp.concatenate([head, rest / self.scale], axis=-1)

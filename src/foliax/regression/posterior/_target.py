@@ -98,7 +98,7 @@ class Posterior:
         )
 
         def add(total: Parameters, tile: Tiles) -> Parameters:
-            """Transposes `predictor` by hand, to add to the effects' forces in place."""
+            """Transposes `predictor` by hand, to add up the forces in place."""
             slope, auxiliary = jax.grad(lambda *a: self._rows(tile, *a).sum(), (0, 1))(
                 self.predictor(rough, tile), rough.auxiliary
             )
