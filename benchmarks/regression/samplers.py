@@ -25,7 +25,7 @@ PEERS = ["nutpie-diag", "nutpie-low_rank", "numpyro-diag", "numpyro-dense"]
 
 
 def long_enough(sample, draws, runs):
-    """`sample(draws, seed)` returns named draws, and seconds of sampling and warm-up."""
+    """`sample(draws, seed)` gives named draws, and seconds of sampling and warm-up."""
     for seed in range(runs):
         while (found := sample(draws, seed))[1] < LEAST_SECONDS:
             draws = int(draws * min(1.25 * LEAST_SECONDS / found[1], 100))

@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import version
 
 import jax
 import pytest
@@ -18,7 +19,7 @@ def settings(monkeypatch):
 def test_the_cache_is_private_and_keyed(tmp_path, settings):
     folder = foliax.use_compile_cache(tmp_path)
     assert settings["jax_compilation_cache_dir"] == str(folder)
-    assert jax.lib.__version__ in folder.name
+    assert version("jaxlib") in folder.name
     assert folder.stat().st_mode & 0o777 == 0o700
     folder.chmod(0o777)
     with pytest.raises(foliax.InputError, match="other users"):

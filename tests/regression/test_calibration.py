@@ -22,6 +22,13 @@ PRIORS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def short_trials(monkeypatch):
+    """A hasty plan must be as right as a careful one, and saves most of the time."""
+    monkeypatch.setattr("foliax.inference._warmup._affordable", lambda work: 256)
+    monkeypatch.setattr("foliax.inference._warmup.ROUNDS", 2)
+
+
 def population(random, data):
     intercept, slope = random.normal(size=2)
     return {"Intercept": intercept, "z": slope}, intercept + slope * data.z

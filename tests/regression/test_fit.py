@@ -92,7 +92,8 @@ if sys.argv[1] != "1":
 warnings.simplefilter("ignore")
 random = np.random.default_rng(0)
 data = {f"x{i}": random.normal(size=3000) for i in range(20)}
-data |= {"y": random.random(3000) < 0.2, "g": np.arange(3000) // 6}
+g = np.arange(3000) // 6
+data |= {"y": random.logistic(size=3000) < random.normal(0, 1.5, 500)[g], "g": g}
 formula = "y ~ . + (1 | g)"
 fit = foliax.fit(formula, data, family="bernoulli", draws=5, seed=0, progress=False)
 draws = fit.trace["posterior"]

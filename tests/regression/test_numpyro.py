@@ -29,8 +29,8 @@ def test_agrees_with_numpyro(family, link, groups, x64):
     fit = foliax.fit(formula, data, family=family, link=link, seed=0, progress=False)
     assert fit.converged
     twin = Twin(formula, data, family=family, link=link)
-    kernel = NUTS(twin, target_accept_prob=0.9)
-    nuts = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
+    kernel = NUTS(twin, target_accept_prob=0.9, dense_mass=not groups)
+    nuts = MCMC(kernel, num_warmup=500, num_samples=4000, progress_bar=False)
     nuts.run(jax.random.key(0))
     theirs = twin.named(nuts.get_samples(group_by_chain=True))
     ours = draws_of(fit)

@@ -4,10 +4,10 @@ import hashlib
 import os
 import platform
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 import jax
-import jaxlib
 import platformdirs
 
 from foliax.errors import InputError
@@ -22,7 +22,7 @@ def use_compile_cache(directory: str | os.PathLike[str] | None = None) -> Path:
     only its owner can open: a cached program is machine code. Returns that folder.
     """
     processor = hashlib.sha256(_processor().encode()).hexdigest()[:12]
-    name = f"jaxlib-{jaxlib.__version__}-{platform.machine()}-{processor}"
+    name = f"jaxlib-{version('jaxlib')}-{platform.machine()}-{processor}"
     folder = Path(directory or platformdirs.user_cache_path("foliax")) / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.stat()

@@ -4,7 +4,7 @@ ArviZ loops over parameters in Python, which costs more than sampling does. The 
 hold these figures to ArviZ's.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -92,7 +92,7 @@ def _ess(draws: np.ndarray) -> np.ndarray:
     _, chains, length = draws.shape
     means = draws.mean(2, keepdims=True)
     padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = np.asarray(fft.rfft(draws - means, padded))
+    spectrum: Any = fft.rfft(draws - means, padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(1)
     covariance = np.asarray(fft.irfft(power.astype(float), padded))[:, :length] / length
     within = covariance[:, :1] * length / (length - 1)

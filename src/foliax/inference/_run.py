@@ -1,6 +1,5 @@
 """From a problem to draws: warm up, then sample until the criteria hold."""
 
-import numbers
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -46,7 +45,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):
             value = getattr(self, name)
-            whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+            whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
             if value is not None and not (whole and value >= least):
                 raise InputError(
                     f"{name} must be a whole number of at least {least}, not {value!r}."

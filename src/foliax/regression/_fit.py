@@ -86,7 +86,7 @@ class _Unconverged(pd.DataFrame):
         return (f"WARNING: {warning}\n" if warning else "") + super().__repr__()
 
     def _repr_html_(self) -> str | None:
-        warning, table = self.attrs.get("warning"), super()._repr_html_()  # pyright: ignore[reportCallIssue]
+        warning, table = self.attrs.get("warning"), super()._repr_html_()  # pyright: ignore[reportAttributeAccessIssue]
         if warning and table:
             return f"<p><strong>WARNING:</strong> {html.escape(warning)}</p>{table}"
         return table

@@ -108,7 +108,7 @@ def _dependent(matrix: np.ndarray) -> tuple[int, np.ndarray]:
         return 0, involved
     norms = np.linalg.norm(matrix, axis=0)
     unit = matrix / np.where(norms > 0, norms, 1)
-    r, order = linalg.qr(unit, mode="r", pivoting=True)  # pyright: ignore[reportAssignmentType]
+    r, order = map(np.asarray, linalg.qr(unit, mode="r", pivoting=True))
     rank = int(np.sum(np.abs(np.diag(r)) > DEPENDENT))
     combinations = linalg.solve_triangular(r[:rank, :rank], r[:rank, rank:])
     involved[order[rank:]] = True
@@ -123,7 +123,7 @@ def _fits_exactly(factor: np.ndarray, rank: int) -> bool:
     if rank:
         norms = np.linalg.norm(rest, axis=0)
         basis = linalg.qr(rest / np.where(norms > 0, norms, 1), pivoting=True)[0]
-        last = last @ basis[:, rank:]
+        last = last @ np.asarray(basis)[:, rank:]
     return bool(np.linalg.norm(last) <= 1e-13 * size)
 
 

@@ -52,7 +52,7 @@ class Frame:
         shrunk = 1 / grown
         moved = [self.directions @ (0.5 * (grown - shrunk)), self.scale * rest]
         stretch = (grown + shrunk) ** 2 / (1 + head**2)
-        return self.centre + jnp.concatenate(moved), 0.5 * jnp.log(stretch).sum()
+        return jnp.concatenate(moved) + self.centre, 0.5 * jnp.log(stretch).sum()
 
     def coordinates(self, position: Numbers) -> Any:
         """The inverse of `position`, for positions on the last axis."""

@@ -99,7 +99,7 @@ def _start(
     return Surrogate(
         *(family, rows, structure, prior),
         Hyperparameters(len(family.auxiliary), auxiliary, covariances),
-        *(coefficients, np.diag(sds), np.zeros(structure.matrix.shape[1])),
+        *(coefficients, np.diag(sds), np.zeros(structure.size)),
         np.concatenate(hyper),
     )
 

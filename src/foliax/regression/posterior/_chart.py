@@ -86,16 +86,15 @@ class Coefficients:
         pull = (strength - 1) * self.data_pull - strength * (self.cross @ moved)
         shift = sd * (sd * pull + noise)
         total = jnp.log(sd).sum(0)
-        values = self.reference + self.basis @ shift
+        values = jnp.matmul(self.basis, shift) + self.reference
         if len(self.positive):
             softness = 0.5 * jnp.linalg.norm(self.basis[self.positive], axis=1)[:, None]
             free = values[self.positive] / softness
             bounded = softness * softplus(free)
             shift += self.follow @ (softness * softplus(-free))
             total -= softplus(-free).sum(0)
-            values = (
-                (self.reference + self.basis @ shift).at[self.positive].set(bounded)
-            )
+            values = jnp.matmul(self.basis, shift) + self.reference
+            values = values.at[self.positive].set(bounded)
         total += self.prior.log_density(values)
         return shift, total, values.at[:1].add(-self.means @ values)
 
@@ -129,7 +128,7 @@ class Chart:
         hyper, standard, *rest = jnp.split(position, list(accumulate(sizes))[:-1])
         noise = (a.reshape(*shape, -1) for a, shape in zip(rest, shapes, strict=True))
 
-        hyper, log_stretch = self._stretch(self.root @ hyper)
+        hyper, log_stretch = self._stretch(jnp.matmul(self.root, hyper))
         strength = jnp.exp(self.sharpening @ hyper)
         hyper += self.reference
         roots, log_prior, shown = self.hyperparameters.unpack(hyper)

@@ -100,7 +100,7 @@ class Nest:
             own = [_dot(row[: i + 1], own[: i + 1]) for i, row in enumerate(root)]
             outer = own + outer
             if self.rotation is not None:
-                own = [self.rotation @ each for each in own]
+                own = [jnp.matmul(self.rotation, each) for each in own]
             effects.insert(0, own)
         return effects, total
 

@@ -31,6 +31,10 @@ class Structure:
     """Rows × effects."""
 
     @property
+    def size(self) -> int:
+        return sum(width * levels for width, levels in self.shapes)
+
+    @property
     def small_size(self) -> int:
         return self.places[self.small[-1]].stop if self.small else 0
 

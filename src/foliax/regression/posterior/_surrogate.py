@@ -104,7 +104,7 @@ class Surrogate:
             if (settled and iterations > 1) or iterations == MOST_ITERATIONS:
                 self.hyper = hyper  # Where the system was made.
                 return system
-            self.basis = linalg.solve_triangular(root, self.basis.T, trans="T").T
+            self.basis = linalg.solve_triangular(root, self.basis.T, trans=1).T
             variances = system.variances
 
     @property
@@ -201,7 +201,7 @@ class Surrogate:
     def _ascend(self, objective: Callable[[np.ndarray], Any], which: slice) -> float:
         """One scoring step on some hyperparameters. Returns its square, in sds."""
         start = self.hyper[which].copy()
-        value, slope = map(np.asarray, objective(start))
+        value, slope = jax.device_get(objective(start))
         nudged = [objective(start + NUDGE * each)[1] for each in np.eye(len(start))]
         bends = np.nan_to_num(slope - np.array(nudged)) / NUDGE
         values, vectors = np.linalg.eigh(bends + bends.T)
@@ -213,7 +213,7 @@ class Surrogate:
         )
         self.hyper[which] += step
         self.hyper_precision[which, which] = precision
-        return step @ precision @ step
+        return float(step @ precision @ step)
 
     def _precisions(self) -> list[np.ndarray]:
         if not self.structure.shapes:
@@ -247,7 +247,7 @@ def _expand(
     def average(nodes: Array, auxiliary: Array) -> Array:
         logs = auxiliary[:, None]
         rest = total_normaliser(family, summary, logs) + prior.log_density_of_logs(logs)
-        return shares @ (family.kernel(statistic, nodes, logs) @ weight) + rest[0]
+        return family.kernel(statistic, nodes, logs) @ weight @ shares + rest[0]
 
     value, slopes = jax.value_and_grad(average, (0, 1))(nodes, auxiliary)
     curvature = jnp.maximum(-points @ slopes[0] / spread, 0)  # By Stein's lemma.

@@ -157,7 +157,7 @@ def level_blocks(structure: Structure, blocks: list[np.ndarray]) -> sparse.csr_a
         for whole, part in zip(entries, parts, strict=True):
             whole.append(part.ravel())
     values, *coordinates = map(np.concatenate, entries)
-    return sparse.csr_array((values, coordinates), (structure.matrix.shape[1],) * 2)
+    return sparse.csr_array((values, coordinates), (structure.size,) * 2)
 
 
 def _conjugate_gradients(
