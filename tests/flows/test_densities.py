@@ -13,7 +13,7 @@ from foliax.errors import InputError
 from tests.flows.random_layers import SMALL_MLP, randomise
 
 
-class NoVolume(flows.Tall):
+class NoVolume(flows.TallComplement):
     def encode(self, x, condition=None, key=None):
         s, term = super().encode(x)
         return s, term + subspace.log_volume(self.matrix)
@@ -52,8 +52,17 @@ def test_tall_densities_integrate_to_one_and_match_their_samples(build):
 
 
 def test_a_density_without_its_volume_is_caught():
-    mass, mismatch = mass_and_mismatch(NoVolume(2, 1, matrix=[[1.5], [1]]))
+    mass, mismatch = mass_and_mismatch(NoVolume([[1.5], [1]], StandardNormal((1,))))
     assert mass > 1.1 and mismatch > 4
+
+
+def test_a_nearly_singular_matrix_and_unequal_noise_stay_accurate_in_float32():
+    matrix, noise = np.array([[1, 1], [1, 1.001], [0, 0]]), np.array([1, 1e-4, 1e-3])
+    flow = flows.Flow([flows.Tall(3, 2, matrix=matrix, noise=noise, network=SMALL_MLP)])
+    s = np.random.default_rng(0).normal(size=(20, 3))
+    x = np.c_[s[:, :2] @ matrix[:2].T, 1e-3 * s[:, 2]]
+    truth = stats.norm.logpdf(s).sum(1) - 2 * np.log(1e-3)
+    np.testing.assert_allclose(flow.log_prob(x), truth, atol=0.01)
 
 
 def test_a_plane_has_unit_mass_along_itself_and_none_beside_it():

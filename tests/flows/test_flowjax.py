@@ -12,8 +12,8 @@ FLOW = flows.Flow([flows.Tall(2, 1, factored=True, network=SMALL_MLP)])
 
 
 def test_flowjax_trains_it():
-    x = np.random.default_rng(0).normal([0, 3], 1, size=(200, 2))
-    options = {"learning_rate": 0.1, "val_prop": 0.5, "max_patience": 100}
+    x = np.random.default_rng(0).normal([0, 3], 1, size=(20_000, 2))
+    options = {"learning_rate": 0.03, "val_prop": 0.005, "max_epochs": 1}
     flow, _ = fit_to_data(jax.random.key(0), FLOW, x, show_progress=False, **options)
     assert float(flow.decode([0.0])[1]) == pytest.approx(3, abs=0.5)
 

@@ -110,6 +110,9 @@ class Data:
         """Held-out rows are known by content, as batches may come in a new order."""
         held = Counter(self.validation.keys())
         for rows in self._chunks():
+            if not held:
+                yield rows
+                continue
             keep = np.ones(len(rows.x), bool)
             for i, key in enumerate(rows.keys()):
                 if held.get(key):
@@ -140,7 +143,8 @@ class Data:
             if size := len(rows.x):
                 self.low = np.minimum(self.low, rows.x.min(0))
                 self.high = np.maximum(self.high, rows.x.max(0))
-                self.whole = self.whole & (rows.x % 1 == 0).all(0)
+                whole = (np.floor(rows.x) == rows.x).all(0)
+                self.whole = self.whole & whole
                 parts.append(rows)
                 ranks.append(rng.random(size))
                 count, pending = count + size, pending + size

@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,7 +41,7 @@ class Trainer:
         self.size = min(batch_size, data.count)
         self.period = int(np.clip(-(-data.count // self.size), *CHECK_STEPS))
         self.mean_weight = data.sample.weights.mean()
-        self.steps, self.scores = 0, []
+        self.steps, self.skipped, self.scores = 0, 0, []
 
     def start(self, flow: Flow) -> None:
         self.dtype = flow.dtype
@@ -90,6 +91,14 @@ class Trainer:
     ) -> Flow:
         batches = self.data.batches(self.size, self.steps)
         limit, saved = max_steps or math.inf, time.monotonic()
+
+        def before_step() -> None:
+            nonlocal saved
+            if time.monotonic() - saved > SAVE_SECONDS:
+                save()
+                saved = time.monotonic()
+            bar.update()
+
         hidden = None if progress is None else not progress
         with tqdm(
             total=max_steps, initial=self.steps, disable=hidden, unit="step"
@@ -98,19 +107,22 @@ class Trainer:
                 count = int(
                     min(self.period - self.steps % self.period, limit - self.steps)
                 )
-                training = self._advance(itertools.islice(batches, count), bar)
+                training = self._advance(itertools.islice(batches, count), before_step)
                 score = self._validate()
                 if self.steps % self.period == 0:
                     self.best = self._better(score)
                     self.scores.append(score)
                 shown = {"training": training, "validation": score}
                 bar.set_postfix({k: f"{v:.3f}" for k, v in shown.items() if v == v})
-                if time.monotonic() - saved > SAVE_SECONDS:
-                    save()
-                    saved = time.monotonic()
                 if callback is not None:
                     callback(Progress(self.steps, training, score))
         save()
+        if self.skipped:
+            warnings.warn(
+                f"{self.skipped} steps were skipped because the log density or its "
+                "gradient was not finite. Some rows may be outside the support.",
+                stacklevel=3,
+            )
         best = self._better(self._validate()) if self.steps % self.period else self.best
         arrays = self.layout.build(np.asarray(best), self.fixed)
         return jax.tree.map(
@@ -136,10 +148,11 @@ class Trainer:
         rows = rows._replace(weights=rows.weights / self.mean_weight)
         return Rows(*(a.astype(self.dtype, copy=False) for a in rows))
 
-    def _advance(self, batches: Any, bar: tqdm) -> float:
+    def _advance(self, batches: Any, before_step: Callable[[], None]) -> float:
         rate = np.array(self.rate / 2 ** self._stalls()[1], self.dtype)
         totals, weights = [], []
         for rows in map(self._cast, batches):
+            before_step()
             seed = np.array([self.seed, self.steps], np.uint32)
             self.state, total = _optimise.step(
                 self.layout, self.state, self.fixed, rows, seed, rate
@@ -147,9 +160,9 @@ class Trainer:
             totals.append(total)
             weights.append(rows.weights.sum())
             self.steps += 1
-            bar.update()
         totals, weights = np.array(totals), np.array(weights)
         good = np.isfinite(totals)
+        self.skipped += int((~good).sum())
         if good.mean() < 0.5 and len(good) > 1:
             raise InputError(
                 f"The log density or its gradient was not finite in {(~good).sum()} of "
