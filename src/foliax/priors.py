@@ -48,6 +48,10 @@ class Prior:
                     f"{type(self).__name__}'s {name} must be a {kind} number, "
                     f"not {value!r}."
                 )
+            if name != "mu" and not 1e-100 < value < 1e100:  # pyright: ignore[reportOperatorIssue]
+                raise InputError(
+                    f"{type(self).__name__}'s {name} must lie between 1e-100 and 1e100."
+                )
 
     def __str__(self) -> str:
         listed = ", ".join(f"{k}={v:.4g}" for k, v in self.arguments.items())

@@ -187,3 +187,33 @@ def test_30_000_crossed_groups_need_memory_linear_in_the_rows(x64):
     assert peak < 1000 * len(data["y"])
     sigma, sd, _ = np.exp(problem.target.chart.reference[:, 0])
     assert (sigma, sd) == pytest.approx((1, 2), rel=0.1)
+
+
+def test_default_priors_spare_products_and_slopes_of_a_shifted_predictor():
+    data = table("gaussian").assign(b=lambda d: d.trials % 2)
+    data["y"] += data.x * (data.b + data.few - 2)
+    near, far = (
+        draws_of(
+            fit("y ~ x * b + (1 + x | few)", data.assign(x=data.x - data.x.mean() + at))
+        )
+        for at in (0, 2015)
+    )
+    far["1|few[0]"] = far["1|few[0]"] + 2015 * far["x|few[0]"]
+    assert far["few_cor[1, x]"].max() < -0.99
+    assert far["1|few_sigma"] == pytest.approx(2015 * far["x|few_sigma"], rel=0.05)
+    for name in (
+        "x:b",
+        "x|few_sigma",
+        "1|few[0]",
+        "sigma",
+    ):  # The priors differ a little.
+        assert abs(far[name].mean() - near[name].mean()) < 0.1 * near[name].std()
+
+
+def test_huge_counts_with_no_intercept():
+    kind = np.arange(20) % 2
+    y = np.random.default_rng(0).poisson(1e9 * (1 + kind))
+    found = draws_of(fit("y ~ 0 + C(kind)", {"y": y, "kind": kind}, family="poisson"))
+    total = y[kind == 1].sum()
+    expected = {"mean": (np.log(total / 10), 0), "sd": (total**-0.5, 0)}
+    assert_moments(found["C(kind)[1]"], expected)

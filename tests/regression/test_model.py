@@ -121,7 +121,13 @@ COLUMNS = {"x": X, "twin": 2 * X, "late": X > 3}
         ("y ~ x + late", "poisson", [2, 1, 3, 1, 0, 0], FLAT, "late leaves"),
         ("y ~ 1", "bernoulli", [1] * 6, FLAT, "on Intercept leaves"),
         ("y ~ x", "negativebinomial", X, {"alpha": Flat()}, "on alpha leaves"),
-        ("y ~ (1 | late)", "gaussian", X, {"group_sd": Flat()}, "1|late_sigma leaves"),
+        (
+            "y ~ (1 | late)",
+            "gaussian",
+            X,
+            FLAT | {"group_sd": Flat()},
+            "1|late_sigma leaves",
+        ),
     ],
 )
 def test_flat_priors_are_refused_if_improper(formula, family, y, priors, named):
@@ -171,3 +177,59 @@ def test_limits_are_refused():
 def test_a_response_that_is_constant_within_groups_is_refused():
     data = {"y": X // 2, "g": list("aabbcc")}
     assert "constant within each level of 'g'" in refusal("y ~ (1 | g)", data)
+    data |= {"x": X**2, "y": X // 2 + 0.3 * X**2}
+    assert "exactly there" in refusal("y ~ x + (1 | g)", data)
+
+
+@pytest.mark.parametrize(
+    ("formula", "y", "options", "said"),
+    [
+        ("y ~ C(x)", X**2, {"weights": X + 5}, "use se()"),
+        (
+            "y ~ 1",
+            [0, 0, 0, 0, 1.5, -2],
+            {"family": "t"},
+            "67% of the responses equal 0",
+        ),
+        ("y ~ 0 + Intercept", X**2, {}, "Rename it"),
+        ("y ~ offset(100 * x)", X, {"family": "poisson"}, "offset(log(exposure))"),
+        (
+            "y ~ (1 | g)",
+            X < 2,
+            {"family": "bernoulli", "priors": {"1|g": Flat()}},
+            "'g'",
+        ),
+        (
+            "y ~ 0 + twin",
+            X > 9,
+            {"family": "bernoulli", "priors": {"twin": Flat()}},
+            "on twin leaves",
+        ),
+    ],
+)
+def test_other_models_with_no_sound_posterior(formula, y, options, said):
+    data = {"y": y, **COLUMNS, "Intercept": X + 1, "g": X // 2}
+    assert said in refusal(formula, data, **options)
+
+
+def test_separation_is_judged_where_the_intercepts_prior_applies():
+    data = {"y": X > 0.5, "x": X - 0.5}
+    options = {"family": "bernoulli", "priors": {"x": Flat()}}
+    assert foliax.Model("y ~ x", data, **options).priors["x"] == Flat()
+    assert "improper" in refusal("y ~ x", data, center_predictors=False, **options)
+
+
+def test_a_prior_reaches_only_the_column_it_names():
+    data = {"y": X**3, "a b": X, "ab": X**2}
+    found = foliax.Model("y ~ `a b` + ab", data, priors={"ab": Normal(1, 2)}).priors
+    assert found["ab"] == Normal(1, 2) != found["a b"]
+
+
+def test_a_row_of_no_weight_changes_no_prior():
+    data, formula = table("gaussian").assign(weight=1.0), "y ~ x + (0 + x | few)"
+    data.loc[0, ["x", "weight"]] = 1e5, 0
+    found, expected = (
+        foliax.Model(formula, each, weights="weight").priors
+        for each in (data, data[1:])
+    )
+    assert list(map(str, found.values())) == list(map(str, expected.values()))

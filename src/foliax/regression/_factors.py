@@ -9,6 +9,8 @@ from foliax.errors import InputError
 from foliax.regression.design import Design, GroupTerm, Term
 
 MOST_VARYING = 16
+FAR = 10
+"""A column whose mean is so many sds from zero is far from it."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,10 @@ class Factor:
     terms: tuple[Term, ...]
     """Named as in `x|g`."""
     matrix: np.ndarray
-    """Rows × varying columns, each divided by its `scale`."""
+    """Rows × varying columns, each less its `shift` and divided by its `scale`."""
+    shift: np.ndarray
+    """The mean of a slope's column if it is far from zero and correlated with the
+    intercept, which is then first. A default prior on effects at zero would be absurd."""
     scale: np.ndarray
     runs: tuple[int, ...]
     """The lengths of the runs of columns whose effects are correlated."""
@@ -39,21 +44,32 @@ class Factor:
         ]
 
     @property
+    def notes(self) -> list[str]:
+        far = ", ".join(np.compress(self.shift != 0, self.column_names))
+        note = (
+            f"The default priors of the sds and correlations by {self.name} apply with "
+            f"the columns of {far} centred. The results are uncentred."
+        )
+        return [note] if far else []
+
+    @property
     def column_names(self) -> list[str]:
         return [name for term in self.terms for name in term.column_names]
 
 
-def gather_factors(design: Design) -> tuple[Factor, ...]:
+def gather_factors(design: Design, centre: bool) -> tuple[Factor, ...]:
     names = dict.fromkeys(group.factor for group in design.groups)
     return tuple(
         _join(
-            [group for group in design.groups if group.factor == name], design.weights
+            [group for group in design.groups if group.factor == name],
+            design.weights,
+            centre,
         )
         for name in names
     )
 
 
-def _join(groups: list[GroupTerm], weights: np.ndarray) -> Factor:
+def _join(groups: list[GroupTerm], weights: np.ndarray, centre: bool) -> Factor:
     name, terms, runs = groups[0].factor, [], []
     for group in groups:
         first, width = sum(runs), group.matrix.shape[1]
@@ -67,7 +83,18 @@ def _join(groups: list[GroupTerm], weights: np.ndarray) -> Factor:
             f"For a predictor f with many levels, write (1 | {name}:f)."
         )
     matrix = np.hstack([group.matrix for group in groups])
+    shift = np.zeros(sum(runs))
+    if centre and terms[0].name == f"1|{name}":
+        slopes = matrix[:, 1 : runs[0]]
+        means = weights @ slopes / weights.sum()
+        sds = np.sqrt(weights @ (slopes - means) ** 2 / weights.sum())
+        shift[1 : runs[0]] = (
+            means * (np.abs(means) > FAR * sds) * (sds > 1e-12 * np.abs(means))
+        )
+        matrix -= shift
     scale = np.sqrt(np.average(matrix**2, axis=0, weights=weights))
     scale[(scale == 0) | np.all(matrix == 1, axis=0)] = 1
     levels, index = groups[0].levels, groups[0].index.astype(np.int32)
-    return Factor(name, levels, index, tuple(terms), matrix / scale, scale, tuple(runs))
+    return Factor(
+        name, levels, index, tuple(terms), matrix / scale, shift, scale, tuple(runs)
+    )

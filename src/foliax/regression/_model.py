@@ -14,9 +14,9 @@ from foliax.priors import Prior
 from foliax.regression._factors import gather_factors
 from foliax.regression._families import choose_family
 from foliax.regression._fit import Fit
-from foliax.regression._identify import check_identified
 from foliax.regression._methods import sample_with
-from foliax.regression._prior_table import choose_priors
+from foliax.regression._prior_table import choose_priors, names_groups
+from foliax.regression._propriety import Evidence, check_proper
 from foliax.regression._response import observe
 from foliax.regression._rows import gather_rows, reduce_rows
 from foliax.regression._scales import measure
@@ -58,26 +58,35 @@ class Model:
         self.formula, self.family = design.formula, self._family.name
         self.link = self._family.link
         self._response, self._terms = design.response, design.terms
-        self._factors = gather_factors(design)
+        self._factors = gather_factors(
+            design, centre=center_predictors and not names_groups(priors)
+        )
         self._check_names()
+        if [t.name for t in self._terms[:1]] == ["Intercept"] and (
+            design.matrix[:, 0] != 1
+        ).any():
+            raise InputError("A column is named 'Intercept'. Rename it.")
 
         y, weight = observe(design, self._family)
         if not weight.any():
             raise InputError("No row has both a trial and a weight above 0.")
         with threadpool_limits(1, "blas"):
             self._scales, matrix = measure(design, self._family, y, weight)
-            self._table = choose_priors(
-                *(priors, design, self._family, self._factors, self._scales),
-                center_predictors,
-            )
             rows = gather_rows(
                 self._family, matrix, design.offset, y, weight, self._factors
             )
-            found = check_identified(
-                self._family, rows, y[weight > 0], self._table, self._factors
+            evidence = Evidence.of(self._family, rows, y[weight > 0])
+            self._table = choose_priors(
+                *(priors, design, self._family, self._factors, self._scales),
+                *(evidence.columns.widening, center_predictors),
             )
+            check_proper(evidence, self._table, self._factors, self._scales.means)
             self._rows = reduce_rows(self._family, rows)
-        self.notes = (*design.notes, *found)
+        self.notes = (
+            *design.notes,
+            *evidence.columns.notes(list(self._table.coefficients), len(evidence.y)),
+            *(note for factor in self._factors for note in factor.notes),
+        )
 
     @property
     def priors(self) -> dict[str, Prior]:

@@ -1,5 +1,6 @@
 """Give every parameter its prior: the user's, or a default scaled to the data."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -40,10 +41,13 @@ def choose_priors(
     family: Family,
     factors: tuple[Factor, ...],
     scales: Scales,
+    widening: np.ndarray,
     centred: bool,
 ) -> PriorTable:
-    choices = _Choices(given)
-    widths = WIDTH * scales.spread / scales.spreads
+    choices = _Choices(
+        given, [n for t in design.terms for n in (t.name, *t.column_names)]
+    )
+    widths = WIDTH * scales.spread * widening / scales.spreads
     coefficients = {}
     for term in design.terms:
         for name, width in zip(term.column_names, widths[term.columns], strict=True):
@@ -55,7 +59,7 @@ def choose_priors(
                 coefficients[name] = choices.pick(default, name, term.name, CLASSES[0])
     defaults = zip(family.auxiliary, family.default_priors(scales.spread), strict=True)
     auxiliary = {name: choices.pick(default, name) for name, default in defaults}
-    sds = tuple(_sds(factor, scales, choices) for factor in factors)
+    sds = tuple(_sds(factor, design.weights, scales, choices) for factor in factors)
     correlations = tuple(
         {name: choices.pick(LKJ(1.0), name, "group_cor")} if factor.pairs else {}
         for factor in factors
@@ -63,6 +67,12 @@ def choose_priors(
     )
     choices.check_all_used()
     return PriorTable(coefficients, auxiliary, sds, correlations, centred)
+
+
+def names_groups(given: Mapping[str, Prior | str] | None) -> bool:
+    """Whether any of the user's priors is for a group sd or correlation."""
+    names = map(str, given if isinstance(given, Mapping) else ())
+    return any("|" in n or n == "group_sd" or n.endswith("_cor") for n in names)
 
 
 def _intercept(
@@ -76,11 +86,14 @@ def _intercept(
     return Normal(centre, float(np.hypot(WIDTH * scales.spread, reach)))
 
 
-def _sds(factor: Factor, scales: Scales, choices: "_Choices") -> dict[str, Prior]:
+def _sds(
+    factor: Factor, weights: np.ndarray, scales: Scales, choices: "_Choices"
+) -> dict[str, Prior]:
+    means = np.average(factor.matrix, 0, weights)
+    sds = np.sqrt(np.average((factor.matrix - means) ** 2, 0, weights))
     chosen = {}
     for term in factor.terms:
-        spreads = factor.matrix[:, term.columns].std(0)
-        spreads = np.where(spreads > 1e-9, spreads, 1) * factor.scale[term.columns]
+        spreads = (np.where(sds > 1e-9, sds, 1) * factor.scale)[term.columns]
         for column, spread in zip(term.column_names, spreads, strict=True):
             name = f"{term.name}_sigma"
             own = name + column.removeprefix(term.name)
@@ -90,18 +103,24 @@ def _sds(factor: Factor, scales: Scales, choices: "_Choices") -> dict[str, Prior
 
 
 class _Choices:
-    """The user's priors, by names in which spaces do not count."""
+    """The user's priors, by names in which spaces count only if they must."""
 
-    def __init__(self, given: Mapping[str, Prior | str] | None) -> None:
+    def __init__(
+        self, given: Mapping[str, Prior | str] | None, exact: list[str]
+    ) -> None:
         if not isinstance(given, Mapping | None):
             raise InputError("priors must be a dict, such as {'x': Normal(0, 1)}.")
-        self._given = {_bare(name): (name, p) for name, p in (given or {}).items()}
+        counts = Counter(map(_bare, set(exact)))
+        self._key = lambda name: name if counts[_bare(name)] > 1 else _bare(name)
+        self._given = {self._key(n): (n, prior) for n, prior in (given or {}).items()}
         self._offered = {name: name for name in CLASSES}
 
     def pick(self, default: Prior, *names: str) -> Prior:
         """The prior under the first of `names` that has one."""
-        self._offered |= {_bare(name): name for name in names}
-        found = [self._given[key] for key in map(_bare, names) if key in self._given]
+        self._offered |= {self._key(name): name for name in names}
+        found = [
+            self._given[key] for key in map(self._key, names) if key in self._given
+        ]
         if not found:
             return default
         name, prior = found[0]

@@ -6,6 +6,8 @@ from foliax.errors import InputError
 from foliax.regression import _families as families
 from foliax.regression.design import Design
 
+MOST_OFFSET_RANGE = 50
+
 
 def observe(design: Design, family: families.Family) -> tuple[np.ndarray, np.ndarray]:
     """Each row's response, as a share if it has trials, and its whole weight."""
@@ -29,6 +31,12 @@ def observe(design: Design, family: families.Family) -> tuple[np.ndarray, np.nda
         raise InputError(
             "The binomial family, and no other, takes p(successes, trials) on the left "
             "of the formula. For a response of 0 and 1, use the bernoulli family."
+        )
+    if family.link != "identity" and np.ptp(design.offset) > MOST_OFFSET_RANGE:
+        raise InputError(
+            f"The offset spans {np.ptp(design.offset):.4g} on the scale of the "
+            f"{family.link} link, and the limit is {MOST_OFFSET_RANGE}. For an "
+            "exposure, write offset(log(exposure))."
         )
     if response.trials is not None:
         trials = response.trials

@@ -54,7 +54,9 @@ def _response(
         centre = np.average(y - offset, weights=design.weights)
         variance = np.average((y - offset - centre) ** 2, weights=design.weights)
         if design.response.standard_errors is not None:
-            variance += np.mean(design.response.standard_errors**2)
+            variance += np.average(
+                design.response.standard_errors**2, weights=design.weights
+            )
         return float(centre), float(np.sqrt(variance) or abs(centre) or 1)
     total = weight @ y
     if family.link == "log":

@@ -78,6 +78,11 @@ def _start(
     if scales.intercept:
         lowest = prior.means @ coefficients + sds[0] if prior.positive[0] else -np.inf
         coefficients[0] = max(scales.centre, lowest)
+    elif family.link == "log":  # Other columns, such as a factor's, must stand in.
+        constant = np.full(len(rows.weight), scales.centre)
+        found = np.linalg.lstsq(rows.matrix / scales.spreads, constant, 1e-3)[0]
+        if np.allclose(rows.matrix @ (found / scales.spreads), constant, atol=3):
+            coefficients = np.where(prior.positive, sds, found / scales.spreads)
 
     covariances = tuple(
         Covariance(
@@ -85,6 +90,7 @@ def _start(
             Independent.of(sd_priors.values()),
             Independent.of(correlation_priors.values()),
             np.log(factor.scale)[:, None],
+            factor.shift if factor.shift.any() else None,
         )
         for factor, sd_priors, correlation_priors in zip(
             factors, table.sds, table.correlations, strict=True

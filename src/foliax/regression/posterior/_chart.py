@@ -152,12 +152,9 @@ class Chart:
         for nest in self.wide:
             log_prior += place_nest(nest, moved)
 
+        pairs = zip(self.hyperparameters.covariances, effects, strict=True)
         levels = [
-            column * jnp.exp(-covariance.log_scale[i])
-            for covariance, columns in zip(
-                self.hyperparameters.covariances, effects, strict=True
-            )
-            for i, column in enumerate(columns)
+            column for each, columns in pairs for column in each.for_user(columns)
         ]
         parameters = Parameters(shift, effects, hyper[: self.hyperparameters.count])
         return parameters, log_prior, jnp.vstack([values, *shown, *levels])

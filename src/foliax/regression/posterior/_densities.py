@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Self
 
 import jax
@@ -70,6 +70,8 @@ class Covariance:
     """Empty, or the prior of every block's correlation matrix."""
     log_scale: np.ndarray
     """(width, 1): the logarithms of what the user's columns were divided by."""
+    shift: np.ndarray | None
+    """(width,): what was taken off them first, if anything."""
 
     @property
     def width(self) -> int:
@@ -86,7 +88,7 @@ class Covariance:
         log_prior = self.sds.log_density_of_logs(log_sds)
         partials, first = iter(free[width:]), 0
         root = [[zero] * width for _ in range(width)]
-        correlations, log_determinant = [], zero
+        log_determinant = zero
         for run in self.runs:
             for i in range(first, first + run):
                 left = zero + 1
@@ -100,11 +102,24 @@ class Covariance:
                     log_determinant += log_rest
                     log_prior += (run - (j - first)) / 2 * log_rest
                 root[i][i] = left
-            correlations += [
-                sum(root[i][m] * root[j][m] for m in range(first, i + 1))
-                for i, j in combinations(range(first, first + run), 2)
-            ]
             first += run
         log_prior += self.correlations.log_density(log_determinant[None])
         root = [[jnp.exp(free[i]) * each for each in root[i]] for i in range(width)]
-        return root, log_prior, jnp.vstack([jnp.exp(log_sds), *correlations])
+        return root, log_prior, self._describe(root)
+
+    def for_user(self, effects: list[Array]) -> list[Array]:
+        """Effects of the columns as the user gave them."""
+        effects = [each * jnp.exp(-self.log_scale[i]) for i, each in enumerate(effects)]
+        if self.shift is not None:
+            effects[0] -= sum(self.shift[i] * each for i, each in enumerate(effects))
+        return effects
+
+    def _describe(self, root: Entries) -> Array:
+        rows = self.for_user([jnp.stack(row) for row in root])
+        sds = [jnp.linalg.norm(row, axis=0) for row in rows]
+        correlations = [
+            (rows[i] * rows[j]).sum(0) / (sds[i] * sds[j])
+            for end, run in zip(accumulate(self.runs), self.runs, strict=True)
+            for i, j in combinations(range(end - run, end), 2)
+        ]
+        return jnp.stack(sds + correlations)

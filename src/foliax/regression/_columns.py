@@ -1,0 +1,83 @@
+"""How far each column of the design follows from the others."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+DEPENDENT = 1e-10
+"""A unit column this close to the span of the others counts as inside it."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    rank: int
+    constant: np.ndarray
+    """Which columns are zero, as centring leaves a constant one."""
+    dependent: np.ndarray
+    """Which take part in a linear dependence."""
+    inflation: np.ndarray
+    """Each other column's length over that of its part that the rest do not explain."""
+
+    @property
+    def widening(self) -> np.ndarray:
+        """How much wider than its sd suggests a column's default prior must be.
+
+        A product with an uncentred predictor, such as year × group, has a huge sd, yet
+        its coefficient acts only through the small part that is its own.
+        """
+        return np.maximum(self.inflation - 3, 1)
+
+    def notes(self, names: list[str], rows: int) -> list[str]:
+        cause = "Each of these columns follows from the others"
+        if len(names) > rows:
+            cause = f"There are more columns ({len(names):,}) than rows ({rows:,})"
+        settled = ", so the prior settles what the data cannot"
+        cases = {
+            "These columns are constant" + settled: self.constant,
+            cause + settled: self.dependent & ~self.constant,
+            "These columns nearly follow from the others, so their default priors are "
+            "wider": self.widening > 10,
+        }
+        return [
+            f"{what}: {listed(np.compress(which, names))}."
+            for what, which in cases.items()
+            if which.any()
+        ]
+
+
+def study(matrix: np.ndarray) -> Columns:
+    """`matrix` may be any with the design's Gram matrix, such as its QR triangle."""
+    count = matrix.shape[1]
+    dependent, inflation = np.zeros(count, bool), np.ones(count)
+    if not count:
+        return Columns(0, dependent, dependent, inflation)
+    r, order = map(np.asarray, linalg.qr(_unit(matrix), mode="r", pivoting=True))
+    rank = int(np.sum(np.abs(np.diag(r)) > DEPENDENT))
+    inverse = linalg.solve_triangular(r[:rank, :rank], np.eye(rank))
+    dependent[order[rank:]] = True
+    dependent[order[:rank]] = np.any(np.abs(inverse @ r[:rank, rank:]) > 1e-6, axis=1)
+    inflation[order[:rank]] = np.linalg.norm(inverse, axis=1)
+    inflation[dependent] = 1
+    return Columns(rank, ~matrix.any(axis=0), dependent, inflation)
+
+
+def spans_last(matrix: np.ndarray, rank: int) -> bool:
+    """Whether the last column lies in the others' span, of that rank, but for rounding."""
+    last = left = matrix[:, -1]
+    if rank:
+        basis = np.asarray(linalg.qr(_unit(matrix[:, :-1]), pivoting=True)[0])
+        left = last @ basis[:, rank:]
+    return bool(np.linalg.norm(left) <= 1e-13 * np.linalg.norm(last))
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+    return ", ".join(names[:12]) + more
+
+
+def _unit(matrix: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(matrix, axis=0)
+    return matrix / np.where(norms > 0, norms, 1)
