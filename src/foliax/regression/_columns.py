@@ -64,7 +64,7 @@ def study(matrix: np.ndarray) -> Columns:
 
 
 def spans_last(matrix: np.ndarray, rank: int) -> bool:
-    """Whether the last column lies in the others' span, of that rank, but for rounding."""
+    """Whether the others, of that rank, span the last column but for rounding."""
     last = left = matrix[:, -1]
     if rank:
         basis = np.asarray(linalg.qr(_unit(matrix[:, :-1]), pivoting=True)[0])

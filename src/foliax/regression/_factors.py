@@ -24,7 +24,7 @@ class Factor:
     """Rows × varying columns, each less its `shift` and divided by its `scale`."""
     shift: np.ndarray
     """The mean of a slope's column if it is far from zero and correlated with the
-    intercept, which is then first. A default prior on effects at zero would be absurd."""
+    intercept, which is then first. No default prior suits effects at zero."""
     scale: np.ndarray
     runs: tuple[int, ...]
     """The lengths of the runs of columns whose effects are correlated."""

@@ -45,7 +45,7 @@ class Evidence:
 
     @property
     def side(self) -> np.ndarray:
-        """+1 where a row's likelihood rises for ever with η, −1 where it falls, else 0."""
+        """+1 where a row's likelihood always rises with η, −1 if it falls, else 0."""
         if self.family.continuous or self.family.link == "identity":
             return np.zeros(len(self.y))
         ceiling = 1 if isinstance(self.family, families.Binomial) else np.inf
@@ -99,7 +99,7 @@ def _check_levels(
     names: list[str],
 ) -> None:
     """As an sd grows, each level that bounds its effect on both sides divides the
-    likelihood by it, and each flat coefficient that can stand in for levels undoes one."""
+    likelihood by it, and each flat coefficient that stands in for a level undoes one."""
     side = evidence.side
     bounding = np.intersect1d(index[side >= 0], index[side <= 0])
     standing_in = np.sum(~_within(free, index).any(axis=0))
@@ -141,8 +141,8 @@ def _check_scatter(evidence: Evidence, factors: tuple[Factor, ...], name: str) -
         own = study(inside[:, :-1]).rank
         if total >= own + len(np.unique(index)) + 1 and spans_last(inside, own):
             raise InputError(
-                f"The response is constant within each level of {factor.name!r}, or the "
-                f"predictors give it exactly there{end}"
+                f"The response is constant within each level of {factor.name!r}, or "
+                f"the predictors give it exactly there{end}"
             )
     if isinstance(evidence.family, families.StudentT) and rank:
         values, which = np.unique(evidence.ideal, return_inverse=True)
@@ -150,8 +150,8 @@ def _check_scatter(evidence: Evidence, factors: tuple[Factor, ...], name: str) -
         if tied.max() - rank > max((total - tied.max()) / 2, 1):
             raise InputError(
                 f"{tied.max() / total:.0%} of the responses equal "
-                f"{values[tied.argmax()] + 0:.15g}. The t family would fit those exactly "
-                "and call the rest outliers, so sigma has no proper posterior."
+                f"{values[tied.argmax()] + 0:.15g}. The t family would fit those "
+                "exactly, so sigma has no proper posterior."
             )
 
 
