@@ -1,5 +1,6 @@
 """The manual's code and the examples run."""
 
+import os
 import re
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def test_the_leaves_are_drawn(tmp_path):
     assert (tmp_path / "leaves.png").stat().st_size > 10_000
 
 
+@pytest.mark.skipif("FOLIAX_SLOW" not in os.environ, reason="set FOLIAX_SLOW to run it")
 @pytest.mark.parametrize("method", ["orthogonal_gibbs", "orthogonal_gradient"])
 def test_slices_are_nearly_independent_on_the_chimpanzees(method, tmp_path):
     jax.config.update("jax_disable_most_optimizations", False)  # The run is long.

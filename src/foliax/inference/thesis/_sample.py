@@ -102,7 +102,8 @@ def _prepare(
     if method is None and len(start) > MOST_SLICED:
         return replace(problem, target=Standardised(target, start, scales))
     method = method or Method("conjugate_directions")
-    method = replace(method, subsampler=method.subsampler or "slice")
+    if method.subsampler is None:
+        method = replace(method, subsampler="slice")
     check_size(method, problem)
     return Start(problem, method, Approximation(start, np.diag(scales**-2)))
 
