@@ -106,6 +106,13 @@ def test_held_out_rows_stay_out_when_batches_change_order():
         assert sorted([*seen, *data.validation.x[:, 0]]) == sorted(TRAIN[:, 0])
 
 
+def test_data_generated_from_the_same_seed_is_split_at_random():
+    x = np.random.default_rng(0).random(2000)
+    options = {"names": None, "condition_names": None, "validation": 0.1, "seed": 0}
+    held = flows._data.Data(x, None, None, **options).validation.x
+    assert stats.kstest(held.ravel(), "uniform").pvalue > 0.001
+
+
 def test_resuming_gives_the_flow_of_an_unbroken_run(tmp_path):
     options = QUICK | {"checkpoint": tmp_path / "state.npz"}
     early = flows.fit(TRAIN, max_steps=41, **options)

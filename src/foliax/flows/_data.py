@@ -125,7 +125,8 @@ class Data:
 
     def _survey(self) -> tuple[Rows, int]:
         """A sample in random order, and the count. Notes each column's range."""
-        rng = np.random.default_rng(self._seed)
+        # Not the seed's own stream: data generated from that would be split by value.
+        rng = np.random.default_rng([self._seed, zlib.crc32(b"foliax split")])
         parts, ranks, count, pending = [], [], 0, 0
         self.low, self.high, self.whole = (
             np.array(np.inf),
