@@ -40,7 +40,7 @@ def as_printed(kernel):
     return replace(kernel, foliation=Printed(**vars(kernel.foliation)))
 
 
-def main(chains=16, draws=600):
+def main(chains=16, draws=300):
     from examples.thesis_chimpanzees import NAMES, TRUE_SDS, posterior
 
     jax.config.update("jax_enable_x64", True)
