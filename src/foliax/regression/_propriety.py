@@ -99,7 +99,7 @@ def _check_levels(
     names: list[str],
 ) -> None:
     """As an sd grows, each level that bounds its effect on both sides divides the
-    likelihood by it, and each flat coefficient that stands in for a level undoes one."""
+    likelihood by it, and each flat coefficient that replaces a level undoes one."""
     side = evidence.side
     bounding = np.intersect1d(index[side >= 0], index[side <= 0])
     standing_in = np.sum(~_within(free, index).any(axis=0))
