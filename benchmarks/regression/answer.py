@@ -2,7 +2,7 @@
 
     python -m benchmarks.regression.answer german verbagg
 
-Bambi runs nutpie with one chain a core. It is told beforehand how many draws suffice,
+Bambi runs nutpie with one chain a core. An untimed run tells it how many draws suffice,
 and its convergence check is not timed; foliax finds that out for itself, on the clock.
 Both read the same Parquet file. Each runs first with an empty compile cache.
 """
@@ -70,6 +70,17 @@ def timed(script, job, limit):
     return end - start, need
 
 
+def bambi_time(job, limit, cold=False):
+    """The time of a run that is as long as a run of 1,000 draws says it must be."""
+    seconds, need = timed(BAMBI, job, limit)
+    if need <= 1:
+        return seconds
+    cache = job["cache"] + "/empty" * cold
+    return timed(BAMBI, job | {"draws": math.ceil(1000 * need), "cache": cache}, limit)[
+        0
+    ]
+
+
 def compare(name, runs, limit):
     problem = PROBLEMS[name]()
     with tempfile.TemporaryDirectory() as folder:
@@ -84,15 +95,8 @@ def compare(name, runs, limit):
             "seed": 0,
         }
         ours = [timed(FOLIAX, job | {"seed": i}, limit)[0] for i in range(runs + 1)]
-        cold, need = timed(BAMBI, job, limit)
-        job["draws"] = math.ceil(1000 * need)
-        if need > 1:
-            cold, _ = timed(BAMBI, job | {"cache": f"{folder}/again"}, limit)
-        theirs = [cold] * 2
-        if cold < math.inf:
-            theirs[1:] = [
-                timed(BAMBI, job | {"seed": i}, limit)[0] for i in range(runs)
-            ]
+        theirs = [bambi_time(job, limit, cold=True)]
+        theirs += [bambi_time(job | {"seed": i}, limit) for i in range(runs)]
 
     def cells(our, their):
         if their == math.inf:
