@@ -11,6 +11,7 @@ from foliax.priors import LKJ, HalfNormal, Normal
 from foliax.samplers import metropolis
 from tests.regression.compare import draws_of
 from tests.regression.simulate import predictors, respond
+from tests.shared import SLOW
 
 pytestmark = pytest.mark.filterwarnings("ignore::foliax.ConvergenceWarning")
 
@@ -97,7 +98,12 @@ def least_p_value(simulate, repeats):
 
 
 @pytest.mark.parametrize(
-    ("simulate", "repeats"), [(plain, 100), (crossed_and_nested, 40), (correlated, 40)]
+    ("simulate", "repeats"),
+    [
+        (plain, 100),
+        pytest.param(crossed_and_nested, 40, marks=SLOW),
+        pytest.param(correlated, 40, marks=SLOW),
+    ],
 )
 def test_ranks_are_uniform(simulate, repeats):
     assert least_p_value(simulate, repeats) > 1e-3

@@ -8,6 +8,7 @@ import foliax
 from tests.regression.compare import assert_moments, draws_of, moments
 from tests.regression.simulate import left, table
 from tests.regression.twin import Twin
+from tests.shared import SLOW
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ from tests.regression.twin import Twin
         ("negativebinomial", None, ""),
         ("gamma", None, ""),
         ("beta", None, ""),
-        ("binomial", "logit", "+ (1 + z | few) + (1 | many)"),
+        pytest.param("binomial", "logit", "+ (1 + z | few) + (1 | many)", marks=SLOW),
     ],
 )
 def test_agrees_with_numpyro(family, link, groups, x64):
