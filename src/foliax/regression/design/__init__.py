@@ -1,13 +1,24 @@
 """From a formula and a table to the arrays of a regression."""
 
 from foliax.regression.design._build import build_design
-from foliax.regression.design._design import Design, GroupTerm, Response, Term
+from foliax.regression.design._design import (
+    Design,
+    Field,
+    GroupTerm,
+    Predictor,
+    Response,
+    Smooth,
+    Term,
+)
 from foliax.regression.design._usage import columns_named, columns_used
 
 __all__ = [
     "Design",
+    "Field",
     "GroupTerm",
+    "Predictor",
     "Response",
+    "Smooth",
     "Term",
     "build_design",
     "columns_named",

@@ -1,7 +1,7 @@
 """What a formula and a table become: the arrays of a regression, with their names."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,19 @@ class Response:
 
     name: str
     values: np.ndarray
-    """One float a row. Two labels are coded 0 and 1."""
-    labels: tuple[str, str] | None = None
-    """The labels that count as 0 and as 1, when the column was not numeric."""
+    """One float a row. Labels are coded 0, 1, 2, …"""
+    labels: tuple[str, ...] | None = None
+    """The labels in the order of their codes, if the response is not a number."""
     trials: np.ndarray | None = None
     """From `p(successes, trials)`."""
     standard_errors: np.ndarray | None = None
     """From `se(estimate, standard_error)`."""
+    interval: np.ndarray | None = None
+    """From `censored()`: (rows, 2), the ends between which each true value lies. Both
+    are the value itself if it was seen, and an open end is infinite."""
+    bounds: np.ndarray | None = None
+    """From `truncated()`: (rows, 2), the ends outside which a row would have gone
+    unrecorded. Both are inclusive, and an open end is infinite."""
 
 
 @dataclass(frozen=True)
@@ -54,20 +60,56 @@ class GroupTerm:
 
 
 @dataclass(frozen=True)
-class Design:
-    """The rows of a regression. Every number is a finite float64."""
+class Field:
+    """One effect for each area or time, tied to its neighbours', as in `bym2(area)`."""
 
-    formula: str
-    response: Response
+    name: str
+    kind: Literal["car", "icar", "bym2", "rw1", "rw2", "ar1"]
+    levels: tuple[str, ...]
+    """Every area of the map, or every step from the first time to the last, whether or
+    not it has rows."""
+    index: np.ndarray
+    """Each row's position in `levels`."""
+    edges: np.ndarray
+    """(edges, 2): each pair of neighbours once. Times neighbour the next."""
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """The wiggly part of `s(x)`. Its straight part is among the population terms."""
+
+    name: str
+    matrix: np.ndarray
+    """Rows × columns, under which the roughness penalty is the sum of the squared
+    coefficients. On the training rows the columns are orthogonal to 1 and x, and a
+    row's sum of squares is 1 on average."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictor:
+    """The right side of a formula. Every number is a finite float64."""
+
     terms: tuple[Term, ...]
     """The population terms. "Intercept", if there is one, comes first."""
     matrix: np.ndarray
     """Rows × population columns, on the scale of the user's data."""
     groups: tuple[GroupTerm, ...]
     offset: np.ndarray
+    fields: tuple[Field, ...] = ()
+    smooths: tuple[Smooth, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design(Predictor):
+    """The rows of a regression, and the predictor of the response's mean."""
+
+    formula: str
+    response: Response
     weights: np.ndarray
     rows: pd.Index
     """Each row's label in the user's table, for messages."""
+    others: dict[str, Predictor] = field(default_factory=dict)
+    """The predictors of other parameters, as in `sigma ~ x`, by the parameter."""
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
     learned: dict[str, dict[str, Any]] = field(default_factory=dict)
