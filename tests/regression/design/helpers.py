@@ -1,4 +1,12 @@
-from foliax.regression.design import build_design
+import json
+
+from foliax.regression.design import build_design, redesign
+
+
+def again(design, data, **options):
+    """The design of new rows, from nothing but what a saved fit holds."""
+    saved = json.dumps(design.learned, allow_nan=False, sort_keys=True)
+    return redesign(design.formula, json.loads(saved), data, **options)
 
 
 def names(design):

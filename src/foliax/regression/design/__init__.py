@@ -1,6 +1,6 @@
 """From a formula and a table to the arrays of a regression."""
 
-from foliax.regression.design._build import build_design
+from foliax.regression.design._build import build_design, redesign
 from foliax.regression.design._design import (
     Design,
     Field,
@@ -10,7 +10,8 @@ from foliax.regression.design._design import (
     Smooth,
     Term,
 )
-from foliax.regression.design._usage import columns_named, columns_used
+from foliax.regression.design._table import read_column
+from foliax.regression.design._usage import column_roles, columns_named, columns_used
 
 __all__ = [
     "Design",
@@ -21,6 +22,9 @@ __all__ = [
     "Smooth",
     "Term",
     "build_design",
+    "column_roles",
     "columns_named",
     "columns_used",
+    "read_column",
+    "redesign",
 ]

@@ -10,6 +10,9 @@ from foliax.regression.design._syntax import Node
 type Product = tuple[Node, ...]
 """The variables that a term multiplies. The intercept is the empty product."""
 
+AREA_FIELDS = ("car", "icar", "bym2")
+FIELDS = (*AREA_FIELDS, "rw1", "rw2", "ar1")
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -25,9 +28,11 @@ class Predictors:
     terms: tuple[Product, ...]
     offsets: tuple[Node, ...]
     groupings: tuple[Grouping, ...]
+    fields: tuple[Node, ...]
+    smooths: tuple[Node, ...]
 
     def columns(self) -> Iterator[str]:
-        products = [*self.terms, self.offsets]
+        products = [*self.terms, self.offsets, self.fields, self.smooths]
         for grouping in self.groupings:
             products += [*grouping.terms, grouping.factor]
         for product in products:
@@ -42,26 +47,43 @@ def product_name(product: Product) -> str:
 def expand(right: Node, others: Sequence[str]) -> Predictors:
     """The terms in the order written, the intercept first.
 
-    A dot stands for `others`, less the columns of offsets and grouping factors.
+    A dot stands for `others`, less the columns of offsets, fields and grouping
+    factors.
     """
     if right.kind == "chain" and right.value[0] in ("|", "||"):
         raise InputError("A group term needs brackets, as in y ~ x + (1 | g).")
     reserved = set(_reserved_columns(right))
     dot = [(Node("column", name, name),) for name in others if name not in reserved]
     total = _expand(right, dot)
-    offsets = []
+    offsets = _extract(total, "An offset", "offset")
+    fields = _extract(total, "A field", *FIELDS)
+    smooths = _extract(total, "A smooth", "s")
+    groupings = tuple(total.groupings)
+    return Predictors(total.with_intercept(), offsets, groupings, fields, smooths)
+
+
+def _extract(total: "_Sum", kind: str, *functions: str) -> tuple[Node, ...]:
+    """Remove and return the calls to `functions`, which must be terms of their own."""
+    for grouping in total.groupings:
+        for product in (*grouping.terms, grouping.factor):
+            if any(variable.calls(*functions) for variable in product):
+                raise InputError(
+                    f"{kind} cannot be in a group term: {product_name(product)} must "
+                    "be a term of its own."
+                )
+    found = []
     for key, product in list(total.products.items()):
-        if any(variable.calls("offset") for variable in product):
+        if any(variable.calls(*functions) for variable in product):
             if len(product) > 1:
                 raise InputError(
-                    f"An offset cannot be in an interaction: {product_name(product)}."
+                    f"{kind} cannot be in an interaction: {product_name(product)}."
                 )
-            offsets += total.products.pop(key)
-    return Predictors(total.with_intercept(), tuple(offsets), tuple(total.groupings))
+            found += total.products.pop(key)
+    return tuple(found)
 
 
 def _reserved_columns(node: Node) -> Iterator[str]:
-    if node.calls("offset"):
+    if node.calls("offset", *FIELDS):
         yield from node.columns()
     elif node.kind == "chain" and node.value[0] in ("|", "||"):
         yield from node.arguments[-1].columns()

@@ -90,8 +90,12 @@ def ns(
     cubics = np.eye(len(knots) - 4)[:, int(not intercept) :]
     curvature = BSpline(knots, cubics, 3)(ends, nu=2)
     straight = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
-    spline = BSpline(knots, cubics @ straight, 3)
-    inside = np.clip(x, ends[0], ends[1])
+    return straight_beyond(BSpline(knots, cubics @ straight, 3), x, *ends)
+
+
+def straight_beyond(spline: Any, x: np.ndarray, low: float, high: float) -> np.ndarray:
+    """A spline's columns at x, continued along their tangents outside the range."""
+    inside = np.clip(x, low, high)
     basis = spline(inside)
     outside = x != inside
     basis[outside] += (x - inside)[outside, None] * spline(inside[outside], nu=1)

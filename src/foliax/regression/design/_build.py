@@ -1,19 +1,22 @@
-"""`build_design`: the steps from a formula and a table to a `Design`."""
+"""The steps from a formula and a table to a `Design`, for training rows or new ones."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from foliax.errors import InputError
-from foliax.regression.design._algebra import expand
-from foliax.regression.design._coding import fill, plan
+from foliax.errors import InputError, unknown
+from foliax.regression.design._algebra import Predictors, expand
+from foliax.regression.design._bases import State
 from foliax.regression.design._design import Design
-from foliax.regression.design._evaluate import Evaluator, bind, check_functions
-from foliax.regression.design._groups import fill_groups, plan_groups
-from foliax.regression.design._limits import check_size
-from foliax.regression.design._response import build_response, split_weights
-from foliax.regression.design._syntax import Node, parse
+from foliax.regression.design._evaluate import TABLE, Evaluator, check_functions
+from foliax.regression.design._fields import assign_maps
+from foliax.regression.design._labels import Labelling
+from foliax.regression.design._predictor import build_predictor
+from foliax.regression.design._response import Left, build_response, read_left
+from foliax.regression.design._syntax import Formula, Node, parse
 from foliax.regression.design._table import Table
 
 _WEIGHTS_ARRAY = "`weights`"
@@ -21,70 +24,156 @@ _WEIGHTS_ARRAY = "`weights`"
 
 
 def build_design(
-    formula: str, data: Any, *, weights: Any = None, missing: str = "error"
+    formula: str | Sequence[str],
+    data: Any,
+    *,
+    weights: Any = None,
+    missing: str = "error",
+    labelled: Labelling = False,
+    adjacency: Any = None,
 ) -> Design:
     """Turn a formula and a table into the arrays of a regression.
 
-    `data` is a pandas or polars DataFrame or a dict of arrays. `weights`, a column's
-    name or one number a row, multiply the rows' log-likelihoods. A missing value in a
-    column that is used is an error, unless `missing="drop"`.
+    Args:
+        formula: `"y ~ x"`, with any further formulas such as `"sigma ~ z"` after
+            semicolons or in a list.
+        data: A pandas or polars DataFrame or a dict of arrays.
+        weights: A column's name or one number a row. They multiply the rows'
+            log-likelihoods.
+        missing: "drop" leaves out rows that lack a value in a column that is used.
+        labelled: "ordered" or "unordered" codes any response as labels 0, 1, 2, …
+        adjacency: The map of car(), icar() and bym2(): an edge list, a dict of
+            neighbours or a matrix; or a dict of those by the column's name.
 
     >>> design = build_design("y ~ g", {"y": [1.5, 2.0, 0.5], "g": ["a", "b", "a"]})
     >>> [name for term in design.terms for name in term.column_names]
     ['Intercept', 'g[b]']
     """
-    left, right = parse(formula)
-    check_functions(left)
-    check_functions(right)
+    if labelled not in (False, "ordered", "unordered"):
+        raise unknown("value of labelled:", labelled, ["ordered", "unordered"])
+    parsed = parse(formula)
+    for side in parsed.sides:
+        check_functions(side)
     table = Table(data)
-    for name in (*left.columns(), *right.columns()):
+    for name in parsed.columns():
         table.position(name)
-    left, weighting = split_weights(left)
-    arrays = {}
+    left, arrays = read_left(parsed.left), {}
+    if not left.outcome_columns():
+        raise InputError(f"The response {left.name} does not depend on any column.")
     if weights is not None:
-        if weighting is not None:
+        if left.weights is not None:
             raise InputError(
                 "Give weights either in weighted() or as weights, not both."
             )
         if not isinstance(weights, str):
             _check_aligned(weights, table.index)
             arrays[_WEIGHTS_ARRAY], weights = weights, _WEIGHTS_ARRAY
-        weighting = Node("column", weights.strip("`"), weights)
+        left = replace(left, weights=Node("column", weights.strip("`"), weights))
 
-    taken = dict.fromkeys(left.columns())
-    if not taken:
-        raise InputError(f"The response {left.text} does not depend on any column.")
-    taken |= dict.fromkeys(weighting.columns() if weighting else ())
-    predictors = expand(right, [name for name in table.names if name not in taken])
-    if (left,) in predictors.terms:
-        raise InputError(f"{left.text!r} is both the response and a predictor.")
-    used = [n for n in taken | dict.fromkeys(predictors.columns()) if n not in arrays]
-    columns, notes = table.select(used, arrays, missing)
+    taken = set(left.columns())
+    dot = [name for name in table.names if name not in taken]
+    rights = [expand(side, dot) for side in parsed.sides[1:]]
+    for right, text in zip(rights, ("", *parsed.others), strict=True):
+        if (left.value,) in right.terms:
+            raise InputError(f"{left.name!r} is both the response and a predictor.")
+        if not (right.terms or right.groupings or right.fields or right.smooths):
+            which = f"for {text}" if text else repr(parsed.text)
+            raise InputError(f"The formula {which} has no term to estimate.")
+    maps = assign_maps([node for right in rights for node in right.fields], adjacency)
+    names, either = _columns(left, rights)
+    used = [name for name in names if name not in arrays]
+    columns, frame, notes = table.select(used, arrays, missing, either)
 
-    evaluator = Evaluator(columns)
-    response = build_response(left, evaluator)
-    population = plan(predictors.terms, evaluator, set(), intercept="Intercept")
-    groups = plan_groups(predictors.groupings, evaluator)
-    blocks = [*population, *(block for group in groups for block in group.blocks)]
-    if not blocks:
-        raise InputError(f"The formula {formula!r} has no term to estimate.")
-    widest = max(blocks, key=lambda block: block.width)
-    check_size(len(evaluator.rows), sum(block.width for block in blocks), widest.name)
+    evaluator = Evaluator(columns, frame.index)
+    evaluator.state(TABLE).update(
+        dot=[name for name in dot if name in columns],
+        weights=None if arrays else weights,
+    )
+    design = _assemble(parsed, left, rights, evaluator, frame, labelled, maps)
+    return replace(design, notes=tuple(dict.fromkeys([*notes, *evaluator.notes])))
 
-    offset = np.zeros(len(evaluator.rows))
-    for node in predictors.offsets:
-        offset += evaluator.floats(bind(node, lambda x: None).args[0])
-    terms, matrix = fill(population, evaluator)
+
+def redesign(
+    formula: str | Sequence[str],
+    learned: dict[str, State],
+    data: Any,
+    *,
+    response: bool = False,
+    groups: bool = True,
+    missing: str = "error",
+) -> Design:
+    """The design of new rows, with the training columns, centres, knots and levels.
+
+    The levels of a group term or of a field of times are the training levels followed
+    by the new ones. A new level of anything else is an error.
+
+    Args:
+        formula: The training design's.
+        learned: The training design's.
+        data: The new rows.
+        response: Whether to read the response, and weights if their column is there.
+            Otherwise its values are NaN. Trials, standard errors and bounds are then
+            read if their columns are there.
+        groups: Whether to keep the group terms.
+        missing: As for `build_design`.
+
+    >>> trained = build_design("y ~ center(x)", {"y": [1, 2], "x": [10, 20]})
+    >>> redesign(trained.formula, trained.learned, {"x": [18]}).matrix
+    array([[1., 3.]])
+    """
+    parsed, table = parse(formula), Table(data)
+    left = read_left(parsed.left)
+    if (weights := learned[TABLE]["weights"]) is not None:
+        left = replace(left, weights=Node("column", weights, weights))
+
+    def present(*nodes: Node) -> bool:
+        return all(table.has_values(n) for node in nodes for n in node.columns())
+
+    if not (response and left.weights and present(left.weights)):
+        left = replace(left, weights=None)
+    if not response:
+        known = left.known if present(*left.known.values()) else {}
+        left = Left(left.name, None, known=known)
+    rights = [expand(side, learned[TABLE]["dot"]) for side in parsed.sides[1:]]
+    if not groups:
+        rights = [replace(right, groupings=()) for right in rights]
+    names, either = _columns(left, rights)
+    # In a table of one column, a row that looks empty is a missing value.
+    columns, frame, notes = table.select(
+        names, {}, missing, either, skip_empty=len(table.names) > 1
+    )
+    evaluator = Evaluator(columns, frame.index, learned)
+    design = _assemble(parsed, left, rights, evaluator, frame)
+    return replace(design, notes=tuple(notes))
+
+
+def _columns(left: Left, rights: list[Predictors]) -> tuple[list[str], set[str]]:
+    """The columns to read, and those of which a row needs only one."""
+    predictors = [name for right in rights for name in right.columns()]
+    names = list(dict.fromkeys([*left.columns(), *predictors]))
+    return names, left.end_columns() - set(predictors)
+
+
+def _assemble(
+    parsed: Formula,
+    left: Left,
+    rights: list[Predictors],
+    evaluator: Evaluator,
+    frame: pd.DataFrame,
+    labelled: Labelling = False,
+    maps: Mapping[Node, Any] | None = None,
+) -> Design:
+    response = build_response(left, evaluator, labelled)
+    mean, *others = (build_predictor(right, evaluator, maps or {}) for right in rights)
+    read = {*parsed.left.columns(), *(n for right in rights for n in right.columns())}
     return Design(
-        formula=formula,
+        **vars(mean),
+        formula=parsed.text,
         response=response,
-        terms=terms,
-        matrix=matrix,
-        groups=fill_groups(groups, evaluator),
-        offset=offset,
-        weights=_weights(weighting, evaluator),
+        weights=_weights(left.weights, evaluator),
         rows=evaluator.rows,
-        notes=(*notes, *evaluator.notes),
+        table=frame.filter([name for name in frame.columns if name in read]),
+        others=dict(zip(parsed.others, others, strict=True)),
         learned=evaluator.learned,
     )
 
@@ -110,6 +199,6 @@ def _weights(node: Node | None, evaluator: Evaluator) -> np.ndarray:
             f"Weights cannot be negative, but {node.text!r} is {weights[first]:g} in "
             f"row {evaluator.rows[first]}."
         )
-    if not weights.any():
+    if evaluator.training and not weights.any():
         raise InputError(f"Every weight in {node.text!r} is zero.")
     return weights

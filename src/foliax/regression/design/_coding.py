@@ -68,6 +68,10 @@ class Block:
         return math.prod(part.width for part in self.parts)
 
 
+def single_column(numbers: Numbers) -> Block:
+    return Block(numbers.name, (_Coded(numbers, full=False),))
+
+
 def plan(
     products: Sequence[Product], evaluator: Evaluator, spanned: Spanned, intercept: str
 ) -> list[Block]:

@@ -1,6 +1,6 @@
 """What a formula and a table become: the arrays of a regression, with their names."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +13,8 @@ class Response:
 
     name: str
     values: np.ndarray
-    """One float a row. Labels are coded 0, 1, 2, …"""
+    """One float a row. Labels are coded 0, 1, 2, … A censored row has a finite end
+    of its interval, the upper if both are."""
     labels: tuple[str, ...] | None = None
     """The labels in the order of their codes, if the response is not a number."""
     trials: np.ndarray | None = None
@@ -26,6 +27,11 @@ class Response:
     bounds: np.ndarray | None = None
     """From `truncated()`: (rows, 2), the ends outside which a row would have gone
     unrecorded. Both are inclusive, and an open end is infinite."""
+
+    def take(self, rows: np.ndarray | slice) -> "Response":
+        """The response in some rows, chosen by positions, a mask or a slice."""
+        arrays = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **{name: array[rows] for name, array in arrays.items()})
 
 
 @dataclass(frozen=True)
@@ -108,10 +114,13 @@ class Design(Predictor):
     weights: np.ndarray
     rows: pd.Index
     """Each row's label in the user's table, for messages."""
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The formula's columns in these rows, tidied. It may share the user's memory."""
     others: dict[str, Predictor] = field(default_factory=dict)
     """The predictors of other parameters, as in `sigma ~ x`, by the parameter."""
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
     learned: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What each variable took from these rows (levels, centres, scales, knots), by its
-    name, as plain data that JSON can hold."""
+    name, as plain data that JSON can hold. Keys in backticks, which no variable can
+    have, are for the rest of what `redesign` needs."""

@@ -9,8 +9,17 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
+from foliax.regression.design._algebra import FIELDS
 from foliax.regression.design._bases import State
-from foliax.regression.design._functions import FUNCTIONS, LEARNING, OPERATORS, binary
+from foliax.regression.design._functions import (
+    FUNCTIONS,
+    LEARNING,
+    OF_LABELS,
+    OPERATORS,
+    as_factor,
+    binary,
+)
+from foliax.regression.design._levels import conform, describe, extend, restrict
 from foliax.regression.design._syntax import COMPARISONS, Node
 from foliax.regression.design._texts import (
     check_case,
@@ -21,11 +30,15 @@ from foliax.regression.design._texts import (
 from foliax.regression.design._values import Factor, Numbers, Variable
 
 _ONLY_WHOLE = {
-    "offset": "a term of its own on the right of ~",
+    **dict.fromkeys(("offset", "s", *FIELDS), "a term of its own on the right of ~"),
     **dict.fromkeys(
-        ("p", "prop", "proportion", "se", "weighted"), "the whole left side of ~"
+        ("p", "prop", "proportion", "se", "weighted", "censored", "truncated"),
+        "the whole left side of ~",
     ),
 }
+COLUMNS = "`columns`"
+TABLE = "`table`"
+_AS_FACTORS = "`factors`"
 
 
 def bind(
@@ -57,14 +70,51 @@ def check_functions(node: Node) -> None:
 
 
 class Evaluator:
-    """Evaluates each variable once, and records what it learns from the rows."""
+    """Evaluates each variable once, and records what it learns from the rows.
 
-    def __init__(self, columns: Mapping[str, Variable]) -> None:
-        self.columns = columns
-        self.rows: pd.Index = next(iter(columns.values())).rows
-        self.learned: dict[str, State] = {}
+    Given what was `learned` from training rows, it applies that instead.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, Variable],
+        rows: pd.Index,
+        learned: dict[str, State] | None = None,
+    ) -> None:
+        self.rows, self.training = rows, learned is None
+        if learned is None:
+            learned = {COLUMNS: {n: describe(v) for n, v in columns.items()}}
+        else:
+            columns = {n: conform(v, learned[COLUMNS][n]) for n, v in columns.items()}
+        self.columns, self.learned = columns, learned
         self.notes: list[str] = []
         self._predictors: dict[Node, Variable] = {}
+        self._finite = True
+
+    def state(self, name: str) -> State:
+        return (
+            self.learned.setdefault(name, {}) if self.training else self.learned[name]
+        )
+
+    def ends(self, node: Node) -> np.ndarray:
+        """As `floats`, for the ends of intervals, which may be infinite or missing."""
+        self._finite = False
+        try:
+            return self.floats(node)
+        finally:
+            self._finite = True
+
+    def factor(self, node: Node) -> Factor:
+        """Any variable as a factor. Training levels come first, and new ones after."""
+        value = self.variable(node)
+        if node.kind == "column" and "levels" in self.learned[COLUMNS][node.value]:
+            return as_factor(value)
+        known = self.state(_AS_FACTORS)
+        if not self.training:
+            return extend(value, known[node.text])
+        factor = as_factor(value)
+        known[node.text] = describe(factor)
+        return factor
 
     def floats(self, node: Node) -> np.ndarray:
         """One float a row, in an array of its own. A constant is repeated."""
@@ -80,7 +130,9 @@ class Evaluator:
         """A variable of a term. Texts become a factor only if they look like one."""
         if node not in self._predictors:
             value = self.variable(node)
-            if isinstance(value, Factor):
+            if not self.training:
+                value = restrict(value, self.learned.get(value.name, {}).get("levels"))
+            elif isinstance(value, Factor):
                 if not value.declared:
                     check_not_numbers(value)
                     check_case(value)
@@ -112,7 +164,7 @@ class Evaluator:
                     raise InputError(f"{node.text} is not a finite number.")
                 return value.item()
             value = Numbers(node.text, self.rows, np.asarray(value))
-        if isinstance(value, Numbers):
+        if isinstance(value, Numbers) and self._finite:
             value.check_finite()
         if isinstance(value, Numbers | Factor) and node.kind == "call":
             return replace(value, name=node.text)
@@ -129,7 +181,7 @@ class Evaluator:
             case "brackets":
                 return self.value(node.arguments[0])
             case "level":
-                return binary(self.value(node.arguments[0]), node.value)
+                return binary(self.factor(node.arguments[0]), node.value)
             case "sign":
                 operand = self.value(node.arguments[0])
                 sign = -1 if node.value == "-" else 1
@@ -160,16 +212,21 @@ class Evaluator:
         if node.value in _ONLY_WHOLE:
             raise InputError(f"{node.text} must be {_ONLY_WHOLE[node.value]}.")
         function, learning = FUNCTIONS[node.value], node.value in LEARNING
-        bind(node, function, skip=learning)
-        arguments = [self.value(argument) for argument in node.arguments]
-        keywords = {name: self.value(argument) for name, argument in node.keywords}
+        given = bind(node, function, skip=learning).args
+        labels = given[0] if node.value in OF_LABELS else None
+
+        def evaluate(argument: Node) -> Any:
+            wanted = argument is labels and any(argument.columns())
+            return self.factor(argument) if wanted else self.value(argument)
+
+        arguments = [evaluate(argument) for argument in node.arguments]
+        keywords = {name: evaluate(argument) for name, argument in node.keywords}
         try:
             if not learning:
                 return function(*arguments, **keywords)
             x = floats(arguments.pop(0) if arguments else keywords.pop("x"))
             if x.ndim == 0:
                 raise InputError("The first argument must be a column.")
-            state = self.learned.setdefault(node.text, {})
-            return function(state, x, *arguments, **keywords)
+            return function(self.state(node.text), x, *arguments, **keywords)
         except InputError as error:
             raise InputError(f"In {node.text}: {error}") from None

@@ -46,6 +46,7 @@ def categorical(data: Any, contrast: Any = None, levels: Any = None) -> Factor:
             raise InputError(f"levels leaves out {factor.cell(min(left_out))}.")
         codes = np.argsort(order)[factor.codes]
         factor = replace(factor, codes=codes, levels=[factor.levels[i] for i in order])
+        factor = replace(factor, order=factor.labels)
     if contrast is not None and contrast.omitted is not None:
         factor.position(contrast.omitted)
     return replace(factor, declared=True, contrast=contrast or factor.contrast)
@@ -130,6 +131,9 @@ LEARNING: dict[str, Callable[..., np.ndarray]] = {
     "ns": ns,
 }
 """These take a `State` first, then the column `x` as floats."""
+
+OF_LABELS = ("C", "factor", "T", "S", "B", "binary", "lower")
+"""These read their first argument as a factor."""
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_MATHS,

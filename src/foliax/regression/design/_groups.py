@@ -11,9 +11,10 @@ from foliax.regression.design._algebra import Grouping, Product, product_name
 from foliax.regression.design._coding import Block, Spanned, fill, plan
 from foliax.regression.design._design import GroupTerm
 from foliax.regression.design._evaluate import Evaluator
-from foliax.regression.design._functions import as_factor
 from foliax.regression.design._syntax import Node
 from foliax.regression.design._texts import check_case
+
+_CROSSED = "`groups`"
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,11 @@ def fill_groups(
 def _index(
     product: Product, evaluator: Evaluator
 ) -> tuple[tuple[str, ...], np.ndarray]:
-    """The combinations of levels that occur, in order, and each row's among them."""
-    factors = [as_factor(evaluator.variable(node)) for node in product]
+    """The combinations of levels that occur, in order, and each row's among them.
+
+    For new rows they are the training combinations, and then the new ones.
+    """
+    factors = [evaluator.factor(node) for node in product]
     for factor in factors:
         if not factor.declared:
             check_case(factor)
@@ -72,7 +76,7 @@ def _index(
             for pair in pairs.tolist()
         )
     name = product_name(product)
-    if len(levels) == 1:
+    if len(levels) == 1 and evaluator.training:
         raise InputError(
             f"The grouping factor {name!r} has the single level {levels[0]!r} in the "
             "rows used. Remove the group term."
@@ -81,4 +85,9 @@ def _index(
         raise InputError(
             f"Two groups of {name!r} would share a label, because levels contain ':'."
         )
+    if len(factors) > 1 and evaluator.training:
+        evaluator.state(_CROSSED)[name] = list(levels)
+    elif len(factors) > 1:
+        every = tuple(dict.fromkeys((*evaluator.state(_CROSSED)[name], *levels)))
+        levels, index = every, pd.Index(every).get_indexer(pd.Index(levels))[index]
     return levels, index.astype(np.int32, copy=False)

@@ -5,6 +5,9 @@ from foliax.errors import InputError
 MAX_CELLS = 500_000_000
 MAX_COLUMNS = 20_000
 MAX_FACTORS_IN_A_TERM = 10
+MAX_FIELD_LEVELS = 10_000
+MAX_KNOTS = 500
+MAX_LABELS = 200
 MAX_NESTING = 30
 
 
@@ -16,6 +19,13 @@ def check_size(rows: int, columns: int, widest: str) -> None:
             f"are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. The widest term is "
             f"{widest!r}. A factor with many levels fits as a group term, as in "
             "(1 | g)."
+        )
+
+
+def check_area_count(count: int) -> None:
+    if count > MAX_FIELD_LEVELS:
+        raise InputError(
+            f"The map has {count:,} areas, and the limit is {MAX_FIELD_LEVELS:,}."
         )
 
 

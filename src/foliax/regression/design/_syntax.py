@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -66,12 +66,52 @@ _LOOSEST_FIRST = (
 _CONSTANTS = {"True": True, "False": False, "None": None, "TRUE": True, "FALSE": False}
 
 
-def parse(formula: str) -> tuple[Node, Node]:
-    """The two sides of `response ~ terms`."""
+@dataclass(frozen=True)
+class Formula:
+    """`response ~ terms`, and any further `parameter ~ terms`."""
+
+    text: str
+    left: Node
+    right: Node
+    others: dict[str, Node]
+
+    @property
+    def sides(self) -> tuple[Node, ...]:
+        return (self.left, self.right, *self.others.values())
+
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(n for side in self.sides for n in side.columns()))
+
+
+def parse(formula: str | Sequence[str]) -> Formula:
+    """Read formulas that are separated by semicolons, or are the items of a list."""
+    items = formula if isinstance(formula, list | tuple) else [formula]
+    first, *rest = [text for item in items for text in _split(item)] or [""]
+    left, right = _sides(first)
+    others = {}
+    for text in rest:
+        parameter, terms = _sides(text)
+        if parameter.kind != "column":
+            raise InputError(
+                f"A further formula has a parameter on its left, as in 'sigma ~ x', "
+                f"not {parameter.text!r}."
+            )
+        if others.setdefault(parameter.value, terms) is not terms:
+            raise InputError(f"There are two formulas for {parameter.text!r}.")
+    return Formula("; ".join([first, *rest]), left, right, others)
+
+
+def _split(formula: Any) -> list[str]:
     if not isinstance(formula, str):
         raise InputError(
             f"The formula must be a text such as 'y ~ x', not {type(formula).__name__}."
         )
+    cuts = [match.start() for match in _TOKEN.finditer(formula) if match[0] == ";"]
+    spans = zip([-1, *cuts], [*cuts, len(formula)], strict=True)
+    return [text for start, end in spans if (text := formula[start + 1 : end].strip())]
+
+
+def _sides(formula: str) -> tuple[Node, Node]:
     if "~" not in formula or formula.lstrip().startswith("~"):
         raise InputError(
             f"The formula {formula!r} needs a response and a ~, as in 'y ~ x'."

@@ -1,7 +1,7 @@
 """The user's table, whatever its library: its columns by name, and its usable rows."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from foliax.errors import InputError, unknown
 from foliax.regression.design._values import Factor, Numbers, Variable, days
 
 
-def _tidy(text: object) -> str:
+def tidy(text: object) -> str:
     return unicodedata.normalize("NFC", str(text)).strip()
 
 
@@ -39,14 +39,14 @@ class Table:
         self.index = data.index if isinstance(data, pd.DataFrame) else None
         self._positions: dict[str, list[int]] = {}
         for position, key in enumerate(keys):
-            self._positions.setdefault(_tidy(key), []).append(position)
+            self._positions.setdefault(tidy(key), []).append(position)
 
     @property
     def names(self) -> list[str]:
         return list(self._positions)
 
     def position(self, name: str) -> int:
-        positions = self._positions.get(_tidy(name))
+        positions = self._positions.get(tidy(name))
         if positions is None:
             raise unknown("column", name, self._positions)
         if len(positions) > 1:
@@ -55,10 +55,27 @@ class Table:
             )
         return positions[0]
 
+    def column(self, name: str) -> "_Column":
+        return _Column(name, self._columns[self.position(name)])
+
+    def has_values(self, name: str) -> bool:
+        return tidy(name) in self._positions and not self.column(name).missing().all()
+
     def select(
-        self, names: Iterable[str], arrays: Mapping[str, Any], missing: str
-    ) -> tuple[dict[str, Variable], list[str]]:
-        """The named columns and the `arrays`, in their complete rows, with notes."""
+        self,
+        names: Iterable[str],
+        arrays: Mapping[str, Any],
+        missing: str,
+        either: Collection[str] = (),
+        skip_empty: bool = True,
+    ) -> tuple[dict[str, Variable], pd.DataFrame, list[str]]:
+        """The named columns and the `arrays` in their complete rows, and notes.
+
+        They come twice: as variables, and as a table of plain types.
+
+        Of the columns in `either`, a complete row needs only one. With `skip_empty`,
+        a wholly empty row is left out without a word.
+        """
         if missing not in ("error", "drop"):
             raise unknown("value of missing:", missing, ["error", "drop"])
         sources = {name: self._columns[self.position(name)] for name in names}
@@ -66,20 +83,24 @@ class Table:
             n: _Column(n.strip("`"), source)
             for n, source in (sources | {**arrays}).items()
         }
-        first = next(iter(columns.values()))
+        first = next(iter(columns.values()), None)
+        count = len(first.series if first else _series(self._columns[0]))
         for column in columns.values():
-            if len(column.series) != len(first.series):
+            if first and len(column.series) != count:
                 raise InputError(
                     f"{column.name!r} has {len(column.series):,} values, but "
-                    f"{first.name!r} has {len(first.series):,}."
+                    f"{first.name!r} has {count:,}."
                 )
-        rows = pd.RangeIndex(len(first.series)) if self.index is None else self.index
+        rows = pd.RangeIndex(count) if self.index is None else self.index
         notes = [note for column in columns.values() for note in column.notes]
 
         incomplete = np.zeros(len(rows), dtype=bool)
-        for column in columns.values():
-            incomplete |= column.missing()
-        counted = incomplete & ~self._empty_rows(incomplete)
+        if either:
+            incomplete |= np.all([columns[name].missing() for name in either], axis=0)
+        for name, column in columns.items():
+            if name not in either:
+                incomplete |= column.missing()
+        counted = incomplete & ~self._empty_rows(incomplete & skip_empty)
         if counted.any():
             counts = {c.name: int(c.missing()[counted].sum()) for c in columns.values()}
             listed = [f"{count:,} in {n!r}" for n, count in counts.items() if count]
@@ -98,7 +119,9 @@ class Table:
             raise InputError("The data has no rows.")
         keep = ~incomplete if incomplete.any() else slice(None)
         rows = rows[keep]
-        return {n: column.variable(keep, rows) for n, column in columns.items()}, notes
+        variables = {n: column.variable(keep, rows) for n, column in columns.items()}
+        plain = {n: columns[n].plain(keep, variables[n]) for n in sources}
+        return variables, pd.DataFrame(plain, rows, copy=False), notes
 
     def _empty_rows(self, candidates: np.ndarray) -> np.ndarray:
         """Which of the candidate rows have nothing in any column of the table."""
@@ -110,6 +133,15 @@ class Table:
                 cells = _series(source)[empty]
                 empty[empty] = cells.isna() | (cells.astype(str).str.strip() == "")
         return empty
+
+
+def read_column(data: Any, name: str) -> pd.Series:
+    """A column of any kind of table in all its rows, with its labels tidied."""
+    table = Table(data)
+    series = table.column(name).series.rename(name)
+    return series.set_axis(
+        pd.RangeIndex(len(series)) if table.index is None else table.index
+    )
 
 
 def _shape(source: Any) -> tuple[int, ...]:
@@ -144,6 +176,9 @@ class _Column:
         self.notes: list[str] = []
         self.series = _typed(name, _series(source))
         self.declared = isinstance(self.series.dtype, pd.CategoricalDtype)
+        self.order = None
+        if self._ordered():
+            self.order = tuple(dict.fromkeys(map(tidy, self.series.cat.categories)))
         kind = self.series.dtype.kind
         if kind in "mM":
             unit = "days since 1970-01-01" if kind == "M" else "days"
@@ -162,13 +197,12 @@ class _Column:
             ) from None
         levels = pd.Index(levels.tolist())
         if levels.inferred_type in ("string", "mixed", "mixed-integer"):
-            tidy = pd.Index([_tidy(level) or None for level in levels.tolist()])
-            if tidy.dropna().has_duplicates:
+            levels = pd.Index([tidy(level) or None for level in levels.tolist()])
+            if levels.dropna().has_duplicates:
                 self.notes.append(
                     f"Labels of {self.name!r} that differ only by surrounding spaces "
                     "count as one."
                 )
-            levels = tidy
         positions, levels = levels.factorize(sort=not self._ordered())
         codes = np.append(positions, -1).astype(np.int32)[codes]
         dtype = pd.CategoricalDtype(pd.Index(levels))
@@ -182,14 +216,31 @@ class _Column:
             return np.isnan(self.series.to_numpy(np.float64, na_value=np.nan))
         return self.series.isna().to_numpy()
 
+    def plain(self, keep: np.ndarray | slice, variable: Variable) -> Any:
+        if isinstance(variable, Numbers):
+            times = self.series.dtype.kind in "mM"
+            return self.series.array[keep] if times else variable.values
+        if variable.declared:
+            levels = pd.Index(variable.levels)
+            dtype = pd.CategoricalDtype(levels, ordered=self.order is not None)
+            return pd.Categorical.from_codes(variable.codes, dtype=dtype)
+        return pd.Index(variable.labels).array.take(variable.codes)
+
     def variable(self, keep: np.ndarray | slice, rows: pd.Index) -> Variable:
         series = self.series.iloc[keep]
+        if series.hasnans and (series.dtype.kind in "biuf" or series.isna().all()):
+            values = series.astype("Float64").to_numpy(np.float64, na_value=np.nan)
+            return Numbers(self.name, rows, values)
         if isinstance(series.dtype, pd.CategoricalDtype):
             codes, used = pd.factorize(series.cat.codes.to_numpy(), sort=True)
             levels = series.cat.categories[used].tolist()
+            codes = codes.astype(np.int32)
             return Factor(
-                self.name, rows, codes.astype(np.int32), levels, self.declared
+                self.name, rows, codes, levels, self.declared, order=self.order
             )
+        if isinstance(series.dtype, pd.DatetimeTZDtype):
+            local = days(series.dt.tz_localize(None))
+            return Numbers(self.name, rows, days(series), True, local)
         if series.dtype.kind in "mM":
             return Numbers(self.name, rows, days(series), series.dtype.kind == "M")
         dtype: Any = getattr(series.dtype, "numpy_dtype", series.dtype)

@@ -11,7 +11,7 @@ from foliax.regression.design._values import Factor, Numbers
 FEW_LEVELS = 20
 """Up to this many distinct texts such as "1" or "10 mg" are taken for labels."""
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FORMATTED = re.compile(r"\(?[+\-−]?[$€£¥]?\s?[+\-−]?\d[\d.,'’\s]*[%$€£¥]?\)?-?")
 _WITH_UNIT = re.compile(r"([A-Z]{3}\s)?[+\-−]?\d[\d.,]*\s?[^\d\s]{0,5}")
 _DATE = re.compile(
@@ -25,7 +25,7 @@ def _matching(factor: Factor, pattern: re.Pattern[str]) -> np.ndarray:
 
 
 def spelt_as_numbers(factor: Factor) -> np.ndarray:
-    return _matching(factor, _NUMBER)
+    return _matching(factor, NUMBER)
 
 
 def _is_most(factor: Factor, chosen: np.ndarray) -> bool:

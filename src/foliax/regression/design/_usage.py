@@ -1,15 +1,24 @@
-"""Which columns a formula needs, for readers that must decide before there is data."""
+"""Which columns a formula needs and what for, without reading any data."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from foliax.regression.design._algebra import expand
-from foliax.regression.design._syntax import Node, parse
+from foliax.regression.design._algebra import AREA_FIELDS, expand
+from foliax.regression.design._bases import State
+from foliax.regression.design._evaluate import TABLE
+from foliax.regression.design._syntax import Formula, Node, parse
+
+
+class _Use(NamedTuple):
+    column: str
+    role: str
+    as_text: bool
+    """Whether any spelling serves, so that "07" need not be read as a number."""
 
 
 def columns_named(formula: str) -> list[str]:
     """The columns that the formula spells out."""
-    left, right = parse(formula)
-    return list(dict.fromkeys((*left.columns(), *right.columns())))
+    return parse(formula).columns()
 
 
 def columns_used(formula: str, names: Sequence[str]) -> dict[str, bool]:
@@ -17,19 +26,46 @@ def columns_used(formula: str, names: Sequence[str]) -> dict[str, bool]:
 
     `names` are the table's columns, which a dot stands for.
     """
-    left, right = parse(formula)
-    response = set(left.columns())
-    predictors = expand(right, [name for name in names if name not in response])
-    variables = [left, *predictors.offsets]
-    variables += [node for product in predictors.terms for node in product]
-    for grouping in predictors.groupings:
-        variables += [node for product in grouping.terms for node in product]
-        variables += [node for node in grouping.factor if node.kind != "column"]
-    valued = {name for node in variables for name in _valued(node)}
-    return {n: n not in valued for n in (*left.columns(), *predictors.columns())}
+    parsed, used = parse(formula), {}
+    response = set(parsed.left.columns())
+    for use in _uses(parsed, [name for name in names if name not in response]):
+        used[use.column] = used.get(use.column, True) and use.as_text
+    return used
 
 
-def _valued(node: Node) -> Iterator[str]:
-    converts = node.calls("C", "T", "S", "factor", "lower")
-    if not (converts and node.arguments and node.arguments[0].kind == "column"):
-        yield from node.columns()
+def column_roles(formula: str, learned: dict[str, State]) -> dict[str, set[str]]:
+    """What each column of a design is for.
+
+    The roles are "response" (anywhere on the left), "offset", "group", "label" (in
+    `C()` and the like, or a field's area or time) and, for any other use, "number".
+    """
+    roles: dict[str, set[str]] = {}
+    for use in _uses(parse(formula), learned[TABLE]["dot"]):
+        roles.setdefault(use.column, set()).add(use.role)
+    return roles
+
+
+def _uses(formula: Formula, dot: Sequence[str]) -> Iterator[_Use]:
+    yield from _walk(formula.left, "response")
+    for side in formula.sides[1:]:
+        right = expand(side, dot)
+        varying = [product for group in right.groupings for product in group.terms]
+        for role, products in (
+            ("number", [*right.terms, *varying, right.smooths]),
+            ("offset", [right.offsets]),
+            ("label", [right.fields]),
+            ("group", [group.factor for group in right.groupings]),
+        ):
+            for node in (node for product in products for node in product):
+                yield from _walk(node, role, as_text=role == "group")
+
+
+def _walk(node: Node, role: str, as_text: bool = False) -> Iterator[_Use]:
+    if node.kind == "column":
+        yield _Use(node.value, role, as_text)
+    converts = node.calls("C", "T", "S", "factor", "lower", *AREA_FIELDS)
+    picks = node.kind == "level" or node.calls("B", "binary")
+    if role == "number" and (converts or picks):
+        role = "label"
+    for child in (*node.arguments, *dict(node.keywords).values()):
+        yield from _walk(child, role, converts)

@@ -28,10 +28,12 @@ class Factor:
     rows: pd.Index
     codes: np.ndarray
     levels: Sequence[Any]
-    """Each occurs in `codes`."""
+    """Each occurs in `codes`, or occurred in the training rows."""
     declared: bool = True
     """False for a column of plain texts, which may be numbers or labels gone wrong."""
     contrast: Contrast = Contrast()
+    order: tuple[str, ...] | None = None
+    """If the user has put the labels in order, all of them, used or not."""
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -46,13 +48,15 @@ class Factor:
 
     def cell(self, position: int) -> str:
         """A level and the first row that has it, for a message."""
-        row = self.rows[int(np.argmax(self.codes == position))]
-        return f"{self.labels[position]!r} in row {row}"
+        found = self.codes == position
+        where = f"row {self.rows[int(found.argmax())]}"
+        return f"{self.labels[position]!r} in {where if found.any() else 'training'}"
 
     def relabelled(self, labels: Sequence[str]) -> "Factor":
         """With one new label a level. Levels that get the same label are merged."""
         positions, levels = pd.Index(labels).factorize(sort=True)
-        return replace(self, codes=positions[self.codes], levels=levels.tolist())
+        codes = positions[self.codes]
+        return replace(self, codes=codes, levels=levels.tolist(), order=None)
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Numbers:
     type, so that they label levels exactly."""
     dates: bool = False
     """Whether the values are days since 1970."""
+    local: np.ndarray | None = None
+    """For dates with a time zone, the days since 1970 by the local clock."""
 
     @property
     def floats(self) -> np.ndarray:

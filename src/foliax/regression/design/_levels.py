@@ -1,0 +1,137 @@
+"""The same labels in two places: new rows and training rows, or rows and a map."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError, unknown
+from foliax.regression.design._bases import State
+from foliax.regression.design._functions import as_factor
+from foliax.regression.design._texts import NUMBER, floats
+from foliax.regression.design._values import Factor, Numbers, Variable
+
+
+def number(level: Any) -> int | float | None:
+    """The number that a level is or spells."""
+    if isinstance(level, str) and len(level) < 100 and NUMBER.fullmatch(level):
+        return int(level) if level.lstrip("+-").isdigit() else float(level)
+    return level if isinstance(level, int | float) else None
+
+
+def whole_as_int(level: Any) -> Any:
+    return int(level) if isinstance(level, float) and level.is_integer() else level
+
+
+def plain(level: Any) -> Any:
+    """A level as JSON can hold it."""
+    finite = isinstance(level, float) and np.isfinite(level)
+    return level if finite or isinstance(level, str | int) else str(level)
+
+
+def match(levels: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
+    """Each level's position in `known`, or -1.
+
+    The number 7 matches 7.0, "7" and "007", since readers of files turn one into
+    another. Two texts match only if they are the same.
+    """
+    by_label = {str(level): i for i, level in enumerate(known)}
+    positions = np.array([by_label.get(str(level), -1) for level in levels], dtype=int)
+    if (positions >= 0).all():
+        return positions
+    by_number: dict[float | None, list[int]] = {}
+    for i, level in enumerate(known):
+        by_number.setdefault(number(level), []).append(i)
+    by_number.pop(None, None)
+    for j in np.flatnonzero(positions < 0).tolist():
+        level = levels[j]
+        found = by_number.get(number(level), [])
+        if isinstance(level, str):
+            found = [i for i in found if not isinstance(known[i], str)]
+        if len(found) > 1:
+            raise InputError(
+                f"The number {level} may stand for the label {known[found[0]]!r} or "
+                f"{known[found[1]]!r}. Give the labels as text."
+            )
+        positions[j] = found[0] if found else -1
+    return positions
+
+
+def check_known(
+    factor: Factor, positions: np.ndarray, known: Sequence[Any], kind: str
+) -> None:
+    """Refuse a row whose level has no position among the `known`."""
+    strange = (positions < 0)[factor.codes]
+    if strange.any():
+        first = int(strange.argmax())
+        label = factor.labels[factor.codes[first]]
+        error = unknown(f"{kind} of {factor.name}:", label, known)
+        raise InputError(
+            f"Row {factor.rows[first]} has a value that the model was not fitted "
+            f"with. {error}"
+        )
+
+
+def describe(variable: Variable) -> State:
+    """What `conform` needs to know of a training column."""
+    if isinstance(variable, Numbers):
+        return {"type": "dates" if variable.dates else "numbers"}
+    kind = "categories" if variable.declared else "texts"
+    return {"type": kind, "levels": list(map(plain, variable.levels))}
+
+
+def conform(variable: Variable, trained: State) -> Variable:
+    """A column of new rows, as the type that it had in the training rows."""
+    if "levels" in trained:
+        return extend(variable, trained)
+    dates = isinstance(variable, Numbers) and variable.dates
+    if dates != (trained["type"] == "dates"):
+        raise InputError(
+            f"Column {variable.name!r} held {trained['type']} when the model was "
+            f"fitted, and now does not. Convert it to {trained['type']}."
+        )
+    if isinstance(variable, Factor) and all(
+        isinstance(level, int | float) for level in variable.levels
+    ):
+        values = np.array(variable.levels)[variable.codes]
+        return Numbers(variable.name, variable.rows, values)
+    return variable
+
+
+def extend(variable: Variable, trained: State) -> Factor:
+    """A factor whose levels are the training levels, followed by its new ones."""
+    factor, known = as_factor(variable), trained["levels"]
+    if isinstance(variable, Numbers) and variable.dates:
+        # Whether midnight is spelt out depends on the other dates of the column.
+        positions = match(_instants(factor.levels), _instants(known))
+        positions = np.maximum(positions, match(factor.levels, known))
+    else:
+        positions = match(factor.levels, known)
+    new = np.flatnonzero(positions < 0)
+    positions[new] = len(known) + np.arange(len(new))
+    return replace(
+        factor,
+        codes=positions[factor.codes],
+        levels=[*known, *(factor.levels[i] for i in new)],
+        declared=trained["type"] == "categories",
+    )
+
+
+def _instants(levels: Sequence[Any]) -> list[Any]:
+    labels = list(map(str, levels))
+    return pd.to_datetime(labels, format="ISO8601", errors="coerce", utc=True).tolist()
+
+
+def restrict(variable: Variable, labels: list[str] | None) -> Variable:
+    """A term's variable with just the training `labels`, or numeric if it had none."""
+    if labels is None:
+        if isinstance(variable, Factor):
+            floats(variable)
+        return variable
+    factor = as_factor(variable)
+    positions = match(factor.labels, labels)
+    check_known(factor, positions, labels, "level")
+    levels = [factor.levels[i] for i in match(labels, factor.labels)]
+    return replace(factor, codes=positions[factor.codes], levels=levels)
