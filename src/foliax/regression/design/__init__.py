@@ -11,7 +11,12 @@ from foliax.regression.design._design import (
     Term,
 )
 from foliax.regression.design._table import read_column
-from foliax.regression.design._usage import column_roles, columns_named, columns_used
+from foliax.regression.design._usage import (
+    column_roles,
+    columns_named,
+    columns_to_predict,
+    columns_used,
+)
 
 __all__ = [
     "Design",
@@ -24,6 +29,7 @@ __all__ = [
     "build_design",
     "column_roles",
     "columns_named",
+    "columns_to_predict",
     "columns_used",
     "read_column",
     "redesign",

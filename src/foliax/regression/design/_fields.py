@@ -38,17 +38,14 @@ def assign_maps(fields: Sequence[Node], adjacency: Any) -> dict[Node, Any]:
         raise InputError(
             "adjacency is given, but the formula has no car(), icar() or bym2() term."
         )
-    several = isinstance(adjacency, Mapping) and any(
-        name in adjacency for name in names.values()
-    )
-    if adjacency is not None and not several and len(set(names.values())) > 1:
-        raise InputError(
-            "The formula has areas in several columns, so adjacency must be a dict "
-            "with a map for each column's name."
-        )
-    maps = {
-        n: adjacency.get(name) if several else adjacency for n, name in names.items()
-    }
+    if not (isinstance(adjacency, Mapping) and adjacency.keys() & set(names.values())):
+        if adjacency is not None and len(set(names.values())) > 1:
+            raise InputError(
+                "The formula has areas in several columns, so adjacency must be a dict "
+                "with a map for each column's name."
+            )
+        adjacency = dict.fromkeys(names.values(), adjacency)
+    maps = {node: adjacency.get(name) for node, name in names.items()}
     for node, found in maps.items():
         if found is None:
             raise InputError(

@@ -114,7 +114,7 @@ def extend(variable: Variable, trained: State) -> Factor:
     return replace(
         factor,
         codes=positions[factor.codes],
-        levels=[*known, *(factor.levels[i] for i in new)],
+        levels=[*known, *(factor.levels[i] for i in new.tolist())],
         declared=trained["type"] == "categories",
     )
 

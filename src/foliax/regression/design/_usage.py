@@ -1,11 +1,13 @@
 """Which columns a formula needs and what for, without reading any data."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from foliax.regression.design._algebra import AREA_FIELDS, expand
 from foliax.regression.design._bases import State
-from foliax.regression.design._evaluate import TABLE
+from foliax.regression.design._evaluate import COLUMNS, TABLE
+from foliax.regression.design._response import read_left
 from foliax.regression.design._syntax import Formula, Node, parse
 
 
@@ -43,6 +45,41 @@ def column_roles(formula: str, learned: dict[str, State]) -> dict[str, set[str]]
     for use in _uses(parse(formula), learned[TABLE]["dot"]):
         roles.setdefault(use.column, set()).add(use.role)
     return roles
+
+
+class NewColumn(NamedTuple):
+    """How a reader of files should treat a column of new rows."""
+
+    required: bool
+    only_labels: bool
+    texts: frozenset[str]
+    """The labels that it held as text in the training rows, if any."""
+
+
+def columns_to_predict(
+    formula: str, learned: dict[str, State], groups: bool = True
+) -> dict[str, NewColumn]:
+    """The columns that `redesign` reads when it does not read the response."""
+    parsed = parse(formula)
+    uses = list(_uses(parsed, learned[TABLE]["dot"]))
+    required = set()
+    for side in parsed.sides[1:]:
+        right = expand(side, learned[TABLE]["dot"])
+        required.update((right if groups else replace(right, groupings=())).columns())
+    known = read_left(parsed.left).known.values()
+    valued = {use.column for use in uses if not use.as_text}
+    return {
+        name: NewColumn(
+            name in required,
+            name not in valued,
+            frozenset(
+                level
+                for level in learned[COLUMNS][name].get("levels", ())
+                if isinstance(level, str)
+            ),
+        )
+        for name in required.union(*(node.columns() for node in known))
+    }
 
 
 def _uses(formula: Formula, dot: Sequence[str]) -> Iterator[_Use]:
