@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from foliax.inference.thesis import sample
     from foliax.regression._fit import Fit
     from foliax.regression._model import Model, fit
+    from foliax.regression.families import Family
 
 __all__ = [
     "ConvergenceWarning",
+    "Family",
     "Fit",
     "InputError",
     "Model",
@@ -31,6 +33,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Family": "regression.families",
     "Fit": "regression._fit",
     "Model": "regression._model",
     "fit": "regression._model",

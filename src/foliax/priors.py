@@ -12,11 +12,13 @@ from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
+from jax.nn import log_sigmoid
 
 from foliax.errors import InputError, unknown
 
 __all__ = [
     "LKJ",
+    "Beta",
     "Cauchy",
     "Exponential",
     "Flat",
@@ -25,6 +27,7 @@ __all__ = [
     "HalfFlat",
     "HalfNormal",
     "HalfStudentT",
+    "Horseshoe",
     "Laplace",
     "Normal",
     "Prior",
@@ -37,7 +40,8 @@ __all__ = [
 class Prior:
     """A distribution with fixed numbers for arguments."""
 
-    positive: ClassVar[bool] = False
+    support: ClassVar[str] = "real"
+    """Or "positive", "unit", "correlations" or "coefficients"."""
 
     def __post_init__(self) -> None:
         for name, value in self.arguments.items():
@@ -60,6 +64,21 @@ class Prior:
     @property
     def arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def positive(self) -> bool:
+        return self.support == "positive"
+
+    @property
+    def typical(self) -> float:
+        """A value that the prior finds ordinary."""
+        given = self.arguments
+        if self.support == "real":
+            return given.get("mu", 0.0)
+        if self.support == "unit":
+            return given["alpha"] / (given["alpha"] + given["beta"])
+        rate = given.get("lam", given.get("beta", 1.0))
+        return given.get("sigma", given.get("alpha", 1.0) / rate)
 
     @staticmethod
     def log_kernel(x: Array, *arguments: Any, **named: Any) -> Array:
@@ -119,12 +138,12 @@ class Flat(Prior):
 
 @dataclass(frozen=True)
 class HalfFlat(Flat):
-    positive = True
+    support = "positive"
 
 
 @dataclass(frozen=True)
 class HalfNormal(Prior):
-    positive = True
+    support = "positive"
     sigma: float = 1.0
 
     @staticmethod
@@ -134,7 +153,7 @@ class HalfNormal(Prior):
 
 @dataclass(frozen=True)
 class HalfStudentT(Prior):
-    positive = True
+    support = "positive"
     nu: float
     sigma: float = 1.0
 
@@ -145,7 +164,7 @@ class HalfStudentT(Prior):
 
 @dataclass(frozen=True)
 class HalfCauchy(Prior):
-    positive = True
+    support = "positive"
     sigma: float = 1.0
 
     @staticmethod
@@ -157,7 +176,7 @@ class HalfCauchy(Prior):
 class Exponential(Prior):
     """With rate `lam`, and so mean 1 / `lam`."""
 
-    positive = True
+    support = "positive"
     lam: float = 1.0
 
     @staticmethod
@@ -169,7 +188,7 @@ class Exponential(Prior):
 class Gamma(Prior):
     """With shape `alpha` and rate `beta`."""
 
-    positive = True
+    support = "positive"
     alpha: float
     beta: float
 
@@ -179,9 +198,45 @@ class Gamma(Prior):
 
 
 @dataclass(frozen=True)
+class Beta(Prior):
+    """For a parameter between 0 and 1; stretched, for one between −1 and 1."""
+
+    support = "unit"
+    alpha: float = 1.0
+    beta: float = 1.0
+
+    @staticmethod
+    def log_kernel(x: Array, alpha: Array, beta: Array) -> Array:
+        """`x` is the logit."""
+        return (alpha - 1) * log_sigmoid(x) + (beta - 1) * log_sigmoid(-x)
+
+
+@dataclass(frozen=True)
+class Horseshoe(Prior):
+    """The regularised horseshoe (Piironen and Vehtari 2017), for many coefficients of
+    which about a `share` matter.
+
+    It applies to the effect of one sd of each column, so that units do not matter. The
+    large ones have a t prior with `slab_nu` degrees of freedom and scale `slab_sigma`,
+    in sds of the response under the identity link.
+    """
+
+    support = "coefficients"
+    share: float = 0.2
+    slab_sigma: float = 2.0
+    slab_nu: float = 4.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.share >= 1:
+            raise InputError(f"Horseshoe's share must be below 1, not {self.share!r}.")
+
+
+@dataclass(frozen=True)
 class LKJ(Prior):
     """For a correlation matrix R, with density |R|^(`eta` − 1)."""
 
+    support = "correlations"
     eta: float = 1.0
 
     @staticmethod

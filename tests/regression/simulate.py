@@ -1,8 +1,13 @@
 """Small simulated regressions. Equal shapes let tests share compiled code."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy import special
+
+import foliax
+from foliax.priors import HalfNormal
 
 ROWS = 120
 MEANS = {
@@ -10,6 +15,27 @@ MEANS = {
     "probit": special.ndtr,
     "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
 }
+MAP = [
+    *((i, i + 1) for i in range(12)),
+    *((i, i + 4) for i in range(9)),
+    *((13 + i, 13 + (i + 1) % 5) for i in range(5)),
+    (18, 19),
+    (19, 30),
+]
+"""Of `parent`: three components, two islands, and an area with no rows."""
+
+
+def logistic(y, mu, width):
+    z = (y - mu) / width
+    return -z - 2 * jax.nn.softplus(-z) - jnp.log(width)
+
+
+LOGISTIC = foliax.Family(
+    "logistic",
+    logistic,
+    parameters={"width": HalfNormal(2)},
+    draw=lambda random, mu, width: random.logistic(mu, width),
+)
 
 
 def predictors(random, rows=ROWS):
@@ -29,12 +55,29 @@ def predictors(random, rows=ROWS):
             "child": child,
             "parent": child // 2,
             "row": np.arange(rows),
+            "status": np.resize(["none", "right", "none", "left", "none"], rows),
         }
     )
 
 
 def respond(random, family, eta, trials=None, link="logit"):
+    if (
+        count := family.removeprefix("zero_inflated_").removeprefix("hurdle_")
+    ) != family:
+        return respond(random, count, eta + 1, trials, link) * (
+            random.random(len(eta)) < 0.7
+        )
     match family:
+        case "logistic":
+            return random.logistic(eta, 0.5)
+        case "lognormal":
+            return random.lognormal(eta, 0.8)
+        case "weibull":
+            return np.exp(eta) * random.weibull(1.5, len(eta))
+        case "cumulative":
+            return np.digitize(random.logistic(eta), [-1.5, -0.3, 1])
+        case "categorical":
+            return random.gumbel([0 * eta, eta, -eta]).argmax(0)
         case "gaussian":
             return random.normal(eta, 0.8)
         case "t":
@@ -62,4 +105,4 @@ def table(family, link="logit", seed=0):
 
 
 def left(family):
-    return "p(y, trials)" if family == "binomial" else "y"
+    return "p(y, trials)" if family in ("binomial", "zero_inflated_binomial") else "y"

@@ -181,7 +181,7 @@ def test_30_000_crossed_groups_need_memory_linear_in_the_rows(x64):
     data["y"] = random.normal(random.normal(0, 2, 30_000)[data["a"]])
     model = foliax.Model("y ~ (1 | a) + (1 | b)", data)
     tracemalloc.start()
-    problem = model._problem()
+    problem = model._statement.problem()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * len(data["y"])

@@ -55,7 +55,7 @@ def test_orthogonal_gibbs_agrees_with_the_engine_on_a_multilevel_model():
 def test_with_normal_priors_the_generator_is_the_posterior_one():
     problem = foliax.Model(
         "count ~ x", DATA, family="poisson", priors=PRIORS
-    )._problem()
+    )._statement.problem()
     generator = posterior_generator(problem)
 
     def gap(position):
@@ -68,7 +68,7 @@ def test_with_normal_priors_the_generator_is_the_posterior_one():
 
 def test_a_family_with_a_dispersion_gets_a_convex_generator():
     generator = posterior_generator(
-        foliax.Model("size ~ x", DATA, family="gamma")._problem()
+        foliax.Model("size ~ x", DATA, family="gamma")._statement.problem()
     )
     points = 3 * np.random.default_rng(0).normal(size=(20, 3))
     assert np.linalg.eigvalsh(jax.jit(jax.vmap(generator.metric))(points)).min() > 0

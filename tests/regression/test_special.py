@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy import special
 
-from foliax.regression._families import _log_chances
 from foliax.regression._special import log_gamma, log_rising, softplus
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -77,6 +77,11 @@ class Chains:
     def log_densities(self) -> np.ndarray:
         return self._gather("log_density")
 
+    @property
+    def recorded(self) -> int:
+        """How many numbers a draw holds."""
+        return self._states[0].draw.shape[1]
+
     def place(self, foliation: Foliation, positions: np.ndarray) -> None:
         """Put the chains at `positions`, (chains, dimension)."""
         self._states = self._each_batch(
@@ -129,7 +134,7 @@ class Chains:
         stride = int(np.clip(CALL_WORK / (work * width), 1, capacity))
         blocks = sum(stage.blocks for stage in sweep.stages)
         shape = (sweeps, self.layout.batches * width)
-        values = np.empty((*shape, dimension))
+        values = np.empty((*shape, dimension if positions else self.recorded))
         reports = np.empty((*shape, 1 + len(Info._fields) * blocks))
         stop = threading.Event()
 
@@ -146,7 +151,7 @@ class Chains:
                 taken = slice(-done % thin, count, thin)
                 slots = slice(-(-done // thin), -(-(done + count) // thin))
                 for whole, part in zip((values, reports), parts, strict=True):
-                    whole[slots, mine] = np.asarray(part)[taken]
+                    whole[slots, mine] = np.asarray(part)[taken, :, : whole.shape[2]]
                 self.progress.advance(count * width)
 
         in_threads(run_batch, range(self.layout.batches), stop)
@@ -221,7 +226,7 @@ def _advance(
     sweep: Sweep, state: Any, key: Array, count: int, positions: bool, capacity: int
 ) -> Any:
     """Take `count` sweeps of a batch. Rows of the record from `count` on are zero."""
-    width, dimension = state.position.shape
+    width, length = len(state.draw), max(state.position.shape[1], state.draw.shape[1])
     key = jax.random.wrap_key_data(key, impl="philox4x32")
     noise = sweep.noise(key, (capacity, width))
 
@@ -230,13 +235,17 @@ def _advance(
         place = {"index": index, "axis": 0, "allow_negative_indices": False}
         take = partial(jax.lax.dynamic_index_in_dim, **place, keepdims=False)
         state, info = jax.vmap(sweep.advance)(jax.tree.map(take, noise), state)
+        either = (
+            jnp.pad(a, ((0, 0), (0, length - a.shape[1])))
+            for a in (state.position, state.draw)
+        )
         row = (
-            jnp.where(positions, state.position, state.draw),
+            jnp.where(positions, *either),
             jnp.column_stack([state.log_density, *info]),
         )
         put = partial(jax.lax.dynamic_update_index_in_dim, **place)
         return state, jax.tree.map(put, record, row)
 
     report = 1 + len(Info._fields) * sum(stage.blocks for stage in sweep.stages)
-    record = tuple(jnp.zeros((capacity, width, size)) for size in (dimension, report))
+    record = tuple(jnp.zeros((capacity, width, size)) for size in (length, report))
     return jax.lax.fori_loop(0, count, body, (state, record))

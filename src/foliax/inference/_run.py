@@ -77,9 +77,9 @@ def run(
             chains = Chains(layout, seed, progress)
             plan = warm(problem, chains, np.random.default_rng(seed.spawn(1)[0]))
         if settings.draws is None:
-            store, diagnostics = _until_converged(plan, chains, problem.dimension)
+            store, diagnostics = _until_converged(plan, chains)
         else:
-            store = Store(plan, chains, problem.dimension, settings.draws)
+            store = Store(plan, chains, settings.draws)
             store.extend_to(settings.draws)
             diagnostics = _check(store.record.values, chains)
     attributes: dict[str, Any] = {
@@ -90,17 +90,15 @@ def run(
     return Result(store.record, diagnostics, attributes | progress.times)
 
 
-def _until_converged(
-    plan: Plan, chains: Chains, dimension: int
-) -> tuple[Store, Diagnostics]:
+def _until_converged(plan: Plan, chains: Chains) -> tuple[Store, Diagnostics]:
     """Extend the run, each time to what the last check predicts will be enough."""
-    sweeps = min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
+    dimension, sweeps = chains.recorded, min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
     budget = max(LEAST_BUDGET, int(sweeps / chains.count))
     room = max(LEAST_STORED, STORED_NUMBERS // (chains.count * dimension))
     # R-hat needs about 200 draws a chain, and more than that costs little if cheap.
     cheap = min(1000, 2e8 / (plan.work * chains.count))
     wanted = int(max(200, 2 * LEAST_ESS / chains.count, cheap))
-    store = Store(plan, chains, dimension, min(room, budget))
+    store = Store(plan, chains, min(room, budget))
     watched = np.arange(min(dimension, WATCHED))
     while True:
         wanted = min(wanted, budget)

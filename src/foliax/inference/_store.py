@@ -18,9 +18,9 @@ class Store:
     The draw is the first axis, so that room not yet used takes no memory.
     """
 
-    def __init__(self, plan: Plan, chains: Chains, dimension: int, room: int) -> None:
+    def __init__(self, plan: Plan, chains: Chains, room: int) -> None:
         self._plan, self._chains, self._room = plan, chains, room
-        self._piece = math.ceil(PIECE / (chains.count * dimension))
+        self._piece = math.ceil(PIECE / (chains.count * chains.recorded))
         self._arrays = jax.tree.map(
             lambda a: np.empty((room, chains.count, *a.shape[2:])),
             chains.run(plan.sweep, 0, plan.work),

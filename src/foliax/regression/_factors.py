@@ -6,7 +6,7 @@ from itertools import accumulate, combinations
 import numpy as np
 
 from foliax.errors import InputError
-from foliax.regression.design import Design, GroupTerm, Term
+from foliax.regression.design import GroupTerm, Predictor, Term
 
 MOST_VARYING = 16
 FAR = 10
@@ -57,15 +57,13 @@ class Factor:
         return [name for term in self.terms for name in term.column_names]
 
 
-def gather_factors(design: Design, centre: bool) -> tuple[Factor, ...]:
-    names = dict.fromkeys(group.factor for group in design.groups)
+def gather_factors(
+    predictor: Predictor, weights: np.ndarray, centre: bool
+) -> tuple[Factor, ...]:
+    groups = predictor.groups
     return tuple(
-        _join(
-            [group for group in design.groups if group.factor == name],
-            design.weights,
-            centre,
-        )
-        for name in names
+        _join([group for group in groups if group.factor == name], weights, centre)
+        for name in dict.fromkeys(group.factor for group in groups)
     )
 
 

@@ -16,17 +16,12 @@ from jax import Array
 from foliax.geometry import GeneralizedLinear, Generator, Quadratic, ScalarFamily
 from foliax.inference import Problem
 from foliax.inference.thesis._named import Start, check_size
-from foliax.regression._families import (
-    Binomial,
-    Family,
-    Gamma,
-    NegativeBinomial,
-    Poisson,
-)
+from foliax.regression.families import Likelihood
+from foliax.regression.posterior import predictor
 from foliax.samplers import Approximation, Method
 
-CURVED = (Binomial, Poisson, NegativeBinomial, Gamma)
-"""Concave in the linear predictor, but not quadratic. Other families get planes."""
+CURVED = ("bernoulli", "binomial", "poisson", "negativebinomial", "gamma")
+"""Concave in the linear predictor, but not quadratic. Other models get planes."""
 LEAST_PRIOR_SHARE = 1e-4
 """Of the curvature, so that flat priors too leave the generator strongly convex."""
 
@@ -45,13 +40,15 @@ def start_of(method: Method, problem: Problem) -> Start:
 class _Loss(ScalarFamily):
     """Each row's negative log-likelihood, at a distance from the predictor `base`."""
 
-    family: Family = field(metadata={"static": True})
+    likelihood: Likelihood = field(metadata={"static": True})
     base: Array
     response: Array
     auxiliary: Array
 
     def cumulants(self, natural: Array) -> Array:
-        return -self.family.kernel(self.response, self.base + natural, self.auxiliary)
+        return -self.likelihood.kernel(
+            (self.response,), [self.base + natural], self.auxiliary
+        )
 
     def log_bases(self, outcome: Array) -> Array:
         return jnp.zeros_like(outcome)
@@ -59,10 +56,12 @@ class _Loss(ScalarFamily):
 
 def posterior_generator(problem: Problem) -> Generator:
     posterior: Any = problem.target
-    if not isinstance(posterior.family, CURVED):
+    family, chart = posterior.likelihood, posterior.atlas.charts[0]
+    curved = family.name in CURVED and family.law.concave and family.plain
+    if not curved or chart.penalised:
         return Quadratic(1.0)
     # Given the hyperparameters, which come first, the predictor is affine in the rest.
-    free = np.arange(problem.dimension) >= len(posterior.chart.root)
+    free = np.arange(problem.dimension) >= len(chart.root)
     probes = np.column_stack([np.zeros(problem.dimension), np.diag(free)])
     likelihood, pulls = jax.device_get(_probe(posterior, probes))
     pulls = pulls * free[:, None]
@@ -80,13 +79,13 @@ def _probe(posterior: Any, probes: Array) -> tuple[Generator, Array]:
     """
 
     def log_prior(probes: Array) -> tuple[Array, Any]:
-        parameters, each, _ = posterior.chart.place(probes)
+        (parameters,), each, _ = posterior.atlas.place(probes)
         return each.sum(), parameters
 
     pulls, parameters = jax.grad(log_prior, has_aux=True)(probes)
     tiles = posterior.tiles
-    predictors = jax.lax.map(lambda tile: posterior.predictor(parameters, tile), tiles)
+    predictors = jax.lax.map(lambda part: predictor(parameters, part), tiles.parts[0])
     base, moved = jnp.split(predictors.reshape(-1, probes.shape[1]), [1], axis=1)
-    statistic, auxiliary = tiles.statistic.ravel(), parameters.auxiliary[:, 0]
-    loss = _Loss(posterior.family, base[:, 0], statistic, auxiliary)
+    statistic, auxiliary = tiles.statistic[0].ravel(), parameters.fixed[:, 0]
+    loss = _Loss(posterior.likelihood, base[:, 0], statistic, auxiliary)
     return GeneralizedLinear(loss, moved - base, tiles.weight.ravel()), pulls

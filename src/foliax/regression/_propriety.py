@@ -1,17 +1,18 @@
 """Refuse a model whose posterior is improper."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from foliax import priors
 from foliax.errors import InputError
-from foliax.regression import _families as families
-from foliax.regression._columns import Columns, listed, spans_last, study
+from foliax.regression._columns import listed, spans_last, study
 from foliax.regression._factors import Factor
-from foliax.regression._prior_table import PriorTable
-from foliax.regression._rows import Rows, triangle
+from foliax.regression._linear import Linear
+from foliax.regression._rows import Observations, Rows, triangle
+from foliax.regression.families import LINKS, Likelihood
 
 HEAVY = (
     priors.Flat
@@ -24,71 +25,96 @@ HEAVY = (
 
 @dataclass(frozen=True)
 class Evidence:
-    """The data's rows before merging, and what is known of their columns."""
+    """The data's rows before merging."""
 
-    family: families.Family
+    likelihood: Likelihood
+    linear: Linear
     rows: Rows
+    weight: np.ndarray
     y: np.ndarray
-    ideal: np.ndarray
-    """What the terms would add up to in an exact fit of a continuous response."""
-    triangle: np.ndarray
-    """Of the matrix with `ideal` beside it."""
-    columns: Columns
 
-    @classmethod
-    def of(cls, family: families.Family, rows: Rows, y: np.ndarray) -> "Evidence":
-        ideal = -rows.offset
-        if family.continuous and family.link != "identity":
-            ideal = ideal + families.LINKS[family.link](y)
-        factor = triangle(rows.matrix, ideal, rows.weight)
-        return cls(family, rows, y, ideal, factor, study(factor[:, :-1]))
+    @cached_property
+    def ideal(self) -> np.ndarray:
+        """What the terms would add up to in an exact fit of a continuous response."""
+        law = self.likelihood.law
+        if law.continuous and not law.residual:
+            return LINKS[law.link](self.y) - self.rows.offset
+        return -self.rows.offset
 
-    @property
+    @cached_property
     def side(self) -> np.ndarray:
         """+1 where a row's likelihood always rises with η, −1 if it falls, else 0."""
-        if self.family.continuous or self.family.link == "identity":
+        if not self.likelihood.law.discrete:
             return np.zeros(len(self.y))
-        ceiling = 1 if isinstance(self.family, families.Binomial) else np.inf
+        ceiling = np.inf if self.likelihood.link == "log" else 1
         return (self.y == ceiling).astype(float) - (self.y == 0)
 
 
 def check_proper(
-    evidence: Evidence,
-    table: PriorTable,
-    factors: tuple[Factor, ...],
-    means: np.ndarray,
+    likelihood: Likelihood,
+    linears: Sequence[Linear],
+    auxiliary: Mapping[str, priors.Prior],
+    data: Observations,
+    y: np.ndarray,
 ) -> None:
-    """`means` were taken off the columns of the rows' matrix."""
-    chosen = table.coefficients
-    flat = np.array([isinstance(p, priors.Flat) for p in chosen.values()], bool)
+    linear, table = linears[0], linears[0].table
+    evidence = Evidence(likelihood, linear, data.parts[0], data.weight, y)
+    _check_known(likelihood, linears, auxiliary)
+    flat = np.array([isinstance(p, priors.Flat) for p in linear.priors], bool)
     free = evidence.rows.matrix[:, flat]
     if flat.any():
         if not (table.centred or flat[0]):
-            free += means[flat]
-        _check_coefficients(evidence, free, np.compress(flat, list(chosen)), table)
+            free += linear.scales.means[flat]
+        _check_coefficients(evidence, free, _flat(table.coefficients))
     for factor, index, sds in zip(
-        factors, evidence.rows.indices, table.sds, strict=True
+        linear.factors, evidence.rows.indices, table.sds, strict=True
     ):
-        if names := [name for name, p in sds.items() if isinstance(p, priors.Flat)]:
+        if names := _flat(sds):
             _check_levels(evidence, free, factor, index, names)
-    _check_auxiliary(evidence, table, int(flat.sum()))
-    if evidence.family.continuous:
-        name, prior = next(iter(table.auxiliary.items()))
-        if name == "sigma" or isinstance(prior, HEAVY):
-            _check_scatter(evidence, factors, name)
+    _check_auxiliary(evidence, auxiliary, int(flat.sum()))
+    if likelihood.law.continuous and not any(likelihood.censored):
+        name = likelihood.law.parameters[0].name
+        if name in auxiliary and (
+            name == "sigma" or isinstance(auxiliary[name], HEAVY)
+        ):
+            _check_scatter(evidence, name)
 
 
-def _check_coefficients(
-    evidence: Evidence, free: np.ndarray, names: np.ndarray, table: PriorTable
+def _flat(chosen: Mapping[str, priors.Prior]) -> list[str]:
+    return [name for name, prior in chosen.items() if isinstance(prior, priors.Flat)]
+
+
+def _check_known(
+    likelihood: Likelihood,
+    linears: Sequence[Linear],
+    auxiliary: Mapping[str, priors.Prior],
 ) -> None:
-    factor = triangle(free, evidence.ideal, evidence.rows.weight)
+    """Refuse a flat prior where there is no telling what it does."""
+    names = [name for each in linears[0].table.processes for name in _flat(each)]
+    if not (likelihood.plain and likelihood.law.concave):
+        names = _flat(auxiliary) + [
+            each.prefix + name
+            for each in linears
+            for name in _flat(each.table.coefficients | each.table.scalars)
+        ]
+    if names:
+        raise InputError(
+            f"A flat prior on {listed(dict.fromkeys(names))} may leave this model's "
+            "posterior improper. Use a proper prior, such as the default."
+        )
+
+
+def _check_coefficients(evidence: Evidence, free: np.ndarray, names: list[str]) -> None:
+    factor = triangle(free, evidence.ideal, evidence.weight)
     if (loose := study(factor[:, :-1]).dependent).any():
-        raise _improper(names[loose], "the data cannot tell their columns apart")
+        cause = "the data cannot tell their columns apart"
+        raise _improper(np.compress(loose, names), cause)
     if (side := evidence.side).any():
-        positive = np.array([table.coefficients[name].positive for name in names])
+        chosen = evidence.linear.table.coefficients
+        positive = np.array([chosen[name].positive for name in names])
         if (loose := _separating(free, side, positive)).any():
             cause = "they predict some responses perfectly, however large they grow"
-            raise _improper(names[loose], cause)
+            raise _improper(np.compress(loose, names), cause)
 
 
 def _check_levels(
@@ -107,36 +133,45 @@ def _check_levels(
         raise _improper(names, f"too few levels of {factor.name!r} bound it")
 
 
-def _check_auxiliary(evidence: Evidence, table: PriorTable, flat: int) -> None:
+def _check_auxiliary(
+    evidence: Evidence, auxiliary: Mapping[str, priors.Prior], flat: int
+) -> None:
     rows = evidence.rows
-    for name, prior in table.auxiliary.items():
-        if isinstance(prior, priors.Flat):
-            saturated = any(len(np.unique(i)) == len(i) for i in rows.indices)
-            saturated |= evidence.columns.rank == len(evidence.y)
-            counts = isinstance(evidence.family, families.NegativeBinomial)
-            if name == "nu" or counts or (saturated and name != "sigma"):
-                raise _improper([name], "the likelihood levels off as it grows")
-            if rows.weight.sum() - flat <= 1:
-                raise _improper([name], "there are too few rows")
+    for name in _flat(auxiliary):
+        saturated = any(len(np.unique(i)) == len(i) for i in rows.indices)
+        saturated |= evidence.linear.columns.rank == len(evidence.y)
+        saturated |= bool(rows.penalised)
+        counts = evidence.likelihood.law.discrete
+        if name == "nu" or counts or (saturated and name != "sigma"):
+            raise _improper([name], "the likelihood levels off as it grows")
+        if evidence.weight.sum() - flat <= 1:
+            raise _improper([name], "there are too few rows")
 
 
-def _check_scatter(evidence: Evidence, factors: tuple[Factor, ...], name: str) -> None:
+def _check_scatter(evidence: Evidence, name: str) -> None:
     """A continuous likelihood has no bound where spare rows are fitted exactly."""
-    rows, rank = evidence.rows, evidence.columns.rank
-    total = rows.weight.sum()
+    rows, weight, rank = evidence.rows, evidence.weight, evidence.linear.columns.rank
+    matrix, total = rows.matrix, weight.sum()
+    if evidence.linear.shrinkage is not None:
+        matrix = np.hstack([matrix, rows.penalised[-1]])
     end = (
         f", so {name} has no proper posterior. Is the response, or a column made from "
         "it, among the predictors?"
     )
     if total > len(evidence.y):
         end += " Weights count as so many equal rows; for means, use se()."
-    if total >= rank + 1 and spans_last(evidence.triangle, rank):
+    if total >= rank + 1 and spans_last(triangle(matrix, evidence.ideal, weight), rank):
         raise InputError(
             f"The response is constant, or the predictors give it exactly{end}"
         )
-    for factor, index in zip(factors, rows.indices, strict=True):
+    linear = evidence.linear
+    terms = [
+        *zip(linear.factors, rows.indices, strict=True),
+        *zip(linear.processes, rows.penalised, strict=False),
+    ]
+    for factor, index in (pair for pair in terms if pair[1].ndim == 1):
         inside = triangle(
-            _within(rows.matrix, index), _within(evidence.ideal, index), rows.weight
+            _within(matrix, index), _within(evidence.ideal, index), weight
         )
         own = study(inside[:, :-1]).rank
         if total >= own + len(np.unique(index)) + 1 and spans_last(inside, own):
@@ -144,9 +179,9 @@ def _check_scatter(evidence: Evidence, factors: tuple[Factor, ...], name: str) -
                 f"The response is constant within each level of {factor.name!r}, or "
                 f"the predictors give it exactly there{end}"
             )
-    if isinstance(evidence.family, families.StudentT) and rank:
+    if evidence.likelihood.name == "t" and rank:
         values, which = np.unique(evidence.ideal, return_inverse=True)
-        tied = np.bincount(which, rows.weight)
+        tied = np.bincount(which, weight)
         if tied.max() - rank > max((total - tied.max()) / 2, 1):
             raise InputError(
                 f"{tied.max() / total:.0%} of the responses equal "

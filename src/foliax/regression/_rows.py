@@ -1,71 +1,66 @@
 """The rows that the sampler sees: centred, and as few as give the same likelihood."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
-from foliax.regression._factors import Factor
-from foliax.regression._families import Family, Gaussian, KnownErrors
+from foliax.regression.families import Likelihood
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
+    """What one linear predictor reads."""
+
     matrix: np.ndarray
     offset: np.ndarray
-    statistic: np.ndarray
-    weight: np.ndarray
     indices: tuple[np.ndarray, ...]
     """Each factor's level in each row."""
     slopes: tuple[np.ndarray, ...]
     """Each factor's varying columns."""
+    penalised: tuple[np.ndarray, ...]
+    """Each field's level in each row, then the columns of smooths and a horseshoe."""
+
+
+class Observations(NamedTuple):
+    parts: tuple[Rows, ...]
+    """The mean's predictor first."""
+    statistic: Any
+    weight: np.ndarray
     summary: tuple[np.ndarray, ...]
     """The values and weights that the family's normaliser is summed over."""
 
-    def take(self, which: np.ndarray) -> "Rows":
-        return Rows(
-            self.matrix[which],
-            self.offset[which],
-            self.statistic[which],
-            self.weight[which],
-            tuple(index[which] for index in self.indices),
-            tuple(slopes[which] for slopes in self.slopes),
-            self.summary,
-        )
+    def take(self, which: np.ndarray) -> "Observations":
+        taken: dict[int, np.ndarray] = {}  # Predictors may share their arrays.
+
+        def take(a: np.ndarray) -> np.ndarray:
+            if id(a) not in taken:
+                taken[id(a)] = a[which]
+            return taken[id(a)]
+
+        return Observations(*jax.tree.map(take, self[:3]), self.summary)
 
 
-def gather_rows(
-    family: Family,
-    matrix: np.ndarray,
-    offset: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray,
-    factors: tuple[Factor, ...],
-) -> Rows:
-    """The rows that have weight. Under the identity link, y moves to the offset."""
-    used = weight > 0
-    summary = family.summarise(y[used], weight[used])
-    if family.link == "identity":
-        offset, y = offset - y, np.zeros_like(y)
-    indices = tuple(factor.index for factor in factors)
-    slopes = tuple(factor.matrix for factor in factors)
-    rows = Rows(matrix, offset, family.statistic(y), weight, indices, slopes, summary)
-    return rows if used.all() else rows.take(used)
-
-
-def reduce_rows(family: Family, rows: Rows) -> Rows:
+def reduce_rows(likelihood: Likelihood, data: Observations) -> Observations:
     """Merge equal rows. A Gaussian model with p columns and no groups keeps p + 1."""
-    quadratic = isinstance(family, Gaussian | KnownErrors)
-    if quadratic and not rows.indices:
-        factor = triangle(rows.matrix, rows.offset, rows.weight)
-        ones = np.ones(len(factor))
-        return Rows(factor[:, :-1], factor[:, -1], 0 * ones, ones, (), (), rows.summary)
-    rows = _merge(rows, quadratic)
-    if not rows.indices:
-        return rows
-    widest = max(rows.indices, key=np.max)  # In its order, effects stay in the cache.
-    return rows.take(np.argsort(widest, kind="stable"))
+    rows = data.parts[0]
+    quadratic = likelihood.plain and likelihood.name in ("gaussian", "lognormal")
+    quadratic &= likelihood.law.residual
+    if quadratic and not _indices(rows):
+        blocks = [rows.matrix, *rows.penalised]
+        matrix = np.hstack(blocks) if rows.penalised else rows.matrix
+        factor = triangle(matrix, rows.offset, data.weight)
+        cuts = list(accumulate(block.shape[1] for block in blocks))
+        matrix, *penalised, offset = np.split(factor, cuts, axis=1)
+        rows = Rows(matrix, offset[:, 0], (), (), tuple(penalised))
+        return Observations((rows,), (), np.ones(len(factor)), data.summary)
+    data = _merge(data, likelihood.affine, quadratic)
+    if not (indices := _indices(data.parts[0])):
+        return data
+    widest = max(indices, key=np.max)  # In its order, effects stay in the cache.
+    return data.take(np.argsort(widest, kind="stable"))
 
 
 def triangle(matrix: np.ndarray, last: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -79,23 +74,37 @@ def triangle(matrix: np.ndarray, last: np.ndarray, weight: np.ndarray) -> np.nda
     return factor
 
 
-def _merge(rows: Rows, quadratic: bool) -> Rows:
+def _indices(rows: Rows) -> list[np.ndarray]:
+    return [*rows.indices, *(each for each in rows.penalised if each.ndim == 1)]
+
+
+def _merge(data: Observations, affine: bool, quadratic: bool) -> Observations:
     """Merge rows with equal predictors. A quadratic kernel lets offsets differ."""
-    keys = [*rows.indices, *rows.matrix.T, *(c for s in rows.slopes for c in s.T)]
-    cell = _cells(keys if quadratic else [rows.offset, *keys], len(rows.offset))
+    rows, count = data.parts[0], len(data.weight)
+    parts = (rows._replace(offset=np.zeros(count)),) if quadratic else data.parts
+    arrays = jax.tree.leaves((_indices(rows), parts, () if affine else data.statistic))
+    distinct = {id(a): a for a in arrays}.values()
+    cell = _cells((c for a in distinct for c in np.atleast_2d(a.T)), count)
     if cell is None:
-        return rows
-    weight = np.bincount(cell, rows.weight)
+        return data
+    weight = np.bincount(cell, data.weight)
+
+    def average(values: np.ndarray) -> np.ndarray:
+        return np.bincount(cell, data.weight * values) / weight
+
     example = np.empty(len(weight), int)
-    example[cell] = np.arange(len(cell))
-    merged = rows.take(example)
-    statistic = np.bincount(cell, rows.weight * rows.statistic) / weight
-    merged = replace(merged, statistic=statistic, weight=weight)
+    example[cell] = np.arange(count)
+    merged = data.take(example)._replace(weight=weight)
+    if affine:
+        merged = merged._replace(statistic=jax.tree.map(average, data.statistic))
     if not quadratic:
         return merged
-    offset = np.bincount(cell, rows.weight * rows.offset) / weight
-    within = np.average((rows.offset - offset[cell]) ** 2, weights=rows.weight)
-    return replace(merged, offset=offset, summary=(np.sqrt([within]), rows.summary[1]))
+    offset = average(rows.offset)
+    within = np.average((rows.offset - offset[cell]) ** 2, weights=data.weight)
+    return merged._replace(
+        parts=(merged.parts[0]._replace(offset=offset),),
+        summary=(np.sqrt([within]), data.summary[1]),
+    )
 
 
 def _cells(columns: Iterable[np.ndarray], count: int) -> np.ndarray | None:

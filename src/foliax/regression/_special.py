@@ -5,11 +5,13 @@ carry a reflection that positive arguments never need. These are where rows spen
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import betainc
 from numpy.polynomial import Chebyshev, Polynomial
 
 # log1p(x) = s · f(s²) for s = x / (2 + x), with f(q) = 2 atanh(√q) / √q on [0, 1/9].
@@ -17,6 +19,8 @@ _SERIES = Polynomial(2 / np.arange(1, 41, 2)).convert([0, 1 / 9], Chebyshev)
 _LOG1P = _SERIES.truncate(11).convert(kind=Polynomial).coef.tolist()
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 _SHIFT = 8
+_FRACTION, _ONE, _WHOLE = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
+"""The bits of a float64's fraction, of 1, and of 2⁵², which counts in whole numbers."""
 
 
 def _horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
@@ -42,6 +46,23 @@ def _softplus_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
     return softplus(x), tangent * jax.nn.sigmoid(x)
 
 
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """The logarithm, to a small absolute error."""
+    if x.dtype != jnp.float64:
+        return jnp.log(x)
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    mantissa = jax.lax.bitcast_convert_type(bits & _FRACTION | _ONE, jnp.float64)
+    exponent = jax.lax.bitcast_convert_type(bits >> 52 | _WHOLE, jnp.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    found = (exponent - (2.0**52 + 1023)) * math.log(2) + s * _horner(_LOG1P, s * s)
+    edge = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
+    return jnp.where((x > 0) & (x < jnp.inf), found, edge)
+
+
+log.defjvps(lambda tangent, _, x: tangent / x)
+
+
 def log_gamma(x: Array) -> Array:
     """log Γ(x) for x > 0, by Stirling's series at x + 8."""
     z = x + _SHIFT
@@ -49,11 +70,35 @@ def log_gamma(x: Array) -> Array:
     steps = math.prod((x + i) * inverse for i in range(_SHIFT))
     series = inverse * _horner(_STIRLING, inverse * inverse)
     constant = 0.5 * math.log(2 * math.pi)
-    return (x - 0.5) * jnp.log(z) - z - jnp.log(steps) + series + constant
+    return (x - 0.5) * log(z) - z - log(steps) + series + constant
 
 
 def log_rising(a: Array, count: Array | float) -> Array:
     """log Γ(a + count) − log Γ(a), without cancelling when a is huge."""
-    large = count * jnp.log(a) + (a + count - 0.5) * jnp.log1p(count / a) - count
+    large = count * log(a) + (a + count - 0.5) * jnp.log1p(count / a) - count
     large += (1 / (a + count) - 1 / a) / 12
     return jnp.where(a > 1e3, large, log_gamma(a + count) - log_gamma(a))
+
+
+@jax.custom_jvp
+def incomplete_beta(a: Array, b: Array, logit: Array) -> tuple[Array, Array]:
+    """A beta distribution's mass below the point with that logit, and above it."""
+    a, b, logit = jnp.broadcast_arrays(a, b, logit)
+    low = logit < log(a / b)
+    rare = betainc(
+        *jnp.where(low, jnp.stack([a, b]), jnp.stack([b, a])),
+        jax.nn.sigmoid(jnp.where(low, logit, -logit)),
+    )
+    return jnp.where(low, rare, 1 - rare), jnp.where(low, 1 - rare, rare)
+
+
+@incomplete_beta.defjvp
+def _incomplete_beta_jvp(primals: Any, tangents: Any) -> Any:
+    """JAX has no derivative in the shapes. Differences serve: forces only steer."""
+    a, b, logit = jnp.broadcast_arrays(*primals)
+    step = 1e-6 * jnp.eye(4, 3, -1).T.reshape(3, 4, *(1,) * a.ndim)
+    below, above = incomplete_beta(a + a * step[0], b + b * step[1], logit + step[2])
+    rises = jnp.where(below[0] < 0.5, below[1:] - below[0], above[0] - above[1:]) / 1e-6
+    change = rises[0] / a * tangents[0] + rises[1] / b * tangents[1]
+    change += rises[2] * tangents[2]
+    return (below[0], above[0]), (change, -change)

@@ -15,7 +15,7 @@ class Foliation(Protocol):
     """How a target, a geometry and a rule for directions cut space into leaves.
 
     It must be a pytree. Its states have a `position`, a `log_density`, and the `draw`
-    to record, which is as long as the position.
+    to record.
     """
 
     def init(self, position: Array) -> Any: ...

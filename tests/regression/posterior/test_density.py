@@ -8,29 +8,19 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from scipy import stats
 
 import foliax
 from foliax import priors
 from foliax.regression.design import build_design
+from foliax.regression.families import labelling
 from foliax.regression.posterior._chart import Chart
-from tests.regression.simulate import MEANS, left, table
+from foliax.regression.posterior._modes import Dependence
+from tests.flows.quick import quick_compilation  # noqa: F401
+from tests.regression.simulate import LOGISTIC, MAP, left, table
+from tests.regression.textbook import log_posterior
 
 pytestmark = pytest.mark.usefixtures("x64")
 
-SCIPY = {
-    "Normal": stats.norm,
-    "StudentT": stats.t,
-    "Cauchy": stats.cauchy,
-    "Laplace": stats.laplace,
-    "Flat": lambda: stats.uniform(-1e9, 2e9),
-    "HalfFlat": lambda: stats.uniform(0, 1e9),
-    "HalfNormal": lambda sigma: stats.halfnorm(0, sigma),
-    "HalfStudentT": lambda nu, sigma: stats.t(nu, 0, sigma),
-    "HalfCauchy": lambda sigma: stats.halfcauchy(0, sigma),
-    "Exponential": lambda lam: stats.expon(0, 1 / lam),
-    "Gamma": lambda alpha, beta: stats.gamma(alpha, 0, 1 / beta),
-}
 EVERY_PRIOR = {
     "Intercept": priors.StudentT(4, 0.3, 2),
     "x": priors.Gamma(2, 3),
@@ -44,75 +34,15 @@ EVERY_PRIOR = {
 }
 
 
-def likelihood(model, response, eta, at):
-    mean = {"identity": lambda eta: eta, "log": np.exp, **MEANS}[model.link](eta)
-    y = response.values
-    match model.family:
-        case "gaussian":
-            return stats.norm.logpdf(y, mean, at.get("sigma", response.standard_errors))
-        case "t":
-            return stats.t.logpdf(y, at["nu"], mean, at["sigma"])
-        case "bernoulli":
-            return stats.bernoulli.logpmf(y, mean)
-        case "binomial":
-            return stats.binom.logpmf(y, response.trials, mean)
-        case "poisson":
-            return stats.poisson.logpmf(y, mean)
-        case "negativebinomial":
-            return stats.nbinom.logpmf(
-                y, at["alpha"], at["alpha"] / (at["alpha"] + mean)
-            )
-        case "gamma":
-            return stats.gamma.logpdf(y, at["alpha"], 0, mean / at["alpha"])
-        case "beta":
-            return stats.beta.logpdf(y, mean * at["kappa"], (1 - mean) * at["kappa"])
-
-
-def textbook(model, design, centred, at):
-    names = [name for term in design.terms for name in term.column_names]
-    coefficients = np.array([at[name] for name in names])
-    eta = design.offset + design.matrix @ coefficients
-    if centred and "Intercept" in at:
-        means = np.average(design.matrix, 0, design.weights)
-        at = at | {"Intercept": means @ coefficients}
-    total = sum(
-        SCIPY[type(prior).__name__](*prior.arguments.values()).logpdf(at[name])
-        for name, prior in model.priors.items()
-        if not isinstance(prior, priors.LKJ)
-    )
-    for group in design.groups:
-        g = group.factor
-        columns = [(t.name, c) for t in group.terms for c in t.labels or [None]]
-        sds = [at[f"{n}|{g}_sigma" + (f"[{c}]" if c else "")] for n, c in columns]
-        effects = np.array(
-            [
-                [at[f"{n}|{g}[{c}, {v}]" if c else f"{n}|{g}[{v}]"] for n, c in columns]
-                for v in group.levels
-            ]
-        )
-        correlation = np.eye(len(sds))
-        if group.correlated:
-            short = [f"{n}[{c}]" if c else n for n, c in columns]
-            for i, j in zip(*np.triu_indices(len(sds), 1), strict=True):
-                value = at[f"{g}_cor[{short[i]}, {short[j]}]"]
-                correlation[i, j] = correlation[j, i] = value
-            eta_less_one = model.priors[f"{g}_cor"].eta - 1
-            total += eta_less_one * np.linalg.slogdet(correlation)[1]
-        covariance = correlation * np.outer(sds, sds)
-        total += stats.multivariate_normal(cov=covariance).logpdf(effects).sum()
-        eta = eta + (effects[group.index] * group.matrix).sum(1)
-    return total + design.weights @ likelihood(model, design.response, eta, at)
-
-
 def gaps(formula, family, link=None, forces=False, **options):
     """The target less its twin, at three random positions."""
-    data = table(family, link or "logit")
+    data = table(getattr(family, "name", family), link or "logit")
     model = foliax.Model(formula, data, family=family, link=link, **options)
-    design = build_design(formula, data, weights=options.get("weights"))
-    names = [
-        name for part in model._variables() for v in part for name in v.element_names
-    ]
-    problem = model._problem()
+    shared = {k: options.get(k) for k in ("weights", "adjacency")}
+    design = build_design(formula, data, labelled=labelling(family), **shared)
+    variables = [v for part in model._statement.variables() for v in part]
+    cuts = np.cumsum([v.size for v in variables])[:-1]
+    problem = model._statement.problem()
     size, step = problem.dimension, 1e-5
     evaluate = jax.jit(jax.vmap(type(problem.target).evaluate, (None, 0)))
     force = jax.jit(lambda target, position: target.force(position))
@@ -121,9 +51,10 @@ def gaps(formula, family, link=None, forces=False, **options):
         moves = step * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
         density, draws = map(np.asarray, evaluate(problem.target, position + moves))
         jacobian = (draws[1 : size + 1] - draws[size + 1 :]) / (2 * step)
-        at = dict(zip(names, draws[0], strict=True))
-        twin = textbook(model, design, options.get("center_predictors", True), at)
-        found.append(density[0] - twin - np.linalg.slogdet(jacobian)[1])
+        parts = zip(variables, np.split(draws[0], cuts), strict=True)
+        at = {v.name: part.reshape(v.shape) for v, part in parts}
+        twin = log_posterior(model, design, options.get("center_predictors", True), at)
+        found.append(density[0] - twin - np.log(np.linalg.svdvals(jacobian)).sum())
         if forces:
             slope = (density[1 : size + 1] - density[size + 1 :]) / (2 * step)
             np.testing.assert_allclose(
@@ -172,6 +103,54 @@ def test_crossed_nested_and_correlated_groups(formula, family, forces):
     assert np.ptp(gaps(formula, family, None, forces, priors=given)) < 1e-5
 
 
+@pytest.mark.parametrize(
+    ("formula", "family", "link"),
+    [
+        ("y ~ x + kind + (1 | few)", "cumulative", None),
+        ("y ~ 1", "cumulative", "cloglog"),
+        ("y ~ kind + (1 | few)", "categorical", None),
+        ("y ~ kind; psi ~ few", "zero_inflated_negativebinomial", None),
+        ("y ~ x; sigma ~ z + (1 | few)", "t", None),
+        ("truncated(censored(y, status), 0.0001) ~ x", "weibull", None),
+        ("y ~ x", LOGISTIC, None),
+    ],
+)
+def test_labels_ends_and_further_predictors(formula, family, link):
+    forces = family in ("t", "cumulative")
+    assert np.ptp(gaps(formula, family, link, forces, weights="weight")) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ x + bym2(parent) + rw2(trials) + (1 | few)", "poisson"),
+        ("y ~ car(parent) + ar1(child)", "bernoulli"),
+        ("y ~ icar(parent) + rw1(trials) + s(x, k=6)", "gaussian"),
+    ],
+)
+def test_fields_on_a_map_with_islands_and_components(formula, family):
+    given = {"bym2(parent)_rho": priors.Beta(0.5, 2)} if family == "poisson" else {}
+    found = gaps(
+        formula, family, None, family == "poisson", adjacency=MAP, priors=given
+    )
+    assert np.ptp(found) < 1e-5
+
+
+@pytest.mark.parametrize("centred", [True, False])
+def test_a_horseshoe_on_some_coefficients(centred):
+    given = {"coefficients": priors.Horseshoe(0.3, 1.5, 5), "z": priors.Normal(0, 1)}
+    options = {"priors": given, "center_predictors": centred}
+    assert np.ptp(gaps("y ~ x + z + kind + trials", "poisson", **options)) < 1e-5
+
+
+def test_the_twin_exposes_a_process_without_its_determinant(monkeypatch):
+    right = Dependence.log_density
+    monkeypatch.setattr(
+        Dependence, "log_density", lambda *a: right(*a) - right(a[0], 0 * a[1], a[2])
+    )
+    assert np.ptp(gaps("y ~ 0 + ar1(trials)", "poisson")) > 1e-3
+
+
 def test_rows_in_several_tiles(monkeypatch):
     monkeypatch.setattr("foliax.regression.posterior._target.TILE", 17)
     assert np.ptp(gaps("y ~ x + (1 | few)", "poisson", forces=True)) < 1e-6
@@ -188,7 +167,7 @@ def test_the_twin_exposes_a_chart_without_its_jacobian(monkeypatch):
 def test_a_gaussian_models_levels_are_standard_normal_given_the_hyperparameters():
     """The nests are exact: the chart leaves no funnel."""
     formula = "y ~ 0 + (1 + x | child) + (1 | parent)"
-    problem = foliax.Model(formula, table("gaussian"))._problem()
+    problem = foliax.Model(formula, table("gaussian"))._statement.problem()
     target = replace(problem.target, rough_tiles=problem.target.tiles)
     position = 2 * np.random.default_rng(2).normal(size=problem.dimension)
     force = jax.jit(type(target).force)(target, position)

@@ -1,5 +1,6 @@
 """From rows and priors to the problem that the engine samples."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import jax
@@ -7,114 +8,82 @@ import numpy as np
 from scipy import linalg
 
 from foliax.inference import Problem
-from foliax.regression._factors import Factor
-from foliax.regression._families import Family
-from foliax.regression._prior_table import PriorTable
-from foliax.regression._rows import Rows
-from foliax.regression._scales import Scales
-from foliax.regression.posterior._chart import Chart, Coefficients, Hyperparameters
-from foliax.regression.posterior._densities import Covariance, Independent
-from foliax.regression.posterior._structure import find_structure
-from foliax.regression.posterior._surrogate import CoefficientPrior, Surrogate
-from foliax.regression.posterior._system import System
+from foliax.priors import Flat, HalfFlat, Prior
+from foliax.regression._linear import Linear
+from foliax.regression._rows import Observations
+from foliax.regression.families import Cumulative, Likelihood
+from foliax.regression.posterior._atlas import Atlas
+from foliax.regression.posterior._chart import Chart, Coefficients
+from foliax.regression.posterior._densities import Independent, Scalars
+from foliax.regression.posterior._modes import Modes
+from foliax.regression.posterior._start import start_surrogates
+from foliax.regression.posterior._surrogate import Surrogate, fit_surrogates
 from foliax.regression.posterior._target import Posterior, cut_tiles, single_precision
 
 
 def build_problem(
-    family: Family,
-    rows: Rows,
-    factors: tuple[Factor, ...],
-    table: PriorTable,
-    scales: Scales,
+    likelihood: Likelihood,
+    data: Observations,
+    linears: Sequence[Linear],
+    auxiliary: Mapping[str, Prior],
+    order: np.ndarray,
 ) -> Problem:
-    """Needs float64 turned on."""
-    surrogate = _start(family, rows, factors, table, scales)
-    system = surrogate.fit()
-    chart, turn = _chart(surrogate, system, scales.means * table.centred)
-    base, effects = surrogate.base, len(surrogate.effects)
-    tiles = cut_tiles(rows, base, surrogate.basis @ turn)
-    # Forces may be float32 if rounding the predictor is harmless beside a row's sd.
-    size = np.abs(base) + np.abs(surrogate.structure.matrix @ surrogate.effects) + 1
-    harmless = np.linalg.norm(size * np.sqrt(system.curvature), np.inf) < 1e4
-    in_range = (
-        np.abs(np.concatenate([surrogate.hyper, [np.log(size.max())]])).max() < 30
-    )
-    narrow = harmless and in_range and np.abs(rows.statistic).max() < 1e30
-    rough = single_precision(tiles) if narrow else tiles
-    posterior = jax.device_put(Posterior(family, chart, tiles, rough, rows.summary))
+    """`order` is that of a draw's numbers among the charts'. Needs float64."""
+    surrogates = start_surrogates(likelihood, data, linears, auxiliary)
+    fit_surrogates(surrogates)
+    charts, turns = map(list, zip(*map(_chart, surrogates, linears), strict=True))
+    if isinstance(likelihood.law, Cumulative):
+        charts[0] = _with_thresholds(charts[0], linears[0], auxiliary["threshold"])
+    atlas = Atlas(tuple(charts), None if np.all(np.diff(order) == 1) else order)
+    tiles = cut_tiles(data, [each.base for each in surrogates], turns)
 
-    dense = len(surrogate.hyper) + len(surrogate.coefficients)
-    dimension = dense + effects
-    dense += surrogate.structure.small_size
-    count, width = rows.matrix.shape
-    varying = sum(factor.width for factor in factors)
-    rest = 200 + 60 * dimension + 0.3 * dense * dimension + 30 * len(rows.summary[0])
-    density_work = count * (0.11 * width + family.row_work + 1.5 * varying) + rest
-    force_work = count * (0.13 * width + family.row_work / 3 + 1.5 * varying) + rest
-    return Problem(posterior, dimension, dense, density_work, force_work)
-
-
-def _start(
-    family: Family,
-    rows: Rows,
-    factors: tuple[Factor, ...],
-    table: PriorTable,
-    scales: Scales,
-) -> Surrogate:
-    """The surrogate at the model with an intercept alone."""
-    priors = list(table.coefficients.values())
-    prior = CoefficientPrior(
-        Independent.of(priors),
-        np.array([each.arguments.get("mu", 0.0) for each in priors], float),
-        np.array([each.positive for each in priors], bool),
-        scales.means * (not table.centred),
+    narrow = likelihood.single_precision and all(map(_harmless, surrogates))
+    narrow &= all(np.abs(a).max() < 1e30 for a in jax.tree.leaves(data.statistic))
+    modes = [p.basis.size for c in charts for p in c.penalised if isinstance(p, Modes)]
+    rough_atlas = atlas.rough() if narrow and sum(modes) > 10_000 else None
+    rough_tiles = single_precision(tiles) if narrow else tiles
+    posterior = Posterior(
+        likelihood, atlas, tiles, rough_atlas, rough_tiles, data.summary
     )
-    sds = (
-        scales.spread
-        / scales.spreads
-        / np.sqrt(rows.summary[1].sum() * len(priors) + 1)
-    )
-    coefficients = np.where(prior.positive, sds, 0.0)
-    if scales.intercept:
-        lowest = prior.means @ coefficients + sds[0] if prior.positive[0] else -np.inf
-        coefficients[0] = max(scales.centre, lowest)
-    elif family.link == "log":  # Other columns, such as a factor's, must stand in.
-        constant = np.full(len(rows.weight), scales.centre)
-        found = np.linalg.lstsq(rows.matrix / scales.spreads, constant, 1e-3)[0]
-        if np.allclose(rows.matrix @ (found / scales.spreads), constant, atol=3):
-            coefficients = np.where(prior.positive, sds, found / scales.spreads)
 
-    covariances = tuple(
-        Covariance(
-            factor.runs,
-            Independent.of(sd_priors.values()),
-            Independent.of(correlation_priors.values()),
-            np.log(factor.scale)[:, None],
-            factor.shift if factor.shift.any() else None,
-        )
-        for factor, sd_priors, correlation_priors in zip(
-            factors, table.sds, table.correlations, strict=True
-        )
-    )
-    auxiliary = Independent.of(table.auxiliary.values())
-    hyper = [np.log(family.start(scales.spread))]
-    for each in covariances:
-        hyper += [np.full(each.width, np.log(scales.spread / 2))]
-        hyper += [np.zeros(each.size - each.width)]
-    structure = find_structure(rows, factors)
-    return Surrogate(
-        *(family, rows, structure, prior),
-        Hyperparameters(len(family.auxiliary), auxiliary, covariances),
-        *(coefficients, np.diag(sds), np.zeros(structure.size)),
-        np.concatenate(hyper),
+    width = sum(part.directions.shape[2] for part in tiles.parts)
+    varying = sum(len(slopes) for part in tiles.parts for slopes in part.slopes)
+    rest = 200 + (60 + 0.3 * atlas.dense) * atlas.size + 30 * len(data.summary[0])
+    count, row_work = len(data.weight), likelihood.row_work
+    density_work = count * (0.11 * width + row_work + 1.5 * varying)
+    force_work = count * (0.13 * width + row_work / 3 + 1.5 * varying)
+    rest += 0.12 * sum(modes)
+    return Problem(
+        jax.device_put(posterior),
+        *(atlas.size, atlas.dense, density_work + rest, force_work + rest),
     )
 
 
-def _chart(
-    surrogate: Surrogate, system: System, means: np.ndarray
-) -> tuple[Chart, np.ndarray]:
-    """The chart, and its coefficients' basis in terms of the surrogate's."""
-    prior, structure = surrogate.prior, surrogate.structure
+def _harmless(surrogate: Surrogate) -> bool:
+    """Whether rounding the predictor to float32 is small beside a row's sd."""
+    effects = surrogate.structure.times(surrogate.effects)
+    size = np.abs(surrogate.base) + np.abs(effects) + 1
+    error = np.linalg.norm(size * np.sqrt(surrogate.system.curvature), np.inf)
+    logs = np.concatenate([surrogate.hyper, [np.log(size.max())]])
+    return bool(error < 1e4 and np.abs(logs).max() < 30)
+
+
+def _with_thresholds(chart: Chart, linear: Linear, prior: Prior) -> Chart:
+    """Their prior takes the place of those that stood in for it in the surrogate."""
+    links = chart.hyperparameters.fixed.links
+    gaps = Scalars.of([HalfFlat()] * len(links), links)
+    slopes = Independent.of([Flat(), *linear.priors[1:]])
+    return replace(
+        chart,
+        hyperparameters=replace(chart.hyperparameters, fixed=gaps),
+        coefficients=replace(chart.coefficients, prior=slopes),
+        thresholds=Independent.of([prior] * (len(links) + 1)),
+    )
+
+
+def _chart(surrogate: Surrogate, linear: Linear) -> tuple[Chart, np.ndarray]:
+    """The chart, and its basis for the coefficients of the rows' matrix."""
+    prior, structure, system = surrogate.prior, surrogate.structure, surrogate.system
     precision, follow = system.conditionals()[-1]
     prior_share, turn = linalg.eigh(surrogate.prior_precision, precision)
     basis = prior.values(surrogate.basis @ turn)
@@ -128,24 +97,39 @@ def _chart(
         -turn.T @ precision @ follow,
         positive,
         _right_inverse(basis[positive]),
-        means,
+        linear.scales.means * linear.table.centred,
     )
     turned = system.follow @ linalg.block_diag(np.eye(structure.small_size), turn)
-    small, wide = replace(system, follow=turned).nests(surrogate.effects)
-    powers = surrogate.family.sharpening(surrogate.eta, surrogate.hyper)
+    system = replace(system, follow=turned)
+    small, wide = system.nests(surrogate.effects)
+    penalised = tuple(
+        block.chart(system.means(span, surrogate.effects))
+        for block, span in zip(surrogate.blocks, structure.penalised, strict=True)
+    )
+    powers = [] if surrogate.slot else _sharpening(surrogate)
     root = np.linalg.cholesky(np.linalg.inv(surrogate.hyper_precision))
     chart = Chart(
         surrogate.hyperparameters,
         surrogate.hyper[:, None],
         root,
         _knees(surrogate, np.linalg.norm(root, axis=1)),
-        np.pad(powers, (0, len(surrogate.hyper) - len(powers))),
+        np.pad(np.array(powers, float), (0, len(surrogate.hyper) - len(powers))),
         coefficients,
         small,
         wide,
         tuple(surrogate.effects[structure.places[i], None] for i in structure.small),
+        penalised,
+        None,
     )
-    return chart, turn
+    return chart, surrogate.basis @ turn
+
+
+def _sharpening(surrogate: Surrogate) -> list[float]:
+    expander = surrogate.expander
+    likelihood, law = expander.likelihood, expander.likelihood.law
+    auxiliary = likelihood.auxiliary(expander.etas[1:], expander.fixed)
+    pairs = zip(law.parameters, law.sharpening(surrogate.eta, auxiliary), strict=True)
+    return [power for parameter, power in pairs if parameter in likelihood.fixed]
 
 
 def _knees(surrogate: Surrogate, sds: np.ndarray) -> np.ndarray:
@@ -153,16 +137,20 @@ def _knees(surrogate: Surrogate, sds: np.ndarray) -> np.ndarray:
 
     A variance is lost in noise once it is below its own standard error.
     """
-    sides = list(surrogate.family.plateaus)
+    fixed = () if surrogate.slot else surrogate.expander.likelihood.fixed
+    sides: list[str] = [parameter.plateau for parameter in fixed]
     for each in surrogate.hyperparameters.covariances:
         sides += ["low"] * each.width + ["both"] * (each.size - each.width)
+    for process in surrogate.hyperparameters.processes:
+        sides += ["low", "both"][: len(process.scalars.links)]
     knees = []
     for side, at, sd in zip(sides, surrogate.hyper, sds, strict=True):
         reach, never = 1 - np.log(2 * sd) / 2, 100.0
         if side == "both":
             knees.append((min(-at, 0) - 2, max(-at, 0) + 2))
         else:
-            knees.append((-reach, never) if side == "low" else (-never, reach))
+            low, high = (reach if side == end else never for end in ("low", "high"))
+            knees.append((-low, high))
     return np.reshape(knees, (-1, 2)).T[..., None]
 
 

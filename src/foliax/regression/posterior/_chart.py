@@ -3,15 +3,16 @@
 Given the hyperparameters (dispersions, group sds and correlations), a quadratic
 expansion of the likelihood makes coefficients and group effects Gaussian. The chart
 maps standard normal positions to that Gaussian, block after block: factors with few
-levels, coefficients, factors with many. Each block follows those before it along the
-surrogate's m-flat leaf. So there is no funnel, and no parameterisation to choose. The
-surrogate only shapes the coordinates: the density in them is the exact posterior.
+levels, coefficients, then factors with many and penalised terms. Each block follows
+the first two along the surrogate's m-flat leaf. So there is no funnel, and no
+parameterisation to choose. The surrogate only shapes the coordinates: the density in
+them is the exact posterior.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,15 @@ import numpy as np
 from jax import Array
 
 from foliax.regression._special import softplus
-from foliax.regression.posterior._densities import Covariance, Entries, Independent
+from foliax.regression.families import cut_points
+from foliax.regression.posterior._densities import (
+    Covariance,
+    Entries,
+    Independent,
+    Scalars,
+)
+from foliax.regression.posterior._horseshoe import Shrunk
+from foliax.regression.posterior._modes import Dependence, Modes
 from foliax.regression.posterior._nest import Nest
 
 type Effects = list[list[Array]]
@@ -27,31 +36,51 @@ type Effects = list[list[Array]]
 
 
 class Parameters(NamedTuple):
-    """What the likelihood reads, with the chain on the last axis."""
+    """What the likelihood reads of one predictor, with the chain on the last axis."""
 
     shift: Array
-    """The coefficients' distance from the reference, in the chart's basis."""
+    """The coefficients' distance from the reference, in the chart's basis, and then the
+    coefficients of smooths and of a horseshoe."""
     effects: Effects
-    auxiliary: Array
+    """A field counts as one more factor."""
+    fixed: Array
+    """The family's fixed parameters, in the first predictor."""
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The priors of the auxiliary parameters, then of each factor's covariance."""
+    """The priors of the family's parameters, each factor's covariance, each process."""
 
-    count: int = field(metadata={"static": True})
-    """How many auxiliary parameters there are."""
-    auxiliary: Independent
+    fixed: Scalars
     covariances: tuple[Covariance, ...]
+    processes: tuple[Dependence, ...]
+
+    @property
+    def spans(self) -> list[slice]:
+        """Those of the family's, of all the covariances', and of each process's."""
+        sizes = [len(self.fixed.links), sum(each.size for each in self.covariances)]
+        sizes += [len(each.scalars.links) for each in self.processes]
+        return [
+            slice(end - n, end) for end, n in zip(accumulate(sizes), sizes, strict=True)
+        ]
 
     def unpack(self, free: Array) -> tuple[list[Entries], Array, list[Array]]:
         """Each covariance's Cholesky factor, the log prior, and the user's values."""
-        sizes = [self.count, *(each.size for each in self.covariances)]
-        logs, *rest = jnp.split(free, list(accumulate(sizes))[:-1])
-        parts = [c.unpack(f) for c, f in zip(self.covariances, rest, strict=True)]
-        log_prior = self.auxiliary.log_density_of_logs(logs) + sum(p[1] for p in parts)
-        return [p[0] for p in parts], log_prior, [jnp.exp(logs), *(p[2] for p in parts)]
+        fixed, grouped, *spans = self.spans
+        cuts = list(accumulate(each.size for each in self.covariances))[:-1]
+        rest = jnp.split(free[grouped], cuts)
+        groups = [c.unpack(f) for c, f in zip(self.covariances, rest, strict=False)]
+        parts = [
+            self.fixed.unpack(free[fixed]),
+            *(group[1:] for group in groups),
+            *(
+                each.unpack(free[s])
+                for each, s in zip(self.processes, spans, strict=True)
+            ),
+        ]
+        log_priors, values = zip(*parts, strict=True)
+        return [g[0] for g in groups], sum(log_priors[1:], log_priors[0]), list(values)
 
 
 @jax.tree_util.register_dataclass
@@ -81,7 +110,7 @@ class Coefficients:
     def place(
         self, noise: Array, strength: Array, moved: Array
     ) -> tuple[Array, Array, Array]:
-        """The shift, the log prior plus the log-determinant, and the user's values."""
+        """The shift, the log prior plus the log-determinant, and the priors' values."""
         sd = jax.lax.rsqrt(strength * self.data_share + (1 - self.data_share))
         pull = (strength - 1) * self.data_pull - strength * (self.cross @ moved)
         shift = sd * (sd * pull + noise)
@@ -95,14 +124,14 @@ class Coefficients:
             total -= softplus(-free).sum(0)
             values = jnp.matmul(self.basis, shift) + self.reference
             values = values.at[self.positive].set(bounded)
-        total += self.prior.log_density(values)
-        return shift, total, values.at[:1].add(-self.means @ values)
+        return shift, total + self.prior.log_density(values), values
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Chart:
-    """Positions hold hyperparameters, coefficients, then the nests' effects in turn."""
+    """Positions hold hyperparameters, coefficients, the small nests, the dense part of
+    each penalised term, the rest of each, and the wide nests."""
 
     hyperparameters: Hyperparameters
     reference: np.ndarray
@@ -120,13 +149,30 @@ class Chart:
     wide: tuple[Nest, ...]
     centres: tuple[np.ndarray, ...]
     """The small factors' effects at the reference, (columns × levels, 1)."""
+    penalised: tuple[Modes | Shrunk, ...]
+    thresholds: Independent | None
+    """The cumulative family's prior, in place of the intercept's and the gaps'."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(sum, self._sizes))
+
+    @property
+    def dense(self) -> int:
+        """How many leading positions may be correlated enough to need a dense frame."""
+        return sum(map(sum, self._sizes[:3]))
+
+    def rough(self) -> Self:
+        return replace(self, penalised=tuple(each.rough() for each in self.penalised))
 
     def place(self, position: Array) -> tuple[Parameters, Array, Array]:
         """The parameters, the log prior of the position, and the draw to record."""
-        shapes = [p.shape[:2] for nest in self.small + self.wide for p in nest.pulls]
-        sizes = [len(self.root), len(self.coefficients.basis), *map(math.prod, shapes)]
-        hyper, standard, *rest = jnp.split(position, list(accumulate(sizes))[:-1])
-        noise = (a.reshape(*shape, -1) for a, shape in zip(rest, shapes, strict=True))
+        cuts = list(accumulate(size for part in self._sizes for size in part))[:-1]
+        pieces = iter(jnp.split(position, cuts))
+        (hyper, standard), small, heads, tails, wide = (
+            [next(pieces) for _ in part] for part in self._sizes
+        )
+        noise = iter(small + wide)
 
         hyper, log_stretch = self._stretch(jnp.matmul(self.root, hyper))
         strength = jnp.exp(self.sharpening @ hyper)
@@ -136,8 +182,10 @@ class Chart:
         effects: Effects = [[] for _ in roots]
 
         def place_nest(nest: Nest, moved: Array) -> Array:
-            pivots = nest.eliminate(roots, strength, moved)
-            found, total = nest.place(roots, pivots, [next(noise) for _ in pivots])
+            own = [next(noise).reshape(*pull.shape[:2], -1) for pull in nest.pulls]
+            found, total = nest.place(
+                roots, nest.eliminate(roots, strength, moved), own
+            )
             for factor, each in zip(nest.factors, found, strict=True):
                 effects[factor] = each
             return total
@@ -151,13 +199,46 @@ class Chart:
         moved = jnp.vstack([moved, shift])
         for nest in self.wide:
             log_prior += place_nest(nest, moved)
-
         pairs = zip(self.hyperparameters.covariances, effects, strict=True)
-        levels = [
-            column for each, columns in pairs for column in each.for_user(columns)
-        ]
-        parameters = Parameters(shift, effects, hyper[: self.hyperparameters.count])
+        levels = [c for each, columns in pairs for c in each.for_user(columns)]
+
+        fixed, _, *spans = self.hyperparameters.spans
+        shifts, offset = [shift], self.coefficients.means @ values
+        for i, term in enumerate(self.penalised):
+            given = jnp.vstack([heads[i], tails[i]]), strength, moved
+            if isinstance(term, Modes):
+                found, total, recorded = term.place(hyper[spans[i]], *given)
+            else:
+                found, total, recorded = term.place(*given)
+                offset += term.means @ found
+            log_prior, levels = log_prior + total, levels + recorded
+            if isinstance(term, Modes) and term.dependence.kind != "smooth":
+                effects.append([found])
+            else:
+                shifts.append(found)
+
+        if self.thresholds is None:
+            values = values.at[:1].add(-offset)
+        else:
+            points = cut_points(hyper[fixed]) - values[0]
+            log_prior += self.thresholds.log_density(points)
+            values, shown[0] = values.at[0].set(points[0] + offset), points[1:] + offset
+        parameters = Parameters(jnp.vstack(shifts), effects, hyper[fixed])
         return parameters, log_prior, jnp.vstack([values, *shown, *levels])
+
+    @property
+    def _sizes(self) -> list[list[int]]:
+        small, wide = (
+            [math.prod(pull.shape[:2]) for nest in nests for pull in nest.pulls]
+            for nests in (self.small, self.wide)
+        )
+        return [
+            [len(self.root), len(self.coefficients.basis)],
+            small,
+            [each.dense for each in self.penalised],
+            [each.size - each.dense for each in self.penalised],
+            wide,
+        ]
 
     def _stretch(self, x: Array) -> tuple[Array, Array]:
         past = jnp.stack([self.knees[0] - x, x - self.knees[1]])

@@ -56,6 +56,35 @@ class Independent:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
+class Scalars:
+    """Parameters that are sampled on the scale of a link: log, logit or identity."""
+
+    links: tuple[str, ...] = field(metadata={"static": True})
+    priors: Independent
+
+    @classmethod
+    def of(cls, priors: Iterable[Prior], links: Iterable[str]) -> Self:
+        return cls(tuple(links), Independent.of(priors))
+
+    def unpack(self, free: Array) -> tuple[Array, Array]:
+        """The log prior of the free values, and the user's values."""
+        if set(self.links) <= {"log"}:
+            return self.priors.log_density_of_logs(free), jnp.exp(free)
+        rows, total = [], jnp.zeros_like(free[0])
+        for link, x in zip(self.links, free, strict=True):
+            if link == "log":
+                rows, total = [*rows, (jnp.exp(x),) * 2], total + x
+            elif link == "logit":  # A beta prior reads the logit.
+                rows = [*rows, (x, jax.nn.sigmoid(x))]
+                total += jax.nn.log_sigmoid(x) + jax.nn.log_sigmoid(-x)
+            else:
+                rows = [*rows, (x, x)]
+        read, values = map(jnp.stack, zip(*rows, strict=True))
+        return total + self.priors.log_density(read), values
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
 class Covariance:
     """The covariance of one factor's effects, and its prior.
 

@@ -1,5 +1,6 @@
 """Find how the grouping factors lie: small or wide, nested or crossed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -18,7 +19,8 @@ MOST_NESTED_COLUMNS = 8
 
 @dataclass(frozen=True)
 class Structure:
-    """Effects are numbered nest by nest, then by factor, column and level."""
+    """Effects are numbered nest by nest, then by factor, column and level. Those of the
+    penalised terms come last."""
 
     small: tuple[int, ...]
     nests: tuple[tuple[int, ...], ...]
@@ -27,12 +29,15 @@ class Structure:
     shapes: tuple[tuple[int, int], ...]
     """Each factor's numbers of columns and levels."""
     places: dict[int, slice]
+    penalised: tuple[slice, ...]
     matrix: sparse.csr_array
-    """Rows × effects."""
+    """Rows × the effects of factors and fields."""
+    columns: np.ndarray
+    """Rows × the other effects."""
 
     @property
     def size(self) -> int:
-        return sum(width * levels for width, levels in self.shapes)
+        return self.matrix.shape[1] + self.columns.shape[1]  # pyright: ignore[reportOptionalSubscript]
 
     @property
     def small_size(self) -> int:
@@ -41,8 +46,28 @@ class Structure:
     def span(self, factors: tuple[int, ...]) -> slice:
         return slice(self.places[factors[0]].start, self.places[factors[-1]].stop)
 
+    def times(self, effects: np.ndarray) -> np.ndarray:
+        indexed, rest = np.split(effects, [self.size - self.columns.shape[1]])
+        return self.matrix @ indexed + self.columns @ rest
 
-def find_structure(rows: Rows, factors: tuple[Factor, ...]) -> Structure:
+    def transposed(self, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.matrix.T @ rows, self.columns.T @ rows])
+
+    def gram(self, curvature: np.ndarray) -> sparse.csr_array:
+        gram = (self.matrix.T * curvature) @ self.matrix
+        if self.columns.size:
+            border = self.transposed(curvature[:, None] * self.columns)
+            above = sparse.csr_array(border[: gram.shape[0]])
+            gram = sparse.vstack(
+                [sparse.hstack([gram, above]), sparse.csr_array(border.T)]
+            )
+        return sparse.csr_array(gram)
+
+
+def find_structure(
+    rows: Rows, factors: tuple[Factor, ...], blocks: Sequence[tuple[int, int]]
+) -> Structure:
+    """`blocks` are each penalised term's numbers of effects a level, and of levels."""
     shapes = tuple((factor.width, len(factor.levels)) for factor in factors)
     sizes = [width * levels for width, levels in shapes]
     nests: list[list[int]] = []
@@ -67,29 +92,45 @@ def find_structure(rows: Rows, factors: tuple[Factor, ...]) -> Structure:
     nests = [nest for nest in nests if nest[0] not in small]
 
     order = [*small, *(i for nest in nests for i in nest)]
-    bounds = pairwise(accumulate((sizes[i] for i in order), initial=0))
-    places = {i: slice(*pair) for i, pair in zip(order, bounds, strict=True)}
-    matrix = _effects_matrix(rows, places, shapes)
-    return Structure(small, tuple(map(tuple, nests)), parents, shapes, places, matrix)
+    sizes = [
+        *(sizes[i] for i in order),
+        *(copies * levels for copies, levels in blocks),
+    ]
+    spans = [slice(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
+    places, penalised = dict(zip(order, spans, strict=False)), spans[len(order) :]
+
+    count = len(rows.offset)
+    indexed = [
+        (places[i], shapes[i][1], rows.indices[i], rows.slopes[i]) for i in order
+    ]
+    columns = [np.empty((count, 0))]
+    for span, (copies, levels), design in zip(
+        penalised, blocks, rows.penalised, strict=True
+    ):
+        if design.ndim == 1:
+            indexed.append((span, levels, design, np.ones((count, copies))))
+        else:
+            columns.append(design)
+    return Structure(
+        *(small, tuple(map(tuple, nests)), parents, shapes, places, tuple(penalised)),
+        *(_effects_matrix(count, indexed), np.hstack(columns)),
+    )
 
 
 def _effects_matrix(
-    rows: Rows, places: dict[int, slice], shapes: tuple[tuple[int, int], ...]
+    count: int, indexed: list[tuple[slice, int, np.ndarray, np.ndarray]]
 ) -> sparse.csr_array:
-    count = len(rows.weight)
+    """From each term's place, number of levels, level in each row, and columns."""
     columns, values = [np.empty((count, 0), np.int32)], [np.empty((count, 0))]
-    for i, place in places.items():
-        firsts = np.arange(place.start, place.stop, shapes[i][1], dtype=np.int32)
-        columns.append(rows.indices[i][:, None] + firsts)
-        values.append(rows.slopes[i])
+    for place, levels, index, slopes in indexed:
+        firsts = np.arange(place.start, place.stop, levels, dtype=np.int32)
+        columns.append(index[:, None] + firsts)
+        values.append(slopes)
     entries = np.hstack(values)
+    starts = entries.shape[1] * np.arange(count + 1)
+    shape = count, indexed[-1][0].stop if indexed else 0
     return sparse.csr_array(
-        (
-            entries.ravel(),
-            np.hstack(columns).ravel(),
-            entries.shape[1] * np.arange(count + 1),
-        ),
-        (count, sum(width * levels for width, levels in shapes)),
+        (entries.ravel(), np.hstack(columns).ravel(), starts), shape
     )
 
 

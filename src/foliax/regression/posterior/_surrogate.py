@@ -6,41 +6,36 @@ are about as many parameters as rows, and suits skewed posteriors better. Nothin
 needs to be exact: a poor surrogate costs time, never correctness.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.polynomial.hermite_e import hermegauss
-from scipy import linalg
+from scipy import linalg, sparse
 
-from foliax.regression._families import Family
 from foliax.regression._rows import Rows
+from foliax.regression.posterior._blocks import LEAPS, ProcessBlock
 from foliax.regression.posterior._chart import Hyperparameters
 from foliax.regression.posterior._densities import Independent
+from foliax.regression.posterior._expansion import Expander
 from foliax.regression.posterior._nest import Nest, log_evidence
 from foliax.regression.posterior._structure import Structure
-from foliax.regression.posterior._system import System, level_blocks, solve_system
-from foliax.regression.posterior._target import total_normaliser
+from foliax.regression.posterior._system import (
+    Block,
+    System,
+    level_blocks,
+    solve_system,
+)
 
 MOST_SPREAD = 2.5
 """Four nodes cannot average over a wider sd of a log or logit."""
 MOST_ITERATIONS = 60
 NUDGE = 1e-3
 """The step of finite differences in the hyperparameters."""
-
-
-class Expansion(NamedTuple):
-    """The log-likelihood's average over each row's spread, and its derivatives."""
-
-    value: Any
-    slope: Any
-    curvature: Any
-    auxiliary_slope: Any
 
 
 @dataclass(frozen=True)
@@ -74,13 +69,29 @@ class CoefficientPrior:
         return (slope * gap / reach + barrier) @ basis, (basis.T * precision) @ basis
 
 
+def fit_surrogates(surrogates: Sequence["Surrogate"]) -> None:
+    """Take turns until nothing moves by more than a fraction of its sd."""
+    for iteration in range(MOST_ITERATIONS):
+        settled = [each.iterate() for each in surrogates]
+        if all(settled) and iteration:
+            break
+    for each in surrogates:
+        each.hyper = each.made_at
+        for block in each.blocks:
+            if isinstance(block, ProcessBlock):
+                block.study(block.gram, last=True)
+
+
 @dataclass
 class Surrogate:
-    """The reference point, and the expansion there."""
+    """One predictor's reference point, and the expansion there."""
 
-    family: Family
+    expander: Expander
+    slot: int
+    link: str
     rows: Rows
     structure: Structure
+    blocks: Sequence[Block]
     prior: CoefficientPrior
     hyperparameters: Hyperparameters
     coefficients: np.ndarray
@@ -88,24 +99,21 @@ class Surrogate:
     effects: np.ndarray
     hyper: np.ndarray
 
-    def fit(self) -> System:
-        """Iterate until nothing moves by more than a fraction of its sd."""
+    def __post_init__(self) -> None:
         self.hyper_precision = np.eye(len(self.hyper))
-        variances: list[np.ndarray] = []
-        iterations = 0
-        while True:
-            directions, hyper = self.rows.matrix @ self.basis, self.hyper.copy()
-            self.spread = self._spread(directions, variances)
-            system, moved = self._step(directions)
-            moved += self._step_auxiliary() + self._step_covariances(system)
-            root = linalg.cholesky(system.coefficients)
-            settled = moved < 0.05 and np.all(np.abs(np.log(np.diag(root))) < 0.2)
-            iterations += 1
-            if (settled and iterations > 1) or iterations == MOST_ITERATIONS:
-                self.hyper = hyper  # Where the system was made.
-                return system
-            self.basis = linalg.solve_triangular(root, self.basis.T, trans=1).T
-            variances = system.variances
+        self._root: np.ndarray | None = None
+
+    def iterate(self) -> bool:
+        """Move everything once, and say whether that was little."""
+        if self._root is not None:
+            self.basis = linalg.solve_triangular(self._root, self.basis.T, trans=1).T
+        directions, self.made_at = self.rows.matrix @ self.basis, self.hyper.copy()
+        self.spread = self._spread(directions)
+        self.system, moved = self._step(directions)
+        self.expander.etas[self.slot] = self.eta
+        moved += self._step_fixed() + self._step_covariances() + self._step_blocks()
+        self._root = linalg.cholesky(self.system.coefficients)
+        return bool(moved < 0.05 and np.all(np.abs(np.log(np.diag(self._root))) < 0.2))
 
     @property
     def base(self) -> np.ndarray:
@@ -113,63 +121,51 @@ class Surrogate:
 
     @property
     def eta(self) -> np.ndarray:
-        return self.base + self.structure.matrix @ self.effects
+        return self.base + self.structure.times(self.effects)
 
-    def _spread(
-        self, directions: np.ndarray, variances: list[np.ndarray]
-    ) -> np.ndarray:
-        variance = np.einsum("ij,ij->i", directions, directions)
-        for index, z, each in zip(
-            self.rows.indices, self.rows.slopes, variances, strict=False
-        ):
-            for i, j in np.ndindex(each.shape[1:]):
-                variance += z[:, i] * z[:, j] * each[index, i, j]
+    def _spread(self, directions: np.ndarray) -> np.ndarray:
+        variance, rows = np.einsum("ij,ij->i", directions, directions), self.rows
+        if self._root is not None:
+            for index, z, each in zip(
+                rows.indices, rows.slopes, self.system.variances, strict=True
+            ):
+                for i, j in np.ndindex(each.shape[1:]):
+                    variance += z[:, i] * z[:, j] * each[index, i, j]
+            for block, design in zip(self.blocks, rows.penalised, strict=True):
+                variance += block.row_variance(design)
         spread = np.sqrt(variance + (1e-12 * variance.mean() or 1e-12))
-        return spread if self.family.link == "identity" else spread.clip(0, MOST_SPREAD)
-
-    def _expand(self, eta: np.ndarray, auxiliary: np.ndarray) -> Expansion:
-        rows = self.rows
-        data = (
-            rows.statistic,
-            rows.weight,
-            rows.summary,
-            self.hyperparameters.auxiliary,
-        )
-        found = _expand(self.family, *data, eta, self.spread, auxiliary)
-        return Expansion(*map(np.asarray, found))
+        return spread if self.link == "identity" else spread.clip(0, MOST_SPREAD)
 
     def _step(self, directions: np.ndarray) -> tuple[System, float]:
         """Move coefficients and effects. Returns the squared step, in sds."""
-        auxiliary, matrix = (
-            self.hyper[: self.hyperparameters.count],
-            self.structure.matrix,
-        )
-        eta = self.eta
-        here = self._expand(eta, auxiliary)
+        structure, eta = self.structure, self.eta
+        here = self.expander.expand(self.slot, eta, self.spread)
         precisions = self._precisions()
-        effects_prior = level_blocks(self.structure, precisions)
+        effects_prior = self._effects_prior(precisions)
         effects_pull = -(effects_prior @ self.effects)
         self.prior_pull, self.prior_precision = self.prior.expand(
             self.coefficients, self.basis
         )
         gradients = (
-            here.slope @ matrix + effects_pull,
+            structure.transposed(here.slope) + effects_pull,
             here.slope @ directions + self.prior_pull,
         )
         system = solve_system(
-            *(self.rows, self.structure, directions, here.curvature),
-            *((precisions, self.prior_precision), gradients),
+            *(self.rows, structure, directions, here.curvature, self.blocks),
+            *((precisions, effects_prior, self.prior_precision), gradients),
         )
         u, a = system.effects_step, system.coefficients_step
         rise = effects_pull @ u + self.prior_pull @ a
         bend = u @ (effects_prior @ u) + a @ self.prior_precision @ a
-        change, eta_change = self.basis @ a, directions @ a + matrix @ u
+        change, eta_change = self.basis @ a, directions @ a + structure.times(u)
 
         def gain(share: float) -> float:
             values = self.prior.values(self.coefficients + 1.1 * share * change)
             if np.any(values[self.prior.positive] <= 0):
                 return -np.inf
-            there = self._expand(eta + share * eta_change, auxiliary)
+            there = self.expander.expand(
+                self.slot, eta + share * eta_change, self.spread
+            )
             return there.value - here.value + share * rise - share**2 * bend / 2
 
         share = _backtrack(gain)
@@ -178,25 +174,48 @@ class Surrogate:
         squared = gradients[0] @ u + gradients[1] @ a
         return system, bool(share) * squared / (1 + len(u) / 100)
 
-    def _step_auxiliary(self) -> float:
-        count = self.hyperparameters.count
-        if not count:
+    def _step_fixed(self) -> float:
+        span, eta = self.hyperparameters.spans[0], self.expander.etas[self.slot]
+        if not span.stop:
             return 0.0
-        eta = self.eta
 
-        def objective(auxiliary: np.ndarray) -> tuple[Any, Any]:
-            found = self._expand(eta, auxiliary)
-            return found.value, found.auxiliary_slope
+        def objective(fixed: np.ndarray) -> tuple[Any, Any]:
+            found = self.expander.expand(self.slot, eta, self.spread, fixed)
+            return found.value, found.fixed_slope
 
-        return self._ascend(objective, slice(count))
+        moved = self._ascend(objective, span)
+        self.expander.fixed = self.hyper[span].copy()
+        return moved
 
-    def _step_covariances(self, system: System) -> float:
-        count = self.hyperparameters.count
-        if count == len(self.hyper):
+    def _step_covariances(self) -> float:
+        span = self.hyperparameters.spans[1]
+        if span.start == span.stop:
             return 0.0
-        small, wide = system.nests(self.effects)
-        fixed = jax.device_put((self.hyperparameters, small + wide, self.hyper[:count]))
-        return self._ascend(partial(_evidence, *fixed), slice(count, None))
+        small, wide = self.system.nests(self.effects)
+        given = jax.device_put((self.hyperparameters, small + wide, self.hyper.copy()))
+        return self._ascend(partial(_evidence, *given), span)
+
+    def _step_blocks(self) -> float:
+        moved, spans = 0.0, iter(self.hyperparameters.spans[2:])
+        for block, place in zip(self.blocks, self.structure.penalised, strict=True):
+            if isinstance(block, ProcessBlock):
+                moved += self._leap(block.evidence(self.effects[place]), next(spans))
+            else:
+                moved += block.update(self.effects[place])
+        return moved
+
+    def _leap(self, evidence: Callable[[np.ndarray], Any], span: slice) -> float:
+        """Go to a higher peak of the evidence if there is one, and else climb."""
+        values = np.nan_to_num(evidence(self.hyper[span])[0], nan=-np.inf)
+        if abs(leap := LEAPS[values.argmax()]) > 1.5 and values.max() > values[0] + 1:
+            self.hyper[span.start] += leap
+            return float(leap**2)
+
+        def objective(free: np.ndarray) -> tuple[Any, Any]:
+            values, slope = evidence(free)
+            return values[0], slope
+
+        return self._ascend(objective, span)
 
     def _ascend(self, objective: Callable[[np.ndarray], Any], which: slice) -> float:
         """One scoring step on some hyperparameters. Returns its square, in sds."""
@@ -223,38 +242,26 @@ class Surrogate:
         ]
         return [root.T @ root for root in roots]
 
+    def _effects_prior(self, precisions: list[np.ndarray]) -> Any:
+        whole = level_blocks(self.structure, precisions)
+        if not self.blocks:
+            return whole
+        spans, first = (
+            iter(self.hyperparameters.spans[2:]),
+            self.structure.penalised[0].start,
+        )
+        own = [
+            block.prior(self.hyper[next(spans)])
+            if isinstance(block, ProcessBlock)
+            else block.prior()
+            for block in self.blocks
+        ]
+        return sparse.csr_array(sparse.block_diag([whole[:first, :first], *own]))
+
 
 def _backtrack(gain: Callable[[float], float]) -> float:
     """The first of 1, ½, ¼, … that does not lose, or else 0."""
     return next((share for share in 0.5 ** np.arange(30) if gain(share) > -1e-6), 0.0)
-
-
-@partial(jax.jit, static_argnames="family")
-def _expand(
-    family: Family,
-    statistic: Array,
-    weight: Array,
-    summary: Any,
-    prior: Independent,
-    eta: Array,
-    spread: Array,
-    auxiliary: Array,
-) -> Expansion:
-    # An even number of nodes: one at the centre would let an exact fit shrink a scale.
-    points, shares = hermegauss(4 if len(eta) < 100_000 else 2)
-    nodes, shares = eta + points[:, None] * spread, shares / shares.sum()
-
-    def average(nodes: Array, auxiliary: Array) -> Array:
-        logs = auxiliary[:, None]
-        rest = total_normaliser(family, summary, logs) + prior.log_density_of_logs(logs)
-        return family.kernel(statistic, nodes, logs) @ weight @ shares + rest[0]
-
-    value, slopes = jax.value_and_grad(average, (0, 1))(nodes, auxiliary)
-    curvature = jnp.maximum(-points @ slopes[0] / spread, 0)  # By Stein's lemma.
-    if family.link == "identity":  # An outlier has no curvature, yet holds η near y.
-        secant = -(slopes[0] * nodes).sum(0) / (eta**2 + spread**2)
-        curvature = jnp.maximum(curvature, secant / 2)
-    return Expansion(value, slopes[0].sum(0), curvature, slopes[1])
 
 
 @jax.jit
@@ -276,10 +283,10 @@ def _roots(hyperparameters: Hyperparameters, hyper: Array) -> list[Array]:
 def _evidence(
     hyperparameters: Hyperparameters,
     nests: tuple[Nest, ...],
-    auxiliary: Array,
+    hyper: Array,
     covariances: Array,
 ) -> Array:
-    hyper = jnp.concatenate([auxiliary, covariances])[:, None]
+    hyper = hyper.at[hyperparameters.spans[1]].set(covariances)[:, None]
     roots, total, _ = hyperparameters.unpack(hyper)
     for nest in nests:
         total += log_evidence(nest.eliminate(roots, jnp.ones(1), None))

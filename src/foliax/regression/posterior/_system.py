@@ -1,13 +1,18 @@
 """The Gaussian surrogate's linear system: sparse for wide factors, else dense."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
 
 from foliax.regression._rows import Rows
+from foliax.regression.posterior._blocks import ProcessBlock
+from foliax.regression.posterior._horseshoe import ShrunkBlock
 from foliax.regression.posterior._nest import Nest
 from foliax.regression.posterior._structure import Structure, level_products
+
+type Block = ProcessBlock | ShrunkBlock
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,12 @@ class System:
             tuple(self._wide(factors, effects) for factors in self.structure.nests),
         )
 
+    def means(self, span: slice, effects: np.ndarray) -> np.ndarray:
+        """Of some wide effects, and how they fall as each dense unknown moves."""
+        cut = self.structure.small_size
+        follow = self.follow[span.start - cut : span.stop - cut]
+        return np.column_stack([effects[span], -follow])
+
     def _small(
         self,
         factor: int,
@@ -81,10 +92,7 @@ class System:
     def _wide(self, factors: tuple[int, ...], effects: np.ndarray) -> Nest:
         """Factors crossed with these count only through how they follow the dense."""
         structure, span = self.structure, self.structure.span(factors)
-        follow = self.follow[span.start - structure.small_size :][
-            : span.stop - span.start
-        ]
-        pulls = self.effects[span, span] @ np.column_stack([effects[span], -follow])
+        pulls = self.effects[span, span] @ self.means(span, effects)
         cuts = [structure.places[i].stop - span.start for i in factors[:-1]]
         parts = [
             part.reshape(*structure.shapes[i], -1)
@@ -107,21 +115,25 @@ def solve_system(
     structure: Structure,
     directions: np.ndarray,
     curvature: np.ndarray,
-    priors: tuple[list[np.ndarray], np.ndarray],
+    blocks: Sequence[Block],
+    priors: tuple[list[np.ndarray], sparse.csr_array, np.ndarray],
     gradients: tuple[np.ndarray, np.ndarray],
 ) -> System:
     """Assemble the system and take its Newton step.
 
-    `directions` is the design matrix in the coefficients' basis. `priors` (precisions)
-    and `gradients` are those of the effects, and of the coefficients in that basis.
+    `directions` is the design matrix in the coefficients' basis. `priors` are the
+    precisions of each factor, of all effects, and of the coefficients in that basis.
+    `gradients` are those of the effects and the coefficients.
     """
     precisions, cut = priors[0], structure.small_size
     weighted = curvature[:, None] * directions
-    coefficients = directions.T @ weighted + priors[1]
+    coefficients = directions.T @ weighted + priors[2]
     coefficients += np.diag(1e-13 * np.diag(coefficients) + 1e-100)
-    mixed = structure.matrix.T @ weighted
-    effects = (structure.matrix.T * curvature) @ structure.matrix
-    effects = sparse.csr_array(effects + level_blocks(structure, precisions))
+    mixed, gram = structure.transposed(weighted), structure.gram(curvature)
+    effects = sparse.csr_array(gram + priors[1])
+    for block, span in zip(blocks, structure.penalised, strict=True):
+        levels = slice(span.start, span.start + block.levels)
+        block.study(gram[levels, levels])
     variances = [
         np.linalg.inv(level_products(rows, curvature, (i,), levels) + precisions[i])
         for i, (_, levels) in enumerate(structure.shapes)
@@ -129,7 +141,15 @@ def solve_system(
 
     border = np.hstack([effects[:, :cut].toarray(), mixed])
     known = np.column_stack([-border[cut:], gradients[0][cut:]])
-    guide = level_blocks(structure, variances)[cut:, cut:]
+    jacobi = level_blocks(structure, variances)[cut:, cut:]
+
+    def guide(residual: np.ndarray) -> np.ndarray:
+        guided = jacobi @ residual
+        for block, span in zip(blocks, structure.penalised, strict=True):
+            own = slice(span.start - cut, span.stop - cut)
+            guided[own] = block.solve(residual[own])
+        return guided
+
     solved = _conjugate_gradients(effects[cut:, cut:], guide, known)
     follow, alone = solved[:, :-1], solved[:, -1]
     dense = np.vstack([border[:cut], np.hstack([mixed[:cut].T, coefficients])])
@@ -148,7 +168,7 @@ def solve_system(
 
 
 def level_blocks(structure: Structure, blocks: list[np.ndarray]) -> sparse.csr_array:
-    """The matrix over all effects with one block a level, or one for all a factor's."""
+    """Over all effects: a block for each level of a factor, or one for all of them."""
     entries = [np.empty(0)], [np.empty(0, int)], [np.empty(0, int)]
     for i, (width, levels) in enumerate(structure.shapes):
         places = structure.places[i].start + np.arange(width * levels)
@@ -161,11 +181,13 @@ def level_blocks(structure: Structure, blocks: list[np.ndarray]) -> sparse.csr_a
 
 
 def _conjugate_gradients(
-    matrix: sparse.csr_array, guide: sparse.csr_array, known: np.ndarray
+    matrix: sparse.csr_array,
+    guide: Callable[[np.ndarray], np.ndarray],
+    known: np.ndarray,
 ) -> np.ndarray:
     """Solve for all columns at once, which SciPy's solver cannot."""
     solution, residual = np.zeros_like(known), known.copy()
-    direction = guide @ residual
+    direction = guide(residual)
     size = np.einsum("ij,ij->j", residual, direction)
     goal = 1e-8 * size
     for _ in range(300):
@@ -175,7 +197,7 @@ def _conjugate_gradients(
         length = size / (np.einsum("ij,ij->j", direction, image) + 1e-300)
         solution += length * direction
         residual -= length * image
-        guided = guide @ residual
+        guided = guide(residual)
         size, previous = np.einsum("ij,ij->j", residual, guided), size
         direction = guided + size / (previous + 1e-300) * direction
     return solution

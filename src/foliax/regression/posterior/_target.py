@@ -1,7 +1,7 @@
 """A regression's posterior as the engine's target: one pass over the rows a call."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,32 +11,44 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from foliax.regression._families import Family
-from foliax.regression._rows import Rows
-from foliax.regression.posterior._chart import Chart, Parameters
+from foliax.regression._rows import Observations, Rows
+from foliax.regression.families import Likelihood
+from foliax.regression.posterior._atlas import Atlas
+from foliax.regression.posterior._chart import Parameters
 from foliax.regression.posterior._nest import IN_BOUNDS, gather
 
 TILE = 45_000
 """About so many numbers of a tile and its temporaries stay in the cache."""
 
 
-class Tiles(NamedTuple):
-    """Rows cut into equal tiles: every array starts with the axes (tile, row)."""
+class Part(NamedTuple):
+    """What one predictor reads."""
 
     base: Any
-    """The linear predictor with the coefficients at the reference, and no effects."""
+    """The predictor with the coefficients at the reference, and no effects."""
     directions: Any
-    """The design matrix times the chart's basis."""
-    statistic: Any
-    weight: Any
+    """The design matrix times the chart's basis, then any penalised columns."""
     indices: Any
     slopes: Any
     """For each factor and column; None for an intercept."""
 
 
-def cut_tiles(rows: Rows, base: np.ndarray, basis: np.ndarray) -> Tiles:
-    count = math.ceil(len(base) / max(TILE // (len(basis) + 16), 64))
-    length = math.ceil(len(base) / count)
+class Tiles(NamedTuple):
+    """Rows cut into equal tiles: every array starts with the axes (tile, row)."""
+
+    parts: list[Part]
+    statistic: Any
+    weight: Any
+
+
+def cut_tiles(
+    data: Observations, bases: Sequence[np.ndarray], turns: Sequence[np.ndarray]
+) -> Tiles:
+    """`bases` are the parts' `base`, and `turns` their charts' bases."""
+    arrays = (a for rows in data.parts for a in (rows.matrix, *rows.penalised))
+    width = sum(a.shape[1] for a in arrays if a.ndim == 2) + 16 * len(data.parts)
+    count = math.ceil(len(data.weight) / max(TILE // width, 64))
+    length = math.ceil(len(data.weight) / count)
 
     def cut(a: np.ndarray, mode: Any = "edge") -> Array:
         padding = [(0, count * length - len(a))] + [(0, 0)] * (a.ndim - 1)
@@ -44,14 +56,21 @@ def cut_tiles(rows: Rows, base: np.ndarray, basis: np.ndarray) -> Tiles:
             np.pad(a, padding, mode).reshape(count, length, *a.shape[1:])
         )
 
-    return Tiles(
-        cut(base),
-        cut(rows.matrix @ basis),
-        cut(rows.statistic),
-        cut(rows.weight, "constant"),
-        [cut(index) for index in rows.indices],
-        [[None if np.all(c == 1) else cut(c) for c in each.T] for each in rows.slopes],
-    )
+    def part(rows: Rows, base: np.ndarray, basis: np.ndarray) -> Part:
+        fields = [each for each in rows.penalised if each.ndim == 1]
+        directions, *columns = rows.matrix @ basis, *rows.penalised[len(fields) :]
+        slopes = [
+            [None if np.all(c == 1) else cut(c) for c in s.T] for s in rows.slopes
+        ]
+        return Part(
+            cut(base),
+            cut(np.hstack([directions, *columns]) if columns else directions),
+            [cut(index) for index in (*rows.indices, *fields)],
+            slopes + [[None]] * len(fields),
+        )
+
+    parts = list(map(part, data.parts, bases, turns))
+    return Tiles(parts, jax.tree.map(cut, data.statistic), cut(data.weight, "constant"))
 
 
 def single_precision(tiles: Tiles) -> Tiles:
@@ -67,9 +86,10 @@ class Posterior:
     """Its methods are written for a batch of chains on the last axis, where gathers and
     segment sums move whole vectors, and `vmap` is routed to that form."""
 
-    family: Family = field(metadata={"static": True})
-    chart: Chart
+    likelihood: Likelihood = field(metadata={"static": True})
+    atlas: Atlas
     tiles: Tiles
+    rough_atlas: Atlas | None
     rough_tiles: Tiles
     """For forces, in float32 where that is accurate enough."""
     summary: tuple[np.ndarray, ...]
@@ -81,65 +101,69 @@ class Posterior:
         return _for_one_chain(Posterior.force_batch)(self, position)
 
     def evaluate_batch(self, position: Array) -> tuple[Array, Array]:
-        parameters, rest, draw = self._without_rows(position)
+        parameters, rest, draw = self._without_rows(self.atlas, position)
 
         def add(total: Array, tile: Tiles) -> Array:
-            eta = self.predictor(parameters, tile)
-            return total + self._rows(tile, eta, parameters.auxiliary)
+            etas = list(map(predictor, parameters, tile.parts))
+            return total + self._rows(tile, etas, parameters[0].fixed)
 
         return rest + _fold(add, jnp.zeros_like(rest), self.tiles), draw
 
     def force_batch(self, position: Array) -> Array:
+        atlas = self.rough_atlas or self.atlas
         (parameters, rest), pull_back = jax.vjp(
-            lambda position: self._without_rows(position)[:2], position
+            lambda position: self._without_rows(atlas, position)[:2], position
         )
         rough = jax.tree.map(
-            lambda a: a.astype(self.rough_tiles.base.dtype), parameters
+            lambda a: a.astype(self.rough_tiles.weight.dtype), parameters
         )
 
-        def add(total: Parameters, tile: Tiles) -> Parameters:
-            """Transposes `predictor` by hand, to add up the forces in place."""
-            slope, auxiliary = jax.grad(lambda *a: self._rows(tile, *a).sum(), (0, 1))(
-                self.predictor(rough, tile), rough.auxiliary
+        def add(totals: list[Parameters], tile: Tiles) -> list[Parameters]:
+            slopes, fixed = jax.grad(lambda *a: self._rows(tile, *a).sum(), (0, 1))(
+                list(map(predictor, rough, tile.parts)), rough[0].fixed
             )
-            effects = [
-                [
-                    each.at[index].add(_times(column, slope), **IN_BOUNDS)
-                    for column, each in zip(columns, totals, strict=True)
-                ]
-                for index, columns, totals in zip(
-                    tile.indices, tile.slopes, total.effects, strict=True
-                )
-            ]
-            shift = total.shift + tile.directions.T @ slope
-            return Parameters(shift, effects, total.auxiliary + auxiliary)
+            first, *others = map(_add_force, totals, tile.parts, slopes)
+            return [first._replace(fixed=first.fixed + fixed), *others]
 
         total = _fold(add, jax.tree.map(jnp.zeros_like, rough), self.rough_tiles)
         total = jax.tree.map(lambda a: a.astype(position.dtype), total)
         return pull_back((total, jnp.ones_like(rest)))[0]
 
-    def _without_rows(self, position: Array) -> tuple[Parameters, Array, Array]:
-        parameters, log_prior, draw = self.chart.place(position)
-        normaliser = total_normaliser(self.family, self.summary, parameters.auxiliary)
+    def _without_rows(
+        self, atlas: Atlas, position: Array
+    ) -> tuple[list[Parameters], Array, Array]:
+        parameters, log_prior, draw = atlas.place(position)
+        normaliser = self.likelihood.normaliser(self.summary, parameters[0].fixed)
         return parameters, log_prior + normaliser, draw
 
-    def predictor(self, parameters: Parameters, tile: Tiles) -> Array:
-        """The linear predictor of one tile, (rows, chains)."""
-        eta = tile.base[:, None] + tile.directions @ parameters.shift
-        for index, slopes, effects in zip(
-            tile.indices, tile.slopes, parameters.effects, strict=True
-        ):
-            for column, effect in zip(slopes, effects, strict=True):
-                eta += _times(column, gather(effect, index))
-        return eta
-
-    def _rows(self, tile: Tiles, eta: Array, auxiliary: Array) -> Array:
-        return tile.weight @ self.family.kernel(tile.statistic[:, None], eta, auxiliary)
+    def _rows(self, tile: Tiles, etas: list[Array], fixed: Array) -> Array:
+        statistic = jax.tree.map(lambda a: a[:, None], tile.statistic)
+        return tile.weight @ self.likelihood.kernel(statistic, etas, fixed)
 
 
-def total_normaliser(family: Family, summary: Any, auxiliary: Array) -> Array:
-    values, weights = summary
-    return (weights[:, None] * family.normaliser(values[:, None], auxiliary)).sum(0)
+def predictor(parameters: Parameters, part: Part) -> Array:
+    """Of one tile, (rows, chains)."""
+    eta = part.base[:, None] + part.directions @ parameters.shift
+    for index, slopes, effects in zip(
+        part.indices, part.slopes, parameters.effects, strict=True
+    ):
+        for column, effect in zip(slopes, effects, strict=True):
+            eta += _times(column, gather(effect, index))
+    return eta
+
+
+def _add_force(total: Parameters, part: Part, slope: Array) -> Parameters:
+    """Transposes `predictor` by hand, to add up the forces in place."""
+    effects = [
+        [
+            each.at[index].add(_times(column, slope), **IN_BOUNDS)
+            for column, each in zip(columns, totals, strict=True)
+        ]
+        for index, columns, totals in zip(
+            part.indices, part.slopes, total.effects, strict=True
+        )
+    ]
+    return Parameters(total.shift + part.directions.T @ slope, effects, total.fixed)
 
 
 def _times(column: Array | None, values: Array) -> Array:
@@ -147,7 +171,7 @@ def _times(column: Array | None, values: Array) -> Array:
 
 
 def _fold[T](add: Callable[[T, Tiles], T], total: T, tiles: Tiles) -> T:
-    if len(tiles.base) == 1:
+    if len(tiles.weight) == 1:
         return add(total, jax.tree.map(lambda a: a[0], tiles))
     return jax.lax.scan(lambda total, tile: (add(total, tile), None), total, tiles)[0]
 

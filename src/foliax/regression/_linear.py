@@ -1,0 +1,125 @@
+"""One linear predictor: its terms, their priors, and what the sampler reads of it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foliax.errors import InputError
+from foliax.priors import Horseshoe, Prior
+from foliax.regression._columns import Columns, listed, study
+from foliax.regression._factors import Factor, gather_factors
+from foliax.regression._fields import Process, gather_processes
+from foliax.regression._prior_table import Pick, PriorTable, choose_priors
+from foliax.regression._rows import Rows, triangle
+from foliax.regression._scales import Scales, measure
+from foliax.regression.design import Predictor, Term
+
+MOST_COLUMNS = 5000
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """The coefficients that share a horseshoe, each sampled in its `unit`."""
+
+    prior: Horseshoe
+    places: np.ndarray
+    unit: np.ndarray
+    means: np.ndarray
+    """What was taken off their columns, in those units."""
+    global_scale: float
+
+
+@dataclass(frozen=True)
+class Linear:
+    prefix: str
+    link: str
+    terms: tuple[Term, ...]
+    factors: tuple[Factor, ...]
+    processes: tuple[Process, ...]
+    table: PriorTable
+    scales: Scales
+    """Like `priors`, of the columns that are not under the horseshoe."""
+    shrinkage: Shrinkage | None
+    columns: Columns
+
+    @property
+    def priors(self) -> list[Prior]:
+        chosen = self.table.coefficients.values()
+        return [prior for prior in chosen if not isinstance(prior, Horseshoe)]
+
+    def notes(self, rows: int) -> list[str]:
+        names = [self.prefix + name for name in self.table.coefficients]
+        own = self.columns.notes(names, rows)
+        return [*own, *(note for factor in self.factors for note in factor.notes)]
+
+
+def set_up(
+    prefix: str,
+    link: str,
+    predictor: Predictor,
+    weights: tuple[np.ndarray, np.ndarray],
+    location: tuple[float, float],
+    pick: Pick,
+    centring: tuple[bool, bool],
+) -> tuple[Linear, Rows]:
+    """`weights` are the user's, then the whole; `location` is a centre and a spread;
+    `centring` is that of population columns, then of varying ones."""
+    _check(predictor)
+    factors = gather_factors(predictor, weights[0], centring[1])
+    processes = gather_processes(predictor)
+    scales, matrix = measure(predictor, weights[0], *location)
+    columns = study(triangle(matrix, predictor.offset, weights[1])[:, :-1])
+    table = choose_priors(
+        *(pick, predictor, weights[0], link, (factors, processes), scales),
+        *(columns.widening, centring[0]),
+    )
+    penalised = [process.design for process in processes]
+    shrinkage = _shrinkage(table, scales, link, weights[1].sum(), weights[0].sum())
+    if shrinkage is not None:
+        places = shrinkage.places
+        shrunk = (matrix if table.centred else predictor.matrix)[:, places]
+        penalised.append(shrunk * shrinkage.unit)
+        matrix, means, spreads = (
+            np.delete(a, places, axis=-1)
+            for a in (matrix, scales.means, scales.spreads)
+        )
+        scales = replace(scales, means=means, spreads=spreads)
+    indices = tuple(factor.index for factor in factors)
+    slopes = tuple(factor.matrix for factor in factors)
+    linear = Linear(
+        *(prefix, link, predictor.terms, factors, processes),
+        *(table, scales, shrinkage, columns),
+    )
+    return linear, Rows(matrix, predictor.offset, indices, slopes, tuple(penalised))
+
+
+def _check(predictor: Predictor) -> None:
+    if predictor.matrix.shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"The formula makes {predictor.matrix.shape[1]:,} columns, and the limit "
+            f"is {MOST_COLUMNS:,}. Write a factor with many levels as (1 | g)."
+        )
+    named = [term.name for term in predictor.terms[:1]] == ["Intercept"]
+    if named and (predictor.matrix[:, 0] != 1).any():
+        raise InputError("A column is named 'Intercept'. Rename it.")
+
+
+def _shrinkage(
+    table: PriorTable, scales: Scales, link: str, trials: float, rows: float
+) -> Shrinkage | None:
+    chosen = {n: p for n, p in table.coefficients.items() if isinstance(p, Horseshoe)}
+    if not chosen:
+        return None
+    prior, *others = set(chosen.values())
+    if others:
+        raise InputError(f"{listed(chosen)} share one horseshoe: give each the same.")
+    places = np.flatnonzero([name in chosen for name in table.coefficients])
+    unit = scales.spread / scales.spreads[places]
+    error = (
+        1 / math.sqrt(rows) if link in ("identity", "log") else 2 / math.sqrt(trials)
+    )
+    means = scales.means[places] * unit * table.centred
+    return Shrinkage(
+        prior, places, unit, means, error * prior.share / (1 - prior.share)
+    )

@@ -1,0 +1,68 @@
+"""Links, and probabilities on the log scale."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import log_ndtr
+from scipy import special
+
+from foliax.regression._special import log, softplus
+
+type Tails = tuple[Array, Array]
+"""log P(at most a value) and log P(above it)."""
+
+CHANCES = ("logit", "probit", "cloglog")
+LINKS = {
+    "identity": lambda mean: mean,
+    "log": np.log,
+    "logit": special.logit,
+    "probit": special.ndtri,
+    "cloglog": lambda mean: np.log(-np.log1p(-mean)),
+}
+"""From the mean to the linear predictor, in NumPy."""
+INVERSES = {
+    "identity": lambda eta: eta,
+    "log": np.exp,
+    "logit": special.expit,
+    "probit": special.ndtr,
+    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+}
+
+
+def invert(link: str, eta: Array) -> Array:
+    """`INVERSES`, in JAX."""
+    if link == "identity":
+        return eta
+    return jnp.exp(eta if link == "log" else log_chances(link, eta)[0])
+
+
+def log_chances(link: str, eta: Array) -> Tails:
+    """log p and log(1 − p), each accurate in both tails."""
+    if link == "logit":
+        failure = -softplus(eta)
+        return eta + failure, failure
+    if link == "probit":
+        rare = log_ndtr(jnp.where(eta > 0, -eta, eta))
+        common = jnp.log1p(-jnp.exp(rare))
+        return jnp.where(eta > 0, common, rare), jnp.where(eta > 0, rare, common)
+    hazard = jnp.exp(jnp.clip(eta, -36, 60))
+    return log(-jnp.expm1(-hazard)) + jnp.minimum(eta + 36, 0), -hazard
+
+
+def log_between(lower: Tails, upper: Tails) -> Array:
+    """The log probability between two ends, from the tails that do not cancel."""
+    low = lower[0] < -math.log(2)
+    whole = jnp.where(low, upper[0], lower[1])
+    return whole + log_complement(jnp.where(low, lower[0], upper[1]) - whole)
+
+
+def log_complement(log_chance: Array) -> Array:
+    """log(1 − p), from log p."""
+    return log(-jnp.expm1(jnp.minimum(log_chance, -jnp.finfo(log_chance.dtype).tiny)))
+
+
+def log_each(below: Array, above: Array) -> Tails:
+    """Tails from plain probabilities, which may have underflowed."""
+    return log(jnp.maximum(below, 1e-300)), log(jnp.maximum(above, 1e-300))

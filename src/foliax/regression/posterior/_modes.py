@@ -1,0 +1,163 @@
+"""A field's or a smooth's effects given everything before them, under the surrogate.
+
+The modes are the directions that are conjugate under both the prior and the surrogate,
+so each is placed on its own, and exactly for any sd. They are conjugate at the
+reference rho; elsewhere the chart takes them to be, and the prior is still exact.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.nn import log_sigmoid, sigmoid
+
+from foliax.regression._fields import PROPER
+from foliax.regression._special import log
+from foliax.regression.posterior._densities import Scalars
+from foliax.regression.posterior._nest import gather
+
+MOST_DENSE, LEADING = 64, 16
+"""So many modes share the dense frame, or of more than that, the best known few."""
+
+
+class Sizes(NamedTuple):
+    sd: Array
+    """Of the structured part."""
+    variance: Array
+    """Of BYM2's unstructured part."""
+    weights: Array
+    """Of the prior's forms."""
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Dependence:
+    """A process's prior. Its free parameters are log sd, and any rho's logit."""
+
+    kind: str = field(metadata={"static": True})
+    scalars: Scalars
+    log_typical: np.ndarray
+    """(parameters, 1): takes the free parameters from the user's to the sampler's."""
+    graph: tuple[np.ndarray, np.ndarray, np.ndarray] | None
+    """A proper kind's diagonal forms, edges and spectrum."""
+
+    def unpack(self, free: Array) -> tuple[Array, Array]:
+        """The log prior, and the user's values."""
+        log_prior, values = self.scalars.unpack(free - self.log_typical)
+        if self.kind == "ar1":
+            values = values.at[1].set(jnp.tanh(free[1] / 2))
+        return log_prior, values
+
+    def sizes(self, free: Array) -> Sizes:
+        sd, one = jnp.exp(free[0]), jnp.ones_like(free[0])
+        rho, rest = sigmoid(free[-1]), sigmoid(-free[-1])
+        weights = [one]
+        if self.kind == "bym2":
+            return Sizes(sd * jnp.sqrt(rho), sd**2 * rest, one[None])
+        if self.kind == "car":
+            weights = [rest, one, rho]
+        if self.kind == "ar1":  # There the sigmoid is (1 + rho) / 2.
+            weights = [rest / rho, (1 - rest / rho) / 2, jnp.sinh(free[1]) / 2]
+        return Sizes(sd, 0 * one, jnp.stack(weights))
+
+    def log_density(self, x: Array, free: Array) -> Array:
+        """Of a proper process with an sd of 1."""
+        assert self.graph is not None
+        diagonals, edges, spectrum = self.graph
+        steps = gather(x, edges[:, 0]) - gather(x, edges[:, 1])
+        forms = jnp.vstack([diagonals @ x**2, (steps**2).sum(0)])
+        weights = self.sizes(free).weights
+        if self.kind == "car":
+            volume = log(weights[0] + weights[2] * spectrum[:, None]).sum(0)
+        else:
+            volume = (1 - len(x)) * (log_sigmoid(free[1]) + log_sigmoid(-free[1]))
+        return 0.5 * (volume - (weights * forms).sum(0))
+
+
+class Unstructured(NamedTuple):
+    """BYM2's independent part. The modes see the data through it, as through noise."""
+
+    variance: np.ndarray
+    """At the reference."""
+    rate: np.ndarray
+    """(modes, 1): how fast the modes' information falls as that variance grows."""
+    tilt: np.ndarray
+    """And how their pulls change beside that. Both are exact to first order."""
+    information: np.ndarray
+    """(levels, 1)"""
+    pulls: np.ndarray
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Modes:
+    """The surrogate log-likelihood of each mode u: pull · u − ½ information · u²."""
+
+    dependence: Dependence
+    basis: np.ndarray
+    """(levels, modes)"""
+    forms: np.ndarray
+    """(modes, forms): the prior's."""
+    information: np.ndarray
+    pulls: np.ndarray
+    """(modes, 1 + earlier): the pull, then how it falls as earlier parameters move."""
+    unstructured: Unstructured | None
+
+    @property
+    def size(self) -> int:
+        levels, modes = self.basis.shape
+        return modes + levels * (self.unstructured is not None)
+
+    @property
+    def dense(self) -> int:
+        return self.size if self.size <= MOST_DENSE else LEADING
+
+    def rough(self) -> Self:
+        return replace(self, basis=np.asarray(self.basis, np.float32))
+
+    def place(
+        self, free: Array, noise: Array, strength: Array, moved: Array | None
+    ) -> tuple[Array, Array, list[Array]]:
+        """The effects, their log prior plus the log-determinant, and what to record."""
+        sd, variance, weights = self.dependence.sizes(free)
+        own, count = self.unstructured, self.basis.shape[1]
+        information, pull = self.information, pulled(self.pulls, moved)
+        if own is not None:
+            change = strength * variance - own.variance
+            damping = 1 / (1 + change * own.rate)
+            information, pull = (
+                damping * information,
+                damping * (pull + change * own.tilt),
+            )
+        prior = self.forms @ weights if self.dependence.kind in PROPER else 1.0
+        unit, total = _place(
+            prior, sd, strength * information, strength * pull, noise[:count]
+        )
+        x = jnp.matmul(self.basis, unit.astype(self.basis.dtype)).astype(unit.dtype)
+        if self.dependence.kind in PROPER:
+            return sd * x, total + self.dependence.log_density(x, free), [sd * x]
+        effects, total = sd * x, total - 0.5 * (unit**2).sum(0)
+        if own is None:
+            return effects, total, [effects]
+        pull = strength * (pulled(own.pulls, moved) - own.information * effects)
+        sd = jnp.sqrt(variance)
+        unit, more = _place(1.0, sd, strength * own.information, pull, noise[count:])
+        whole = effects + sd * unit
+        return whole, total + more - 0.5 * (unit**2).sum(0), [whole, effects]
+
+
+def pulled(pulls: np.ndarray, moved: Array | None) -> Array:
+    if moved is None or not len(moved):
+        return jnp.asarray(pulls[:, :1])
+    return pulls[:, :1] - pulls[:, 1:] @ moved
+
+
+def _place(
+    prior: Array | float, sd: Array, information: Array, pull: Array, noise: Array
+) -> tuple[Array, Array]:
+    """Independent effects over their sd, and the map's log-determinant."""
+    inverse = jax.lax.rsqrt(prior + information * sd**2)
+    return inverse * (inverse * sd * pull + noise), log(inverse).sum(0)

@@ -1,0 +1,156 @@
+"""Each family's log-likelihood is SciPy's, and its draws and means follow it."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+
+from foliax.regression._special import incomplete_beta, log
+from foliax.regression.design import build_design
+from foliax.regression.families import choose_family, labelling, restore_family
+from foliax.regression.families._choose import LAWS
+from tests.flows.quick import quick_compilation  # noqa: F401
+from tests.regression import textbook
+from tests.regression.simulate import LOGISTIC, left, table
+
+ROWS, DRAWS = 12, 20_000
+VALUES = {
+    "sigma": 0.7,
+    "nu": 6.0,
+    "alpha": 1.8,
+    "kappa": 7.0,
+    "psi": 0.6,
+    "width": 0.4,
+    "threshold": np.array([-1.0, 0.2, 0.5]),
+}
+ENDED = [
+    "gaussian",
+    "t",
+    "lognormal",
+    "gamma",
+    "weibull",
+    "beta",
+    "poisson",
+    "negativebinomial",
+]
+
+
+class Case:
+    def __init__(self, family, link=None):
+        name = getattr(family, "name", family)
+        design = build_design(
+            f"{left(name)} ~ 1", table(name), labelled=labelling(family)
+        )
+        self.family = choose_family(family, link, design)
+        self.response = design.response.take(np.arange(ROWS))
+        shape = (2, ROWS) if name == "categorical" else (ROWS,)
+        self.eta = np.random.default_rng(0).normal(0.3, 0.6, shape)
+        self.at = {name: VALUES[name] for name in self.family.constants}
+
+    def distribution(self, draws):
+        def repeated(a):
+            return np.repeat(np.asarray(a)[..., None], draws, -1)
+
+        constants = {name: repeated(value) for name, value in self.at.items()}
+        return self.family.distribution({"mu": repeated(self.eta)}, constants)
+
+    def twin(self, response):
+        family = self.family
+        return textbook.log_likelihood(
+            family.name, family.link, response, self.eta, self.at
+        )
+
+    def assert_log_likelihood(self, response):
+        found = self.distribution(2).log_likelihood(response)
+        np.testing.assert_allclose(found[:, 1], self.twin(response), atol=1e-8)
+
+    def assert_draws(self, response, count=DRAWS):
+        """The share of draws at each row's value, or at most that if it is continuous."""
+        draws = self.distribution(count).draw(np.random.default_rng(1), response)
+        y = response.values
+        if self.family.law.discrete:
+            share = np.mean(draws == y[:, None], 1)
+        else:
+            share = np.mean(draws <= y[:, None], 1)
+            lower = (
+                np.full(ROWS, -np.inf)
+                if response.bounds is None
+                else response.bounds[:, 0]
+            )
+            response = replace(response, interval=np.column_stack([lower, y]))
+        chance = np.exp(self.twin(response))
+        errors = np.sqrt(chance * (1 - chance) / count) + 1 / count
+        assert np.all(np.abs(share - chance) < 4.7 * errors)
+        return draws
+
+
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [*((name, None) for name in LAWS), ("cumulative", "probit"), (LOGISTIC, None)],
+)
+def test_log_likelihood_draws_and_mean(family, link):
+    case = Case(family, link)
+    case.assert_log_likelihood(case.response)
+    draws, mean = case.assert_draws(case.response), case.distribution(1).mean()[..., 0]
+    if case.response.trials is not None:
+        draws = draws / case.response.trials[:, None]
+    if mean.ndim == 2:
+        draws = np.equal.outer(np.arange(len(mean)), draws)
+    assert np.all(np.abs(draws.mean(-1) - mean) < 4.7 * draws.std(-1) / DRAWS**0.5)
+    custom = family if family is LOGISTIC else None
+    assert restore_family(case.family.spec, custom).spec == case.family.spec
+
+
+@pytest.mark.parametrize("family", ENDED)
+def test_censored_and_truncated_rows(family):
+    case = Case(family)
+    y = case.response.values
+    step = 1 if case.family.law.discrete else 0.05
+    interval = y[:, None] + np.resize(
+        [[0, 0], [0, np.inf], [-np.inf, 0], [-step, 0]], (ROWS, 2)
+    )
+    bounds = y[:, None] + np.resize(
+        [[-np.inf, step], [-2 * step, np.inf], [-step, step]], (ROWS, 2)
+    )
+    interval = interval.clip(bounds[:, :1], bounds[:, 1:])
+    case.assert_log_likelihood(replace(case.response, interval=interval, bounds=bounds))
+
+
+@pytest.mark.parametrize(("family", "far"), [("lognormal", 30.0), ("poisson", 9)])
+def test_truncated_draws_near_and_far(family, far):
+    case = Case(family)
+    lower = np.resize([1.0, far], ROWS)
+    bounds = np.column_stack([lower, np.resize([np.inf, np.inf, 40], ROWS)])
+    response = replace(
+        case.response,
+        values=lower + np.arange(ROWS) % 3 + (family != "poisson"),
+        bounds=bounds,
+    )
+    draws = case.assert_draws(response, 1000)
+    assert np.all((draws >= bounds[:, :1]) & (draws <= bounds[:, 1:]))
+
+
+def test_counts_without_their_zeros():
+    case = Case("negativebinomial")
+    bounds = np.column_stack([np.arange(ROWS) % 2, np.full(ROWS, np.inf)])
+    response = replace(case.response, values=case.response.values + 1, bounds=bounds)
+    assert case.family.fitted_to(response).only_zeros
+    case.assert_log_likelihood(response)
+
+
+def test_the_logarithm(x64):
+    x = np.exp(np.random.default_rng(0).uniform(-700, 700, 1000))
+    x = np.concatenate([x, 1 + np.linspace(-0.5, 1, 100), [0, np.inf, -1, np.nan]])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(jax.jit(log)(x), np.log(x), rtol=1e-15, atol=1e-15)
+
+
+def test_the_incomplete_betas_slopes(x64):
+    def tail(at):
+        return incomplete_beta(*at)[1]
+
+    at, steps = np.array([2.5, 0.7, 1.9]), 1e-4 * np.eye(3)
+    values = jax.jit(tail)(np.vstack([at + steps, at - steps]).T)
+    slopes = (values[:3] - values[3:]) / 2e-4
+    np.testing.assert_allclose(jax.jit(jax.grad(tail))(at), slopes, rtol=1e-4)
