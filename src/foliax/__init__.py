@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from foliax import flows, geometry, priors, samplers, subspace
     from foliax.inference import use_compile_cache
     from foliax.inference.thesis import sample
-    from foliax.regression._fit import Fit
+    from foliax.regression._fit import Fit, load
     from foliax.regression._model import Model, fit
+    from foliax.regression.analysis import compare
     from foliax.regression.families import Family
 
 __all__ = [
@@ -22,9 +23,11 @@ __all__ = [
     "Fit",
     "InputError",
     "Model",
+    "compare",
     "fit",
     "flows",
     "geometry",
+    "load",
     "priors",
     "sample",
     "samplers",
@@ -36,7 +39,9 @@ _HOMES = {
     "Family": "regression.families",
     "Fit": "regression._fit",
     "Model": "regression._model",
+    "compare": "regression.analysis",
     "fit": "regression._model",
+    "load": "regression._fit",
     "sample": "inference.thesis",
     "use_compile_cache": "inference",
 }

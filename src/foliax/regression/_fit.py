@@ -1,81 +1,143 @@
-"""A fitted regression: its draws, and summaries of them."""
+"""A fitted regression: its draws, and all that can be asked of them."""
 
 import html
 import math
+import os
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from foliax.inference import Result, Variable
-from foliax.priors import Prior
+from foliax.regression import analysis
 
 
-class Fit:
-    """What `foliax.fit` returns.
+class Fit(analysis.Fitted):
+    """What `foliax.fit`, `Model.sample_prior` and `foliax.load` return.
 
     Attributes:
         trace: The draws, as an `xarray.DataTree` in ArviZ's schema.
-        converged: Whether every parameter has ESS ≥ 1,000 and R-hat ≤ 1.01.
         priors: Every parameter's prior, by name.
         notes: What the data made worth saying, such as how many rows were dropped.
+        verdict: None, or a sentence on what has not converged.
     """
 
-    def __init__(
-        self,
-        model: str,
-        priors: dict[str, Prior],
-        notes: tuple[str, ...],
-        trace: xr.DataTree,
-        result: Result,
-        shown: list[Variable],
-        levels: list[Variable],
-    ) -> None:
-        self.trace, self.priors, self.notes = trace, priors, notes
-        self._model, self._result, self._shown, self._levels = (
-            model,
-            result,
-            shown,
-            levels,
-        )
-        self._verdict = result.verdict(shown + levels)
-        self.converged = self._verdict is None
+    predict = analysis.predict
+    predict_summary = analysis.predict_summary
+    conditional_effects = analysis.conditional_effects
+    slopes = analysis.slopes
+    contrasts = analysis.contrasts
+    hypothesis = analysis.hypothesis
+    log_likelihood = analysis.log_likelihood
+    loo = analysis.loo
+    kfold = analysis.kfold
+    r2 = analysis.r2
+    to_arviz = analysis.to_arviz
+    save = analysis.save
+
+    @property
+    def converged(self) -> bool:
+        """Whether every parameter has ESS ≥ 1,000 and R-hat ≤ 1.01."""
+        return self.verdict is None
+
+    @property
+    def formula(self) -> str:
+        return self._recipe.formula
+
+    @property
+    def family(self) -> str:
+        return self._recipe.family.name
+
+    @property
+    def link(self) -> str:
+        return self._recipe.family.link
+
+    @property
+    def prior_only(self) -> bool:
+        """Whether the draws are from the prior."""
+        return self._recipe.prior_only
+
+    @property
+    def data(self) -> pd.DataFrame | None:
+        """A copy of the formula's columns in the rows fitted, if they were kept."""
+        return None if self._rows is None else self._rows.table.copy()
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns on the right of the formulas, other than offsets."""
+        return [n for n, roles in self._roles.items() if roles - {"response", "offset"}]
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The predictors that serve only as grouping factors."""
+        return [name for name, roles in self._roles.items() if roles == {"group"}]
 
     def summary(self, levels: bool = False) -> pd.DataFrame:
         """One row a parameter. `levels` adds each group's own effects."""
-        variables = self._shown + self._levels * levels
-        names = [name for variable in variables for name in variable.element_names]
-        values = self._result.record.values[..., : len(names)]
-        found = {
-            k: v[: len(names)] for k, v in self._result.diagnostics._asdict().items()
-        }
-        parts = np.array_split(values, math.ceil(values.size / 1e7), axis=2)
-        moments = np.hstack([_moments(part) for part in parts if part.size])
-        columns = dict(zip(("mean", "sd", "2.5%", "97.5%"), moments, strict=True))
+        names, parts = [], []
+        for variable in self._recipe.parameters + self._recipe.levels * levels:
+            elements, values = self._variable(variable)
+            names += elements
+            for part in np.array_split(values, math.ceil(values.size / 1e7), axis=2):
+                draws = part.transpose(2, 0, 1).reshape(-1, math.prod(part.shape[:2]))
+                parts.append(analysis.moments(draws))
+        columns = dict(zip(analysis.summary_columns(), np.vstack(parts).T, strict=True))
+        columns |= {k: v[: len(names)] for k, v in self._diagnostics._asdict().items()}
         if self.converged:
-            return pd.DataFrame(columns | found, index=names)
-        table = _Unconverged(columns | found, index=names)
-        table.attrs["warning"] = self._verdict
+            return pd.DataFrame(columns, index=names)
+        table = _Unconverged(columns, index=names)
+        table.attrs["warning"] = self.verdict
         return table
 
     def describe(self, levels: bool = False) -> str:
         """The model, its priors, how sampling went, and the summary, as text."""
-        chains, draws, _ = self._result.record.values.shape
-        found = self._result.diagnostics
+        posterior, found = self.trace["posterior"], self._diagnostics
+        chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
         sampled = f"Draws:   {chains:,} chains of {draws:,}"
+        sampled += " from the prior alone" * self.prior_only
         if self.converged:
             ess = min(found.ess_bulk.min(), found.ess_tail.min())
             sampled += (
                 f", converged (ESS ≥ {int(ess):,}, R-hat ≤ {found.r_hat.max():.3f})"
             )
-        head = [] if self.converged else [f"WARNING: {self._verdict}", ""]
-        seed = f"Seed:    {self._result.attributes['seed']}"
-        return "\n".join(
-            [*head, self._model, sampled, seed, "", _text(self.summary(levels))]
-        )
+        head = [] if self.converged else [f"WARNING: {self.verdict}", ""]
+        lines = [
+            self._recipe.description,
+            sampled,
+            f"Seed:    {posterior.attrs['seed']}",
+        ]
+        return "\n".join([*head, *lines, "", _text(self.summary(levels))])
+
+    def plot(self, kind: str = "coefficients", **options: Any) -> Any:
+        """Draw the fit. `foliax.plots.plot_fit` lists the kinds and their options."""
+        from foliax import plots
+
+        return plots.plot_fit(self, kind, **options)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page: model, priors, diagnostics and plots."""
+        from foliax import plots
+
+        plots.write_report(self, path)
 
     def __repr__(self) -> str:
         return self.describe()
+
+    def _repr_html_(self) -> str:
+        from foliax import plots
+
+        return plots.notebook_view(self)
+
+
+def load(path: str | os.PathLike[str], family: Any = None) -> Fit:
+    """Read a fit that `Fit.save` wrote. No code in the file is run.
+
+    Args:
+        family: The `foliax.Family`, if the model has one of your own.
+
+    Raises:
+        InputError: If the file is damaged, is not foliax's, or has a newer format.
+    """
+    return analysis.read(Fit, path, family)
 
 
 class _Unconverged(pd.DataFrame):
@@ -90,12 +152,6 @@ class _Unconverged(pd.DataFrame):
         if warning and table:
             return f"<p><strong>WARNING:</strong> {html.escape(warning)}</p>{table}"
         return table
-
-
-def _moments(draws: np.ndarray) -> np.ndarray:
-    draws = np.ascontiguousarray(draws.T).reshape(draws.shape[2], -1)
-    sd = draws.std(1, ddof=min(1, draws.shape[1] - 1))
-    return np.vstack([draws.mean(1), sd, np.quantile(draws, [0.025, 0.975], axis=1)])
 
 
 def _text(summary: pd.DataFrame) -> str:

@@ -1,6 +1,8 @@
 """A regression that is ready to sample."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import xarray as xr
@@ -10,6 +12,7 @@ from foliax.priors import Prior
 from foliax.regression._fit import Fit
 from foliax.regression._methods import sample_with
 from foliax.regression._statement import Statement
+from foliax.regression.analysis import Recipe, Rows
 from foliax.regression.design import build_design
 from foliax.regression.families import Family, labelling
 
@@ -20,12 +23,12 @@ if TYPE_CHECKING:
 class Model:
     """A formula, data, a family and priors, checked. Print it to see the priors.
 
-    The arguments are those of `foliax.fit`.
+    The arguments are those of `foliax.fit`. Later edits to them change nothing.
     """
 
     def __init__(
         self,
-        formula: str,
+        formula: str | Sequence[str],
         data: Any,
         *,
         family: str | Family = "gaussian",
@@ -37,19 +40,33 @@ class Model:
         adjacency: Any = None,
     ) -> None:
         design = build_design(
-            formula,
-            data,
+            *(formula, data),
             weights=weights,
             missing=missing,
             labelled=labelling(family),
             adjacency=adjacency,
         )
-        self._statement = Statement(design, family, link, priors, center_predictors)
-        self._response = design.response
-        self.formula, self.notes = design.formula, self._statement.notes
-        self.family, self.link = (
-            self._statement.family.name,
-            self._statement.family.link,
+        statement = Statement(design, family, link, priors, center_predictors)
+        self.formula, self.notes = design.formula, statement.notes
+        self.family, self.link = statement.family.name, statement.family.link
+        self._statement, self._response = statement, design.response
+        table = design.table.copy()
+        table.index = table.index.copy(deep=True)
+        self._rows = Rows(table, design.weights)
+        shown, levels = statement.variables()
+        self._recipe = Recipe(
+            formula=design.formula,
+            learned=design.learned,
+            family=statement.family,
+            response=design.response.name,
+            labels=design.response.labels,
+            given_family=family,
+            given_priors=dict(priors or {}),
+            center_predictors=bool(center_predictors),
+            prior_only=False,
+            description=str(statement),
+            parameters=tuple(variable.name for variable in shown),
+            levels=tuple(variable.name for variable in levels),
         )
 
     @property
@@ -67,23 +84,47 @@ class Model:
         progress: bool = True,
     ) -> Fit:
         """Sample the posterior. The arguments are those of `foliax.fit`."""
+        return self._sample(method, inference.Settings(chains, draws, seed, progress))
+
+    def sample_prior(
+        self,
+        *,
+        chains: int | None = None,
+        draws: int | None = None,
+        seed: int | None = None,
+        progress: bool = True,
+    ) -> Fit:
+        """Sample the prior. The result's `predict` gives prior predictive draws."""
         settings = inference.Settings(chains, draws, seed, progress)
-        result = sample_with(method, self._statement.problem, settings)
-        variables, levels = self._statement.variables()
-        trace = result.trace(variables + levels)
-        name = inference.trace_name(self._response.name)
-        trace["observed_data"] = xr.Dataset({name: ("__obs__", self._response.values)})
-        result.warn(variables + levels)
-        return Fit(str(self), self.priors, self.notes, trace, result, variables, levels)
+        return self._sample("auto", settings, prior_only=True)
 
     def __str__(self) -> str:
-        return str(self._statement)
+        return self._recipe.description
 
     __repr__ = __str__
 
+    def _sample(
+        self,
+        method: "str | Method",
+        settings: inference.Settings,
+        prior_only: bool = False,
+    ) -> Fit:
+        problem = partial(self._statement.problem, prior_only)
+        result = sample_with(method, problem, settings)
+        shown, levels = self._statement.variables()
+        trace = result.trace(shown + levels)
+        name, values = inference.trace_name(self._response.name), self._response.values
+        trace["observed_data"] = xr.Dataset({name: ("__obs__", values.copy())})
+        result.warn(shown + levels)
+        return Fit(
+            *(trace, self.priors, self.notes, result.verdict(shown + levels)),
+            *(result.diagnostics, replace(self._recipe, prior_only=prior_only)),
+            self._rows,
+        )
+
 
 def fit(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any,
     *,
     family: str | Family = "gaussian",
@@ -102,10 +143,13 @@ def fit(
     """Sample the exact posterior of a regression.
 
     Args:
-        formula: Such as `"y ~ x + (1 | g)"`.
+        formula: Such as `"y ~ x + (1 | g)"`. Formulas for the family's other
+            parameters follow a semicolon, or come in a list: `["y ~ x", "sigma ~ z"]`.
         data: A pandas or polars table, or a dict of arrays.
-        family: gaussian, t, bernoulli, binomial, poisson, negativebinomial, gamma or
-            beta.
+        family: gaussian, t, bernoulli, binomial, poisson, negativebinomial, gamma,
+            beta, lognormal, weibull, cumulative, categorical, zero_inflated_poisson,
+            zero_inflated_negativebinomial, zero_inflated_binomial, hurdle_poisson,
+            hurdle_negativebinomial, or a `foliax.Family` of your own.
         link: logit, probit or cloglog, for the families whose mean is a probability.
         priors: By the name of a parameter, a term or a class ("coefficients",
             "group_sd", "group_cor"); the narrowest name wins. The rest get weakly
@@ -114,6 +158,8 @@ def fit(
         missing: "drop" leaves out rows that lack a value the formula uses.
         center_predictors: Whether the Intercept's prior applies with the predictors
             centred. The reported Intercept is uncentred either way.
+        adjacency: The map of `car()`, `icar()` and `bym2()`: an edge list, a dict of
+            neighbours or a matrix; or a dict of those by the column's name.
         chains: By default 32, or fewer for large models.
         draws: For each chain. By default, as many as give every parameter an ESS of
             1,000 and an R-hat of 1.01, within a budget.

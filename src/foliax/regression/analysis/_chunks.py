@@ -1,0 +1,42 @@
+"""Work on rows × draws, a few rows at a time, on all cores."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from foliax.inference._driver import _cores
+
+NUMBERS = 2**18
+"""About so many rows × draws make a chunk."""
+MOST_THREADS = 16
+
+
+def chunk_length(width: int) -> int:
+    """The rows in a chunk, if each takes `width` numbers. It is a power of two."""
+    return 1 << (max(1, NUMBERS // width).bit_length() - 1)
+
+
+def in_chunks[T](
+    function: Callable[[np.ndarray], T], rows: np.ndarray, width: int
+) -> Iterator[T]:
+    """The function of each chunk of `rows`, in order.
+
+    The chunks do not depend on the number of cores, so neither do the results.
+    """
+    step = chunk_length(width)
+    chunks = [rows[first : first + step] for first in range(0, len(rows), step)]
+    threads = min(_cores(), len(chunks) // 4, MOST_THREADS)
+    if threads < 2:
+        yield from map(function, chunks)
+        return
+    with _libraries().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, chunks)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    """BLAS, whose own threads would compete with the chunks'."""
+    return ThreadpoolController().select(user_api="blas")

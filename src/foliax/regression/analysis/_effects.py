@@ -1,0 +1,259 @@
+"""Average slopes and contrasts: how the prediction changes when a column does."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError
+from foliax.regression.analysis._chunks import in_chunks
+from foliax.regression.analysis._columns import (
+    distinct,
+    group_rows,
+    is_number,
+    like,
+    predictors,
+)
+from foliax.regression.analysis._draws import Draws, check_size, choose_seed
+from foliax.regression.analysis._fitted import Fitted
+from foliax.regression.analysis._predict import Missing
+from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._summary import moments, summary_columns, with_classes
+from foliax.regression.design import Design
+
+STEP = 1e-4
+"""Of a central difference, in sds of the column."""
+MOST_CONTRASTS = 1000
+DAY = pd.Timedelta(days=1)
+
+
+def slopes(
+    fit: Fitted,
+    names: str | Iterable[str] | None = None,
+    by: Any = None,
+    *,
+    data: Any = None,
+    kind: Literal["link", "mean"] = "mean",
+    include_group_specific: bool = True,
+    parameter: str | None = None,
+    prob: float = 0.95,
+    draws: int | None = None,
+    seed: int | None = None,
+    missing: Missing = "error",
+) -> pd.DataFrame:
+    """Average marginal effects: the prediction's derivative, averaged over the rows.
+
+    It counts every term that a column enters. For dates it is per day.
+
+    Args:
+        names: Numeric columns. By default, all that are predictors.
+        by: Averages within groups: a column's name, a list of names, or a label a row.
+        data: The rows to average over. By default those fitted, with their weights.
+        draws: As for `loo`. The other arguments are those of `predict_summary`.
+    """
+    rows = _Averages(
+        *(fit, by, data, kind, include_group_specific, parameter),
+        *(prob, draws, seed, missing),
+    )
+    table = rows.table
+    if names is None:
+        numbers = (name for name, roles in fit._roles.items() if "number" in roles)
+        names = [
+            name for name in numbers if name in table and is_number(fit, table[name])
+        ]
+    if not (names := predictors(fit, names)):
+        raise InputError("No predictor is a number. For labels, use contrasts().")
+
+    def slope(name: str) -> np.ndarray:
+        if name not in table or not is_number(fit, table[name]):
+            raise InputError(
+                f"{name!r} serves as labels, so it has no slope. Use contrasts()."
+            )
+        low, high, step = _either_side(fit, table[name], STEP)
+        designs = rows.design(name, low), rows.design(name, high)
+        near = (
+            rows.design(name, x) for x in _either_side(fit, table[name], STEP / 9)[:2]
+        )
+        if (_change(*near) > 0.6 * _change(*designs)).any():
+            raise InputError(
+                f"The prediction jumps at some rows' values of {name!r}, so it has no "
+                "slope there. Use contrasts()."
+            )
+        return rows.average(designs[1], 1 / step) - rows.average(designs[0], 1 / step)
+
+    return rows.summary({name: slope(name) for name in names}, "column")
+
+
+def contrasts(
+    fit: Fitted,
+    name: str,
+    values: Iterable[Any] | None = None,
+    by: Any = None,
+    *,
+    pairwise: bool = False,
+    ratio: bool = False,
+    data: Any = None,
+    kind: Literal["link", "mean"] = "mean",
+    include_group_specific: bool = True,
+    parameter: str | None = None,
+    prob: float = 0.95,
+    draws: int | None = None,
+    seed: int | None = None,
+    missing: Missing = "error",
+) -> pd.DataFrame:
+    """The average prediction if every row had one value, less that under another.
+
+    Args:
+        name: The column to set.
+        values: Each is compared with the first. By default a factor's levels, or a
+            number's lower and upper quartiles.
+        pairwise: Compare every pair of values.
+        ratio: Divide the averages, as for a relative risk.
+        by: As for `slopes`, like the other arguments.
+    """
+    (name,) = predictors(fit, [name])
+    rows = _Averages(
+        *(fit, by, data, kind, include_group_specific, parameter),
+        *(prob, draws, seed, missing),
+    )
+    if name not in rows.table:
+        raise InputError(f"{name!r} has no effect without the group effects.")
+    column = (rows.table if fit._rows is None else fit._rows.table)[name]
+    if values is None:
+        values = distinct(column)
+        if is_number(fit, column) and len(values) > 2:
+            quartiles = column.quantile([0.25, 0.75], interpolation="nearest")
+            values = quartiles if quartiles.is_unique else values[[0, -1]]
+    chosen = like(column, values).unique()
+    count = (len(chosen) - 1) * (len(chosen) / 2 if pairwise else 1)
+    if not 1 <= count <= MOST_CONTRASTS:
+        raise InputError(
+            f"The {len(chosen):,} values of {name!r} make {count:,.0f} contrasts. Give "
+            f"values that make from 1 to {MOST_CONTRASTS:,}."
+        )
+    rows.check_room(int(count) + len(chosen))
+    averages = [
+        rows.average(rows.design(name, chosen[[i]].repeat(len(rows.table))))
+        for i in range(len(chosen))
+    ]
+    pairs = itertools.islice(itertools.combinations(range(len(chosen)), 2), int(count))
+    sign, combine = ("/", np.divide) if ratio else ("-", np.subtract)
+    found = {
+        f"{chosen[j]} {sign} {chosen[i]}": combine(averages[j], averages[i])
+        for i, j in pairs
+    }
+    return rows.summary(found, name)
+
+
+class _Averages:
+    """Predictions for one table with a column changed, averaged within groups."""
+
+    def __init__(
+        self,
+        fit: Fitted,
+        by: Any,
+        data: Any,
+        kind: str,
+        groups: bool,
+        parameter: str | None,
+        prob: float,
+        draws: int | None,
+        seed: int | None,
+        missing: str,
+    ) -> None:
+        if kind == "response":
+            raise InputError('An average effect takes kind="link" or kind="mean".')
+        self._columns, self._prob = summary_columns(prob), prob
+        base = fit._design(data, groups=groups, missing=missing)
+        self.table, self._fit, self._groups = base.table, fit, groups
+        self._labels, self._member = None, np.zeros(len(base.rows), int)
+        if by is not None:
+            self._labels, self._member = group_rows(by, base.table, data)
+        totals = np.bincount(self._member, base.weights)
+        self._empty = totals == 0
+        self._shares = base.weights / np.where(self._empty, 1, totals)[self._member]
+        chosen, seed = Draws.enough(fit.trace, draws, len(base.rows)), choose_seed(seed)
+        self._predictions = lambda design: Predictions(
+            *(fit._recipe, design, chosen, seed),
+            kind=kind,
+            parameter=parameter,
+            factors=None if groups else (),
+        )
+        found = self._predictions(base)
+        self._classes, self._shape = found.classes, (len(totals), *found.shape)
+        self.check_room(3)
+
+    def check_room(self, arrays: int) -> None:
+        what = f"Averages within {self._shape[0]:,} groups"
+        check_size(arrays * int(np.prod(self._shape)), what)
+
+    def design(self, name: str, values: Any) -> Design:
+        table = self.table.copy(deep=False)
+        table[name] = values
+        return self._fit._design(table, groups=self._groups)
+
+    def average(self, design: Design, scale: np.ndarray | float = 1.0) -> np.ndarray:
+        """(group, draw) or (group, class, draw), of each row's prediction × `scale`."""
+        found, shares = self._predictions(design), self._shares * scale
+
+        def sums(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            present = np.unique(self._member[rows])
+            weights = (self._member[rows] == present[:, None]) * shares[rows]
+            return present, np.tensordot(weights, found(rows), 1)
+
+        total = np.zeros(self._shape)
+        rows = np.flatnonzero(shares)
+        rows = rows[np.argsort(self._member[rows], kind="stable")]
+        for present, part in in_chunks(sums, rows, found.width):
+            total[present] += part
+        total[self._empty] = np.nan
+        return total
+
+    def summary(self, effects: dict[str, np.ndarray], title: str) -> pd.DataFrame:
+        index = pd.Index(list(effects), name=title)
+        if (by := self._labels) is not None:
+            tiled = by.take(np.tile(np.arange(len(by)), len(index)))
+            levels = [tiled.get_level_values(i) for i in range(by.nlevels)]
+            index = pd.MultiIndex.from_arrays([index.repeat(len(by)), *levels])
+        values = np.vstack([moments(each, self._prob) for each in effects.values()])
+        return pd.DataFrame(values, with_classes(index, self._classes), self._columns)
+
+
+def _either_side(
+    fit: Fitted, column: pd.Series, size: float
+) -> tuple[pd.Series, pd.Series, np.ndarray]:
+    """The column moved down and up within its range, and the distance between."""
+    fitted = [] if fit._rows is None else [fit._rows.table[column.name]]
+    every = pd.concat([column, *fitted])
+    if column.dtype.kind in "mM":
+        step = max(size * (every.max() - every.min()) / 4, pd.Timedelta(seconds=1))
+        column = column.dt.as_unit("us")
+        step = step.round("us").as_unit("us")
+    else:
+        column, every = column.astype(float), every.astype(float)
+        sd = every.std(ddof=0) or abs(every.max()) or 1.0
+        # A positive column may be under a logarithm, which bends ever more near zero.
+        reach = column.clip(1e-4 * sd, sd) if every.min() > 0 else sd
+        step = size * np.maximum(reach, 1e-7 * column.abs())
+    low, high = column - step, column + step
+    if every.min() < every.max():
+        low, high = low.clip(lower=every.min()), high.clip(upper=every.max())
+    distance = (high - low) / DAY if column.dtype.kind in "mM" else high - low
+    return low, high, distance.to_numpy()
+
+
+def _change(first: Design, second: Design) -> np.ndarray:
+    """How far each column of the design moves in all, beyond rounding."""
+
+    def columns(design: Design) -> Iterator[np.ndarray]:
+        for predictor in (design, *design.others.values()):
+            yield predictor.offset
+            for part in (predictor, *predictor.groups, *predictor.smooths):
+                yield from part.matrix.T
+
+    pairs = zip(columns(first), columns(second), strict=True)
+    return np.array(
+        [(np.abs(a - b) - 1e-13 * np.abs(a).max()).clip(0).sum() for a, b in pairs]
+    )

@@ -1,0 +1,95 @@
+"""What a fit holds: its draws, its model as data, and the rows it was fitted to."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from foliax.errors import InputError
+from foliax.inference import Diagnostics, Variable, trace_name
+from foliax.priors import Prior
+from foliax.regression.design import Design, column_roles, redesign
+from foliax.regression.families import Family, Likelihood, labelling
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model without its rows: enough to predict, to print it and to fit it again."""
+
+    formula: str
+    learned: dict[str, Any]
+    family: Likelihood
+    response: str
+    labels: tuple[str, ...] | None
+    """The response's labels, in the order of their codes."""
+    given_family: str | Family
+    given_priors: dict[str, Prior | str]
+    center_predictors: bool
+    prior_only: bool
+    description: str
+    parameters: tuple[str, ...]
+    """The variables that a summary shows, ..."""
+    levels: tuple[str, ...]
+    """... and those that it adds on request."""
+
+    @property
+    def labelled(self) -> Literal[False, "ordered", "unordered"]:
+        return labelling(self.given_family)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The fit's own copy of the formula's columns, in the rows that were used."""
+
+    table: pd.DataFrame
+    weights: np.ndarray
+
+
+@dataclass(eq=False, repr=False)
+class Fitted:
+    """The state of a `Fit`, which adds the methods."""
+
+    trace: xr.DataTree
+    priors: dict[str, Prior]
+    notes: tuple[str, ...]
+    verdict: str | None
+    _diagnostics: Diagnostics
+    _recipe: Recipe
+    _rows: Rows | None
+
+    @cached_property
+    def _roles(self) -> dict[str, set[str]]:
+        return column_roles(self._recipe.formula, self._recipe.learned)
+
+    @cached_property
+    def _training(self) -> Design:
+        if self._rows is None:
+            raise InputError(
+                "This fit was saved without its rows. Pass a table as data, or where "
+                "the rows fitted are needed, use a fit that was saved with them."
+            )
+        formula, learned = self._recipe.formula, self._recipe.learned
+        design = redesign(formula, learned, self._rows.table, response=True)
+        return replace(design, weights=self._rows.weights)
+
+    def _design(self, data: Any, **options: Any) -> Design:
+        """Of new rows, which have weight 1, or for None of the rows fitted."""
+        if data is None:
+            return self._training
+        design = redesign(self._recipe.formula, self._recipe.learned, data, **options)
+        return replace(design, weights=np.ones(len(design.rows)))
+
+    def _variable(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The names of a variable's elements, and its draws: (chain, draw, element)."""
+        found = self.trace["posterior"].variables
+        draws = found[trace_name(name)]
+        axes = {str(axis): found[axis].values.tolist() for axis in draws.dims[2:]}
+        values = draws.values.reshape(*draws.shape[:2], -1)
+        return Variable(name, axes).element_names, values
+
+    def _require_posterior(self, what: str) -> None:
+        if self._recipe.prior_only:
+            raise InputError(f"{what} needs the posterior, but these are prior draws.")

@@ -1,0 +1,188 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, in chunks."""
+
+import hashlib
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from tqdm import tqdm
+
+from foliax.errors import InputError
+from foliax.inference._diagnostics import _ess
+from foliax.inference._result import _PACKAGE_FOLDER
+from foliax.regression.analysis._chunks import chunk_length, in_chunks
+from foliax.regression.analysis._draws import Draws
+from foliax.regression.analysis._fitted import Fitted
+from foliax.regression.analysis._predict import row_coordinate
+from foliax.regression.analysis._predictions import Predictions
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDDataLOO
+
+FEWEST_DRAWS = 100
+
+
+def loo(fit: Fitted, draws: int | None = None, progress: bool = True) -> "ELPDDataLOO":
+    """PSIS-LOO, as ArviZ returns it, without holding an array of draws × rows.
+
+    A row is left out with all of its weight, and rows of weight 0 do not count.
+
+    Args:
+        draws: At most so many in all. By default 4,000, or more while rows × draws is
+            under 20 million.
+        progress: Whether to show a bar, once a few seconds have passed.
+
+    Warns:
+        UserWarning: If a row's Pareto k is too high for its estimate to be trusted.
+    """
+    from arviz_stats.utils import ELPDDataLOO
+
+    fit._require_posterior("loo()")
+    design = fit._training
+    chosen = Draws.enough(fit.trace, draws, len(design.rows))
+    if chosen.count < FEWEST_DRAWS:
+        raise InputError(f"loo() needs {FEWEST_DRAWS} draws, not {chosen.count}.")
+    found = Predictions(fit._recipe, design, chosen)
+    longest = 3 * math.sqrt(chosen.count / _efficiency(fit, chosen))
+    tail = int(min(chosen.count / 5, longest))
+
+    counted = np.flatnonzero(design.weights)
+    columns = [*(column for _, column in design.table.items()), design.weights]
+    examples, position = _distinct([np.asarray(each)[counted] for each in columns])
+    parts = in_chunks(
+        lambda rows: leave_out(found.log_likelihood(rows), tail),
+        counted[examples],
+        found.width,
+    )
+    chunks = math.ceil(len(examples) / chunk_length(found.width))
+    parts = tqdm(parts, "Leaving out", chunks, False, disable=not progress, delay=3)
+    elpd, within, shape = np.hstack(list(parts))[:, position]
+
+    good = min(1 - 1 / math.log10(chosen.count), 0.7)
+    if bad := int(np.sum(shape > good)):
+        warnings.warn(
+            f"Pareto k is above {good:.2f} in {bad:,} of {len(shape):,} rows, so their "
+            "leave-one-out estimates are unreliable. The result's pareto_k says which; "
+            "kfold() does not have this weakness.",
+            skip_file_prefixes=(_PACKAGE_FOLDER,),
+        )
+    scores = totals(fit, counted, elpd, within, "rows")
+    return ELPDDataLOO(
+        **scores,
+        n_samples=chosen.count,
+        warning=bad > 0,
+        good_k=good,
+        pareto_k=xr.DataArray(shape, scores["elpd_i"].coords, name="pareto_k"),
+    )
+
+
+def leave_out(log_likelihood: np.ndarray, tail: int) -> np.ndarray:
+    """Each row's log predictive density left out and left in, and its Pareto k.
+
+    Smoothing changes only a row's `tail` largest importance ratios. For every other
+    draw, ratio × likelihood is 1.
+    """
+    body = log_likelihood.shape[1] - tail
+    ratios = -log_likelihood
+    ratios.partition(body - 1)
+    ratios[:, body:].sort()
+    largest = ratios[:, -1].copy()
+    with np.errstate(all="ignore"):
+        ratios -= largest[:, None]
+        raw = ratios[:, body:].copy()
+        np.exp(ratios, ratios)
+        shape = np.array([_smooth(row[body:], row[body - 1]) for row in ratios])
+        gains = np.where(np.isfinite(shape)[:, None], np.log(ratios[:, body:]) - raw, 0)
+        weighted = np.logaddexp(math.log(body), log_sum(gains))
+        elpd = weighted - np.log(ratios.sum(1)) - largest
+    impossible = largest == np.inf
+    elpd[impossible], shape[impossible] = -np.inf, np.inf
+    return np.stack([elpd, log_mean(log_likelihood), shape])
+
+
+def _smooth(tail: np.ndarray, cutoff: float) -> float:
+    """Put the quantiles of ArviZ's Pareto fit in the place of a sorted tail, whose last
+    is 1. Returns k. `psislw` takes the same two steps, in twice the time."""
+    from arviz_stats.base.array import array_stats
+
+    shape, scale = array_stats._gpdfit(tail - cutoff)
+    if math.isfinite(shape):
+        shares = np.arange(0.5, len(tail)) / len(tail)
+        np.minimum(array_stats._gpinv(shares, shape, scale, cutoff), 1, out=tail)
+    return shape
+
+
+def log_sum(values: np.ndarray) -> np.ndarray:
+    """log Σ exp over the last axis, in a third of the time that SciPy's takes."""
+    largest = np.nan_to_num(values.max(-1))
+    shifted = values - largest[..., None]
+    with np.errstate(divide="ignore"):
+        return largest + np.log(np.exp(shifted, shifted).sum(-1))
+
+
+def log_mean(values: np.ndarray) -> np.ndarray:
+    return log_sum(values) - math.log(values.shape[-1])
+
+
+def totals(
+    fit: Fitted, rows: np.ndarray, elpd: np.ndarray, within: np.ndarray, unit: str
+) -> dict[str, Any]:
+    """What ArviZ's results share. `unit` is what is left out at a time."""
+    from arviz_stats.base.array import array_stats
+
+    with np.errstate(invalid="ignore"):
+        total, error, parameters, _ = array_stats.loo_summary(elpd, within - elpd)
+    labels = {"row": row_coordinate(fit._training.rows[rows])}
+    marks = {"response": _digest(fit, rows), "left_out": unit}
+    return {
+        "elpd": float(total),
+        "se": float(error),
+        "p": float(parameters),
+        "n_data_points": len(rows),
+        "scale": "log",
+        "elpd_i": xr.DataArray(elpd, labels, "row", "elpd_i", marks),
+    }
+
+
+def _digest(fit: Fitted, rows: np.ndarray) -> str:
+    """Equal for fits that predict the same things, however their labels are coded."""
+    response, weights = fit._training.response.take(rows), fit._training.weights[rows]
+    values = response.values if response.interval is None else response.interval
+    if response.labels is not None or np.isin(values, (0, 1)).all():
+        values = pd.factorize(values.ravel())[0]
+    trials = np.ones(len(rows)) if response.trials is None else response.trials
+    return hashlib.sha256(
+        np.hstack([values.ravel(), trials, weights]) + 0.0
+    ).hexdigest()
+
+
+def _efficiency(fit: Fitted, draws: Draws) -> float:
+    """The parameters' mean ESS per draw, which ArviZ lets set the tail's length."""
+    chains, length = draws.shape
+    if chains == 1 or length < 4:
+        return 1.0
+    half, sizes = length // 2, []
+    for name in fit.trace["posterior"].data_vars:
+        values = draws[str(name)].reshape(chains, length, -1)
+
+        def some(elements: np.ndarray, values: np.ndarray = values) -> np.ndarray:
+            part = np.moveaxis(values[..., elements], 2, 0)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return _ess(np.concatenate([part[..., :half], part[..., -half:]], 1))
+
+        sizes += in_chunks(some, np.arange(values.shape[2]), draws.count)
+    return float(np.hstack(sizes).mean()) / draws.count
+
+
+def _distinct(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows, and each row's set."""
+    position = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        position, found = pd.factorize(position * len(values) + codes)
+        if len(found) == len(position):
+            break
+    return np.unique(position, return_index=True)[1], position

@@ -1,0 +1,215 @@
+"""Predictions and log-likelihoods, row by row."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from foliax.errors import InputError
+from foliax.inference import trace_name
+from foliax.regression.analysis._chunks import in_chunks
+from foliax.regression.analysis._draws import ENOUGH, Draws, check_size
+from foliax.regression.analysis._fitted import Fitted
+from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._summary import moments, summary_columns, with_classes
+
+type Kind = Literal["link", "mean", "response"]
+type Missing = Literal["error", "drop"]
+
+
+def predict(
+    fit: Fitted,
+    data: Any = None,
+    kind: Kind = "mean",
+    include_group_specific: bool = True,
+    seed: int | None = None,
+    draws: int | None = None,
+    *,
+    parameter: str | None = None,
+    missing: Missing = "error",
+) -> xr.DataArray:
+    """Draws of a prediction for each row, as an array (chain, draw, row).
+
+    The mean of a cumulative or categorical response has a last axis, `class`.
+
+    Args:
+        data: New rows. By default, the rows fitted.
+        kind: "link" is the linear predictor, "mean" the response's expectation, and
+            "response" a new observation.
+        include_group_specific: False sets the group effects to zero. Otherwise a level
+            that was not fitted gets effects from the groups' distribution.
+        seed: Fixes new groups, future times and new observations.
+        draws: At most so many in all, evenly spaced. By default, every draw.
+        parameter: One that has a formula of its own, such as "sigma".
+        missing: "drop" leaves out new rows that lack a value the formula uses.
+    """
+    design = fit._design(data, groups=include_group_specific, missing=missing)
+    found = Predictions(
+        *(fit._recipe, design, Draws(fit.trace, draws), seed),
+        kind=kind,
+        parameter=parameter,
+        factors=None if include_group_specific else (),
+    )
+    cure = ", or use predict_summary(), which works through the rows in chunks"
+    array = _gather(found, found, cure).rename(parameter or fit._recipe.response)
+    if kind == "response" and fit._recipe.labels:
+        array.attrs["labels"] = list(fit._recipe.labels)
+    return array
+
+
+def predict_summary(
+    fit: Fitted,
+    data: Any = None,
+    kind: Kind = "mean",
+    include_group_specific: bool = True,
+    seed: int | None = None,
+    prob: float = 0.95,
+    *,
+    draws: int | None = None,
+    parameter: str | None = None,
+    missing: Missing = "error",
+) -> pd.DataFrame:
+    """The mean, sd and central interval of each row's prediction, however many rows.
+
+    The arguments are those of `predict`, but `draws` is 4,000 by default. `prob` is
+    the interval's probability.
+    """
+    design = fit._design(data, groups=include_group_specific, missing=missing)
+    found = Predictions(
+        *(fit._recipe, design, Draws(fit.trace, ENOUGH if draws is None else draws)),
+        seed,
+        kind=kind,
+        parameter=parameter,
+        factors=None if include_group_specific else (),
+    )
+    return summarise(fit, found, design.rows, kind, prob)
+
+
+def summarise(
+    fit: Fitted, found: Predictions, index: pd.Index, kind: str, prob: float
+) -> pd.DataFrame:
+    columns = summary_columns(prob)
+    if kind == "response" and fit._recipe.labelled:
+        raise InputError(
+            'Labels have no mean or interval. Use kind="mean" for the probability of '
+            "each label."
+        )
+    every = np.arange(len(index))
+    parts = in_chunks(lambda rows: moments(found(rows), prob), every, found.width)
+    index = with_classes(index, found.classes)
+    return pd.DataFrame(np.vstack(list(parts)), index, columns)
+
+
+def log_likelihood(
+    fit: Fitted,
+    data: Any = None,
+    seed: int | None = None,
+    draws: int | None = None,
+    *,
+    missing: Missing = "error",
+) -> xr.DataArray:
+    """Each row's log-likelihood times its weight, as an array (chain, draw, row).
+
+    The arguments are those of `predict`. New rows need the response, and have weight 1.
+    """
+    design = fit._design(data, response=True, missing=missing)
+    if data is not None:
+        fit._recipe.family.check(design.response, design.rows)
+    found = Predictions(fit._recipe, design, Draws(fit.trace, draws), seed)
+    found.classes = None
+    cure = ", or use loo(), which works through the rows in chunks"
+    return _gather(found.log_likelihood, found, cure).rename(fit._recipe.response)
+
+
+def _gather(
+    function: Callable[[np.ndarray], np.ndarray], found: Predictions, cure: str
+) -> xr.DataArray:
+    labels, draws = found.design.rows, found.draws
+    what = f"{draws.count:,} draws of {len(labels):,} rows"
+    check_size(len(labels) * int(np.prod(found.shape)), what, cure)
+    values = np.empty((len(labels), *found.shape))
+
+    def fill(rows: np.ndarray) -> None:
+        values[rows[0] : rows[-1] + 1] = function(rows)
+
+    list(in_chunks(fill, np.arange(len(labels)), found.width))
+    values = values.reshape(*values.shape[:-1], *draws.shape)
+    axes = draws.coordinates | {"row": row_coordinate(labels)}
+    axes |= {} if found.classes is None else {"class": list(found.classes)}
+    return xr.DataArray(np.moveaxis(values, (-2, -1), (0, 1)), axes, list(axes))
+
+
+def row_coordinate(labels: pd.Index) -> np.ndarray:
+    return labels.to_flat_index().to_numpy()
+
+
+def to_arviz(
+    fit: Fitted,
+    draws: int | None = None,
+    seed: int | None = None,
+    log_likelihood: bool = True,
+) -> xr.DataTree:
+    """A new trace that also has ArviZ's `posterior_predictive` and `log_likelihood`.
+
+    For prior draws, the groups are `prior` and `prior_predictive`. `draws` is as for
+    `loo`, and the posterior is thinned to match.
+    """
+    design, recipe = fit._training, fit._recipe
+    chosen = Draws.enough(fit.trace, draws, len(design.rows))
+    found = Predictions(recipe, design, chosen, seed, kind="response")
+
+    def group(function: Callable[[np.ndarray], np.ndarray]) -> xr.Dataset:
+        array = _gather(function, found, "").drop_vars("row").rename(row="__obs__")
+        return array.to_dataset(name=trace_name(recipe.response))
+
+    groups = {
+        name: node.to_dataset().isel(chosen.selection, missing_dims="ignore").copy(True)
+        for name, node in fit.trace.children.items()
+    }
+    if recipe.prior_only:
+        groups["prior"] = groups.pop("posterior")
+        groups["sample_stats_prior"] = groups.pop("sample_stats")
+        groups["prior_predictive"] = group(found)
+    else:
+        groups["posterior_predictive"] = group(found)
+        if log_likelihood:
+            groups["log_likelihood"] = group(found.log_likelihood)
+    return xr.DataTree.from_dict(groups)
+
+
+def r2(
+    fit: Fitted,
+    include_group_specific: bool = True,
+    prob: float = 0.95,
+    draws: int | None = None,
+) -> pd.Series:
+    """Bayesian R²: in each draw, var(μ) / (var(μ) + var(y − μ)) over the rows fitted.
+
+    μ is the response's expectation, a count for the binomial family, and the variances
+    are weighted. The result is a mean, an sd and an interval. `draws` is as for `loo`.
+    """
+    design, columns = fit._training, summary_columns(prob)
+    response, weights = design.response, design.weights / design.weights.sum()
+    if fit._recipe.labelled:
+        raise InputError("R² needs a response that is a number, not labels.")
+    if response.interval is not None or response.bounds is not None:
+        raise InputError("R² is not defined for a censored or truncated response.")
+    chosen = Draws.enough(fit.trace, draws, len(weights))
+    factors = None if include_group_specific else ()
+    found = Predictions(fit._recipe, design, chosen, factors=factors)
+    centre = weights @ response.values
+
+    def sums(rows: np.ndarray) -> np.ndarray:
+        mean = found(rows)
+        if response.trials is not None:
+            mean = mean * response.trials[rows, None]
+        parts = mean - centre, response.values[rows, None] - mean
+        return np.array([[weights[rows] @ x, weights[rows] @ x**2] for x in parts])
+
+    total = reduce(np.add, in_chunks(sums, np.flatnonzero(weights), found.width))
+    explained, residual = (total[:, 1] - total[:, 0] ** 2).clip(0)
+    share = explained / (explained + residual)
+    return pd.Series(moments(share, prob)[0], columns, name="r2")

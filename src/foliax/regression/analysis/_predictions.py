@@ -1,0 +1,107 @@
+"""The model at a design's rows, over a choice of draws, one chunk at a time."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from foliax.errors import InputError, unknown
+from foliax.regression.analysis._chunks import chunk_length
+from foliax.regression.analysis._draws import Draws, choose_seed, stream
+from foliax.regression.analysis._fitted import Recipe
+from foliax.regression.analysis._linear import Linear
+from foliax.regression.design import Design
+from foliax.regression.families import Distribution
+
+KINDS = ("link", "mean", "response")
+
+
+class Predictions:
+    """Call it with rows' positions for (row, draw), or (row, class, draw).
+
+    Attributes:
+        classes: The labels along the class axis, or None if there is none.
+        width: How many numbers it takes to compute a row.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        design: Design,
+        draws: Draws,
+        seed: int | None = None,
+        *,
+        kind: str = "mean",
+        parameter: str | None = None,
+        factors: Collection[str] | None = None,
+    ) -> None:
+        family, labels = recipe.family, recipe.labels or ()
+        self.design, self.draws, self._family = design, draws, family
+        self._seed, self._kind = choose_seed(seed), kind
+        self._parameter = "mu" if parameter is None else parameter
+        self._check()
+
+        labelled = recipe.labelled
+        reduced = labels[1:] if labelled == "unordered" else None
+        self.classes = None
+        if labelled and self._parameter == "mu":
+            self.classes = {"link": reduced, "mean": labels, "response": None}[kind]
+        self.width = draws.count * (len(labels) if labelled else 1)
+
+        self._constants = {name: draws.last(name) for name in family.constants}
+        classes = len(reduced) if reduced else None
+        self._linear = {
+            "mu": Linear(design, draws, self._seed, "", classes, factors)
+        } | {
+            name: Linear(other, draws, self._seed, f"{name}_", None, factors)
+            for name, other in design.others.items()
+        }
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row's result."""
+        classes = () if self.classes is None else (len(self.classes),)
+        return *classes, self.draws.count
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        if self._kind == "link":
+            values = self._linear[self._parameter](rows)
+        elif self._parameter != "mu":
+            values = self._distribution(rows).parameter(self._parameter)
+        elif self._kind == "mean":
+            values = self._distribution(rows).mean()
+        else:
+            random = stream(self._seed, "response", int(rows[0]))
+            response = self.design.response.take(rows)
+            values = self._distribution(rows).draw(random, response)
+        return values if self.classes is None else values.swapaxes(0, 1)
+
+    def log_likelihood(self, rows: np.ndarray) -> np.ndarray:
+        """(row, draw), times the rows' weights."""
+        # The last chunk is filled up, so that one compiled program serves them all.
+        length = min(chunk_length(self.width), len(self.design.rows))
+        padded = np.resize(rows, length)
+        response = self.design.response.take(padded)
+        values = self._distribution(padded).log_likelihood(response)[: len(rows)]
+        weights = self.design.weights[rows, None]
+        if (weights == 1).all():
+            return values
+        return np.multiply(values, weights, np.zeros(values.shape), where=weights > 0)
+
+    def _distribution(self, rows: np.ndarray) -> Distribution:
+        predictors = {name: linear(rows) for name, linear in self._linear.items()}
+        return self._family.distribution(predictors, self._constants)
+
+    def _check(self) -> None:
+        if self._kind not in KINDS:
+            raise unknown("kind of prediction", self._kind, KINDS)
+        if self._parameter in self._family.constants:
+            raise InputError(
+                f"{self._parameter!r} has no formula, so it is the same in every row. "
+                "Its draws are in fit.trace."
+            )
+        if self._parameter not in (known := ["mu", *self.design.others]):
+            raise unknown("parameter", self._parameter, known)
+        if self._kind == "response" and self._parameter != "mu":
+            raise InputError(
+                f'The parameter {self._parameter!r} takes kind="link" or kind="mean".'
+            )

@@ -1,0 +1,42 @@
+"""Draws as a mean, an sd and an interval."""
+
+import numbers
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError
+
+
+def summary_columns(prob: float = 0.95) -> list[str]:
+    if not (isinstance(prob, numbers.Real) and 0 < prob < 1):
+        raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+    return ["mean", "sd", *(f"{50 + 50 * side * prob:.10g}%" for side in (-1, 1))]
+
+
+def moments(draws: np.ndarray, prob: float = 0.95) -> np.ndarray:
+    """One row of `summary_columns` for each run of draws along the last axis.
+
+    The quantiles are `np.quantile`'s. Sorting is quicker than its partitions.
+    """
+    count = draws.shape[-1]
+    draws = np.array(draws, np.float64, order="C").reshape(-1, count)
+    with np.errstate(invalid="ignore", over="ignore"):  # A prior's can be infinite.
+        mean, sd = draws.mean(1), draws.std(1, ddof=min(1, count - 1))
+        draws.sort()
+        places = (count - 1) * (0.5 + np.array([-0.5, 0.5]) * prob)
+        below, above = (draws[:, f(places).astype(int)] for f in (np.floor, np.ceil))
+        ends = np.where(below == above, below, below + (above - below) * (places % 1))
+    return np.column_stack([mean, sd, ends])
+
+
+def with_classes(index: pd.Index, classes: Sequence[str] | None) -> pd.Index:
+    """Each entry once for each class, if there are classes."""
+    if classes is None:
+        return index
+    repeated = index.repeat(len(classes))
+    levels = [repeated.get_level_values(i) for i in range(index.nlevels)]
+    codes = np.tile(np.arange(len(classes)), len(index))
+    labels = pd.Categorical.from_codes(codes, pd.Index(classes))
+    return pd.MultiIndex.from_arrays([*levels, labels], names=[*index.names, "class"])
