@@ -31,11 +31,13 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def timed(tasks, runs):
+def timed(tasks, runs, skipped):
     """For each task: its first time, the median of later ones, and its mean result."""
     warnings.simplefilter("ignore")
     found = {}
     for name, task in tasks.items():
+        if name in skipped:
+            continue
         seconds = []
         for _ in range(1 + runs):
             start = time.perf_counter()
@@ -46,19 +48,19 @@ def timed(tasks, runs):
     return found
 
 
-def ours(path, data, runs):
+def ours(path, data, *settings):
     importlib.import_module("arviz_stats")
     fit = foliax.load(path)
     tasks = {
         "mean": lambda: fit.predict(data),
         "response": lambda: fit.predict(data, "response", seed=0),
         "log-likelihood": fit.log_likelihood,
-        "LOO": lambda: fit.loo(4000, progress=False).elpd,
+        "loo": lambda: fit.loo(4000, progress=False).elpd,
     }
-    return timed(tasks, runs)
+    return timed(tasks, *settings)
 
 
-def theirs(path, problem, runs):
+def theirs(path, problem, *settings):
     import arviz_stats
     import bambi
 
@@ -80,17 +82,18 @@ def theirs(path, problem, runs):
         "mean": lambda: predict("response_params")["posterior"][mean],
         "response": lambda: predict("response")["posterior_predictive"][response],
         "log-likelihood": lambda: run(likelihood)["log_likelihood"][response],
-        "LOO": lambda: arviz_stats.loo(run(likelihood), pointwise=True).elpd,
+        "loo": lambda: arviz_stats.loo(run(likelihood), pointwise=True).elpd,
     }
-    return timed(tasks, runs)
+    return timed(tasks, *settings)
 
 
-def compare(name, runs, path):
+def compare(name, path, *settings):
     problem = PROBLEMS[name]()
     with warnings.catch_warnings(action="ignore", category=foliax.ConvergenceWarning):
         foliax.fit(**problem, chains=4, draws=1000, seed=0, progress=False).save(path)
-    found = in_new_process(ours, path, problem["data"], runs)
-    for task, (*peer, expected) in in_new_process(theirs, path, problem, runs).items():
+    found = in_new_process(ours, path, problem["data"], *settings)
+    peers = in_new_process(theirs, path, problem, *settings)
+    for task, (*peer, expected) in peers.items():
         *own, result = found[task]
         tolerance = 0.01 if task == "response" else 1e-6
         np.testing.assert_allclose(result, expected, tolerance, err_msg=task)
@@ -101,13 +104,15 @@ def compare(name, runs, path):
         print(f"| {name} | {task} | {' | '.join(cells)} |", flush=True)
 
 
-def memory(rows, tasks):
+def memory(rows, skipped):
     """Ten continuous columns, so that no two rows are equal."""
     random = np.random.default_rng(0)
     data = pd.DataFrame({f"x{i}": random.normal(size=rows) for i in range(10)})
     data["y"] = random.normal(data.sum(axis=1), 3)
     fit = foliax.fit("y ~ .", data, seed=0, progress=False)
-    for name in tasks:
+    for name in ("predict_summary", "r2", "loo"):
+        if name in skipped:
+            continue
         start = time.perf_counter()
         getattr(fit, name)(*[data] * (name == "predict_summary"))
         seconds = time.perf_counter() - start
@@ -120,10 +125,10 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", choices=PROBLEMS)
     parser.add_argument("--runs", type=int, default=3, help="later calls")
     parser.add_argument("--rows", type=int, help="measure memory for so many rows")
-    parser.add_argument("--tasks", nargs="+", default=["predict_summary", "r2", "loo"])
+    parser.add_argument("--skip", nargs="+", default=[], help="tasks to leave out")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in options.names:
-            compare(name, options.runs, f"{folder}/fit.nc")
+            compare(name, f"{folder}/fit.nc", options.runs, options.skip)
     if options.rows:
-        memory(options.rows, options.tasks)
+        memory(options.rows, options.skip)

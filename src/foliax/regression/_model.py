@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import xarray as xr
 
 from foliax import inference
@@ -114,7 +115,8 @@ class Model:
         shown, levels = self._statement.variables()
         trace = result.trace(shown + levels)
         name, values = inference.trace_name(self._response.name), self._response.values
-        trace["observed_data"] = xr.Dataset({name: ("__obs__", values.copy())})
+        values = values.astype(np.int64 if self._recipe.family.law.discrete else float)
+        trace["observed_data"] = xr.Dataset({name: ("__obs__", values)})
         result.warn(shown + levels)
         return Fit(
             *(trace, self.priors, self.notes, result.verdict(shown + levels)),

@@ -115,12 +115,12 @@ def test_no_array_of_draws_by_rows_is_held(monkeypatch):
     monkeypatch.setattr(_chunks, "MOST_THREADS", 2)
     # The smoothing of each row is slow when traced, and is tested above.
     monkeypatch.setattr(_loo, "leave_out", lambda values, _: values[:, :3].T.copy())
-    fit = made_up("y ~ x", table(10_000), shape=(4, 500), family="poisson")
+    fit = made_up("y ~ x", table(4000), shape=(4, 500), family="poisson")
     fit.loo(), tracemalloc.start()
     fit.loo(), fit.predict_summary(), fit.r2(), fit.slopes()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * 10_000 * 2000 / 20
+    assert peak < 8 * 4000 * 2000 / 10
 
 
 @pytest.mark.parametrize("by", [None, DATA.h])

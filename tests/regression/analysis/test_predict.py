@@ -41,6 +41,9 @@ def test_a_row_is_predicted_alike_whatever_comes_with_it():
         assert_array_equal(found["row"], part.index)
         assert_allclose(found, whole.sel(row=part.index), rtol=1e-12)
     assert_allclose(fit.predict(pl.from_pandas(data)), whole, rtol=1e-12)
+    row = data.iloc[4]
+    for single in (row, row.to_dict(), row.to_dict() | {"x": [row.x, 0]}):
+        assert_allclose(fit.predict(single)[..., 0], whole[..., 4], rtol=1e-12)
 
 
 def test_a_new_level_is_drawn_once_from_its_label_and_the_seed(monkeypatch):
@@ -150,7 +153,7 @@ def test_unordered_labels_have_a_predictor_each():
 def test_new_observations_use_the_new_rows_trials():
     fit = made_up("p(y, trials) ~ x", family="binomial")
     drawn = fit.predict({"x": [0, 0], "trials": [1, 10_000]}, "response", seed=0)
-    assert set(np.unique(drawn[..., 0])) == {0, 1}
+    assert drawn.dtype == np.int64 and set(np.unique(drawn[..., 0])) == {0, 1}
     assert_allclose(drawn[..., 1] / 1e4, fit.predict({"x": [0]})[..., 0], atol=0.025)
     with pytest.raises(foliax.InputError, match="trials"):
         fit.predict({"x": [0]}, "response")
@@ -217,6 +220,8 @@ def test_too_large_an_array_is_refused():
     [
         ({"data": table(3).assign(kind="zebra")}, "zebra"),
         ({"data": table(3).drop(columns="exposure")}, "exposure"),
+        ({"data": table(3).drop(columns="g")}, "'g'.*include_group_specific=False"),
+        ({"kind": "response_params"}, 'kind="mean"'),
         ({"kind": "means"}, "Did you mean 'mean'"),
         ({"parameter": "sigma"}, "Unknown parameter"),
         ({"draws": 0}, "draws must"),

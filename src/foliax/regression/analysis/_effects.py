@@ -118,7 +118,7 @@ def contrasts(
         *(fit, by, data, kind, include_group_specific, parameter),
         *(prob, draws, seed, missing),
     )
-    if name not in rows.table:
+    if not include_group_specific and fit._roles[name] == {"group"}:
         raise InputError(f"{name!r} has no effect without the group effects.")
     column = (rows.table if fit._rows is None else fit._rows.table)[name]
     if values is None:

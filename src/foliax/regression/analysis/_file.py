@@ -75,7 +75,8 @@ def read[T: Fitted](kind: type[T], path: str | os.PathLike[str], family: Any) ->
     try:
         with open(os.path.expanduser(path), "rb") as file:
             _check(file, name)
-            tree = xr.load_datatree(file, engine="h5netcdf")
+            with xr.open_datatree(file, engine="h5netcdf") as tree:
+                tree.load()
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
     try:

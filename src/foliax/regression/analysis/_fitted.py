@@ -1,5 +1,6 @@
 """What a fit holds: its draws, its model as data, and the rows it was fitted to."""
 
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from foliax.errors import InputError
 from foliax.inference import Diagnostics, Variable, trace_name
 from foliax.priors import Prior
 from foliax.regression.design import Design, column_roles, redesign
+from foliax.regression.design._table import Table
 from foliax.regression.families import Family, Likelihood, labelling
 
 
@@ -79,6 +81,16 @@ class Fitted:
         """Of new rows, which have weight 1, or for None of the rows fitted."""
         if data is None:
             return self._training
+        data = _as_table(data)
+        if options.get("groups"):
+            present = Table(data).names
+            for name, roles in self._roles.items():
+                if roles == {"group"} and name not in present:
+                    raise InputError(
+                        f"The new rows lack the grouping column {name!r}. Give it a "
+                        "new label for a new group, or leave the groups out with "
+                        "include_group_specific=False."
+                    )
         design = redesign(self._recipe.formula, self._recipe.learned, data, **options)
         return replace(design, weights=np.ones(len(design.rows)))
 
@@ -93,3 +105,17 @@ class Fitted:
     def _require_posterior(self, what: str) -> None:
         if self._recipe.prior_only:
             raise InputError(f"{what} needs the posterior, but these are prior draws.")
+
+
+def _as_table(data: Any) -> Any:
+    """A pandas row as a table of one, and a dict's single values in every row."""
+    if isinstance(data, pd.Series):
+        return data.to_frame().T
+    if not isinstance(data, Mapping):
+        return data
+    single = [name for name, value in data.items() if pd.api.types.is_scalar(value)]
+    sizes = (
+        len(v) for k, v in data.items() if k not in single and isinstance(v, Sized)
+    )
+    count = next(sizes, 1)
+    return {**data, **{name: [data[name]] * count for name in single}}

@@ -93,9 +93,13 @@ class Linear:
         return values.shape[3], lookup
 
     def _by_row(self, by_level: Lookup, index: np.ndarray, columns: int) -> Lookup:
+        def for_a_chunk(rows: np.ndarray) -> np.ndarray:
+            used, position = np.unique(index[rows], return_inverse=True)
+            return by_level(used)[position]
+
         used, position = np.unique(index, return_inverse=True)
         if len(used) * columns * self._width > HELD:
-            return lambda rows: by_level(index[rows])
+            return for_a_chunk
         table = by_level(used)
         return lambda rows: table[position[rows]]
 
@@ -114,12 +118,11 @@ class Linear:
         root = self._covariance_root(groups, names)
 
         def new(levels: np.ndarray) -> np.ndarray:
-            distinct, position = np.unique(levels, return_inverse=True)
-            noise = np.empty((len(distinct), *root.shape[1:]))
-            for at, level in enumerate(distinct):
+            noise = np.empty((len(levels), *root.shape[1:]))
+            for at, level in enumerate(levels):
                 random = stream(self._seed, self._prefix, factor, labels[level])
                 random.standard_normal(out=noise[at])
-            return np.einsum("ijd,ljd->lid", root, noise)[position]
+            return np.einsum("ijd,ljd->lid", root, noise)
 
         return _either(counts[0], known, new)
 

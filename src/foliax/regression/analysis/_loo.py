@@ -51,10 +51,10 @@ def loo(fit: Fitted, draws: int | None = None, progress: bool = True) -> "ELPDDa
 
     counted = np.flatnonzero(design.weights)
     columns = [*(column for _, column in design.table.items()), design.weights]
-    examples, position = _distinct([np.asarray(each)[counted] for each in columns])
+    examples, position = _distinct(columns, counted)
     parts = in_chunks(
         lambda rows: leave_out(found.log_likelihood(rows), tail),
-        counted[examples],
+        examples,
         found.width,
     )
     chunks = math.ceil(len(examples) / chunk_length(found.width))
@@ -177,12 +177,12 @@ def _efficiency(fit: Fitted, draws: Draws) -> float:
     return float(np.hstack(sizes).mean()) / draws.count
 
 
-def _distinct(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of equal rows, and each row's set."""
-    position = np.zeros(len(columns[0]), np.int64)
+def _distinct(columns: list[Any], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Among `rows`, the first of each set of equal ones, and each one's set."""
+    position = np.zeros(len(rows), np.int64)
     for column in columns:
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        position, found = pd.factorize(position * len(values) + codes)
+        position, found = pd.factorize(position * len(values) + codes[rows])
         if len(found) == len(position):
             break
-    return np.unique(position, return_index=True)[1], position
+    return rows[np.unique(position, return_index=True)[1]], position

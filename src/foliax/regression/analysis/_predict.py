@@ -1,6 +1,6 @@
 """Predictions and log-likelihoods, row by row."""
 
-from collections.abc import Callable
+import math
 from functools import reduce
 from typing import Any, Literal
 
@@ -54,7 +54,7 @@ def predict(
         factors=None if include_group_specific else (),
     )
     cure = ", or use predict_summary(), which works through the rows in chunks"
-    array = _gather(found, found, cure).rename(parameter or fit._recipe.response)
+    array = _gather(found, cure).rename(parameter or fit._recipe.response)
     if kind == "response" and fit._recipe.labels:
         array.attrs["labels"] = list(fit._recipe.labels)
     return array
@@ -119,18 +119,21 @@ def log_likelihood(
     if data is not None:
         fit._recipe.family.check(design.response, design.rows)
     found = Predictions(fit._recipe, design, Draws(fit.trace, draws), seed)
-    found.classes = None
     cure = ", or use loo(), which works through the rows in chunks"
-    return _gather(found.log_likelihood, found, cure).rename(fit._recipe.response)
+    return _gather(found, cure, likelihood=True).rename(fit._recipe.response)
 
 
 def _gather(
-    function: Callable[[np.ndarray], np.ndarray], found: Predictions, cure: str
+    found: Predictions, cure: str = "", likelihood: bool = False
 ) -> xr.DataArray:
+    """The predictions, or the log-likelihood, of every row."""
+    function, dtype, shape = found, found.dtype, found.shape
     labels, draws = found.design.rows, found.draws
+    if likelihood:
+        function, dtype, shape = found.log_likelihood, np.float64, (draws.count,)
     what = f"{draws.count:,} draws of {len(labels):,} rows"
-    check_size(len(labels) * int(np.prod(found.shape)), what, cure)
-    values = np.empty((len(labels), *found.shape))
+    check_size(len(labels) * math.prod(shape), what, cure)
+    values = np.empty((len(labels), *shape), dtype)
 
     def fill(rows: np.ndarray) -> None:
         values[rows[0] : rows[-1] + 1] = function(rows)
@@ -138,7 +141,7 @@ def _gather(
     list(in_chunks(fill, np.arange(len(labels)), found.width))
     values = values.reshape(*values.shape[:-1], *draws.shape)
     axes = draws.coordinates | {"row": row_coordinate(labels)}
-    axes |= {} if found.classes is None else {"class": list(found.classes)}
+    axes |= {"class": list(found.classes or ())} if len(shape) > 1 else {}
     return xr.DataArray(np.moveaxis(values, (-2, -1), (0, 1)), axes, list(axes))
 
 
@@ -161,8 +164,8 @@ def to_arviz(
     chosen = Draws.enough(fit.trace, draws, len(design.rows))
     found = Predictions(recipe, design, chosen, seed, kind="response")
 
-    def group(function: Callable[[np.ndarray], np.ndarray]) -> xr.Dataset:
-        array = _gather(function, found, "").drop_vars("row").rename(row="__obs__")
+    def group(likelihood: bool = False) -> xr.Dataset:
+        array = _gather(found, "", likelihood).drop_vars("row").rename(row="__obs__")
         return array.to_dataset(name=trace_name(recipe.response))
 
     groups = {
@@ -172,11 +175,11 @@ def to_arviz(
     if recipe.prior_only:
         groups["prior"] = groups.pop("posterior")
         groups["sample_stats_prior"] = groups.pop("sample_stats")
-        groups["prior_predictive"] = group(found)
+        groups["prior_predictive"] = group()
     else:
-        groups["posterior_predictive"] = group(found)
+        groups["posterior_predictive"] = group()
         if log_likelihood:
-            groups["log_likelihood"] = group(found.log_likelihood)
+            groups["log_likelihood"] = group(likelihood=True)
     return xr.DataTree.from_dict(groups)
 
 

@@ -20,6 +20,7 @@ class Predictions:
 
     Attributes:
         classes: The labels along the class axis, or None if there is none.
+        dtype: Of an array of results. ArviZ tells counts from measurements by it.
         width: How many numbers it takes to compute a row.
     """
 
@@ -46,6 +47,9 @@ class Predictions:
         if labelled and self._parameter == "mu":
             self.classes = {"link": reduced, "mean": labels, "response": None}[kind]
         self.width = draws.count * (len(labels) if labelled else 1)
+
+        whole = kind == "response" and family.law.discrete
+        self.dtype = np.int64 if whole else np.float64
 
         self._constants = {name: draws.last(name) for name in family.constants}
         classes = len(reduced) if reduced else None
@@ -92,6 +96,8 @@ class Predictions:
         return self._family.distribution(predictors, self._constants)
 
     def _check(self) -> None:
+        if self._kind == "response_params":
+            raise InputError('Bambi\'s kind="response_params" is kind="mean" here.')
         if self._kind not in KINDS:
             raise unknown("kind of prediction", self._kind, KINDS)
         if self._parameter in self._family.constants:
