@@ -247,3 +247,8 @@ def test_a_formula_past_the_limit_is_refused():
     frame = {f"x{i}": [1.0] for i in range(60)}
     with pytest.raises(InputError, match="more than 20,000 terms"):
         build_design("x0 ~ . ** 10", frame)
+
+
+def test_an_open_ended_class_makes_numbers_a_factor():
+    design = build_design("y ~ n", {"y": [1, 2, 3, 4], "n": ["0", "1", "3+", "2"]})
+    assert design.terms[1].labels == ("1", "2", "3+")

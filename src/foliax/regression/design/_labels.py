@@ -35,7 +35,9 @@ def code_response(node: Node, evaluator: Evaluator, labelled: Labelling) -> Resp
         return _binary(factor, factor.position(node.value), evaluator)
     variable = evaluator.variable(node)
     if labelled:
-        return _classes(as_factor(variable), labelled == "ordered")
+        response = _classes(as_factor(variable), labelled == "ordered")
+        plain = node.calls("C", "T", "factor") and node.arguments
+        return replace(response, name=node.arguments[0].text) if plain else response
     if isinstance(variable, Factor):
         return _two_labels(variable, evaluator)
     if variable.values.dtype == bool:

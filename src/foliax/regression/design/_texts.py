@@ -9,10 +9,11 @@ from foliax.errors import InputError
 from foliax.regression.design._values import Factor, Numbers
 
 FEW_LEVELS = 20
-"""Up to this many distinct texts such as "1" or "10 mg" are taken for labels."""
+"""Up to this many distinct texts such as "1", "3+" or "10 mg" are taken for labels."""
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FORMATTED = re.compile(r"\(?[+\-−]?[$€£¥]?\s?[+\-−]?\d[\d.,'’\s]*[%$€£¥]?\)?-?")
+_AND_MORE = re.compile(r"\d+\+")
 _WITH_UNIT = re.compile(r"([A-Z]{3}\s)?[+\-−]?\d[\d.,]*\s?[^\d\s]{0,5}")
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?"
@@ -40,7 +41,7 @@ def check_not_numbers(factor: Factor, response: bool = False) -> None:
     name, many = factor.name, len(factor.levels) > FEW_LEVELS
     cure = "" if response else f" If its values are labels, write C({name})."
     plain = spelt_as_numbers(factor)
-    if plain.all() and not (many or response):
+    if (plain | _matching(factor, _AND_MORE)).all() and not (many or response):
         return
     if _is_most(factor, dates := _matching(factor, _DATE)):
         if not dates.all():
