@@ -1,18 +1,9 @@
-import matplotlib
 import numpy as np
 import pytest
-from matplotlib import pyplot as plt
 from scipy import stats
 
 from foliax import flows, plots
 from foliax.errors import InputError
-
-
-@pytest.fixture(autouse=True)
-def no_windows():
-    matplotlib.use("agg")
-    yield
-    plt.close("all")
 
 
 def test_a_density_on_a_line_is_the_flows():

@@ -10,13 +10,8 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.flows import Flow
 from foliax.flows._tables import as_numbers, find_column
-
-try:
-    from matplotlib import pyplot as plt
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-except ModuleNotFoundError as error:
-    raise ImportError("Plots need Matplotlib: pip install 'foliax[plots]'") from error
+from foliax.plots._figures import as_label
+from foliax.plots._libraries import Axes, Figure, plt
 
 MAX_COLUMNS = 8
 DRAWS = 20_000
@@ -54,7 +49,7 @@ def density(
     low, high = np.quantile(draws, [0.002, 0.998], axis=0)
     limits = np.stack([low - (high - low) / 10, high + (high - low) / 10], 1)
     names = flow.columns or [f"x{j}" for j in range(size)]
-    labels = [names[j].replace("$", r"\$") for j in picked]
+    labels = [as_label(names[j]) for j in picked]
 
     if size > 2 or picked != list(range(size)):
         return _pairs(draws[:, picked], points[:, picked], limits[picked], labels)

@@ -1,0 +1,139 @@
+"""Predictions against one column, with the others held still."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError
+from foliax.plots._figures import (
+    MOST_PANELS,
+    as_label,
+    label_positions,
+    panels,
+    part_of,
+    room_for_ticks,
+)
+from foliax.plots._groups import is_of_areas, varying
+from foliax.plots._libraries import Axes, Figure, dates, plt
+from foliax.plots._parameters import Names
+from foliax.regression.analysis import Fitted, conditional_effects
+
+_MOST_COLOURS = 10
+_DRAWS = 1000
+
+
+def explanatory(fit: Fitted) -> list[str]:
+    """The columns of population terms, smooths and fields, but for areas."""
+    areas = {
+        name[name.find("(") + 1 : -1] for name in varying(fit) if is_of_areas(name)
+    }
+    return [
+        name
+        for name, roles in fit._roles.items()
+        if "number" in roles or ("label" in roles and name not in areas)
+    ]
+
+
+def conditional(fit: Fitted, names: Names = None, **options: Any) -> Figure:
+    """Of `names`, the first is along x, the next sets colours, and the rest panels.
+
+    Classes of the response take the colours. Without names, each predictor has a panel.
+    """
+    options = {"draws": _DRAWS} | options
+    if names is None:
+        every = explanatory(fit)
+        if not every:
+            raise InputError("The model has no predictor to plot an effect of.")
+        total, what = len(every), "predictors"
+        tables = [
+            ("", conditional_effects(fit, name, **options))
+            for name in every[:MOST_PANELS]
+        ]
+    else:
+        tables = _split(conditional_effects(fit, names, **options), fit)
+        total, what, tables = len(tables), "panels", tables[:MOST_PANELS]
+    figure, grid = panels(len(tables), sharey=True)
+    for axes, (title, table) in zip(grid, tables, strict=True):
+        _draw(axes, table, room_for_ticks(len(tables)))
+        axes.set_title(as_label(title), fontsize="medium")
+    _legend(figure, grid[0], tables[0][1].index)
+    name = options.get("parameter") or fit._recipe.response
+    scale = {"link": "Linear predictor of", "response": "New"}.get(
+        options.get("kind", "mean"), "Probability of" if fit._recipe.labels else "Mean"
+    )
+    if (labels := fit._recipe.labels) and "class" not in tables[0][1].index.names:
+        name += "" if options.get("parameter") else f" = {labels[-1]}"
+    figure.supylabel(f"{scale} {as_label(name, 30)}", fontsize="medium")
+    percent = 100 * options.get("prob", 0.95)
+    part = part_of(len(tables), total, what)
+    figure.suptitle(f"Conditional effects, with {percent:g}% intervals{part}")
+    return figure
+
+
+def _split(table: pd.DataFrame, fit: Fitted) -> list[tuple[str, pd.DataFrame]]:
+    """A title and a table for each panel, indexed by x and perhaps the colour."""
+    names = table.index.names
+    rest = list(range(1, len(names)))
+    if rest:
+        rest.pop(-1 if fit._recipe.labels and names[-1] == "class" else 0)
+    if not rest:
+        return [("", table)]
+    keys = [table.index.get_level_values(i) for i in rest]
+    return [
+        (
+            ", ".join(
+                f"{names[i]} = {_text(v)}" for i, v in zip(rest, key, strict=True)
+            ),
+            part.droplevel(rest),
+        )
+        for key, part in table.groupby(keys, observed=True, sort=False)
+    ]
+
+
+def _text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _draw(axes: Axes, table: pd.DataFrame, room: int) -> None:
+    parts = [table]
+    if table.index.nlevels > 1:
+        parts = [part for _, part in table.groupby(level=1, observed=True, sort=False)]
+    for i, part in enumerate(parts):
+        x = part.index.get_level_values(0)
+        mean, _, low, high = part.to_numpy().T
+        colour = f"C{i}"
+        if len(parts) > _MOST_COLOURS:
+            colour = plt.get_cmap("viridis")(i / (len(parts) - 1))
+        if x.dtype.kind in "iufmM":
+            x = x.to_numpy("M8[ms]") if x.dtype.kind == "M" else x.to_numpy()
+            x = x / np.timedelta64(1, "D") if x.dtype.kind == "m" else x
+            if len(parts) <= _MOST_COLOURS:
+                axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+            axes.plot(x, mean, color=colour)
+        else:
+            places = np.arange(len(x)) + 0.6 * ((i + 0.5) / len(parts) - 0.5)
+            few = len(x) <= room
+            axes.vlines(places, low, high, color=colour, alpha=1 if few else 0.3)
+            axes.plot(places, mean, "o", color=colour, markersize=5 if few else 1)
+    x = parts[0].index.get_level_values(0)
+    if x.dtype.kind == "M":
+        locator = dates.AutoDateLocator(minticks=2, maxticks=max(7, room // 3))
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif x.dtype.kind not in "iufm":
+        label_positions(axes, list(map(_text, x)), room)
+        axes.set_xlim(-0.6, len(x) - 0.4)
+    axes.set_xlabel(as_label(x.name, 30))
+
+
+def _legend(figure: Figure, axes: Axes, index: pd.Index) -> None:
+    if index.nlevels > 1:
+        values = index.get_level_values(1).unique()
+        some = np.unique(np.linspace(0, len(values) - 1, _MOST_COLOURS).astype(int))
+        figure.legend(
+            [axes.lines[i] for i in some],
+            [as_label(_text(values[i]), 20) for i in some],
+            title=as_label(index.names[1], 20),
+            loc="outside right center",
+        )

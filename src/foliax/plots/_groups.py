@@ -1,0 +1,125 @@
+"""The effects of groups, areas and times."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from foliax.errors import InputError, unknown
+from foliax.inference import trace_name
+from foliax.plots._figures import (
+    MOST_PANELS,
+    MOST_TICKS,
+    as_label,
+    label_positions,
+    panels,
+    part_of,
+    room_for_ticks,
+)
+from foliax.plots._libraries import Axes, Figure
+from foliax.plots._parameters import Names
+from foliax.regression.analysis import Fitted, moments, summary_columns
+from foliax.regression.analysis._draws import Draws
+
+_FIELD = re.compile(r"(\w+_)?(?:(?P<time>rw1|rw2|ar1)|car|icar|bym2)\(")
+_MOST_LEVELS = 1000
+"""A ranking of more is drawn from so many, evenly spaced."""
+_DRAWS = 2000
+
+
+class _Effects(NamedTuple):
+    name: str
+    levels: list[str]
+    draws: np.ndarray
+    """(chain, draw, level)."""
+    in_time: bool
+
+
+def varying(fit: Fitted) -> list[str]:
+    """The variables with an effect for each group, area or time."""
+    return [
+        name
+        for name in fit._recipe.levels
+        if "|" in name or (_FIELD.match(name) and not name.endswith("_spatial"))
+    ]
+
+
+def is_of_areas(name: str) -> bool:
+    return bool((field := _FIELD.match(name)) and not field["time"])
+
+
+def groups(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
+    summary_columns(prob)
+    known = varying(fit)
+    if not known:
+        raise InputError("The model has no group term or field to plot.")
+    chosen = []
+    for name in [names] if isinstance(names, str) else names or known:
+        matching = [k for k in known if k == name or k.endswith(f"|{name}")]
+        if not matching:
+            raise unknown("group term or field", name, known)
+        chosen += matching
+    every = [each for name in dict.fromkeys(chosen) for each in _effects(fit, name)]
+    shown = every[:MOST_PANELS]
+    named = [len(e.levels) for e in shown if not e.in_time]
+    height = max(
+        2.8, 0.8 + 0.16 * max((n for n in named if n <= MOST_TICKS), default=0)
+    )
+    figure, grid = panels(len(shown), height)
+    for axes, effects in zip(grid, shown, strict=True):
+        summary = moments(
+            np.moveaxis(effects.draws, 2, 0).reshape(len(effects.levels), -1), prob
+        )
+        axes.set_title(as_label(effects.name), fontsize="medium")
+        if effects.in_time:
+            _in_time(axes, summary)
+            label_positions(axes, effects.levels, room_for_ticks(len(shown)) // 2)
+        else:
+            _ranked(axes, summary, effects.levels)
+    part = part_of(len(shown), len(every), "terms")
+    figure.suptitle(f"Effects on the link scale, with {100 * prob:g}% intervals{part}")
+    return figure
+
+
+def _effects(fit: Fitted, name: str) -> Iterator[_Effects]:
+    """One set of levels for each of a variable's columns and classes."""
+    posterior, selection = fit.trace["posterior"], Draws(fit.trace, _DRAWS).selection
+    array = posterior.dataset[trace_name(name)].isel(selection)
+    field = _FIELD.match(name) if "|" not in name else None
+    dims = [str(dim) for dim in array.dims[2:]]
+    along = dims[0] if field else next(d for d in dims if d.endswith("__factor_dim"))
+    levels = array[along].values.tolist()
+    if field and (slope := trace_name(f"{name}_slope")) in posterior:
+        steps = xr.DataArray(np.arange(len(levels)) - (len(levels) - 1) / 2, dims=along)
+        array = array + posterior.dataset[slope].isel(selection) * steps
+        name += " with its slope"
+    dims.remove(along)
+    for labels in itertools.product(*(array[dim].values.tolist() for dim in dims)):
+        draws = array.sel(dict(zip(dims, labels, strict=True))).values
+        title = f"{name}[{', '.join(map(str, labels))}]" if labels else name
+        yield _Effects(title, levels, draws, bool(field and field["time"]))
+
+
+def _in_time(axes: Axes, summary: np.ndarray) -> None:
+    mean, _, low, high = summary.T
+    axes.fill_between(np.arange(len(mean)), low, high, alpha=0.25, linewidth=0)
+    axes.plot(mean)
+    axes.axhline(0, color="0.6", linewidth=0.8, zorder=0)
+
+
+def _ranked(axes: Axes, summary: np.ndarray, levels: list[str]) -> None:
+    count, order = len(levels), np.argsort(summary[:, 0])
+    places = np.linspace(0, count - 1, min(count, _MOST_LEVELS)).round().astype(int)
+    mean, _, low, high = summary[order[places]].T
+    few = count <= MOST_TICKS
+    axes.hlines(places + 1, low, high, linewidth=1.2 if few else 0.6, alpha=0.6)
+    axes.plot(mean, places + 1, "o", color="navy", markersize=4 if few else 1)
+    axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
+    if few:
+        labels = [as_label(levels[i], 20) for i in order]
+        axes.set_yticks(places + 1, labels, fontsize="small")
+    else:
+        axes.set_ylabel(f"Rank among {count:,} levels")

@@ -1,0 +1,76 @@
+"""A fit as HTML, without pictures. Every user's text passes through `tag`."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from foliax.inference._result import LEAST_ESS, MOST_R_HAT
+from foliax.regression._fit import _text
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
+_ROWS_IN_A_NOTEBOOK = 60
+
+
+def tag(name: str, text: object, attributes: str = "") -> str:
+    return f"<{f'{name} {attributes}'.strip()}>{escape(str(text))}</{name}>"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Each row starts with its name."""
+    left = 'style="text-align:left"'
+    head = "".join(tag("th", name) for name in header)
+    body = "\n".join(
+        f"<tr>{tag('th', name, left)}{''.join(tag('td', c) for c in cells)}</tr>"
+        for name, *cells in rows
+    )
+    return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table>"
+
+
+def summary_table(fit: "Fit", most: int) -> str:
+    summary = fit.summary()
+    shown = summary.iloc[:most]
+    _, *lines = _text(shown.reset_index(drop=True)).splitlines()
+    rows = [[n, *line.split()[1:]] for n, line in zip(shown.index, lines, strict=True)]
+    text = table(["", *shown.columns], rows)
+    if len(summary) > most:
+        text += tag(
+            "p", f"These are the first {most:,} of {len(summary):,} parameters."
+        )
+    return text
+
+
+def verdict(fit: "Fit") -> str:
+    """Whether the draws can be trusted, in a box."""
+    sizes, found = fit.trace["posterior"].sizes, fit._diagnostics
+    text = f"{sizes['chain']:,} chains of {sizes['draw']:,} draws. "
+    if fit.verdict is None:
+        ess = int(np.minimum(found.ess_bulk, found.ess_tail).min())
+        head = "Converged."
+        text += (
+            f"The chains agree (R-hat is at most {found.r_hat.max():.3f}; the limit is "
+            f"{MOST_R_HAT}), and every parameter's draws are worth at least {ess:,} "
+            f"independent ones ({LEAST_ESS:,} are required)."
+        )
+    else:
+        head, text = "Warning: do not rely on these results.", text + fit.verdict
+    if fit._recipe.prior_only:
+        text += " These are draws from the prior: the responses played no part."
+    colour = "#2e8b57" if fit.verdict is None else "#d32f2f"
+    style = f"border-left:4px solid {colour};background:{colour}1a;padding:.6em 1em"
+    return f'<p style="{style}">{tag("strong", head)} {escape(text)}</p>'
+
+
+def model(fit: "Fit") -> str:
+    style = 'style="white-space:pre-wrap;max-height:30em;overflow:auto"'
+    return tag("pre", fit._recipe.description, style)
+
+
+def notebook_view(fit: "Fit") -> str:
+    """The verdict, the model with its priors, and the summary, as HTML."""
+    parts = verdict(fit), model(fit), summary_table(fit, _ROWS_IN_A_NOTEBOOK)
+    # These classes keep Jupyter from typesetting what lies between two $.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

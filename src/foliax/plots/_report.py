@@ -1,0 +1,155 @@
+"""A fit as one web page that needs no other file, script or connection."""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from foliax._files import replacing
+from foliax.errors import InputError
+from foliax.plots._conditional import explanatory
+from foliax.plots._fit import plot_fit
+from foliax.plots._groups import varying
+from foliax.plots._html import model, summary_table, tag, verdict
+from foliax.plots._libraries import Figure, plt
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
+MOST_PARAMETERS = 2000
+MOST_ROWS_FOR_LOO = 50_000
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
+  max-width: 56rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h1 { font-size: 1.5rem }
+h2 { font-size: 1.2rem; margin-top: 2.2rem; border-bottom: 1px solid #ddd }
+pre { background: #f6f6f6; padding: .8em 1em; font-size: .85rem }
+.scroll { max-height: 40rem; overflow: auto }
+table { border-collapse: collapse; font-size: .9rem; width: 100%;
+  font-variant-numeric: tabular-nums }
+th, td { text-align: right; padding: .2em .7em }
+thead th { position: sticky; top: 0; background: white; border-bottom: 1px solid #999 }
+tbody th { font-weight: normal }
+tbody tr:nth-child(even) { background: #f6f6f6 }
+figure { margin: 1.5rem 0; break-inside: avoid }
+img { width: 100% }
+figcaption, footer { color: #555; font-size: .9rem }
+@media print { .scroll, pre { max-height: none !important } }
+</style>"""
+
+_COLUMNS = (
+    "Given the model, a parameter lies between the 2.5% and 97.5% points with "
+    "probability 95%. The ESS is how many independent draws would be as informative, "
+    "about the middle (bulk) and about the interval's ends (tail). R-hat compares the "
+    "chains, and is 1 if they agree."
+)
+_CAPTIONS = {
+    "coefficients": "Each parameter is on the link scale and per unit of its own "
+    "predictor. The thick line holds half of the probability.",
+    "conditional": "One predictor varies in each panel. Other numbers stay at their "
+    "means, other factors at their commonest levels, and group effects at zero.",
+    "groups": "How far each level departs from the rest of the model. Groups and "
+    "areas are in order of their effects, and times in their own order.",
+    "predictive": "If the model describes the data, the observed values look like one "
+    "more set of simulated ones.",
+    "trace": "Chains that agree overlap in one level band, with no trend and no chain "
+    "apart from the rest.",
+    "rank": "Chains that agree stay within the grey band, with rare exceptions.",
+}
+
+
+def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
+    """Write the model, priors, summary, diagnostics and plots as one HTML page."""
+    with replacing(path) as partial:
+        page = "\n".join(_page(fit))
+        partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def _page(fit: "Fit") -> Iterator[str]:
+    yield from (_HEAD, tag("title", fit.formula), "</head>\n<body>")
+    yield from (tag("h1", fit.formula), verdict(fit))
+    yield from (tag("h2", "Model and priors"), model(fit))
+    yield from (tag("h2", "Estimates"), tag("p", _COLUMNS))
+    yield f'<div class="scroll">{summary_table(fit, MOST_PARAMETERS)}</div>'
+    yield _figure(fit, "coefficients")
+    if explanatory(fit):
+        yield from (tag("h2", "Effects of the predictors"), _figure(fit, "conditional"))
+    if varying(fit):
+        yield from (tag("h2", "Groups, areas and times"), _figure(fit, "groups"))
+    yield from (tag("h2", "Does the model fit?"), _figure(fit, "predictive"))
+    if fit.data is not None and not fit.prior_only:
+        yield tag("p", _cross_validation(fit, len(fit.data)))
+    yield from (tag("h2", "Do the chains agree?"), _figure(fit, "trace"))
+    yield _figure(fit, "rank")
+    made = fit.trace["posterior"].attrs
+    version, seed = made["inference_library_version"], made["seed"]
+    yield tag("footer", f"Fitted by foliax {version}, with seed {seed}.")
+    yield "</body>\n</html>\n"
+
+
+def _cross_validation(fit: "Fit", rows: int) -> str:
+    if rows > MOST_ROWS_FOR_LOO:
+        return (
+            f"Past {MOST_ROWS_FOR_LOO:,} rows a report leaves out cross-validation. "
+            "fit.loo() computes it."
+        )
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Pareto k is above")
+            loo = fit.loo(progress=False)
+    except InputError as error:
+        return f"There is no cross-validation: {error}"
+    text = (
+        f"Leaving out each row in turn, the log predictive density is {loo.elpd:,.1f} "
+        f"(standard error {loo.se:,.1f}). Among models of the same rows, higher is "
+        f"better. The effective number of parameters is {loo.p:,.1f}. "
+    )
+    if not (doubtful := int(np.sum(np.asarray(loo.pareto_k) > loo.good_k))):
+        return (
+            text + "No single row sways the fit enough to put this estimate in doubt."
+        )
+    return text + (
+        f"In {doubtful:,} of {loo.n_data_points:,} rows, leaving the row out changes "
+        f"the fit so much that this estimate is unreliable (Pareto k above "
+        f"{loo.good_k:.2f}). Look for outliers, and use fit.kfold() to compare models."
+    )
+
+
+def _figure(fit: "Fit", kind: str) -> str:
+    with plt.ioff(), plt.style.context(["default", {"svg.fonttype": "none"}]):
+        try:
+            figure = plot_fit(fit, kind)
+        except InputError as error:
+            return tag("p", f"There is no {kind} plot: {error}")
+        try:
+            source, title = _svg(figure), escape(figure.get_suptitle())
+        finally:
+            plt.close(figure)
+    image = f'<img alt="{title}" src="data:image/svg+xml;base64,{source}">'
+    return f"<figure>{image}{tag('figcaption', _CAPTIONS[kind])}</figure>"
+
+
+def _svg(figure: Figure) -> str:
+    """The browser sets the text, in whichever of its fonts has the letters."""
+    for axes in figure.axes:
+        if sum(np.size(line.get_xdata()) for line in axes.lines) > 900:
+            for artist in (*axes.lines, *axes.collections):
+                artist.set_rasterized(True)
+    image = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does")
+        figure.savefig(image, format="svg", dpi=130, metadata={"Date": None})
+    return base64.b64encode(image.getvalue()).decode()
