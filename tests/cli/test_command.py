@@ -8,21 +8,10 @@ from importlib.metadata import version
 import pytest
 
 import foliax
-from foliax.cli import main
 from foliax.cli._app import split_priors
 from foliax.cli._demo import FORMULA, TRUTH, simulate
 
 COMMAND = [sys.executable, "-m", "foliax"]
-
-
-@pytest.fixture
-def run(capsys):
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

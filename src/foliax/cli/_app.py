@@ -5,13 +5,14 @@ import re
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal, TextIO
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 import foliax
-from foliax.cli._options import FileOptions
+from foliax.cli import _options as reading
+from foliax.cli._console import say, say_notes
 from foliax.errors import ConvergenceWarning, InputError
 
 BAD_INPUT = 2
@@ -28,15 +29,10 @@ app = typer.Typer(
 
 Progress = Annotated[bool, Option(help="Show a progress bar.")]
 Cache = Annotated[bool, Option(help="Keep compiled code on disk for the next run.")]
-
-_AS_OPTIONS = {
-    'missing="drop"': "--missing drop",
-    "center_predictors=False": "--no-center-predictors",
-    "Convert it to dates.": "Give its --date-format, such as '%d/%m/%Y'.",
-    "Convert it to numbers.": "Save it as plain numbers.",
-    "Correct or empty such cells.": "Correct such cells, or name them with --na.",
-}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+Missing = Annotated[
+    Literal["error", "drop"], Option(help="What to do with incomplete rows.")
+]
+Json = Annotated[bool, Option("--json", help="Give the results as JSON.")]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -46,31 +42,23 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="foliax")
     except (InputError, OSError) as error:
-        _say(f"Error: {error}", sys.stderr)
+        say(f"Error: {error}", sys.stderr)
         sys.exit(BAD_INPUT)
     except MemoryError:
-        _say("Error: There is not enough memory for this model and data.", sys.stderr)
+        say("Error: There is not enough memory for this model and data.", sys.stderr)
         sys.exit(BAD_INPUT)
-
-
-def _say(text: str, stream: TextIO | None = None) -> None:
-    """Print in the command's terms. Control characters from a file are spelt out."""
-    for argument, option in _AS_OPTIONS.items():
-        text = text.replace(argument, option)
-    text = _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
-    print(text, file=stream, flush=True)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        _say(f"foliax {version('foliax')}")
+        say(f"foliax {version('foliax')}")
         raise typer.Exit
 
 
 @app.callback()
-def _options(
+def _main_options(
     version: Annotated[
         bool,
         Option(
@@ -91,8 +79,8 @@ def fit(
     family: Annotated[
         str,
         Option(
-            help="gaussian, t, bernoulli, binomial, poisson, negativebinomial, gamma "
-            "or beta."
+            help="Such as gaussian, t, bernoulli, binomial, poisson, negativebinomial, "
+            "gamma, beta, lognormal, weibull, cumulative or categorical."
         ),
     ] = "gaussian",
     link: Annotated[str | None, Option(help="Such as logit, probit or log.")] = None,
@@ -103,9 +91,14 @@ def fit(
     weights: Annotated[
         str | None, Option(help="The column that multiplies each log-likelihood.")
     ] = None,
-    missing: Annotated[
-        Literal["error", "drop"], Option(help="What to do with incomplete rows.")
-    ] = "error",
+    adjacency: Annotated[
+        list[str] | None,
+        Option(
+            metavar="<[column=]file>",
+            help="The map for car(), icar() or bym2(): two columns of neighbours.",
+        ),
+    ] = None,
+    missing: Missing = "error",
     center_predictors: Annotated[
         bool, Option(help="Apply the Intercept's prior with predictors centred.")
     ] = True,
@@ -121,57 +114,42 @@ def fit(
     levels: Annotated[
         bool, Option("--levels", help="Show the effect of each level of a group.")
     ] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Save the fit, as in fit.nc.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(help="Write a web page, as in report.html.")
+    ] = None,
+    json: Json = False,
     progress: Progress = True,
     cache: Cache = True,
-    sheet: Annotated[str | None, Option(help="The workbook's sheet, by name.")] = None,
-    encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8",
-    separator: Annotated[
-        str | None, Option(help="One character, 'tab' or 'space'.")
-    ] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None,
-    date_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y'.")] = None,
-    na: Annotated[
-        list[str] | None,
-        Option(
-            metavar="<str>",
-            help="A spelling of missing values; '' for none. Repeatable.",
-        ),
-    ] = None,
-    skip_rows: Annotated[
-        int | None, Option(min=0, max=10**9, help="Rows above the header.")
-    ] = None,
-    skip_footer: Annotated[
-        int | None, Option(min=0, help="Rows with content below the data.")
-    ] = None,
-    pad_rows: Annotated[
-        bool, Option("--pad-rows", help="Take short rows to lack their last cells.")
-    ] = False,
-    header: Annotated[
-        bool, Option(help="Without a header the columns are V1, V2, ...")
-    ] = True,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = "utf-8",
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    date_format: reading.DateFormat = None,
+    na: reading.Na = None,
+    skip_rows: reading.SkipRows = None,
+    skip_footer: reading.SkipFooter = None,
+    pad_rows: reading.PadRows = False,
+    header: reading.Header = True,
 ) -> None:
     """Fit a regression to a data file and print its summary.
 
     The status is 0 on success, 2 for bad input, and 3 if the fit did not converge.
     """
+    options = reading.FileOptions.among(locals())
+    from foliax.cli import _outputs
+    from foliax.cli._maps import map_paths, read_maps
     from foliax.cli._read import read_table
 
-    priors = split_priors(prior or [])
-    options = FileOptions(
-        encoding=encoding,
-        separator=separator,
-        decimal=decimal,
-        date_format=date_format,
-        na=tuple(na) if na else None,
-        skip_rows=skip_rows,
-        skip_footer=skip_footer,
-        pad_rows=pad_rows,
-        header=header,
-        sheet=sheet,
-    )
+    priors, maps = split_priors(prior or []), map_paths(adjacency or [])
+    if show_priors and (output or report):
+        raise InputError("--show-priors fits nothing, so there is nothing to write.")
+    _outputs.check({"--output": output, "--report": report}, [data, *maps.values()])
+    write_report = _outputs.report_writer() if report else None
     table, notes = read_table(data, formula, weights, options)
-    for note in notes:
-        _say(f"Note: {note}", sys.stderr)
+    say_notes(notes)
 
     model = foliax.Model(
         formula,
@@ -182,10 +160,11 @@ def fit(
         weights=weights,
         missing=missing,
         center_predictors=center_predictors,
+        **({"adjacency": read_maps(maps, table, encoding)} if maps else {}),
     )
     del table
     if show_priors:
-        _say(str(model))
+        _outputs.print_model(model, json)
         return
     result = _sample(
         model,
@@ -196,8 +175,77 @@ def fit(
         seed=seed,
         progress=progress,
     )
-    _say(result.describe(levels=levels))
+    try:
+        if output:
+            result.save(output)
+        if report and write_report:
+            write_report(result, report)
+    finally:
+        _outputs.print_fit(result, levels, json)
     _finish(result)
+
+
+@app.command()
+def predict(
+    fit: Annotated[Path, Argument(help="A file from foliax fit --output.")],
+    data: Annotated[Path, Argument(help="New rows: a CSV, TSV, Parquet or xlsx file.")],
+    kind: Annotated[
+        Literal["mean", "response", "link"],
+        Option(help="The expected response, a new one, or the linear predictor."),
+    ] = "mean",
+    parameter: Annotated[
+        str | None, Option(help="One with a formula of its own, such as sigma.")
+    ] = None,
+    prob: Annotated[float, Option(help="The interval's probability.")] = 0.95,
+    group_effects: Annotated[
+        bool, Option(help="Without them, the groups' columns are not needed.")
+    ] = True,
+    missing: Missing = "error",
+    draws: Annotated[
+        int | None, Option(min=1, help="At most so many in all. By default 4,000.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="Fixes new groups, times and responses.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="By default, standard output.")
+    ] = None,
+    json: Json = False,
+    sheet: reading.Sheet = None,
+    encoding: reading.Encoding = "utf-8",
+    separator: reading.Separator = None,
+    decimal: reading.Decimal = None,
+    date_format: reading.DateFormat = None,
+    na: reading.Na = None,
+    skip_rows: reading.SkipRows = None,
+    skip_footer: reading.SkipFooter = None,
+    pad_rows: reading.PadRows = False,
+    header: reading.Header = True,
+) -> None:
+    """Predict new rows from a saved fit, and write them with the results as CSV.
+
+    The status is 0 on success, 2 for bad input, and 3 if the fit had not converged.
+    """
+    options = reading.FileOptions.among(locals())
+    from foliax.cli import _outputs
+    from foliax.cli._predict import predict_file
+    from foliax.cli._tables import choose_writer, write_table
+
+    writer = choose_writer(output, json)
+    _outputs.check({"--output": output}, [fit, data])
+    result = foliax.load(fit)
+    table = predict_file(
+        *(result, data, options, group_effects, missing),
+        kind=kind,
+        parameter=parameter,
+        prob=prob,
+        draws=draws,
+        seed=seed,
+    )
+    write_table(table, writer, output)
+    if result.verdict is not None:
+        say(f"Warning: {result.verdict}", sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
 
 
 @app.command()
@@ -213,9 +261,9 @@ def demo(
     result = _sample(model, cache, seed=seed, progress=progress)
     table = result.summary().loc[list(TRUTH), ["mean", "sd"]]
     table.insert(0, "true", list(TRUTH.values()))
-    _say(result.describe())
-    _say("\nThe data were simulated. The true values beside the posterior:\n")
-    _say(table.to_string(float_format="{:.3f}".format))
+    say(result.describe())
+    say("\nThe data were simulated. The true values beside the posterior:\n")
+    say(table.to_string(float_format="{:.3f}".format))
     _finish(result)
 
 
@@ -245,5 +293,5 @@ def _sample(model: "foliax.Model", cache: bool, **settings: Any) -> "foliax.Fit"
 
 def _finish(result: "foliax.Fit") -> None:
     if not result.converged:
-        _say("Warning: The fit did not converge; see the summary's head.", sys.stderr)
+        say("Warning: The fit did not converge; see the summary's head.", sys.stderr)
         raise typer.Exit(NOT_CONVERGED)

@@ -1,7 +1,7 @@
 """A column of text cells as numbers, booleans, dates or labels."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -40,10 +40,11 @@ def without_missing_numbers(cells: Any) -> Any:
     return without(cells, _MISSING_NUMBERS, any_case=True)
 
 
-def missing_labels(name: str, cells: Any) -> list[str]:
-    """The spellings of a missing value that a column of labels holds."""
+def missing_labels(name: str, cells: Any, known: Collection[str]) -> list[str]:
+    """The spellings of a missing value that a column holds, unless they are `known`."""
     labels = compute.unique(cells).drop_null().to_pylist()
     found = [label for label in labels if label.lower() in _MISSING_LABELS]
+    found = [label for label in found if label not in known]
     for label in found:
         alike = (
             other

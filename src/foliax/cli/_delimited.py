@@ -79,7 +79,9 @@ def _dialect(
         found, start = find_header(head, wanted, options)
         width = len(head[start]) if start < len(head) else 0
         even = sum(len(row) == width > 1 for row in head[start:])
-        candidates.append(((found, separator != " ", even), (separator, head, start)))
+        # With no names to look for, spaces serve only if nothing else splits a row.
+        plausible = separator != " " if wanted else even > 0 and separator != " "
+        candidates.append(((found, plausible, even), (separator, head, start)))
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 

@@ -1,6 +1,6 @@
 """The data rows of a grid as a DataFrame, with a type for each column."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -23,13 +23,20 @@ class Frame:
         self.grid, self.options = grid, options
         self.columns, self.rows, self.notes = data.columns, data.rows, data.notes
 
-    def to_pandas(self, used: Mapping[str, bool]) -> pd.DataFrame:
-        """Columns not in `used` stay text. It says which of the rest are labels."""
+    def to_pandas(
+        self, used: Mapping[str, bool], known: Mapping[str, Collection[str]] = {}
+    ) -> pd.DataFrame:
+        """Columns not in `used` stay text. It says which of the rest are labels.
+
+        A column with `known` labels stays text, and none of those counts as missing.
+        """
         places = [j for j, name in enumerate(self.grid.names) if name]
         series = {}
         for j in places:
             name, cells = self.grid.names[j], self.columns[j]
-            if name in used and is_text(cells):
+            if name in known:
+                cells = self._labels(name, self._tidied(cells), known[name])
+            elif name in used and is_text(cells):
                 cells = self._convert(j, labels=used[name])
             if not isinstance(cells, pd.Series):
                 nullable = _NULLABLE.get if cells.null_count else None
@@ -47,6 +54,14 @@ class Frame:
                     "--date-format %Y%m%d."
                 )
         return frame
+
+    def as_written(self, table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+        """A table from `to_pandas`, with the file's own text in some columns."""
+        table = table.copy(deep=False)
+        for name, cells in zip(self.grid.names, self.columns, strict=False):
+            if name in names:
+                table[name] = compute.utf8_trim(cells, PADDING).to_pandas().array
+        return table
 
     def _tidied(self, cells: Any) -> Any:
         cells = compute.utf8_trim(cells, PADDING)
@@ -73,7 +88,12 @@ class Frame:
             not labels or _distinct(values) == _distinct(present)
         ):
             return values
-        if self.options.na is None and (found := _cells.missing_labels(name, cells)):
+        return self._labels(name, cells, ())
+
+    def _labels(self, name: str, cells: Any, known: Collection[str]) -> Any:
+        if self.options.na is not None:
+            return cells
+        if found := _cells.missing_labels(name, cells, known):
             self.notes.append(
                 f"In {name!r}, {' and '.join(map(repr, found))} is read as a missing "
                 "value; --na '' keeps it as a label."

@@ -1,6 +1,32 @@
 """What the user can say about how a file is written."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from typer import Option
+
+Sheet = Annotated[str | None, Option(help="The workbook's sheet, by name.")]
+Encoding = Annotated[str, Option(help="Such as cp1252 or utf-16.")]
+Separator = Annotated[str | None, Option(help="One character, 'tab' or 'space'.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
+DateFormat = Annotated[str | None, Option(help="Such as '%d/%m/%Y'.")]
+Na = Annotated[
+    list[str] | None,
+    Option(
+        metavar="<str>", help="A spelling of missing values; '' for none. Repeatable."
+    ),
+]
+SkipRows = Annotated[
+    int | None, Option(min=0, max=10**9, help="Rows above the header.")
+]
+SkipFooter = Annotated[
+    int | None, Option(min=0, help="Rows with content below the data.")
+]
+PadRows = Annotated[
+    bool, Option("--pad-rows", help="Take short rows to lack their last cells.")
+]
+Header = Annotated[bool, Option(help="Without a header the columns are V1, V2, ...")]
 
 
 @dataclass(frozen=True)
@@ -17,3 +43,9 @@ class FileOptions:
     pad_rows: bool = False
     header: bool = True
     sheet: str | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "FileOptions":
+        """From all of a command's arguments, by name."""
+        given = {field.name: arguments[field.name] for field in fields(cls)}
+        return cls(**given | {"na": tuple(given["na"] or ()) or None})

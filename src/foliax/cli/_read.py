@@ -4,22 +4,25 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from foliax.cli._delimited import text_grid
 from foliax.cli._frame import Frame
-from foliax.cli._grid import is_numeric
+from foliax.cli._grid import Grid, is_numeric
 from foliax.cli._options import FileOptions
 from foliax.cli._workbook import sheet_grid
 from foliax.errors import InputError
-from foliax.regression.design import columns_named, columns_used
+from foliax.regression.design import columns_named, columns_to_predict, columns_used
 
 MAX_BYTES = 8_000_000_000
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _OTHER_FORMATS = (
     ".json",
     ".jsonl",
@@ -38,16 +41,6 @@ def read_table(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table, indexed by row number, and notes on how it was read."""
     wanted = {*columns_named(formula), *([weights] if weights else [])}
-    options = _checked(options)
-    suffix = path.suffix.lower()
-    if suffix in _OTHER_FORMATS:
-        raise InputError(f"Cannot read {path}: save it as CSV, TSV, Parquet or xlsx.")
-    if options.sheet is not None and suffix not in _WORKBOOKS:
-        raise InputError(f"--sheet is for workbooks, and {path} is not one.")
-    if suffix in (".parquet", ".pq"):
-        if options != FileOptions():
-            raise InputError("The options for reading text do not apply to Parquet.")
-        return _parquet(_content(path)), []
 
     def used(names: list[str]) -> dict[str, bool]:
         columns = columns_used(formula, [name for name in names if name])
@@ -56,18 +49,63 @@ def read_table(
     def labels_among(names: list[str]) -> set[str]:
         return {name for name, labels in used(names).items() if labels}
 
-    if suffix in _WORKBOOKS:
+    grid = read_grid(path, wanted, labels_among, options)
+    if isinstance(grid, pd.DataFrame):
+        return grid, []
+    frame = Frame(grid, options)
+    return frame.to_pandas(used(grid.names)), frame.notes
+
+
+def read_new_rows(
+    path: Path,
+    formula: str,
+    learned: dict[str, Any],
+    groups: bool,
+    options: FileOptions,
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The table to predict from, the same with its labels as written, and notes."""
+    columns = columns_to_predict(formula, learned, groups)
+    valued = {name for name, c in columns.items() if not (c.only_labels or c.texts)}
+    wanted = {name for name, column in columns.items() if column.required}
+    grid = read_grid(path, wanted, lambda names: set(names) - valued, options)
+    if isinstance(grid, pd.DataFrame):
+        return grid, grid, []
+    frame = Frame(grid, options)
+    table = frame.to_pandas(
+        {name: name not in valued for name in columns},
+        {name: column.texts for name, column in columns.items() if column.texts},
+    )
+    return table, frame.as_written(table, set(columns) - valued), frame.notes
+
+
+def read_grid(
+    path: Path,
+    wanted: set[str],
+    labels_among: Callable[[list[str]], set[str]],
+    options: FileOptions,
+) -> Grid | pd.DataFrame:
+    """The file's cells under its header, or for Parquet, which has types, its table."""
+    options = _checked(options)
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"Cannot read {path}: save it as CSV, TSV, Parquet or xlsx.")
+    if options.sheet is not None and suffix not in WORKBOOKS:
+        raise InputError(f"--sheet is for workbooks, and {path} is not one.")
+    if suffix in PARQUET:
+        if options != FileOptions():
+            raise InputError("The options for reading text do not apply to Parquet.")
+        return _parquet(_content(path))
+    if suffix in WORKBOOKS:
         grid = sheet_grid(_content(path), wanted, options)
     else:
         grid = text_grid(_content(path), wanted, labels_among, options)
     numeric = sum(map(is_numeric, grid.names))
-    if numeric > len(grid.names) / 2 and not wanted & set(grid.names):
+    if wanted and numeric > len(grid.names) / 2 and not wanted & set(grid.names):
         raise InputError(
             "The file's first row holds numbers, not the formula's columns. If it has "
             "no header, give --no-header and call the columns V1, V2, …"
         )
-    frame = Frame(grid, options)
-    return frame.to_pandas(used(grid.names)), frame.notes
+    return grid
 
 
 def _checked(options: FileOptions) -> FileOptions:

@@ -1,0 +1,64 @@
+"""A file of new rows, with a saved fit's predictions beside them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import foliax
+from foliax.cli._console import say_notes
+from foliax.cli._options import FileOptions
+from foliax.cli._read import read_new_rows
+from foliax.inference import trace_name
+from foliax.regression.design import Design
+
+
+def predict_file(
+    fit: "foliax.Fit",
+    path: Path,
+    options: FileOptions,
+    groups: bool,
+    missing: Any,
+    **settings: Any,
+) -> pd.DataFrame:
+    """The file's columns, then `predict_summary`'s. A class takes a row of its own."""
+    table, written, notes = read_new_rows(
+        path, fit.formula, fit._recipe.learned, groups, options
+    )
+    say_notes(notes)
+    say_notes(_notes(fit, fit._design(table, groups=groups, missing=missing)))
+    summary = fit.predict_summary(
+        table, include_group_specific=groups, missing=missing, **settings
+    )
+    rows = summary.index.get_level_values(0)
+    results = summary.reset_index(level=0, drop=True)
+    if summary.index.nlevels > 1:
+        results = results.reset_index()
+
+    names: list[str] = []
+    for name in map(str, written.columns):
+        while name in names or name in results.columns:
+            name += "_input"
+        names.append(name)
+    written = written.set_axis(names, axis=1).loc[rows].reset_index(drop=True)
+    return pd.concat([written, results], axis=1)
+
+
+def _notes(fit: "foliax.Fit", design: Design) -> Iterator[str]:
+    """A misspelt group would otherwise pass for a new one without a word."""
+    yield from design.notes
+    predictors = {"": design} | {f"{k}_": other for k, other in design.others.items()}
+    every = {
+        group.factor: (f"{prefix}{group.factor}__factor_dim", group.levels)
+        for prefix, predictor in predictors.items()
+        for group in predictor.groups
+    }
+    for factor, (axis, levels) in every.items():
+        fitted = fit.trace["posterior"].sizes[trace_name(axis)]
+        if new := levels[fitted:]:
+            listed = ", ".join(map(repr, new[:5])) + (", …" if len(new) > 5 else "")
+            yield (
+                f"Levels of {factor!r} that were not fitted get effects drawn from "
+                f"the groups' distribution: {listed} ({len(new):,} in all)."
+            )
