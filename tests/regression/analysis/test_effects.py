@@ -56,6 +56,12 @@ def test_labels_and_jumps_have_no_slope(formula):
         made_up(formula).slopes("h")
 
 
+def test_a_row_beside_a_jump_has_the_slope_of_its_side():
+    data = DATA.assign(x=DATA.x.where(DATA.index > 0, 2e-5))
+    fit = made_up("y ~ x + I(x > 0) + s(z)", data)
+    assert_allclose(fit.slopes().loc["x"], summary(fit.trace["posterior"]["x"]), 1e-6)
+
+
 def test_a_contrast_sets_every_row_to_each_value():
     fit = counts()
 

@@ -65,6 +65,20 @@ def test_a_new_process_predicts_to_the_bit_without_the_rows(tmp_path):
     assert printed.strip() == digest
 
 
+def test_a_version_1_file_gives_the_values_that_it_gave_then():
+    fit = foliax.load(VERSION_1)
+    new = {"x": [0.5, -1], "z": [1, 4], "u": [0.3, 0.8], "kind": ["a", "b/é"]}
+    new |= {"g": ["q", "p"], "area": [3, 0]}
+    new["month"] = pd.to_datetime(["2024-02-01", "2024-06-01"])
+    found = (fit.predict_summary(new, parameter=p)["mean"] for p in ("mu", "sigma"))
+    assert_allclose(
+        list(found), [[1.4021228921, -0.0448029031], [0.8076698937, 0.2422402636]]
+    )
+    assert_allclose(fit.log_likelihood().sum("row").mean(), -27.0666982611)
+    assert_allclose(fit.summary().loc["scale(x)", "mean"], 0.9957239144)
+    assert fit.priors["x|g_sigma"] == HalfNormal(1) and not fit.converged
+
+
 def test_arviz_opens_the_file(saved):
     with xr.open_datatree(saved) as tree:
         posterior = arviz_base.convert_to_datatree(tree)["posterior"]

@@ -56,6 +56,8 @@ def test_a_new_level_is_drawn_once_from_its_label_and_the_seed(monkeypatch):
     assert_allclose(fit.predict(new.iloc[[2]], seed=1)[..., 0], found[..., 2])
     assert (fit.predict(new, seed=2)[..., 0] != found[..., 0]).all()
     assert (fit.predict(new)[..., 0] != fit.predict(new)[..., 0]).all()
+    whole, mixed = (fit.predict(new[:2].assign(h=h), seed=1) for h in (99, [99, 0.5]))
+    assert_allclose(whole[..., 0], mixed[..., 0])
     monkeypatch.setattr(_linear, "HELD", 0)
     assert_allclose(fit.predict(new, seed=1), found)
 

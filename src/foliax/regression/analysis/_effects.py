@@ -1,7 +1,8 @@
 """Average slopes and contrasts: how the prediction changes when a column does."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from foliax.regression.analysis._columns import (
     like,
     predictors,
 )
+from foliax.regression.analysis._differences import either_side
 from foliax.regression.analysis._draws import Draws, check_size, choose_seed
 from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._predict import Missing
@@ -23,10 +25,7 @@ from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
 from foliax.regression.design import Design
 
-STEP = 1e-4
-"""Of a central difference, in sds of the column."""
 MOST_CONTRASTS = 1000
-DAY = pd.Timedelta(days=1)
 
 
 def slopes(
@@ -71,16 +70,7 @@ def slopes(
             raise InputError(
                 f"{name!r} serves as labels, so it has no slope. Use contrasts()."
             )
-        low, high, step = _either_side(fit, table[name], STEP)
-        designs = rows.design(name, low), rows.design(name, high)
-        near = (
-            rows.design(name, x) for x in _either_side(fit, table[name], STEP / 9)[:2]
-        )
-        if (_change(*near) > 0.6 * _change(*designs)).any():
-            raise InputError(
-                f"The prediction jumps at some rows' values of {name!r}, so it has no "
-                "slope there. Use contrasts()."
-            )
+        designs, step = either_side(fit, table[name], partial(rows.design, name))
         return rows.average(designs[1], 1 / step) - rows.average(designs[0], 1 / step)
 
     return rows.summary({name: slope(name) for name in names}, "column")
@@ -219,41 +209,3 @@ class _Averages:
             index = pd.MultiIndex.from_arrays([index.repeat(len(by)), *levels])
         values = np.vstack([moments(each, self._prob) for each in effects.values()])
         return pd.DataFrame(values, with_classes(index, self._classes), self._columns)
-
-
-def _either_side(
-    fit: Fitted, column: pd.Series, size: float
-) -> tuple[pd.Series, pd.Series, np.ndarray]:
-    """The column moved down and up within its range, and the distance between."""
-    fitted = [] if fit._rows is None else [fit._rows.table[column.name]]
-    every = pd.concat([column, *fitted])
-    if column.dtype.kind in "mM":
-        step = max(size * (every.max() - every.min()) / 4, pd.Timedelta(seconds=1))
-        column = column.dt.as_unit("us")
-        step = step.round("us").as_unit("us")
-    else:
-        column, every = column.astype(float), every.astype(float)
-        sd = every.std(ddof=0) or abs(every.max()) or 1.0
-        # A positive column may be under a logarithm, which bends ever more near zero.
-        reach = column.clip(1e-4 * sd, sd) if every.min() > 0 else sd
-        step = size * np.maximum(reach, 1e-7 * column.abs())
-    low, high = column - step, column + step
-    if every.min() < every.max():
-        low, high = low.clip(lower=every.min()), high.clip(upper=every.max())
-    distance = (high - low) / DAY if column.dtype.kind in "mM" else high - low
-    return low, high, distance.to_numpy()
-
-
-def _change(first: Design, second: Design) -> np.ndarray:
-    """How far each column of the design moves in all, beyond rounding."""
-
-    def columns(design: Design) -> Iterator[np.ndarray]:
-        for predictor in (design, *design.others.values()):
-            yield predictor.offset
-            for part in (predictor, *predictor.groups, *predictor.smooths):
-                yield from part.matrix.T
-
-    pairs = zip(columns(first), columns(second), strict=True)
-    return np.array(
-        [(np.abs(a - b) - 1e-13 * np.abs(a).max()).clip(0).sum() for a, b in pairs]
-    )

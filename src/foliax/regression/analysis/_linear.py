@@ -115,12 +115,15 @@ class Linear:
 
         if len(labels) == counts[0]:
             return known
-        root = self._covariance_root(groups, names)
+        root, taken = self._covariance_root(groups, names), set(labels)
 
         def new(levels: np.ndarray) -> np.ndarray:
             noise = np.empty((len(levels), *root.shape[1:]))
             for at, level in enumerate(levels):
-                random = stream(self._seed, self._prefix, factor, labels[level])
+                # Another row's fraction or gap turns the label 7 into 7.0.
+                whole = labels[level].removesuffix(".0")
+                label = labels[level] if whole in taken else whole
+                random = stream(self._seed, self._prefix, factor, label)
                 random.standard_normal(out=noise[at])
             return np.einsum("ijd,ljd->lid", root, noise)
 
