@@ -58,7 +58,8 @@ def time_integral(sizes):
             jax.jit(jax.value_and_grad(f, (0, 1, 2))) for f in (by_inverse, by_foliax)
         ]
         np.testing.assert_allclose(*(f(*args)[0] for f in pair), rtol=1e-3)
-        slow, fast = (1e3 * seconds(f, *args, repeat=4) for f in pair)
+        rounds = [[seconds(f, *args, repeat=2) for f in pair] for _ in range(5)]
+        slow, fast = 1e3 * np.min(rounds, 0)
         print(f"| {n} | {m} | {count} | {slow:.2f} | {fast:.2f} | {slow / fast:.1f} |")
 
 

@@ -58,8 +58,9 @@ def test_matches_quadrature(x64, n, m):
         assert got[0] == pytest.approx(np.log(total * 0.1**m), abs=1e-7)
 
 
-# Both forms, and each way to invert: unrolled, in a loop, and by LAPACK.
-SHAPES = [(6, 3), (12, 7), (52, 25)]
+# Both forms, and each way to invert: unrolled, in a loop, and by LAPACK. The first two
+# have the points in columns, and the others in rows.
+SHAPES = [(6, 3), (12, 7), (30, 2), (52, 25)]
 
 
 @pytest.mark.parametrize(("n", "m"), SHAPES)
