@@ -45,6 +45,8 @@ def main(argv=None):
         "--folder", type=Path, default="/usr/share/datasets/fashion-mnist"
     )
     parser.add_argument("--steps", type=int, help="instead of the setting's")
+    parser.add_argument("--batch-size", type=int, help="instead of the setting's")
+    parser.add_argument("--test-images", type=int, help="instead of the setting's")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--checkpoint")
     parser.add_argument("--plot", help="a file for a grid of samples")
@@ -54,11 +56,13 @@ def main(argv=None):
 
     setting = SETTINGS[args.setting]
     train = read_images(args.folder / "train-images-idx3-ubyte.gz")
-    test = read_images(args.folder / "t10k-images-idx3-ubyte.gz")[: setting["test"]]
+    test = read_images(args.folder / "t10k-images-idx3-ubyte.gz")
+    test = test[: args.test_images or setting["test"]]
     flow = flows.multiscale_flow(
         (32, 32, 1), args.variant, seed=args.seed, **setting["model"]
     )
-    training = setting["training"] | ({"max_steps": args.steps} if args.steps else {})
+    changes = {"max_steps": args.steps, "batch_size": args.batch_size}
+    training = setting["training"] | {k: v for k, v in changes.items() if v is not None}
     flow = flows.fit(
         train,
         flow,

@@ -11,10 +11,12 @@ from flowjax.bijections import Flip
 from flowjax.distributions import StandardNormal
 from paramax import unwrap
 from scipy.linalg import null_space
+from scipy.signal import correlate
 
 from foliax import flows
 from foliax.errors import InputError
 from foliax.flows._layer import decode, encode, is_exact, latent_shape
+from foliax.flows._networks import _convolve
 from tests.flows.random_layers import SMALL_CONV, SMALL_MLP, randomise
 
 MLP, CONV, IMAGE = {"network": SMALL_MLP}, {"network": SMALL_CONV}, (2, 2, 2)
@@ -133,6 +135,19 @@ class WrongNoise(flows.Split):
 def test_a_broken_layer_fails_the_contract(x64, broken):
     with pytest.raises(AssertionError):
         check_exact(broken(2, 1), np.ones(1), None)
+
+
+@pytest.mark.parametrize("channels", [(2, 3), (3, 2)])
+def test_the_convolution_matches_scipys(channels):
+    rng = np.random.default_rng(0)
+    image, kernel = (
+        rng.normal(size=(4, 5, channels[0])),
+        rng.normal(size=(3, 3, *channels)),
+    )
+    padded = np.pad(image, [(1, 1), (1, 1), (0, 0)])
+    expected = [correlate(padded, k, "valid") for k in np.moveaxis(kernel, -1, 0)]
+    got = jax.jit(_convolve)(image, kernel)
+    np.testing.assert_allclose(got, np.concatenate(expected, -1), atol=1e-5)
 
 
 def test_dequantise_fills_each_cell_and_rounds_back():

@@ -193,6 +193,11 @@ def test_a_flow_follows_its_datas_dtype(untrained, x64, dtype):
     assert eqx.filter_eval_shape(flow.sample, jax.random.key(0)).dtype == dtype
 
 
+def test_conditions_may_depend_on_each_other(untrained):
+    one_hot = np.eye(4, dtype=bool)[np.arange(2000) % 3]
+    assert flows.fit(TRAIN, condition=one_hot).cond_shape == (4,)
+
+
 def test_a_spike_gets_a_warning(untrained):
     with pytest.warns(UserWarning, match="column 3"):
         flows.fit(np.c_[TRAIN, np.maximum(curve(2000, 2)[0][:, 0], 0)])
@@ -216,6 +221,8 @@ PLAIN = flows.Flow([flows.Dense(3)])
         (FRAME, {"bounds": {"a": (0, None)}}, "beyond the bounds in column 'a'"),
         (FRAME, {"bounds": {"A": (0, 1)}}, "Did you mean 'a'"),
         (FRAME, {"discrete": ["a"]}, "Only whole numbers.*column 'a'"),
+        (FRAME, {"discrete": [False, True, False]}, "not as a mask"),
+        (FRAME, {"condition": FRAME.b}, "`condition` determines column 'b'"),
         (FRAME, {"latent_dim": 4}, "from 1 to 3"),
         (FRAME, {"weights": -np.ones(2000)}, "not negative"),
         (FRAME, {"condition": np.ones(5)}, "`condition` has 5"),

@@ -53,6 +53,17 @@ def check_density(data: Data, discrete: np.ndarray, dtype: Any) -> None:
             "There is no density, because each of {} is a copy or a linear function of "
             "the others. Leave out one from each such set.",
         )
+    given = data.sample.condition[:, np.ptp(data.sample.condition * 1.0, axis=0) > 0]
+    if data.sample.x.ndim == 2 and continuous.any() and given.size:
+        dependent = np.zeros(len(continuous), bool)
+        both = _dependent(np.hstack([x[:, continuous], given]), dtype)
+        dependent[continuous] = both[: continuous.sum()]
+        refuse(
+            data,
+            dependent,
+            "There is no density, because `condition` determines {}, alone or "
+            "together. Leave the condition's own columns out of the data.",
+        )
     ordered, third = np.sort(x, 0), max(len(x) // 3, 10)
     spiked = continuous & (ordered[third:] == ordered[:-third]).any(0)
     if spiked.any():

@@ -7,7 +7,6 @@ it, so a change to them needs a new version, and a reader for the old one.
 import dataclasses
 import json
 import os
-import secrets
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -21,6 +20,7 @@ import numpy as np
 from flowjax.bijections import Chain, Scan
 from paramax import NonTrainable
 
+from foliax._files import replacing
 from foliax.errors import InputError
 from foliax.flows._coupling import MixtureCoupling
 from foliax.flows._flow import Flow
@@ -142,23 +142,15 @@ def save(path: str | os.PathLike, flow: Flow, training: tuple | None = None) -> 
         arrays += state
     text = np.frombuffer(json.dumps(description).encode(), np.uint8)
 
-    path = Path(path)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        with partial.open("xb") as file:
-            np.savez(file, *arrays, description=text, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, *arrays, description=text, allow_pickle=False)
 
 
 @contextmanager
 def _reading(path: str | os.PathLike) -> Iterator[tuple[dict, list]]:
     """A file's description and arrays. Any fault found in them becomes one message."""
     faults = (ValueError, LookupError, TypeError, AttributeError, EOFError, OSError)
-    with open(path, "rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 description = json.loads(archive["description"].tobytes())

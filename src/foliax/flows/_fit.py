@@ -133,7 +133,7 @@ def fit(
         patience=patience,
         seed=int(seed),
     )
-    path = None if checkpoint is None else Path(checkpoint)
+    path = None if checkpoint is None else Path(checkpoint).expanduser()
 
     def save() -> None:
         if path is not None:

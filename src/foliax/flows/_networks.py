@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import equinox as eqx
 import jax
@@ -81,19 +82,32 @@ class ResidualConv(eqx.Module):
         self.head = MLP(inputs, outputs, depth=0)
 
     def __call__(self, x: Array) -> Array:
-        def convolve(image: Array, kernel: Array) -> Array:
-            layout = ("NHWC", "HWIO", "NHWC")
-            return jax.lax.conv_general_dilated(
-                image[None], kernel, (1, 1), "SAME", dimension_numbers=layout
-            )[0]
-
         def block(x: Array, parameters: tuple) -> tuple[Array, None]:
             kernels, biases = parameters
-            hidden = jax.nn.relu(convolve(x, kernels[0]) + biases[0])
+            hidden = jax.nn.relu(_convolve(x, kernels[0]) + biases[0])
             hidden = jax.nn.relu(hidden @ kernels[1] + biases[1])
-            return x + convolve(hidden, kernels[2]) + biases[2], None
+            return x + _convolve(hidden, kernels[2]) + biases[2], None
 
         return self.head(jax.lax.scan(block, x, (self.kernels, self.biases))[0])
+
+
+def _convolve(image: Array, kernel: Array) -> Array:
+    """A 3×3 convolution with zero padding, as one matrix product and nine shifts.
+
+    The shifts are made on the side with fewer channels. On a CPU, the gradient of XLA's
+    own convolution is several times slower inside a `scan`.
+    """
+    height, width, channels = image.shape
+    taps = list(itertools.product(range(3), repeat=2))
+    border = [(1, 1), (1, 1), (0, 0)]
+    if channels <= kernel.shape[-1]:
+        padded = jnp.pad(image, border)
+        patches = [padded[i : i + height, j : j + width] for i, j in taps]
+        return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
+    parts = jnp.pad(jnp.einsum("hwk,ijkc->ijhwc", image, kernel), [(0, 0)] * 2 + border)
+    return reduce(
+        jnp.add, (parts[i, j, i : i + height, j : j + width] for i, j in taps)
+    )
 
 
 def make_network(

@@ -33,6 +33,8 @@ def find_column(column: str | int, names: Names, count: int) -> int:
     """The position of a column that is given by its name or its position."""
     if names and str(column) in names:
         return names.index(str(column))
+    if isinstance(column, bool | np.bool_):
+        raise InputError("Give columns by name or position, not as a mask.")
     if isinstance(column, int | np.integer) and 0 <= column < count:
         return int(column)
     raise unknown("column", column, names or range(count))
