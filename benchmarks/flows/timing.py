@@ -12,5 +12,8 @@ def seconds(function, *args, repeat=7):
         jax.block_until_ready(function(*args))
 
     call()
-    number = max(1, int(0.02 / timeit.timeit(call, number=1)))
+    once = timeit.timeit(call, number=1)
+    if once > 2:  # long enough to be steady
+        return once
+    number = max(1, int(0.02 / once))
     return min(timeit.repeat(call, number=number, repeat=repeat)) / number
