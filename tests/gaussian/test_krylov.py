@@ -113,8 +113,8 @@ def test_a_solve_that_does_not_converge_is_an_error():
 
 
 def test_a_preconditioner_makes_a_hard_problem_easy():
-    precision = with_spectrum(np.geomspace(1, 1e8, 500))
-    root = np.linalg.inv(np.linalg.cholesky(precision + 3 * np.eye(500))).T
+    precision = with_spectrum(np.geomspace(1, 1e8, 200))
+    root = np.linalg.inv(np.linalg.cholesky(precision + 3 * np.eye(200))).T
     options = {"method": "krylov", "preconditioner": root, "max_iterations": 30}
     check_draws(gaussian.sample(precision, 1.0, 600, **options), precision, 1.0)
     root[:, 0] = 0

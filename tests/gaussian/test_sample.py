@@ -32,9 +32,9 @@ def test_every_method_takes_every_form(form, method):
 
 
 @pytest.mark.parametrize("method", ["auto", "elimination", "conjugate_gradient"])
-def test_a_condition_number_of_1e8_in_300_dimensions(method):
-    precision = with_spectrum(np.geomspace(1e-4, 1e4, 300))
-    check_draws(gaussian.sample(precision, 1.0, 2000, method), precision, 1.0)
+def test_a_condition_number_of_1e8_in_500_dimensions(method):
+    precision = with_spectrum(np.geomspace(1e-4, 1e4, 500))
+    check_draws(gaussian.sample(precision, 1.0, 1000, method), precision, 1.0)
 
 
 def test_given_directions_are_used():
@@ -123,6 +123,7 @@ SKEW = np.array([[2, 1], [0.9, 2]])
     [
         (SKEW, {}, r"not symmetric: entry \(0, 1\) is 1, but entry \(1, 0\) is 0.9"),
         (sparse.csr_array(np.triu(SKEW)), {}, r"not symmetric: entry \(0, 1\)"),
+        (np.eye(300) + np.eye(300, k=-299), {}, r"entry \(299, 0\) is 1"),
         (SKEW.dot, {"size": 2}, "not symmetric"),
         (np.tanh, {"size": 2}, "not linear"),
         (np.float32, {"size": 2}, "float64"),

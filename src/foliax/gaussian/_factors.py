@@ -170,9 +170,12 @@ def rounding(matrix: Matrix) -> float:
 def check_regular(matrix: Matrix, factor: Solver) -> None:
     """Refuse a singular matrix that rounding let through, by inverse iteration."""
     diagonal = matrix.diagonal()
-    if sparse.issparse(matrix):  # Gershgorin's test is cheaper, where it settles it
+    if sparse.issparse(matrix):  # diagonal dominance may settle it with no solve
         sums = np.add.reduceat(abs(matrix.data), matrix.indptr[:-1])
-        if (sums < (2 - 2 * rounding(matrix)) * diagonal).all():
+        excess, slack = (sums / diagonal).max() - 2, 2 * rounding(matrix)
+        # With weak dominance, a zero eigenvalue shows as a small pivot.
+        sound = isinstance(factor, CholmodFactor) and factor.factor.rcond > 1e-6
+        if excess < (slack if sound else -slack):
             return
     scale, start = np.sqrt(diagonal), probes(1, matrix.shape[0])
     image = factor.solve(start * scale)[0] * scale

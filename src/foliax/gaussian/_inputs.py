@@ -4,6 +4,7 @@ Throughout this package a batch of vectors is an array with one vector in each r
 """
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -164,19 +165,19 @@ def _checked(function: Callable, name: str) -> Callable:
 
 
 def _symmetric_dense(matrix: ndarray, name: str, slack: float) -> ndarray:
-    starts = range(0, len(matrix), _TILE)
-    tiles = (
-        (matrix[i : i + _TILE, j : j + _TILE], matrix[j : j + _TILE, i : i + _TILE])
-        for i in starts
-        for j in starts[i // _TILE :]
-    )
-    # An infinity off the diagonal passes here, and then fails as not definite.
-    if all((a == b.T).all() for a, b in tiles) and matrix.trace() < np.inf:
-        return matrix
-    gaps = abs(numbers(matrix, name) - matrix.T)
-    scale = np.sqrt(abs(matrix.diagonal()) * slack)
-    _refuse_asymmetry(matrix, name, *np.nonzero(gaps > np.outer(scale, scale)))
-    return (matrix + matrix.T) / 2
+    spans = [slice(i, i + _TILE) for i in range(0, len(matrix), _TILE)]
+    result, scale = matrix, np.sqrt(abs(numbers(matrix.diagonal(), name)) * slack)
+    for down, across in itertools.combinations_with_replacement(spans, 2):
+        tile, mirror = matrix[down, across], matrix[across, down].T
+        if (tile == mirror).all():  # a pair of infinities fails later, as not definite
+            continue
+        gaps = abs(numbers(tile, name) - numbers(mirror, name))
+        i, j = np.nonzero(gaps > np.outer(scale[down], scale[across]))
+        _refuse_asymmetry(matrix, name, i + down.start, j + across.start)
+        result = matrix.copy() if result is matrix else result
+        mean = (tile + mirror) / 2
+        result[down, across], result[across, down] = mean, mean.T
+    return result
 
 
 def _symmetric_sparse(matrix: Any, name: str, slack: float) -> Any:
