@@ -48,4 +48,5 @@ class FileOptions:
     def among(cls, arguments: Mapping[str, Any]) -> "FileOptions":
         """From all of a command's arguments, by name."""
         given = {field.name: arguments[field.name] for field in fields(cls)}
-        return cls(**given | {"na": tuple(given["na"] or ()) or None})
+        given["na"] = tuple(given["na"] or ()) or None
+        return cls(**given)

@@ -74,7 +74,7 @@ def conditional(fit: Fitted, names: Names = None, **options: Any) -> Figure:
 def _split(table: pd.DataFrame, fit: Fitted) -> list[tuple[str, pd.DataFrame]]:
     """A title and a table for each panel, indexed by x and perhaps the colour."""
     names = table.index.names
-    rest = list(range(1, len(names)))
+    rest: list[Any] = list(range(1, len(names)))
     if rest:
         rest.pop(-1 if fit._recipe.labels and names[-1] == "class" else 0)
     if not rest:

@@ -38,7 +38,7 @@ def predictive(fit: Fitted, *, seed: int | None = 0) -> Figure:
         figure = _counts(observed, simulated, name, response.labels)
     elif np.isin(pooled, (0, 1)).all():
         chance = simulate("mean").mean(0).reshape(len(rows), -1)[:, -1]
-        one = as_label(response.labels[1]) if response.labels else "1"
+        one = as_label(response.labels[-1]) if response.labels else "1"
         figure = _calibration(observed, simulated, chance, f"{name} = {one}")
     else:
         if response.interval is not None:
