@@ -61,10 +61,13 @@ def save(fit: Fitted, path: str | os.PathLike[str], rows: bool = True) -> None:
         "levels": recipe.levels,
         "columns": columns,
     }
-    tree = xr.DataTree.from_dict(groups)
-    tree.attrs = {_VERSION: VERSION, _MODEL: json.dumps(model)}
+    root = xr.Dataset(attrs={_VERSION: VERSION, _MODEL: json.dumps(model)})
     with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        root.to_netcdf(temporary, engine="h5netcdf")
+        for name, group in groups.items():
+            # Coordinates that come last take time that grows as the variables squared.
+            ordered = xr.Dataset(coords=group.coords, attrs=group.attrs).assign(group)
+            ordered.to_netcdf(temporary, "a", group=name, engine="h5netcdf")
         with open(temporary, "r+b") as file:
             file.write(_seal(file, os.path.getsize(temporary)))
 
