@@ -10,14 +10,16 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 from arviz_stats.base import array_stats
 
 import foliax
-from benchmarks.regression.problems import PROBLEMS
+from benchmarks.regression.problems import PROBLEMS, SUITES
 from tests.regression.compare import draws_of
 from tests.regression.twin import AUXILIARY, Twin
+from tests.regression.written import Written
 
 CORES = len(os.sched_getaffinity(0))
 LEAST_SECONDS = 2
@@ -81,7 +83,9 @@ def run_numpyro(twin, adaptation, runs):
 def run_nutpie(twin, adaptation, runs):
     import nutpie
 
-    compiled = nutpie.compile_pymc_model(pymc_model(twin))
+    compiled = nutpie.compile_pymc_model(
+        pymc_written(twin) if isinstance(twin, Written) else pymc_model(twin)
+    )
 
     def sample(draws, seed):
         tuned, ended = {}, {}
@@ -110,6 +114,26 @@ def run_nutpie(twin, adaptation, runs):
         return twin.named(found), max(seconds, 0.02), np.mean([*tuned.values()]) / 1000
 
     return long_enough(sample, 600, runs)
+
+
+def pymc_written(twin):
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    def sample(name, kind, *arguments, shape=()):
+        start = {"initval": np.ones(shape)} if name == "gaps" else {}
+        return getattr(pm, kind)(name, *arguments, shape=shape, **start)
+
+    names = "exp log expm1 sqrt cumsum concatenate softplus gammaln".split()
+    ops = SimpleNamespace(
+        **{name: getattr(pt, name) for name in names},
+        log_ndtr=lambda z: pm.logcdf(pm.Normal.dist(), z),
+        sample=sample,
+        factor=lambda total: pm.Potential("total", total),
+    )
+    with pm.Model() as model:
+        twin(ops)
+    return model
 
 
 def pymc_model(twin):
@@ -168,7 +192,10 @@ def sample_runs(name, sampler, runs):
     library, _, rest = sampler.partition("-")
     if library == "foliax":
         return run_foliax(problem, rest or "auto", runs)
-    twin = Twin(**problem, centred=rest.endswith("-centred"))
+    if PROBLEMS[name] in SUITES["families"] + SUITES["fields"]:
+        twin = Written(**problem)
+    else:
+        twin = Twin(**problem, centred=rest.endswith("-centred"))
     run = {"numpyro": run_numpyro, "nutpie": run_nutpie}[library]
     return run(twin, rest.removesuffix("-centred"), runs)
 

@@ -33,10 +33,10 @@ def test_log_rising_does_not_cancel(count):
 
 
 def test_links_keep_both_tails():
-    success, failure = jax.jit(_log_chances, static_argnums=0)("probit", REAL)
+    success, failure = jax.jit(log_chances, static_argnums=0)("probit", REAL)
     np.testing.assert_allclose(success, special.log_ndtr(REAL), rtol=1e-9, atol=1e-300)
     np.testing.assert_allclose(failure, special.log_ndtr(-REAL), rtol=1e-9, atol=1e-300)
     eta = REAL[REAL < 50]
-    success, failure = jax.jit(_log_chances, static_argnums=0)("cloglog", eta)
+    success, failure = jax.jit(log_chances, static_argnums=0)("cloglog", eta)
     np.testing.assert_allclose(success, np.log(-np.expm1(-np.exp(eta))), atol=1e-12)
     np.testing.assert_allclose(failure, -np.exp(eta), rtol=1e-14, atol=1e-15)

@@ -25,6 +25,8 @@ from foliax.samplers import (
 )
 
 KICKS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
+ORDERS = {3: 3, 4: 2}
+"""Of the quadrature, where that measures better than even spacing."""
 MOST_KICKS, MOST_TURNS = 512, 32
 ROUNDS = 6
 ACCEPTANCE = 0.8
@@ -59,7 +61,8 @@ class Choice:
     def sweep(self, **options: float) -> Sweep:
         move = Independence(**options)
         if self.kicks:
-            move = Hamiltonian(self.kicks, angle=self.turns * math.pi / 2, **options)
+            order, angle = ORDERS.get(KICKS[self.rung], 1), self.turns * math.pi / 2
+            move = Hamiltonian(self.kicks, order, angle=angle, **options)
         stages = [Stage(move, self.problem.dimension - self.singles)]
         if self.singles:
             stages.insert(0, Stage(Independence(heaviness=0.3), 1, self.singles))

@@ -12,15 +12,28 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr
+from numpy.polynomial.legendre import leggauss
 
 from foliax.samplers._leaf import Info, Leaf, Point, metropolis, normal_noise
 
 SHORTEST_TURN = 0.02
 """A local move turns by between this share of the full angle and all of it."""
+MOST_ORDER = 4
 
 type Phase = tuple[Array, Array]
+
+
+def _rule(order: int) -> np.ndarray:
+    """The nodes in a run of length 1, their weights, and the way from each to the next."""
+    nodes, weights = leggauss(order)
+    rule = np.array([nodes + 1, weights, np.diff(nodes, append=nodes[0] + 2)]) / 2
+    return np.pad(rule, ((0, 0), (0, MOST_ORDER - order)))
+
+
+_RULES = np.array([_rule(order + 1) for order in range(MOST_ORDER)])
 
 
 @jax.tree_util.register_dataclass
@@ -87,22 +100,35 @@ class Independence:
 class Hamiltonian(Independence):
     """Split Hamiltonian Monte Carlo (Shahbaba et al. 2014).
 
-    What the leaf's density adds to the reference acts through `kicks` evenly spaced
-    pushes, each of which costs one force. A nearly normal leaf needs few.
-    One compiled program serves any number of them, from 1 up.
+    What the leaf's density adds to the reference acts through `kicks` pushes, each of
+    which costs one force. A nearly normal leaf needs few. One compiled program serves
+    any number of them, from 1 up.
+
+    The pushes come in runs of `order`, at Gauss-Legendre nodes (Laskar and Robutel
+    2001). That all but removes the error of first order in what is added, which rules
+    when many directions are each nearly normal. An order of 1 spaces them evenly, which
+    is the most stable. `kicks` is rounded up to a multiple of it.
     """
 
     kicks: Array | int = 4
+    order: Array | int = 1
 
     def _travel(self, phase: Phase, angle: Array, push: Callable) -> Phase:
-        arc = angle / self.kicks
-        cos, sin = jnp.cos(arc / 2), jnp.sin(arc / 2)
+        order = jnp.clip(self.order, 1, MOST_ORDER)
+        runs = -(-self.kicks // order)
+        lead, weights, gaps = jnp.asarray(_RULES)[order - 1] * (angle / runs)
+        cos, sin = jnp.cos(gaps), jnp.sin(gaps)
 
         def kick(index: Array, phase: Phase) -> Phase:
-            x, velocity = _turn(phase, cos, sin)
-            return _turn((x, velocity + arc * push(x)), cos, sin)
+            (x, velocity), node = phase, index % order
+            return _turn((x, velocity + weights[node] * push(x)), cos[node], sin[node])
 
-        return jax.lax.fori_loop(0, self.kicks, kick, phase)
+        # Every kick is followed by the turn to the next, so the last turns too far.
+        cos_lead, sin_lead = jnp.cos(lead[0]), jnp.sin(lead[0])
+        phase = jax.lax.fori_loop(
+            0, runs * order, kick, _turn(phase, cos_lead, sin_lead)
+        )
+        return _turn(phase, cos_lead, -sin_lead)
 
 
 def _turn(phase: Phase, cos: Array, sin: Array) -> Phase:

@@ -66,7 +66,7 @@ class Case:
         np.testing.assert_allclose(found[:, 1], self.twin(response), atol=1e-8)
 
     def assert_draws(self, response, count=DRAWS):
-        """The share of draws at each row's value, or at most that if it is continuous."""
+        """The share of draws at each row's value, or below it if it is continuous."""
         draws = self.distribution(count).draw(np.random.default_rng(1), response)
         y = response.values
         if self.family.law.discrete:
