@@ -1,13 +1,16 @@
 """Every family, with default priors and settings, against NumPyro's NUTS."""
 
 import jax
+import numpy as np
 import pytest
 from numpyro.infer import MCMC, NUTS
 
 import foliax
+from foliax.priors import Horseshoe
 from tests.regression.compare import assert_moments, draws_of, moments
 from tests.regression.simulate import left, table
 from tests.regression.twin import Twin
+from tests.regression.written import Written
 from tests.shared import SLOW
 
 
@@ -27,14 +30,56 @@ from tests.shared import SLOW
 )
 def test_agrees_with_numpyro(family, link, groups, x64):
     formula, data = f"{left(family)} ~ x + z {groups}", table(family, link or "logit")
-    fit = foliax.fit(formula, data, family=family, link=link, seed=0, progress=False)
+    assert_agrees(Twin, formula, data, not groups, family=family, link=link)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options"),
+    [
+        ("y ~ x + z", "cumulative", {}),
+        *(
+            pytest.param(*case, marks=SLOW)
+            for case in [
+                ("y ~ x + z", "categorical", {}),
+                ("y ~ x; psi ~ z", "zero_inflated_poisson", {}),
+                ("y ~ x", "hurdle_poisson", {}),
+                ("censored(y, status) ~ x", "lognormal", {}),
+                ("censored(y, status == 'right') ~ x", "weibull", {}),
+                ("y ~ x; sigma ~ z", "gaussian", {}),
+                (
+                    "y ~ x + z + kind",
+                    "gaussian",
+                    {"priors": {"coefficients": Horseshoe()}},
+                ),
+                (
+                    "y ~ bym2(few)",
+                    "poisson",
+                    {"adjacency": [(i, i + 1) for i in range(4)]},
+                ),
+            ]
+        ),
+    ],
+)
+def test_the_wider_models_agree_with_numpyro(formula, family, options, x64):
+    assert_agrees(
+        Written, formula, table(family), not options, family=family, **options
+    )
+
+
+def assert_agrees(kind, formula, data, dense, **options):
+    fit = foliax.fit(formula, data, seed=0, progress=False, **options)
     assert fit.converged
-    twin = Twin(formula, data, family=family, link=link)
-    kernel = NUTS(twin, target_accept_prob=0.9, dense_mass=not groups)
+    twin = kind(formula, data, **options)
+    kernel = NUTS(
+        twin,
+        target_accept_prob=0.9 if kind is Twin or dense else 0.99,
+        dense_mass=dense,
+    )
     nuts = MCMC(kernel, num_warmup=500, num_samples=4000, progress_bar=False)
     nuts.run(jax.random.key(0))
     theirs = twin.named(nuts.get_samples(group_by_chain=True))
     ours = draws_of(fit)
     assert ours.keys() == theirs.keys()
     for name, draws in ours.items():
-        assert_moments(draws, moments(theirs[name]), name)
+        scale = np.log if name.startswith("horseshoe") else np.asarray  # No moments.
+        assert_moments(scale(draws), moments(scale(theirs[name])), name)

@@ -28,7 +28,7 @@ def _numpyro_sample(name, kind, *arguments, shape=()):
 NUMPYRO = SimpleNamespace(
     **{
         name: getattr(jnp, name)
-        for name in "exp log expm1 sqrt cumsum concatenate".split()
+        for name in ["exp", "log", "expm1", "sqrt", "cumsum", "concatenate"]
     },
     softplus=jax.nn.softplus,
     gammaln=jax.scipy.special.gammaln,
