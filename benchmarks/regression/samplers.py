@@ -124,7 +124,16 @@ def pymc_written(twin):
         start = {"initval": np.ones(shape)} if name == "gaps" else {}
         return getattr(pm, kind)(name, *arguments, shape=shape, **start)
 
-    names = ["exp", "log", "expm1", "sqrt", "cumsum", "concatenate", "softplus", "gammaln"]
+    names = [
+        "exp",
+        "log",
+        "expm1",
+        "sqrt",
+        "cumsum",
+        "concatenate",
+        "softplus",
+        "gammaln",
+    ]
     ops = SimpleNamespace(
         **{name: getattr(pt, name) for name in names},
         log_ndtr=lambda z: pm.logcdf(pm.Normal.dist(), z),

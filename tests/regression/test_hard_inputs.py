@@ -185,7 +185,7 @@ def test_30_000_crossed_groups_need_memory_linear_in_the_rows(x64):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * len(data["y"])
-    sigma, sd, _ = np.exp(problem.target.chart.reference[:, 0])
+    sigma, sd, _ = np.exp(problem.target.atlas.charts[0].reference[:, 0])
     assert (sigma, sd) == pytest.approx((1, 2), rel=0.1)
 
 

@@ -8,6 +8,7 @@ import pytest
 from scipy import special
 
 from foliax.regression._special import log_gamma, log_rising, softplus
+from foliax.regression.families._links import log_chances
 
 pytestmark = pytest.mark.usefixtures("x64")
 RANDOM = np.random.default_rng(0)

@@ -1,10 +1,11 @@
 """Twins for the wider families, the horseshoe and BYM2, as a skilled user writes them.
 
-Each is written once, against the few operations that NumPyro and PyMC share, because the
-benchmarks time both. Columns are standardised, rows are split by the case that they need,
-constants are left out, and nothing is centred that should not be.
+Each is written once, against the few operations that NumPyro and PyMC share, because
+the benchmarks time both. Columns are standardised, rows are split by the case that they
+need, constants are left out, and nothing is centred that should not be.
 """
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import jax
@@ -82,7 +83,7 @@ class Written:
                 steps = np.concatenate([draws["first"][..., None], draws["gaps"]], -1)
                 values, labels = values / sds[1:], self.design.response.labels
                 cuts = steps.cumsum(-1) + (values @ means[1:])[..., None]
-                between = map("|".join, zip(labels, labels[1:], strict=False))
+                between = map("|".join, pairwise(labels))
                 found |= _each("threshold", between, cuts)
                 return found | dict(
                     zip(names[1:], np.moveaxis(values, -1, 0), strict=True)

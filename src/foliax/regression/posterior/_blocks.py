@@ -25,13 +25,21 @@ LEAPS = np.roll(np.linspace(-8, 8, 33), -16)
 class ProcessBlock:
     """Its unknowns are the levels' effects; BYM2's structured ones, then the rest."""
 
-    def __init__(self, process: Process, priors: Iterable[Prior]) -> None:
+    def __init__(
+        self, process: Process, priors: Iterable[Prior], intercept: Prior | None
+    ) -> None:
         self.process, self.levels = process, process.size
         self.copies = 2 if process.kind == "bym2" else 1
         count = len(process.scalars)
-        graph = None
+        graph, self._root, self._anchor = None, process.root, None
         if process.kind in PROPER:
             graph = process.diagonals, process.edges, process.spectrum
+            if intercept is not None and not intercept.positive:
+                given = intercept.arguments
+                width = given.get("sigma", given.get("b", np.inf))
+                self._anchor = np.array([intercept.typical, width**-2])
+                scale = np.diag(self._root)[:, None]
+                self._root = scale * linalg.qr(1 / scale)[0][:, 1:]  # pyright: ignore[reportIndexIssue]
         self.dependence = Dependence(
             process.kind,
             Scalars.of(priors, ("log", "logit")[:count]),
@@ -60,7 +68,7 @@ class ProcessBlock:
         now = np.log(now + 0.05 * now.mean() + 1e-300)
         drift = np.inf if self._seen is None else np.std(now - self._seen)
         if self.levels <= CHEAP or drift > DRIFT / (25 if last else 1):
-            root, self._seen = self.process.root, now
+            root, self._seen = self._root, now
             turn = linalg.eigh(root.T @ (precision @ root), driver="evd")[1]
             self.basis = root @ turn[:, ::-1]
             self._forms = np.ones((len(turn), 1))
@@ -101,7 +109,9 @@ class ProcessBlock:
             tilt = rate * (basis.T @ slope) - basis.T @ (self._through @ slope)
             h = self._diagonal[:, None]
             own = Unstructured(self._variance, rate, tilt, h, self._pulls(means))
-        return Modes(self.dependence, basis, self._forms, information, pulls, own)
+        return Modes(
+            self.dependence, basis, self._forms, information, pulls, own, self._anchor
+        )
 
     def evidence(self, mean: np.ndarray) -> Callable[[np.ndarray], Any]:
         """The log evidence at each of `LEAPS` from a point, and its slope there."""
@@ -139,7 +149,7 @@ def _evidence(
     def first(free: Array) -> tuple[Array, Array]:
         free = jnp.tile(free[:, None], len(LEAPS)).at[0].add(LEAPS)
         noise = jnp.zeros((modes.size, len(LEAPS)))
-        effects, total, _ = modes.place(free, noise, jnp.ones(1), None)
+        effects, total, *_ = modes.place(free, noise, jnp.ones(1), None, None)
         image = gram @ effects if gram.ndim == 2 else gram[:, None] * effects
         total += modes.dependence.unpack(free)[0] + ((pull - image / 2) * effects).sum(
             0

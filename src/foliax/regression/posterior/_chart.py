@@ -110,7 +110,7 @@ class Coefficients:
     def place(
         self, noise: Array, strength: Array, moved: Array
     ) -> tuple[Array, Array, Array]:
-        """The shift, the log prior plus the log-determinant, and the priors' values."""
+        """The shift, the log-determinant, and the values that the priors are on."""
         sd = jax.lax.rsqrt(strength * self.data_share + (1 - self.data_share))
         pull = (strength - 1) * self.data_pull - strength * (self.cross @ moved)
         shift = sd * (sd * pull + noise)
@@ -124,7 +124,7 @@ class Coefficients:
             total -= softplus(-free).sum(0)
             values = jnp.matmul(self.basis, shift) + self.reference
             values = values.at[self.positive].set(bounded)
-        return shift, total + self.prior.log_density(values), values
+        return shift, total, values
 
 
 @jax.tree_util.register_dataclass
@@ -207,9 +207,13 @@ class Chart:
         for i, term in enumerate(self.penalised):
             given = jnp.vstack([heads[i], tails[i]]), strength, moved
             if isinstance(term, Modes):
-                found, total, recorded = term.place(hyper[spans[i]], *given)
+                intercept = None if term.anchor is None else values[0]
+                found, total, recorded, level = term.place(
+                    hyper[spans[i]], *given, intercept
+                )
+                values = values.at[:1].add(-level)
             else:
-                found, total, recorded = term.place(*given)
+                found, total, recorded, _ = term.place(*given)
                 offset += term.means @ found
             log_prior, levels = log_prior + total, levels + recorded
             if isinstance(term, Modes) and term.dependence.kind != "smooth":
@@ -217,6 +221,7 @@ class Chart:
             else:
                 shifts.append(found)
 
+        log_prior += self.coefficients.prior.log_density(values)
         if self.thresholds is None:
             values = values.at[:1].add(-offset)
         else:

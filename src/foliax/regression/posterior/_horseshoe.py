@@ -17,7 +17,7 @@ from scipy import sparse, special
 
 from foliax.regression._linear import Shrinkage
 from foliax.regression._special import log, softplus
-from foliax.regression.posterior._modes import pulled
+from foliax.regression.posterior._modes import Placement, pulled
 
 MOST_DENSE = 150
 GRID = np.linspace(-4, 6, 81)
@@ -54,10 +54,7 @@ class Shrunk:
     def rough(self) -> Self:
         return self
 
-    def place(
-        self, noise: Array, strength: Array, moved: Array
-    ) -> tuple[Array, Array, list[Array]]:
-        """As `Modes.place`."""
+    def place(self, noise: Array, strength: Array, moved: Array) -> Placement:
         slab, tau, noise, local = jnp.split(noise, [1, 2, 2 + len(self.unit)])
         slab = slab[0] * jax.lax.rsqrt(2 * self.slab_nu)
         total = -self.slab_nu * (slab + jnp.exp(-2 * slab) / 2)
@@ -79,7 +76,8 @@ class Shrunk:
         unit = share * (share * sd * strength * pulled(self.pulls, moved) + noise)
         total += (log(share) - 0.5 * unit**2).sum(0)
         scales = jnp.exp(jnp.stack([tau, slab]))
-        return sd * unit, total, [scales, self.unit * sd * unit, jnp.exp(local)]
+        recorded = [scales, self.unit * sd * unit, jnp.exp(local)]
+        return Placement(sd * unit, total, recorded)
 
 
 class ShrunkBlock:

@@ -23,6 +23,16 @@ MOST_DENSE, LEADING = 64, 16
 """So many modes share the dense frame, or of more than that, the best known few."""
 
 
+class Placement(NamedTuple):
+    effects: Array
+    """As the likelihood reads them."""
+    log_prior: Array
+    """Plus the map's log-determinant."""
+    recorded: list[Array]
+    level: Array | float = 0.0
+    """What the effects have lent to the intercept."""
+
+
 class Sizes(NamedTuple):
     sd: Array
     """Of the structured part."""
@@ -105,11 +115,16 @@ class Modes:
     pulls: np.ndarray
     """(modes, 1 + earlier): the pull, then how it falls as earlier parameters move."""
     unstructured: Unstructured | None
+    anchor: np.ndarray | None
+    """The mean and precision of the intercept's prior, roughly, if the modes leave out
+    a proper process's overall level. The data see only that plus the intercept, so the
+    sum is sampled, and split last. Otherwise rho near 1 makes a funnel."""
 
     @property
     def size(self) -> int:
         levels, modes = self.basis.shape
-        return modes + levels * (self.unstructured is not None)
+        extra = levels * (self.unstructured is not None) + (self.anchor is not None)
+        return modes + extra
 
     @property
     def dense(self) -> int:
@@ -119,11 +134,17 @@ class Modes:
         return replace(self, basis=np.asarray(self.basis, np.float32))
 
     def place(
-        self, free: Array, noise: Array, strength: Array, moved: Array | None
-    ) -> tuple[Array, Array, list[Array]]:
-        """The effects, their log prior plus the log-determinant, and what to record."""
+        self,
+        free: Array,
+        noise: Array,
+        strength: Array,
+        moved: Array | None,
+        intercept: Array | None,
+    ) -> Placement:
         sd, variance, weights = self.dependence.sizes(free)
-        own, count = self.unstructured, self.basis.shape[1]
+        own, proper = self.unstructured, self.dependence.kind in PROPER
+        first = int(self.anchor is not None)
+        lead, noise, rest = jnp.split(noise, [first, first + self.basis.shape[1]])
         information, pull = self.information, pulled(self.pulls, moved)
         if own is not None:
             change = strength * variance - own.variance
@@ -132,21 +153,38 @@ class Modes:
                 damping * information,
                 damping * (pull + change * own.tilt),
             )
-        prior = self.forms @ weights if self.dependence.kind in PROPER else 1.0
+        prior = self.forms @ weights if proper else 1.0
         unit, total = _place(
-            prior, sd, strength * information, strength * pull, noise[:count]
+            prior, sd, strength * information, sd * strength * pull, noise
         )
         x = jnp.matmul(self.basis, unit.astype(self.basis.dtype)).astype(unit.dtype)
-        if self.dependence.kind in PROPER:
-            return sd * x, total + self.dependence.log_density(x, free), [sd * x]
-        effects, total = sd * x, total - 0.5 * (unit**2).sum(0)
+        effects = sd * x
+        if proper:
+            level, more = self._level(x, sd, weights, lead, intercept)
+            total += more + self.dependence.log_density(x + level, free)
+            return Placement(effects, total, [sd * (x + level)], sd * level)
+        total -= 0.5 * (unit**2).sum(0)
         if own is None:
-            return effects, total, [effects]
+            return Placement(effects, total, [effects])
         pull = strength * (pulled(own.pulls, moved) - own.information * effects)
         sd = jnp.sqrt(variance)
-        unit, more = _place(1.0, sd, strength * own.information, pull, noise[count:])
+        unit, more = _place(1.0, sd, strength * own.information, sd * pull, rest)
         whole = effects + sd * unit
-        return whole, total + more - 0.5 * (unit**2).sum(0), [whole, effects]
+        return Placement(whole, total + more - 0.5 * (unit**2).sum(0), [whole, effects])
+
+    def _level(
+        self, x: Array, sd: Array, weights: Array, noise: Array, intercept: Array | None
+    ) -> tuple[Array, Array]:
+        if self.anchor is None or self.dependence.graph is None:
+            return 0 * sd, 0 * sd
+        (mean, precision), diagonals = self.anchor, self.dependence.graph[0]
+        pull = -(weights[:2] * (diagonals @ x)).sum(0)
+        if intercept is not None:
+            pull += sd * precision * (intercept - mean)
+        level, total = _place(
+            diagonals.sum(1) @ weights[:2], sd, precision, pull, noise
+        )
+        return level[0], total
 
 
 def pulled(pulls: np.ndarray, moved: Array | None) -> Array:
@@ -158,6 +196,6 @@ def pulled(pulls: np.ndarray, moved: Array | None) -> Array:
 def _place(
     prior: Array | float, sd: Array, information: Array, pull: Array, noise: Array
 ) -> tuple[Array, Array]:
-    """Independent effects over their sd, and the map's log-determinant."""
+    """Independent effects over their sd, which `pull` acts on; the log-determinant."""
     inverse = jax.lax.rsqrt(prior + information * sd**2)
-    return inverse * (inverse * sd * pull + noise), log(inverse).sum(0)
+    return inverse * (inverse * pull + noise), log(jnp.atleast_2d(inverse)).sum(0)

@@ -59,7 +59,8 @@ def _start(expander: Expander, slot: int, linear: Linear) -> Surrogate:
         )
     )
     pairs = zip(linear.processes, table.processes, strict=True)
-    processes = [ProcessBlock(process, chosen.values()) for process, chosen in pairs]
+    intercept = linear.priors[0] if scales.intercept else None
+    processes = [ProcessBlock(p, chosen.values(), intercept) for p, chosen in pairs]
     blocks = [
         *processes,
         *([ShrunkBlock(linear.shrinkage)] if linear.shrinkage else []),
