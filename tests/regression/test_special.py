@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from foliax.regression._special import log_gamma, log_rising, softplus
+from foliax.regression._special import log_gamma, log_rising, normal_tails, softplus
 from foliax.regression.families._links import log_chances
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -41,3 +41,10 @@ def test_links_keep_both_tails():
     success, failure = jax.jit(log_chances, static_argnums=0)("cloglog", eta)
     np.testing.assert_allclose(success, np.log(-np.expm1(-np.exp(eta))), atol=1e-12)
     np.testing.assert_allclose(failure, -np.exp(eta), rtol=1e-14, atol=1e-15)
+
+
+def test_the_normal_tails_slopes():
+    x = np.linspace(-30, 30, 121)
+    slopes = jax.jit(lambda x: jax.jvp(normal_tails, (x,), (1 + 0 * x,))[1])(x)
+    hazard = np.exp(-(x**2) / 2 - special.log_ndtr(x)) / math.sqrt(math.tau)
+    np.testing.assert_allclose(slopes, [hazard, -hazard[::-1]], rtol=1e-11)

@@ -13,10 +13,16 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import betainc
 from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx
 
 # log1p(x) = s · f(s²) for s = x / (2 + x), with f(q) = 2 atanh(√q) / √q on [0, 1/9].
 _SERIES = Polynomial(2 / np.arange(1, 41, 2)).convert([0, 1 / 9], Chebyshev)
 _LOG1P = _SERIES.truncate(11).convert(kind=Polynomial).coef.tolist()
+# log erfcx(z) = log u + g(2u − 1) for u = 2 / (2 + z), with g smooth on [−1, 1].
+_TAIL = Chebyshev.interpolate(
+    lambda y: np.log(erfcx(4 / (y + 1) - 2) * 2 / (y + 1)), 25
+)
+_MILLS = _TAIL.convert(kind=Polynomial).coef.tolist()
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 _SHIFT = 8
 _FRACTION, _ONE, _WHOLE = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
@@ -30,12 +36,16 @@ def _horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
     return total
 
 
+def _log1p(x: Array) -> Array:
+    """For −½ ≤ x ≤ 1."""
+    s = x / (2 + x)
+    return s * _horner(_LOG1P, s * s)
+
+
 @jax.custom_jvp
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), to a small relative error everywhere."""
-    small = jnp.exp(-jnp.abs(x))
-    s = small / (2 + small)
-    return jnp.maximum(x, 0) + s * _horner(_LOG1P, s * s)
+    return jnp.maximum(x, 0) + _log1p(jnp.exp(-jnp.abs(x)))
 
 
 @softplus.defjvp
@@ -54,13 +64,37 @@ def log(x: Array) -> Array:
     bits = jax.lax.bitcast_convert_type(x, jnp.int64)
     mantissa = jax.lax.bitcast_convert_type(bits & _FRACTION | _ONE, jnp.float64)
     exponent = jax.lax.bitcast_convert_type(bits >> 52 | _WHOLE, jnp.float64)
-    s = (mantissa - 1) / (mantissa + 1)
-    found = (exponent - (2.0**52 + 1023)) * math.log(2) + s * _horner(_LOG1P, s * s)
+    found = (exponent - (2.0**52 + 1023)) * math.log(2) + _log1p(mantissa - 1)
     edge = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
     return jnp.where((x > 0) & (x < jnp.inf), found, edge)
 
 
 log.defjvps(lambda tangent, _, x: tangent / x)
+
+
+@jax.custom_jvp
+def normal_tails(x: Array) -> tuple[Array, Array]:
+    """log Φ(x) and log Φ(−x)."""
+    return _normal_tails(x)[:2]
+
+
+@normal_tails.defjvp
+def _normal_tails_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
+    (x,), (tangent,) = primals, tangents
+    below, above, scaled = _normal_tails(x)
+    steep, rare = jnp.exp(-scaled) / math.sqrt(math.tau), jnp.exp(scaled - x * x / 2)
+    gentle = steep * rare / (1 - rare)
+    slopes = jnp.where(x > 0, gentle, steep), -jnp.where(x > 0, steep, gentle)
+    return (below, above), (tangent * slopes[0], tangent * slopes[1])
+
+
+def _normal_tails(x: Array) -> tuple[Array, Array, Array]:
+    """Also the smaller of the two, plus x² / 2."""
+    u = 1 / (1 + jnp.abs(x) / math.sqrt(8))
+    scaled = log(u / 2) + _horner(_MILLS, 2 * u - 1)
+    rare = scaled - x * x / 2
+    common = _log1p(-jnp.exp(rare))
+    return jnp.where(x > 0, common, rare), jnp.where(x > 0, rare, common), scaled
 
 
 def log_gamma(x: Array) -> Array:

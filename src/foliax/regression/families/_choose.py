@@ -84,7 +84,7 @@ def restore_family(spec: Mapping[str, Any], custom: Family | None = None) -> Lik
     law = _law(custom or spec["name"], link, spec["classes"], spec["known_errors"])
     sides = (tuple(map(bool, spec[key])) for key in ("censored", "truncated"))
     found = Likelihood(law, tuple(spec["varying"]), *sides)  # pyright: ignore[reportArgumentType]
-    if found.spec != spec:
+    if custom is not None and found.spec != spec:
         raise InputError(
             f"This fit has the family {spec['name']!r}, with the {spec['link']} link "
             f"and the parameters {spec['parameters']}. The family given differs."

@@ -39,7 +39,7 @@ LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 class Gaussian(Law):
     name, links, parameters = "gaussian", ("identity",), (SIGMA,)
     residual = continuous = concave = elementary = True
-    row_work, tail_work = 1.0, 50.0
+    row_work, tail_work = 1.0, 15.0
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Auxiliary) -> Array:
         return -0.5 * (eta * jnp.exp(-auxiliary[0])) ** 2

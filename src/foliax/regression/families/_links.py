@@ -5,10 +5,9 @@ import math
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import log_ndtr
 from scipy import special
 
-from foliax.regression._special import log, softplus
+from foliax.regression._special import log, normal_tails, softplus
 
 type Tails = tuple[Array, Array]
 """log P(at most a value) and log P(above it)."""
@@ -44,9 +43,7 @@ def log_chances(link: str, eta: Array) -> Tails:
         failure = -softplus(eta)
         return eta + failure, failure
     if link == "probit":
-        rare = log_ndtr(jnp.where(eta > 0, -eta, eta))
-        common = jnp.log1p(-jnp.exp(rare))
-        return jnp.where(eta > 0, common, rare), jnp.where(eta > 0, rare, common)
+        return normal_tails(eta)
     hazard = jnp.exp(jnp.clip(eta, -36, 60))
     return log(-jnp.expm1(-hazard)) + jnp.minimum(eta + 36, 0), -hazard
 
