@@ -46,6 +46,7 @@ STAGES = {
     "independence": [Stage(Independence(), 5)],
     "independence, often local": [Stage(Independence(local=0.6, heaviness=0.4), 5)],
     "hamiltonian": [Stage(Hamiltonian(3), 5)],
+    "hamiltonian, at uneven nodes": [Stage(Hamiltonian(6, order=3), 5)],
     "blocks": [Stage(Independence(heaviness=0.3), 1, 2), Stage(Hamiltonian(2), 3)],
 }
 

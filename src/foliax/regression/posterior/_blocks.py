@@ -18,6 +18,10 @@ CHEAP = 300
 """The modes of so few levels are found again at every iteration."""
 DRIFT = 0.25
 """Those of more, once the levels' log precisions have moved so far apart."""
+STEADY = 0.15
+"""Modes that are conjugate under the prior and the data are exact for any sd, and the
+prior's own for any rho. So much of the diagonal in the metric gives the second where
+the data are weak, and else nearly the first."""
 LEAPS = np.roll(np.linspace(-8, 8, 33), -16)
 """Steps in log sd, from 0 on. The evidence for a smooth can have several peaks."""
 
@@ -68,12 +72,8 @@ class ProcessBlock:
         now = np.log(now + 0.05 * now.mean() + 1e-300)
         drift = np.inf if self._seen is None else np.std(now - self._seen)
         if self.levels <= CHEAP or drift > DRIFT / (25 if last else 1):
-            root, self._seen = self._root, now
-            turn = linalg.eigh(root.T @ (precision @ root), driver="evd")[1]
-            self.basis = root @ turn[:, ::-1]
-            self._forms = np.ones((len(turn), 1))
-            if self.process.kind in PROPER:
-                self._forms = np.column_stack([*map(self._along, self.process.forms)])
+            self._seen = now
+            self._find_modes(precision)
         self._information = self._along(gram).clip(0)
         self._variances = 1 / (self._information + self._forms @ self._weights)
 
@@ -96,12 +96,8 @@ class ProcessBlock:
     def chart(self, means: np.ndarray) -> Modes:
         """`means` are the unknowns' mean, then its fall as each earlier one moves."""
         basis, information, own = self.basis, self._information[:, None], None
-        first = means[: self.levels]
-        if self.process.kind in PROPER:  # Then the modes are orthonormal under this.
-            first = first / np.diag(self.process.root)[:, None] ** 2
-        else:
-            first = self.process.forms[0] @ first
-        pulls = basis.T @ first / self._variances[:, None]
+        at = basis.T @ (self._metric @ means[: self.levels])
+        pulls = at / self._variances[:, None]
         if self.copies == 2:
             rate = self._along(self._through @ self._through)[:, None]
             rate /= information + 1e-300
@@ -119,6 +115,26 @@ class ProcessBlock:
         gram = self.gram.toarray() if dense else self._diagonal
         fixed = jax.device_put((self.chart(mean), self._pulls(mean), gram))
         return lambda free: jax.device_get(_evidence(*fixed, free))
+
+    def _find_modes(self, precision: Any) -> None:
+        """Conjugate under `precision`, orthonormal under the prior, best known first."""
+        root, forms, metric = self._root, self.process.forms, None
+        self._metric = forms[0]
+        if self.process.kind in PROPER:
+            own = sparse.diags_array(self.process.diagonals[0].clip(1))
+            self._metric = (
+                self._prior * (own.trace() / self._prior.trace()) + STEADY * own
+            )
+            metric = root.T @ (self._metric @ root)
+        turn = linalg.eigh(
+            root.T @ (precision @ root),
+            metric,
+            driver="evd" if metric is None else "gvd",
+        )[1]
+        self.basis = root @ turn[:, ::-1]
+        self._forms = np.ones((len(turn), 1))
+        if metric is not None:
+            self._forms = np.column_stack([*map(self._along, forms)])
 
     @property
     def _own_variance(self) -> np.ndarray:

@@ -1,8 +1,8 @@
 """A field's or a smooth's effects given everything before them, under the surrogate.
 
 The modes are the directions that are conjugate under both the prior and the surrogate,
-so each is placed on its own, and exactly for any sd. They are conjugate at the
-reference rho; elsewhere the chart takes them to be, and the prior is still exact.
+so each is placed on its own, and exactly for any sd. A proper process's are
+only nearly so. The chart takes them to be, and the prior is still exact.
 """
 
 from dataclasses import dataclass, field, replace
