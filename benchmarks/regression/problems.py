@@ -1,6 +1,7 @@
 """The timed posteriors, as the arguments of `foliax.fit`."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -272,3 +273,16 @@ SUITES = {
     "fields": [traffic],
 }
 PROBLEMS = {problem.__name__: problem for suite in SUITES.values() for problem in suite}
+
+
+def problems_named(names):
+    """The problems of these suites or names, less those whose data is absent."""
+    for name in names:
+        for problem in SUITES.get(name) or [PROBLEMS[name]]:
+            try:
+                problem()
+            except FileNotFoundError as error:
+                absent = f"Skipping {problem.__name__}: {error.filename} is absent."
+                print(absent, file=sys.stderr)
+            else:
+                yield problem.__name__

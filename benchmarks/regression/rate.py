@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.regression.problems import PROBLEMS, SUITES
+from benchmarks.regression.problems import PROBLEMS, SUITES, problems_named
 from benchmarks.regression.samplers import PEERS
 
 BEST = Path(__file__).with_name("best_peers.json")
@@ -83,7 +83,7 @@ def compare(name, sampler, runs):
     cells = [
         name,
         f"{ours['rate']:,.0f}",
-        f"{theirs['rate']:,.0f} {peer}",
+        f"{theirs['rate']:,.{int(theirs['rate'] < 100)}f} {peer}",
         f"**{ratio:.3g}×** ({min(ratios):.3g}–{max(ratios):.3g})",
         f"{ours['warmup']:.1f} s, {theirs['warmup']:.1f} s",
         f"{max(disagreement(*pair) for pair in pairs):.1f}",
@@ -99,18 +99,8 @@ def main():
     parser.add_argument("--method", default="auto")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
-    names = [
-        problem.__name__
-        for name in options.names
-        for problem in SUITES.get(name) or [PROBLEMS[name]]
-    ]
     ratios = []
-    for name in names:
-        try:
-            PROBLEMS[name]()
-        except FileNotFoundError as error:
-            print(f"Skipping {name}: {error.filename} is absent.", file=sys.stderr)
-            continue
+    for name in problems_named(options.names):
         if options.search is None:
             ratios.append(compare(name, f"foliax-{options.method}", options.runs))
         else:

@@ -196,15 +196,17 @@ def pymc_model(twin):
     return model
 
 
+def twin_of(name, centred=False):
+    if PROBLEMS[name] in SUITES["families"] + SUITES["fields"]:
+        return Written(**PROBLEMS[name]())
+    return Twin(**PROBLEMS[name](), centred=centred)
+
+
 def sample_runs(name, sampler, runs):
-    problem = PROBLEMS[name]()
     library, _, rest = sampler.partition("-")
     if library == "foliax":
-        return run_foliax(problem, rest or "auto", runs)
-    if PROBLEMS[name] in SUITES["families"] + SUITES["fields"]:
-        twin = Written(**problem)
-    else:
-        twin = Twin(**problem, centred=rest.endswith("-centred"))
+        return run_foliax(PROBLEMS[name](), rest or "auto", runs)
+    twin = twin_of(name, rest.endswith("-centred"))
     run = {"numpyro": run_numpyro, "nutpie": run_nutpie}[library]
     return run(twin, rest.removesuffix("-centred"), runs)
 
