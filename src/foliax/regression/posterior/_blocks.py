@@ -12,7 +12,13 @@ from scipy import linalg, sparse
 from foliax.priors import Prior
 from foliax.regression._fields import PROPER, Process
 from foliax.regression.posterior._densities import Scalars
-from foliax.regression.posterior._modes import Dependence, Modes, Sizes, Unstructured
+from foliax.regression.posterior._modes import (
+    Coupling,
+    Dependence,
+    Modes,
+    Sizes,
+    Unstructured,
+)
 
 CHEAP = 300
 """The modes of so few levels are found again at every iteration."""
@@ -55,7 +61,7 @@ class ProcessBlock:
     def prior(self, free: np.ndarray) -> sparse.csr_array:
         """The precision at these hyperparameters, which the next `study` assumes."""
         sd, self._variance, weights = jax.device_get(_sizes(self.dependence, free))
-        self._weights = weights / sd**2
+        self._weights, self._square = weights / sd**2, sd**2
         pairs = zip(self._weights, self.process.forms, strict=True)
         self._prior: Any = sum(weight * form for weight, form in pairs)
         blocks = [self._prior, sparse.eye_array(self.levels) / (self._variance or 1)]
@@ -105,8 +111,24 @@ class ProcessBlock:
             tilt = rate * (basis.T @ slope) - basis.T @ (self._through @ slope)
             h = self._diagonal[:, None]
             own = Unstructured(self._variance, rate, tilt, h, self._pulls(means))
+        coupling = None
+        if self.process.kind in PROPER:
+            images = np.column_stack(
+                [form @ means[:, 0] for form in self.process.forms]
+            )
+            weights = self._weights[:, None] * self._square
+            coupling = Coupling(
+                basis.T @ images - self._forms * at[:, :1], weights, self._square
+            )
         return Modes(
-            self.dependence, basis, self._forms, information, pulls, own, self._anchor
+            self.dependence,
+            basis,
+            self._forms,
+            information,
+            pulls,
+            own,
+            coupling,
+            self._anchor,
         )
 
     def evidence(self, mean: np.ndarray) -> Callable[[np.ndarray], Any]:

@@ -101,6 +101,23 @@ class Unstructured(NamedTuple):
     pulls: np.ndarray
 
 
+class Coupling(NamedTuple):
+    """What a proper process's forms do across its modes, to the reference mean."""
+
+    pulls: np.ndarray
+    """(modes, forms)"""
+    weights: np.ndarray
+    """(forms, 1), at the reference, ..."""
+    variance: np.ndarray
+    """... where this is the squared sd."""
+
+    def pull(self, weights: Array, variance: Array) -> Array:
+        """Makes the modes' mean exact to first order, and fades as that mean does."""
+        ratio = variance / self.variance
+        change = (weights - ratio * self.weights) / self.variance
+        return -self.pulls @ (change * 5 / (4 * ratio + 1))
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Modes:
@@ -115,6 +132,7 @@ class Modes:
     pulls: np.ndarray
     """(modes, 1 + earlier): the pull, then how it falls as earlier parameters move."""
     unstructured: Unstructured | None
+    coupling: Coupling | None
     anchor: np.ndarray | None
     """The mean and precision of the intercept's prior, roughly, if the modes leave out
     a proper process's overall level. The data see only that plus the intercept, so the
@@ -153,6 +171,8 @@ class Modes:
                 damping * information,
                 damping * (pull + change * own.tilt),
             )
+        if self.coupling is not None:
+            pull += self.coupling.pull(weights, strength * sd**2)
         prior = self.forms @ weights if proper else 1.0
         unit, total = _place(
             prior, sd, strength * information, sd * strength * pull, noise
