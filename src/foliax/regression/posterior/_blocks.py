@@ -139,7 +139,7 @@ class ProcessBlock:
         return lambda free: jax.device_get(_evidence(*fixed, free))
 
     def _find_modes(self, precision: Any) -> None:
-        """Conjugate under `precision`, orthonormal under the prior, best known first."""
+        """Conjugate under `precision`, orthonormal under the prior, best first."""
         root, forms, metric = self._root, self.process.forms, None
         self._metric = forms[0]
         if self.process.kind in PROPER:
