@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from foliax.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
-    from foliax import flows, geometry, priors, samplers, subspace
+    from foliax import flows, gaussian, geometry, priors, samplers, subspace
     from foliax.inference import use_compile_cache
     from foliax.inference.thesis import sample
     from foliax.regression._fit import Fit, load
@@ -26,6 +26,7 @@ __all__ = [
     "compare",
     "fit",
     "flows",
+    "gaussian",
     "geometry",
     "load",
     "priors",
