@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import BSpline
 
 import foliax
 from foliax.inference import Result, diagnose
@@ -70,22 +71,24 @@ def counts():
 
 def twin(fit, data, groups=True):
     """The linear predictor of `FORMULA`, one row at a time, by the trace's labels."""
-    from scipy.interpolate import BSpline
+    trace = {
+        name: each.values for name, each in fit.trace["posterior"].variables.items()
+    }
+    x, z, found = table().x.to_numpy(), table().z.to_numpy(), []
+    spline = BSpline([*[z.min()] * 4, np.median(z), *[z.max()] * 4], np.eye(5), 3)
 
-    draws, fitted, found = fit.trace["posterior"], table(), []
-    ends = [fitted.z.min()] * 4, [fitted.z.max()] * 4
-    knots = [*ends[0], fitted.z.median(), *ends[1]]
+    def effect(name, axis, level):
+        return trace[name][..., list(trace[axis]).index(str(level))]
+
     for row in data.itertuples():
-        standard = (row.x - fitted.x.mean()) / fitted.x.std(ddof=0)
-        eta = draws["Intercept"] + draws["scale(x)"] * standard + np.log(row.exposure)
+        eta = trace["Intercept"] + np.log(row.exposure)
+        eta += trace["scale(x)"] * (row.x - x.mean()) / x.std()
+        eta += trace["bs(z, df=4)"] @ spline(row.z)[1:]
         if row.kind != "a":
-            eta = eta + draws["kind"].sel(kind_dim=row.kind, drop=True)
-        basis = BSpline(knots, np.eye(5), 3)(row.z)[1:]
-        eta = eta + draws["bs(z, df=4)"].values @ basis
+            eta += effect("kind", "kind_dim", row.kind)
         if groups:
-            own = draws.to_dataset().sel(
-                g__factor_dim=row.g, h__factor_dim=str(row.h), drop=True
-            )
-            eta = eta + own["1|g"] + own["x|g"] * row.x + own["1|h"]
-        found.append(eta.values)
+            eta += effect("1|g", "g__factor_dim", row.g)
+            eta += effect("x|g", "g__factor_dim", row.g) * row.x
+            eta += effect("1|h", "h__factor_dim", row.h)
+        found.append(eta)
     return np.stack(found, axis=-1)
