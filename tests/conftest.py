@@ -1,5 +1,10 @@
+import os
+
 import jax
 import pytest
+
+# Workers already fill the cores, so splitting a compilation only adds work.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1")
 
 
 @pytest.fixture

@@ -9,7 +9,14 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/regression.md", "docs/multilevel.md"]
+    "page",
+    [
+        "README.md",
+        "docs/regression.md",
+        "docs/multilevel.md",
+        "docs/families.md",
+        "docs/fields.md",
+    ],
 )
 def test_examples_run(page):
     text = (ROOT / page).read_text(encoding="utf-8")

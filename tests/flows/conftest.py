@@ -1,1 +1,1 @@
-from tests.flows.quick import quick_compilation  # noqa: F401
+from tests.quick import quick_compilation  # noqa: F401

@@ -2,7 +2,7 @@ import matplotlib
 import pytest
 from matplotlib import pyplot as plt
 
-from tests.flows.quick import quick_compilation  # noqa: F401
+from tests.quick import quick_compilation  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,7 @@ from tests.regression.compare import (
     moments,
 )
 from tests.regression.simulate import table
+from tests.shared import SLOW
 
 
 def fit(formula, data, **options):
@@ -150,7 +151,7 @@ def test_three_groups_one_seen_once_with_no_spread_or_much(sd):
     assert_matches_grid(draws_of(result)["1|g_sigma"], tau, density)
 
 
-@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+@pytest.mark.parametrize("family", ["bernoulli", pytest.param("poisson", marks=SLOW)])
 def test_tiny_groups_with_a_large_sd_and_many_all_zero(family):
     """The sd's posterior is found by integrating each group's effect on a grid."""
     random = np.random.default_rng(0)
@@ -189,6 +190,7 @@ def test_30_000_crossed_groups_need_memory_linear_in_the_rows(x64):
     assert (sigma, sd) == pytest.approx((1, 2), rel=0.1)
 
 
+@SLOW
 def test_default_priors_spare_products_and_slopes_of_a_shifted_predictor():
     data = table("gaussian").assign(b=lambda d: d.trials % 2)
     data["y"] += data.x * (data.b + data.few - 2)

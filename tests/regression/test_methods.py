@@ -8,7 +8,8 @@ import foliax
 from foliax.priors import Normal
 from foliax.regression._generator import posterior_generator
 from foliax.samplers import Method
-from tests.geometry.conftest import _float64_and_quick_compiles  # noqa: F401
+from tests.geometry.conftest import _float64, quick_compilation  # noqa: F401
+from tests.shared import SLOW
 
 RANDOM = np.random.default_rng(0)
 X, GROUP = RANDOM.normal(size=40), np.arange(40) % 4
@@ -43,6 +44,7 @@ def test_gibbs_on_a_poisson_regression_matches_quadrature():
     assert fit.trace["posterior"].attrs["sampler"].startswith("gibbs")
 
 
+@SLOW
 def test_orthogonal_gibbs_agrees_with_the_engine_on_a_multilevel_model():
     model = foliax.Model("yes ~ x + (1 | g)", DATA, family="bernoulli")
     ours, engine = (

@@ -17,15 +17,20 @@ from tests.shared import SLOW
 @pytest.mark.parametrize(
     ("family", "link", "groups"),
     [
-        ("gaussian", None, ""),
-        ("t", None, ""),
-        ("bernoulli", "probit", ""),
-        ("binomial", "cloglog", ""),
         ("poisson", None, ""),
-        ("negativebinomial", None, ""),
-        ("gamma", None, ""),
-        ("beta", None, ""),
-        pytest.param("binomial", "logit", "+ (1 + z | few) + (1 | many)", marks=SLOW),
+        *(
+            pytest.param(*case, marks=SLOW)
+            for case in [
+                ("gaussian", None, ""),
+                ("t", None, ""),
+                ("bernoulli", "probit", ""),
+                ("binomial", "cloglog", ""),
+                ("negativebinomial", None, ""),
+                ("gamma", None, ""),
+                ("beta", None, ""),
+                ("binomial", "logit", "+ (1 + z | few) + (1 | many)"),
+            ]
+        ),
     ],
 )
 def test_agrees_with_numpyro(family, link, groups, x64):

@@ -1,1 +1,1 @@
-from tests.geometry.conftest import _float64_and_quick_compiles  # noqa: F401
+from tests.geometry.conftest import _float64, quick_compilation  # noqa: F401

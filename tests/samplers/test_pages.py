@@ -1,6 +1,5 @@
 """The manual's code and the examples run."""
 
-import os
 import re
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 from examples import thesis_chimpanzees, thesis_leaves
 from foliax import samplers
 from foliax.inference import diagnose
-from tests.shared import shared_file
+from tests.shared import SLOW, shared_file
 
 X64 = jax.config.jax_enable_x64  # read outside the fixture, which overrides it
 PAGE = (Path(__file__).parents[2] / "docs" / "samplers.md").read_text(encoding="utf-8")
@@ -30,7 +29,7 @@ def test_the_leaves_are_drawn(tmp_path):
     assert (tmp_path / "leaves.png").stat().st_size > 10_000
 
 
-@pytest.mark.skipif("FOLIAX_SLOW" not in os.environ, reason="set FOLIAX_SLOW to run it")
+@SLOW
 @pytest.mark.parametrize("method", ["orthogonal_gibbs", "orthogonal_gradient"])
 def test_slices_are_nearly_independent_on_the_chimpanzees(method, tmp_path):
     jax.config.update("jax_disable_most_optimizations", False)  # The run is long.

@@ -10,7 +10,7 @@ from foliax.regression._special import incomplete_beta, log
 from foliax.regression.design import build_design
 from foliax.regression.families import choose_family, labelling, restore_family
 from foliax.regression.families._choose import LAWS
-from tests.flows.quick import quick_compilation  # noqa: F401
+from tests.quick import quick_compilation  # noqa: F401
 from tests.regression import textbook
 from tests.regression.simulate import LOGISTIC, left, table
 

@@ -15,7 +15,7 @@ from foliax.regression.design import build_design
 from foliax.regression.families import labelling
 from foliax.regression.posterior._chart import Chart
 from foliax.regression.posterior._modes import Dependence
-from tests.flows.quick import quick_compilation  # noqa: F401
+from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.simulate import LOGISTIC, MAP, left, table
 from tests.regression.textbook import log_posterior
 
