@@ -27,7 +27,7 @@ type Phase = tuple[Array, Array]
 
 
 def _rule(order: int) -> np.ndarray:
-    """The nodes in a run of length 1, their weights, and the way from each to the next."""
+    """The nodes in a run of length 1, their weights, and the gap after each."""
     nodes, weights = leggauss(order)
     rule = np.array([nodes + 1, weights, np.diff(nodes, append=nodes[0] + 2)]) / 2
     return np.pad(rule, ((0, 0), (0, MOST_ORDER - order)))
