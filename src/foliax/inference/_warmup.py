@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from foliax.errors import InputError
 from foliax.inference._diagnostics import diagnose
 from foliax.inference._driver import Chains, Record
 from foliax.inference._frames import fit_frame
@@ -118,6 +119,11 @@ def disperse(
     starts = random.standard_normal((chains.count, problem.dimension))
     starts[:, : problem.dense] *= 2
     chains.place(sweep.foliation, to_positions(np.zeros_like(starts)))
+    if not np.isfinite(chains.log_densities[0]):
+        raise InputError(
+            "The posterior's density is not finite where sampling would start. Look "
+            "for extreme values in the data, or use priors that say more."
+        )
     lowest = chains.log_densities[0] - 4 * problem.dimension - 20
     for _ in range(60):
         chains.place(sweep.foliation, to_positions(starts))

@@ -17,7 +17,6 @@ from foliax.regression.families import Cumulative, Likelihood
 WIDTH = 2.5
 """A default prior lets one sd of a column move the predictor by this many spreads."""
 CLASSES = ("coefficients", "group_sd", "group_cor")
-THRESHOLD = Normal(0.0, 2 * WIDTH)
 
 NUMBER = ("real", "positive")
 ONLY = {
@@ -87,12 +86,13 @@ def choose_priors(
 
 
 def choose_auxiliary(
-    pick: Pick, likelihood: Likelihood, scale: float
+    pick: Pick, likelihood: Likelihood, table: PriorTable, scale: float
 ) -> dict[str, Prior]:
     """The priors of the family's own variables."""
     law = likelihood.law
     if isinstance(law, Cumulative):
-        defaults = {"threshold": THRESHOLD}
+        mu, sigma = table.coefficients["Intercept"].arguments.values()
+        defaults = {"threshold": Normal(0.0 - mu, (sigma**2 + 3 * WIDTH**2) ** 0.5)}
     else:
         pairs = zip(law.parameters, law.default_priors(scale), strict=True)
         defaults = {p.name: default for p, default in pairs if p in likelihood.fixed}

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import betainc
+from jax.scipy.special import betainc, gammainc, gammaincc
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
@@ -114,25 +114,45 @@ def log_rising(a: Array, count: Array | float) -> Array:
     return jnp.where(a > 1e3, large, log_gamma(a + count) - log_gamma(a))
 
 
+def gamma_tails(a: Array, log_x: Array) -> tuple[Array, Array]:
+    """The logarithms of a gamma distribution's mass below x, and above it."""
+    x = jnp.exp(log_x)
+    low = x < a
+    rare = jnp.where(low, gammainc(a, x), gammaincc(a, x))
+    divisor = jnp.where(low, a - a * x / (a + 1), x + 1 - a)
+    return _tails(low, rare, a * log_x - x - log_gamma(a) - log(divisor))
+
+
 @jax.custom_jvp
-def incomplete_beta(a: Array, b: Array, logit: Array) -> tuple[Array, Array]:
-    """A beta distribution's mass below the point with that logit, and above it."""
+def beta_tails(a: Array, b: Array, logit: Array) -> tuple[Array, Array]:
+    """Likewise for a beta distribution, at the point with that logit."""
     a, b, logit = jnp.broadcast_arrays(a, b, logit)
-    low = logit < log(a / b)
-    rare = betainc(
-        *jnp.where(low, jnp.stack([a, b]), jnp.stack([b, a])),
-        jax.nn.sigmoid(jnp.where(low, logit, -logit)),
+    low = logit < log((a + 1) / (b + 1))
+    a, b, logit = jnp.where(low, jnp.stack([a, b, logit]), jnp.stack([b, a, -logit]))
+    x = jax.nn.sigmoid(logit)
+    front = (
+        log_rising(b, a) - log_gamma(a + 1) - a * softplus(-logit) - b * softplus(logit)
     )
-    return jnp.where(low, rare, 1 - rare), jnp.where(low, 1 - rare, rare)
+    return _tails(low, betainc(a, b, x), front - log(1 - (a + b) * x / (a + 1)))
 
 
-@incomplete_beta.defjvp
-def _incomplete_beta_jvp(primals: Any, tangents: Any) -> Any:
+@beta_tails.defjvp
+def _beta_tails_jvp(primals: Any, tangents: Any) -> Any:
     """JAX has no derivative in the shapes. Differences serve: forces only steer."""
     a, b, logit = jnp.broadcast_arrays(*primals)
     step = 1e-6 * jnp.eye(4, 3, -1).T.reshape(3, 4, *(1,) * a.ndim)
-    below, above = incomplete_beta(a + a * step[0], b + b * step[1], logit + step[2])
-    rises = jnp.where(below[0] < 0.5, below[1:] - below[0], above[0] - above[1:]) / 1e-6
-    change = rises[0] / a * tangents[0] + rises[1] / b * tangents[1]
-    change += rises[2] * tangents[2]
-    return (below[0], above[0]), (change, -change)
+    both = beta_tails(a + a * step[0], b + b * step[1], logit + step[2])
+    moves = tangents[0] / a, tangents[1] / b, tangents[2]
+    changes = (
+        sum((t[i + 1] - t[0]) / 1e-6 * m for i, m in enumerate(moves)) for t in both
+    )
+    return (both[0][0], both[1][0]), tuple(changes)
+
+
+def _tails(low: Array, rare: Array, far: Array) -> tuple[Array, Array]:
+    """`rare` is the mass on the side of `low`. Where it would underflow, `far` is its
+    logarithm, from the first step of its continued fraction."""
+    rare = jnp.minimum(rare, 1 - 1e-16)
+    own = jnp.where(rare > 1e-280, log(jnp.maximum(rare, 1e-280)), far)
+    other = jnp.log1p(-rare)
+    return jnp.where(low, own, other), jnp.where(low, other, own)

@@ -145,7 +145,9 @@ class Statement:
                 "Thresholds take the intercept's place in the cumulative family. "
                 "Remove the `0 +` or `- 1` from the formula."
             )
-        self._auxiliary = choose_auxiliary(pick, self.family, scales.spread)
+        self._auxiliary = choose_auxiliary(
+            pick, self.family, pairs[0][0].table, scales.spread
+        )
         for parameter, start in zip(
             law.parameters, law.start(location[1]), strict=True
         ):

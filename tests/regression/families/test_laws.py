@@ -5,8 +5,9 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from scipy import special, stats
 
-from foliax.regression._special import incomplete_beta, log
+from foliax.regression._special import beta_tails, gamma_tails, log
 from foliax.regression.design import build_design
 from foliax.regression.families import choose_family, labelling, restore_family
 from foliax.regression.families._choose import LAWS
@@ -148,9 +149,50 @@ def test_the_logarithm(x64):
 
 def test_the_incomplete_betas_slopes(x64):
     def tail(at):
-        return incomplete_beta(*at)[1]
+        return beta_tails(*at)[1]
 
     at, steps = np.array([2.5, 0.7, 1.9]), 1e-4 * np.eye(3)
     values = jax.jit(tail)(np.vstack([at + steps, at - steps]).T)
     slopes = (values[:3] - values[3:]) / 2e-4
     np.testing.assert_allclose(jax.jit(jax.grad(tail))(at), slopes, rtol=1e-4)
+
+
+def test_tails_that_would_underflow(x64):
+    """Against the sums of a Poisson's and a binomial's probabilities."""
+    counts = np.arange(3000)
+    for end, mean in ((7, 800.0), (900, 50.0)):
+        logs = stats.poisson.logpmf(counts, mean)
+        expected = special.logsumexp(logs[end:]), special.logsumexp(logs[:end])
+        found = jax.jit(gamma_tails)(float(end), np.log(mean))
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+    logs = stats.binom.logpmf(counts, 2999, 0.3)
+    expected = special.logsumexp(logs[2000:]), special.logsumexp(logs[:2000])
+    found = jax.jit(beta_tails)(2000.0, 1000.0, special.logit(0.3))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_count_at_its_upper_bound_grows_certain_and_no_more():
+    case = Case("poisson")
+    case.eta = np.array([3, 5, 6.5, 6.7, 8, 12, 20, 26, 30, 37, 45, 60.0])
+    bounds = np.tile([1.0, 7.0], (ROWS, 1))
+    response = replace(case.response, values=bounds[:, 1], bounds=bounds)
+    found = case.distribution(2).log_likelihood(response)[:, 0]
+    logs = np.arange(1, 8) * case.eta[:, None] - special.gammaln(np.arange(2, 9))
+    np.testing.assert_allclose(
+        found[:8], special.log_softmax(logs, 1)[:8, -1], atol=1e-3
+    )
+    assert found.max() < 1e-3
+
+
+def test_a_count_censored_at_zero_or_more_says_nothing():
+    case = Case("poisson")
+    interval = np.tile([0, np.inf], (ROWS, 1))
+    response = replace(case.response, values=interval[:, 0], interval=interval)
+    assert not case.distribution(2).log_likelihood(response).any()
+
+
+def test_weibull_draws_at_a_tiny_shape_are_numbers():
+    case = Case("weibull")
+    case.at["alpha"] = 1e-3
+    draws = case.distribution(100).draw(np.random.default_rng(0), case.response)
+    assert np.isfinite(draws).all()

@@ -35,7 +35,13 @@ def code_response(node: Node, evaluator: Evaluator, labelled: Labelling) -> Resp
         return _binary(factor, factor.position(node.value), evaluator)
     variable = evaluator.variable(node)
     if labelled:
-        response = _classes(as_factor(variable), labelled == "ordered")
+        factor = as_factor(variable)
+        response = _classes(factor, labelled == "ordered")
+        if absent := [each for each in factor.order or () if each not in factor.labels]:
+            evaluator.notes.append(
+                f"No row of {factor.name!r} has {', '.join(map(repr, absent))}, so the "
+                "model leaves that out."
+            )
         plain = node.calls("C", "T", "factor") and node.arguments
         return replace(response, name=node.arguments[0].text) if plain else response
     if isinstance(variable, Factor):

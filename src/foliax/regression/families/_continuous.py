@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammainc, gammaincc
 from numpy.random import Generator
 from scipy import special
 
 from foliax import priors
 from foliax.errors import InputError
-from foliax.regression._special import incomplete_beta, log_gamma, log_rising
+from foliax.regression._special import beta_tails, gamma_tails, log_gamma, log_rising
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
@@ -26,7 +25,6 @@ from foliax.regression.families._links import (
     CHANCES,
     Tails,
     log_chances,
-    log_each,
 )
 
 type Numbers = np.ndarray
@@ -122,7 +120,7 @@ class StudentT(Gaussian):
     def log_tails(self, end: Array, eta: Array, auxiliary: Auxiliary) -> Tails:
         half = jnp.exp(auxiliary[1]) / 2
         odds = 2 * jnp.arcsinh((end - eta) * jnp.exp(-auxiliary[0] - auxiliary[1] / 2))
-        return log_each(*incomplete_beta(half, half, odds))
+        return beta_tails(half, half, odds)
 
     def draw(
         self, random: Generator, _: Response, eta: Numbers, sigma: Numbers, nu: Numbers
@@ -195,8 +193,8 @@ class Weibull(Positive):
     def draw(
         self, random: Generator, _: Response, eta: Numbers, alpha: Numbers
     ) -> Numbers:
-        scale = np.exp(eta - special.gammaln(1 + 1 / alpha))
-        return scale * random.weibull(alpha, eta.shape)
+        spread = random.gumbel(0, 1 / alpha, eta.shape)
+        return np.exp(eta - special.gammaln(1 + 1 / alpha) - spread)
 
     def sharpening(self, eta: Numbers, auxiliary: Auxiliary) -> tuple[float, ...]:
         return (2.0,)
@@ -224,8 +222,7 @@ class Gamma(Positive):
         return alpha * (auxiliary[0] + value) - log_gamma(alpha)
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Auxiliary) -> Tails:
-        at = jnp.exp(auxiliary[0]), jnp.exp(auxiliary[0] + end - eta)
-        return log_each(gammainc(*at), gammaincc(*at))
+        return gamma_tails(jnp.exp(auxiliary[0]), auxiliary[0] + end - eta)
 
     def draw(
         self, random: Generator, _: Response, eta: Numbers, alpha: Numbers
@@ -269,7 +266,7 @@ class Beta(Law):
         return special.logit(ends.clip(0, 1))
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Auxiliary) -> Tails:
-        return log_each(*incomplete_beta(*self._shapes(eta, auxiliary), end))
+        return beta_tails(*self._shapes(eta, auxiliary), end)
 
     def draw(
         self, random: Generator, _: Response, eta: Numbers, kappa: Numbers

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammainc, gammaincc
 from numpy.random import Generator
 from scipy import special
 
 from foliax.errors import InputError
-from foliax.regression._special import incomplete_beta, log_rising, softplus
+from foliax.regression._special import beta_tails, gamma_tails, log_rising, softplus
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
@@ -21,7 +20,7 @@ from foliax.regression.families._law import (
     Statistic,
     tally,
 )
-from foliax.regression.families._links import CHANCES, Tails, log_chances, log_each
+from foliax.regression.families._links import CHANCES, Tails, log_chances
 
 type Numbers = np.ndarray
 
@@ -104,8 +103,8 @@ class Poisson(Law):
         return np.where(ends < 0, -np.inf, ends)
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Auxiliary) -> Tails:
-        at = end + 1, jnp.exp(eta)
-        return log_each(gammaincc(*at), gammainc(*at))
+        above, below = gamma_tails(end + 1, eta)
+        return below, above
 
     def draw(self, random: Generator, _: Response, eta: Numbers) -> Numbers:
         return random.poisson(np.minimum(np.exp(eta), MOST_RATE))
@@ -133,7 +132,7 @@ class NegativeBinomial(Poisson):
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Auxiliary) -> Tails:
         alpha = jnp.exp(auxiliary[0])
-        return log_each(*incomplete_beta(alpha, end + 1, auxiliary[0] - eta))
+        return beta_tails(alpha, end + 1, auxiliary[0] - eta)
 
     def draw(
         self, random: Generator, _: Response, eta: Numbers, alpha: Numbers

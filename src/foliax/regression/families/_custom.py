@@ -135,9 +135,11 @@ class Own(Law):
         centre = {"identity": mean, "log": np.log(abs(mean) or 1)}.get(self.link, 0.0)
         pairs = zip(self.parameters, self.start(1.0), strict=True)
         auxiliary = [np.float64(LINKS[p.link](value)) for p, value in pairs]
+        row = jax.value_and_grad(lambda y, *at: self.kernel((y,), *at), (1, 2))
         try:
             with jax.enable_x64():
-                found = jax.jit(self.kernel)((response.values,), centre, auxiliary)
+                rows = jax.jit(jax.vmap(row, (0, None, None)))
+                found, slopes = rows(response.values, centre, auxiliary)
         except (jax.errors.JAXTypeError, TypeError, ValueError) as error:
             raise InputError(
                 f"The log-likelihood of {self.name!r} must take "
@@ -146,6 +148,11 @@ class Own(Law):
             ) from error
         need = "responses whose log-likelihood is finite at the start"
         yield np.isfinite(found), need, response.values
+        need = (
+            "a finite gradient (both branches of a jnp.where must be finite, even the "
+            "one that is not taken)"
+        )
+        yield np.isfinite(jax.tree.leaves(slopes)).all(0), need, response.values
 
     def _named(self, values: Any) -> dict[str, Any]:
         return dict(zip(self.family.parameters, values, strict=True))

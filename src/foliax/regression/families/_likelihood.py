@@ -21,6 +21,9 @@ type Sides = tuple[bool, bool]
 """Whether any row has a lower end, and whether any has an upper one."""
 
 NEITHER = (False, False)
+ROUNDING = 1e-4
+"""A truncated row is a difference of two logarithms. Where rounding in them would pass
+this, the likelihood falls away, since rounding could otherwise make false peaks."""
 
 
 class Observed(NamedTuple):
@@ -138,6 +141,8 @@ class Likelihood:
             )
         ends = self._ends(response)
         censored, truncated = (tuple(np.isfinite(e).any(0).tolist()) for e in ends)
+        if response.interval is not None and not _seen(response.interval).all():
+            censored = censored if any(censored) else (True, False)  # Says nothing.
         zeros = (
             self.law.discrete
             and truncated == (True, False)
@@ -188,7 +193,8 @@ class Likelihood:
             above = log_complement(law.kernel((0.0,), eta, auxiliary))
             total -= jnp.where(statistic[4][0][1], above, 0)
         elif any(self.truncated):
-            total -= self.log_mass(self.truncated, statistic[4], eta, auxiliary)
+            mass = self.log_mass(self.truncated, statistic[4], eta, auxiliary)
+            total -= jnp.maximum(mass, -ROUNDING / jnp.finfo(jnp.float64).eps)
         return total
 
     def normaliser(self, summary: Statistic, fixed: Array) -> Array:

@@ -58,8 +58,3 @@ def log_between(lower: Tails, upper: Tails) -> Array:
 def log_complement(log_chance: Array) -> Array:
     """log(1 − p), from log p."""
     return log(-jnp.expm1(jnp.minimum(log_chance, -jnp.finfo(log_chance.dtype).tiny)))
-
-
-def log_each(below: Array, above: Array) -> Tails:
-    """Tails from plain probabilities, which may have underflowed."""
-    return log(jnp.maximum(below, 1e-300)), log(jnp.maximum(above, 1e-300))

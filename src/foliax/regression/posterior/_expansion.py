@@ -70,7 +70,8 @@ def _expand(
     steps = points[:, None] * spread
     value, slopes = jax.value_and_grad(average, (0, 1))(steps, fixed)
     curvature = jnp.maximum(-points @ slopes[0] / spread, 0)  # By Stein's lemma.
-    if likelihood.name == "t":  # An outlier has no curvature, yet holds η near y.
+    if likelihood.name == "t" and likelihood.law.residual:
+        # An outlier has no curvature, yet holds η near y.
         secant = -(slopes[0] * (etas[0] + steps)).sum(0) / (etas[0] ** 2 + spread**2)
         curvature = jnp.maximum(curvature, (slot == 0) * secant / 2)
     return Expansion(value, slopes[0].sum(0), curvature, slopes[1])

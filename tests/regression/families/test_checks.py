@@ -1,7 +1,8 @@
-"""What the wider families, further formulas and their priors refuse."""
+"""The default priors of the wider families, and what they refuse."""
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import foliax
@@ -66,6 +67,15 @@ COUNTS = table("poisson")
             {"family": foliax.Family("a", lambda y, mu: jnp.log(y))},
             "has 0 in row",
         ),
+        (
+            "y ~ x",
+            {
+                "family": foliax.Family(
+                    "a", lambda y, mu: jnp.where(y > 0, mu * jnp.log(y), 0)
+                )
+            },
+            "finite gradient",
+        ),
     ],
 )
 def test_refusals(formula, options, message):
@@ -92,3 +102,29 @@ def test_a_saved_family_of_the_users_own_must_be_given_again():
 def test_a_models_priors_can_be_passed_back(formula, family):
     chosen = foliax.Model(formula, COUNTS, family=family).priors
     assert foliax.Model(formula, COUNTS, family=family, priors=chosen).priors == chosen
+
+
+def test_heavy_censoring_does_not_narrow_the_default_priors():
+    times = np.random.default_rng(0).lognormal(5, 1.8, 2000)
+    end = np.quantile(times, 0.05)
+    data = {"t": times.clip(max=end), "lost": times > end}
+    chosen = foliax.Model("censored(t, lost) ~ 1", data, family="lognormal").priors
+    assert chosen["Intercept"].mu == pytest.approx(5, abs=0.7)
+    assert 1 / chosen["sigma"].lam == pytest.approx(1.8, rel=0.2)
+
+
+def test_thresholds_allow_for_offsets_and_uncentred_predictors():
+    def threshold(formula, **options):
+        return foliax.Model(formula, COUNTS, family="cumulative", **options).priors[
+            "threshold"
+        ]
+
+    assert threshold("y ~ x") == Normal(0, 5)
+    assert threshold("y ~ x + offset(0 * x + 20)").mu == pytest.approx(20)
+    assert threshold("y ~ I(x + 2000)", center_predictors=False).sigma > 2000
+
+
+def test_a_declared_label_with_no_rows_gets_a_note():
+    y = pd.Categorical(list("acdacd"), list("abcd"), ordered=True)
+    (note,) = foliax.Model("y ~ 1", pd.DataFrame({"y": y}), family="cumulative").notes
+    assert "has 'b'" in note
