@@ -56,8 +56,9 @@ class Gaussian(Law):
         return log_chances("probit", (end - eta) * jnp.exp(-auxiliary[0]))
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, sigma: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
+        (sigma,) = values
         return eta + sigma * random.standard_normal(eta.shape)
 
     def default_priors(self, scale: float) -> tuple[priors.Prior, ...]:
@@ -90,7 +91,9 @@ class KnownErrors(Law):
     def constant(self, response: Response) -> Numbers | float:
         return -LOG_ROOT_TAU - np.log(_errors(response))
 
-    def draw(self, random: Generator, response: Response, eta: Numbers) -> Numbers:
+    def draw(
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
+    ) -> Numbers:
         return random.normal(eta, _errors(response)[:, None])
 
 
@@ -123,8 +126,9 @@ class StudentT(Gaussian):
         return beta_tails(half, half, odds)
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, sigma: Numbers, nu: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
+        sigma, nu = values
         return eta + sigma * random.standard_t(nu, eta.shape)
 
     def default_priors(self, scale: float) -> tuple[priors.Prior, ...]:
@@ -163,12 +167,14 @@ class LogNormal(Positive, Gaussian):
     def constant(self, response: Response) -> Numbers | float:
         return super().constant(response) - LOG_ROOT_TAU
 
-    def mean(self, eta: Numbers, sigma: Numbers) -> Numbers:
+    def mean(self, eta: Numbers, *values: Numbers) -> Numbers:
+        (sigma,) = values
         return np.exp(eta + sigma**2 / 2)
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, sigma: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
+        (sigma,) = values
         return random.lognormal(eta, sigma)
 
 
@@ -191,8 +197,9 @@ class Weibull(Positive):
         return log_chances("cloglog", self._log_hazard(end - eta, auxiliary[0]))
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, alpha: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
+        (alpha,) = values
         spread = random.gumbel(0, 1 / alpha, eta.shape)
         return np.exp(eta - special.gammaln(1 + 1 / alpha) - spread)
 
@@ -225,8 +232,9 @@ class Gamma(Positive):
         return gamma_tails(jnp.exp(auxiliary[0]), auxiliary[0] + end - eta)
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, alpha: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
+        (alpha,) = values
         return random.gamma(alpha, np.exp(eta) / alpha)
 
     def sharpening(self, eta: Numbers, auxiliary: Auxiliary) -> tuple[float, ...]:
@@ -269,8 +277,9 @@ class Beta(Law):
         return beta_tails(*self._shapes(eta, auxiliary), end)
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, kappa: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
+        (kappa,) = values
         mean = self.mean(eta).clip(1e-300, 1 - 1e-16)
         return random.beta(mean * kappa, (1 - mean) * kappa)
 

@@ -44,7 +44,9 @@ class Bernoulli(Law):
         success, failure = log_chances(self.link, eta)
         return statistic[0] * success + (1 - statistic[0]) * failure
 
-    def draw(self, random: Generator, response: Response, eta: Numbers) -> Numbers:
+    def draw(
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
+    ) -> Numbers:
         return (random.random(eta.shape) < self.mean(eta)).astype(np.int64)
 
 
@@ -70,7 +72,9 @@ class Binomial(Bernoulli):
         y, n = response.values, trials(response)
         return -special.betaln(y + 1, n - y + 1) - np.log1p(n)
 
-    def draw(self, random: Generator, response: Response, eta: Numbers) -> Numbers:
+    def draw(
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
+    ) -> Numbers:
         n = trials(response)
         if not _is_count(n).all():
             raise InputError("Trials must be whole numbers of 0 or more.")
@@ -106,7 +110,9 @@ class Poisson(Law):
         above, below = gamma_tails(end + 1, eta)
         return below, above
 
-    def draw(self, random: Generator, _: Response, eta: Numbers) -> Numbers:
+    def draw(
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
+    ) -> Numbers:
         return random.poisson(np.minimum(np.exp(eta), MOST_RATE))
 
 
@@ -135,8 +141,9 @@ class NegativeBinomial(Poisson):
         return beta_tails(alpha, end + 1, auxiliary[0] - eta)
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, alpha: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
+        (alpha,) = values
         rate = random.gamma(alpha, np.exp(eta) / alpha)
         return random.poisson(np.fmin(rate, MOST_RATE))
 

@@ -46,7 +46,7 @@ class Labelled(Law):
         return response.values / (self.classes - 1)
 
     def draw(
-        self, random: Generator, _: Response, eta: Numbers, *values: Numbers
+        self, random: Generator, response: Response, eta: Numbers, *values: Numbers
     ) -> Numbers:
         below = np.cumsum(self.mean(eta, *values)[:-1], axis=0)
         return np.sum(random.random(eta.shape) > below, axis=0)

@@ -139,12 +139,14 @@ class HurdleNegativeBinomial(Hurdle, NegativeBinomial):
     name = "hurdle_negativebinomial"
     parameters = (*NegativeBinomial.parameters, PSI)
 
-    def _events(self, mean: Numbers, alpha: Numbers) -> Numbers:
+    def _events(self, mean: Numbers, *values: Numbers) -> Numbers:
+        (alpha,) = values
         return alpha * np.log1p(mean / alpha)
 
     def _brought(
-        self, random: Generator, mean: Numbers, later: Numbers, alpha: Numbers
+        self, random: Generator, mean: Numbers, later: Numbers, *values: Numbers
     ) -> Numbers:
+        (alpha,) = values
         odds = mean / alpha
         first = random.logseries(np.fmin(odds / (1 + odds), 1 - 1e-16))
         rate = random.gamma(np.fmax(later / np.log1p(odds), 0), odds)

@@ -1,6 +1,7 @@
 """The charts of all of a regression's predictors, side by side."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 from typing import Self
 
@@ -47,4 +48,4 @@ class Atlas:
         )
         draw = jnp.vstack(draws)
         draw = draw if self.order is None else gather(draw, self.order)
-        return list(parameters), sum(log_priors[1:], log_priors[0]), draw
+        return list(parameters), reduce(jnp.add, log_priors), draw

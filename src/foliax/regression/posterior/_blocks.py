@@ -49,7 +49,7 @@ class ProcessBlock:
                 width = given.get("sigma", given.get("b", np.inf))
                 self._anchor = np.array([intercept.typical, width**-2])
                 scale = np.diag(self._root)[:, None]
-                self._root = scale * linalg.qr(1 / scale)[0][:, 1:]  # pyright: ignore[reportIndexIssue]
+                self._root = scale * np.linalg.qr(1 / scale, "complete").Q[:, 1:]
         self.dependence = Dependence(
             process.kind,
             Scalars.of(priors, ("log", "logit")[:count]),

@@ -11,6 +11,7 @@ them is the exact posterior.
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple, Self
 
@@ -80,7 +81,7 @@ class Hyperparameters:
             ),
         ]
         log_priors, values = zip(*parts, strict=True)
-        return [g[0] for g in groups], sum(log_priors[1:], log_priors[0]), list(values)
+        return [g[0] for g in groups], reduce(jnp.add, log_priors), list(values)
 
 
 @jax.tree_util.register_dataclass

@@ -115,7 +115,7 @@ class Coupling(NamedTuple):
         """Makes the modes' mean exact to first order, and fades as that mean does."""
         ratio = variance / self.variance
         change = (weights - ratio * self.weights) / self.variance
-        return -self.pulls @ (change * 5 / (4 * ratio + 1))
+        return -jnp.matmul(self.pulls, change * 5 / (4 * ratio + 1))
 
 
 @jax.tree_util.register_dataclass
@@ -173,7 +173,7 @@ class Modes:
             )
         if self.coupling is not None:
             pull += self.coupling.pull(weights, strength * sd**2)
-        prior = self.forms @ weights if proper else 1.0
+        prior = jnp.matmul(self.forms, weights) if proper else 1.0
         unit, total = _place(
             prior, sd, strength * information, sd * strength * pull, noise
         )
@@ -202,7 +202,7 @@ class Modes:
         if intercept is not None:
             pull += sd * precision * (intercept - mean)
         level, total = _place(
-            diagonals.sum(1) @ weights[:2], sd, precision, pull, noise
+            jnp.matmul(diagonals.sum(1), weights[:2]), sd, precision, pull, noise
         )
         return level[0], total
 
@@ -210,7 +210,7 @@ class Modes:
 def pulled(pulls: np.ndarray, moved: Array | None) -> Array:
     if moved is None or not len(moved):
         return jnp.asarray(pulls[:, :1])
-    return pulls[:, :1] - pulls[:, 1:] @ moved
+    return -jnp.matmul(pulls[:, 1:], moved) + pulls[:, :1]
 
 
 def _place(
