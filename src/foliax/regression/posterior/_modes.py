@@ -6,7 +6,7 @@ only nearly so. The chart takes them to be, and the prior is still exact.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -137,6 +137,8 @@ class Modes:
     """The mean and precision of the intercept's prior, roughly, if the modes leave out
     a proper process's overall level. The data see only that plus the intercept, so the
     sum is sampled, and split last. Otherwise rho near 1 makes a funnel."""
+    transposed: np.ndarray | None = None
+    """Of the basis, for forces. XLA's product with a transpose takes thrice as long."""
 
     @property
     def size(self) -> int:
@@ -149,7 +151,8 @@ class Modes:
         return self.size if self.size <= MOST_DENSE else LEADING
 
     def rough(self) -> Self:
-        return replace(self, basis=np.asarray(self.basis, np.float32))
+        basis = np.asarray(self.basis, np.float32)
+        return replace(self, basis=basis, transposed=np.ascontiguousarray(basis.T))
 
     def place(
         self,
@@ -177,7 +180,7 @@ class Modes:
         unit, total = _place(
             prior, sd, strength * information, sd * strength * pull, noise
         )
-        x = jnp.matmul(self.basis, unit.astype(self.basis.dtype)).astype(unit.dtype)
+        x = _times(self.basis, self.transposed, unit)
         effects = sd * x
         if proper:
             level, more = self._level(x, sd, weights, lead, intercept)
@@ -211,6 +214,23 @@ def pulled(pulls: np.ndarray, moved: Array | None) -> Array:
     if moved is None or not len(moved):
         return jnp.asarray(pulls[:, :1])
     return -jnp.matmul(pulls[:, 1:], moved) + pulls[:, :1]
+
+
+@jax.custom_vjp
+def _times(matrix: Any, transposed: Any, x: Array) -> Array:
+    return jnp.matmul(matrix, x.astype(matrix.dtype)).astype(x.dtype)
+
+
+def _pull_back(pair: Any, slope: Array) -> Any:
+    matrix, transposed = pair
+    return (
+        None,
+        None,
+        _times(matrix.T if transposed is None else transposed, matrix, slope),
+    )
+
+
+_times.defvjp(lambda *a: (_times(*a), a[:2]), _pull_back)
 
 
 def _place(
