@@ -125,7 +125,7 @@ class Process:
                 block = np.pad(linalg.lapack.dtrtri(upper)[0], ((1, 0), (0, 0)))  # pyright: ignore[reportAttributeAccessIssue]
                 block -= block.mean(0)
             blocks.append(block)
-        return linalg.block_diag(*blocks)[np.argsort(order)]
+        return np.asarray(linalg.block_diag(*blocks))[np.argsort(order)]
 
 
 def gather_processes(predictor: Predictor) -> tuple[Process, ...]:

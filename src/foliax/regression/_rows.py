@@ -40,7 +40,8 @@ class Observations(NamedTuple):
                 taken[id(a)] = a[which]
             return taken[id(a)]
 
-        return Observations(*jax.tree.map(take, self[:3]), self.summary)
+        parts, statistic, weight = jax.tree.map(take, self[:3])
+        return Observations(parts, statistic, weight, self.summary)
 
 
 def reduce_rows(likelihood: Likelihood, data: Observations) -> Observations:

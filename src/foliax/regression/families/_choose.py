@@ -103,7 +103,7 @@ def _kind(name: str) -> type[Law]:
 
 
 def _law(family: str | Family, link: str | None, classes: int, known: bool) -> Law:
-    kind = Own if isinstance(family, Family) else _kind(family)
+    kind: Any = Own if isinstance(family, Family) else _kind(family)
     name, links = (
         (family.name, (family.link,))
         if isinstance(family, Family)
