@@ -132,7 +132,8 @@ class ProcessBlock:
         )
 
     def evidence(self, mean: np.ndarray) -> Callable[[np.ndarray], Any]:
-        """The log evidence at each of `LEAPS` from a point, and its slope there."""
+        """The log evidence at each of `LEAPS` from a point, its slope at the point, and
+        the penalised χ² that each explains."""
         dense, mean = self.process.design.ndim == 2, mean[:, None]
         gram = self.gram.toarray() if dense else self._diagonal
         fixed = jax.device_put((self.chart(mean), self._pulls(mean), gram))
@@ -181,10 +182,10 @@ def _sizes(dependence: Dependence, free: Array) -> Sizes:
 @jax.jit
 def _evidence(
     modes: Modes, pull: Array, gram: Array, free: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     """The surrogate's density where the chart has no noise, which is exact in slope."""
 
-    def first(free: Array) -> tuple[Array, Array]:
+    def first(free: Array) -> tuple[Array, Any]:
         free = jnp.tile(free[:, None], len(LEAPS)).at[0].add(LEAPS)
         noise = jnp.zeros((modes.size, len(LEAPS)))
         effects, total, *_ = modes.place(free, noise, jnp.ones(1), None, None)
@@ -192,7 +193,7 @@ def _evidence(
         total += modes.dependence.unpack(free)[0] + ((pull - image / 2) * effects).sum(
             0
         )
-        return total[0], total
+        return total[0], (total, (pull * effects).sum(0))
 
-    slope, values = jax.grad(first, has_aux=True)(free)
-    return values, slope
+    slope, (values, explained) = jax.grad(first, has_aux=True)(free)
+    return values, slope, explained

@@ -206,13 +206,23 @@ class Surrogate:
 
     def _leap(self, evidence: Callable[[np.ndarray], Any], span: slice) -> float:
         """Go to a higher peak of the evidence if there is one, and else climb."""
-        values = np.nan_to_num(evidence(self.hyper[span])[0], nan=-np.inf)
+        values, _, explained = evidence(self.hyper[span])
+        likelihood = self.expander.likelihood
+        if likelihood.law.continuous and not (self.slot or likelihood.varying):
+            # The dispersion would follow. It makes χ² about the number of rows, and the
+            # margin keeps an error in that from passing for an exact fit.
+            whole, more = (
+                1.1 * self.expander.data.summary[1].sum(),
+                explained - explained[0],
+            )
+            values = values - (more + whole * np.log((1 - more / whole).clip(0.05))) / 2
+        values = np.nan_to_num(values, nan=-np.inf)
         if abs(leap := LEAPS[values.argmax()]) > 1.5 and values.max() > values[0] + 1:
             self.hyper[span.start] += leap
             return float(leap**2)
 
         def objective(free: np.ndarray) -> tuple[Any, Any]:
-            values, slope = evidence(free)
+            values, slope, _ = evidence(free)
             return values[0], slope
 
         return self._ascend(objective, span)
