@@ -46,7 +46,7 @@ class Written:
         self.design = design = build_design(
             formula,
             data,
-            labelled=labelling(model.family),
+            labelled=labelling(options["family"]),
             adjacency=options.get("adjacency"),
         )
         self.y, self.parts = design.response.values, {}
@@ -156,6 +156,13 @@ class Written:
         seen, rest = np.flatnonzero(side == 0), np.flatnonzero(side)
         total = -0.5 * (z[seen] ** 2).sum() - len(seen) * log_sigma
         return total + ops.log_ndtr(side[rest] * z[rest]).sum()
+
+    def _logistic(self):
+        width = self._scalar("width")
+        z = (self.y - self._eta()) / width
+        return (-z - 2 * self.ops.softplus(-z)).sum() - len(self.y) * self.ops.log(
+            width
+        )
 
     def _lognormal(self):
         return self._gaussian(np.log)

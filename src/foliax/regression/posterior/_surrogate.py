@@ -207,12 +207,15 @@ class Surrogate:
     def _leap(self, evidence: Callable[[np.ndarray], Any], span: slice) -> float:
         """Go to a higher peak of the evidence if there is one, and else climb."""
         values, _, explained = evidence(self.hyper[span])
-        likelihood = self.expander.likelihood
-        if likelihood.law.continuous and not (self.slot or likelihood.varying):
+        likelihood, count = (
+            self.expander.likelihood,
+            self.expander.data.summary[1].sum(),
+        )
+        if count and likelihood.law.continuous and not likelihood.varying:
             # The dispersion would follow. It makes χ² about the number of rows, and the
             # margin keeps an error in that from passing for an exact fit.
             whole, more = (
-                1.1 * self.expander.data.summary[1].sum(),
+                1.1 * count,
                 explained - explained[0],
             )
             values = values - (more + whole * np.log((1 - more / whole).clip(0.05))) / 2
