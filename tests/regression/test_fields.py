@@ -45,11 +45,12 @@ def test_a_random_walk_with_gaps_matches_quadrature():
     np.testing.assert_allclose(posterior["rw1(t)"].sum("rw1(t)_dim"), 0, atol=1e-10)
 
 
-def test_the_surrogate_finds_a_quick_wiggle(x64):
+@pytest.mark.parametrize("term", ["rw2(t)", "s(t, k=50)"])
+def test_the_surrogate_finds_a_quick_wiggle(term, x64):
     """Its evidence is flat for small sds, where the wiggle passes for noise."""
     times = np.arange(240)
     data = {"t": times, "y": np.random.default_rng(1).normal(np.sin(times / 2), 0.1)}
-    problem = foliax.Model("y ~ rw2(t)", data)._statement.problem()
+    problem = foliax.Model(f"y ~ {term}", data)._statement.problem()
     _, draw = jax.jit(type(problem.target).evaluate)(
         problem.target, np.zeros(problem.dimension)
     )

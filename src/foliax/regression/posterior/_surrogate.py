@@ -111,7 +111,8 @@ class Surrogate:
         self.spread = self._spread(directions)
         self.system, moved = self._step(directions)
         self.expander.etas[self.slot] = self.eta
-        moved += self._step_fixed() + self._step_covariances() + self._step_blocks()
+        fixed = self._step_fixed()
+        moved += fixed + self._step_covariances() + self._step_blocks(calm=fixed < 1)
         self._root = linalg.cholesky(self.system.coefficients)
         return bool(moved < 0.05 and np.all(np.abs(np.log(np.diag(self._root))) < 0.2))
 
@@ -195,17 +196,20 @@ class Surrogate:
         given = jax.device_put((self.hyperparameters, small + wide, self.hyper.copy()))
         return self._ascend(partial(_evidence, *given), span)
 
-    def _step_blocks(self) -> float:
+    def _step_blocks(self, calm: bool) -> float:
+        """Leaps wait until the dispersion is `calm`, or they would undo each other."""
         moved, spans = 0.0, iter(self.hyperparameters.spans[2:])
         for block, place in zip(self.blocks, self.structure.penalised, strict=True):
             if isinstance(block, ProcessBlock):
-                moved += self._leap(block.evidence(self.effects[place]), next(spans))
+                evidence, span = block.evidence(self.effects[place]), next(spans)
+                leap = self._leap(evidence, span) if calm else 0
+                moved += leap or self._climb(evidence, span)
             else:
                 moved += block.update(self.effects[place])
         return moved
 
     def _leap(self, evidence: Callable[[np.ndarray], Any], span: slice) -> float:
-        """Go to a higher peak of the evidence if there is one, and else climb."""
+        """Go to a higher peak of the evidence, if there is one."""
         values, _, explained = evidence(self.hyper[span])
         likelihood, count = (
             self.expander.likelihood,
@@ -223,7 +227,9 @@ class Surrogate:
         if abs(leap := LEAPS[values.argmax()]) > 1.5 and values.max() > values[0] + 1:
             self.hyper[span.start] += leap
             return float(leap**2)
+        return 0.0
 
+    def _climb(self, evidence: Callable[[np.ndarray], Any], span: slice) -> float:
         def objective(free: np.ndarray) -> tuple[Any, Any]:
             values, slope, _ = evidence(free)
             return values[0], slope
