@@ -12,8 +12,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import jax
 import numpy as np
+import numpyro
 from arviz_stats.base import array_stats
+from numpyro.infer import NUTS
 
 import foliax
 from benchmarks.regression.problems import PROBLEMS, SUITES
@@ -46,11 +49,6 @@ def run_foliax(problem, method, runs):
 
 
 def run_numpyro(twin, adaptation, runs):
-    import jax
-    import numpyro
-    from numpyro.infer import NUTS
-
-    numpyro.set_host_device_count(CORES)
     numpyro.enable_x64()
     kernel = NUTS(twin, dense_mass=adaptation == "dense")
     initialise = jax.pmap(lambda key: kernel.init(key, 1000, None, (), {}))
@@ -206,6 +204,7 @@ def sample_runs(name, sampler, runs):
     library, _, rest = sampler.partition("-")
     if library == "foliax":
         return run_foliax(PROBLEMS[name](), rest or "auto", runs)
+    numpyro.set_host_device_count(CORES)  # Before the twin starts JAX.
     twin = twin_of(name, rest.endswith("-centred"))
     run = {"numpyro": run_numpyro, "nutpie": run_nutpie}[library]
     return run(twin, rest.removesuffix("-centred"), runs)
