@@ -29,13 +29,13 @@ def moments(named, names):
     return both.mean((2, 3)), array_stats.mcse(both, method="mean")
 
 
-def compare(name, draws):
-    fit = foliax.fit(**PROBLEMS[name](), seed=0, progress=False)
+def compare(name, draws, seed):
+    fit = foliax.fit(**PROBLEMS[name](), seed=seed, progress=False)
     ours, twin = draws_of(fit), twin_of(name)
     kernel = NUTS(twin, dense_mass=len(ours) < 30)
     warmup = min(draws // 2, 1000)
     nuts = MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
-    nuts.run(jax.random.key(0))
+    nuts.run(jax.random.key(seed))
     theirs = twin.named(nuts.get_samples(group_by_chain=True))
     (a, a_error), (b, b_error) = (moments(each, list(ours)) for each in (ours, theirs))
     gaps = np.abs(a - b) / np.hypot(a_error, b_error)
@@ -47,7 +47,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=[*SUITES, *PROBLEMS])
     parser.add_argument("--draws", type=int, default=4000)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     numpyro.enable_x64()
     for name in problems_named(options.names):
-        compare(name, options.draws)
+        compare(name, options.draws, options.seed)
