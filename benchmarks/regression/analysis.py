@@ -114,7 +114,8 @@ def memory(rows, skipped):
         if name in skipped:
             continue
         start = time.perf_counter()
-        getattr(fit, name)(*[data] * (name == "predict_summary"))
+        options = {"predict_summary": {"data": data}, "loo": {"progress": False}}
+        getattr(fit, name)(**options.get(name, {}))
         seconds = time.perf_counter() - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         print(f"| {name} | {seconds:.0f} s | {peak:.2f} GB |", flush=True)

@@ -6,7 +6,7 @@ import pytest
 from numpyro.infer import MCMC, NUTS
 
 import foliax
-from foliax.priors import Horseshoe
+from foliax.priors import HalfNormal, Horseshoe
 from tests.regression.compare import assert_moments, draws_of, moments
 from tests.regression.simulate import left, table
 from tests.regression.twin import Twin
@@ -59,7 +59,10 @@ def test_agrees_with_numpyro(family, link, groups, x64):
                 (
                     "y ~ bym2(few)",
                     "poisson",
-                    {"adjacency": [(i, i + 1) for i in range(4)]},
+                    {
+                        "adjacency": [(i, i + 1) for i in range(4)],
+                        "priors": {"bym2(few)": HalfNormal(1)},
+                    },
                 ),
             ]
         ),
