@@ -54,10 +54,12 @@ class Result:
     record: Record
     diagnostics: Diagnostics
     attributes: dict[str, Any]
+    doubt: str | None = None
+    """A reason not to trust the draws, whatever their diagnostics."""
 
     @property
     def converged(self) -> bool:
-        return bool(need(self.diagnostics).max() <= 1)
+        return self.doubt is None and bool(need(self.diagnostics).max() <= 1)
 
     def trace(self, variables: Sequence[Variable]) -> xr.DataTree:
         """The draws, cut into `variables`, and the sampler's statistics."""
@@ -93,8 +95,8 @@ class Result:
     def verdict(self, variables: Sequence[Variable]) -> str | None:
         """None if the run converged, and else a sentence on where it falls short."""
         worst = need(self.diagnostics).argmax()
-        if self.converged:
-            return None
+        if self.converged or self.doubt:
+            return self.doubt
         bulk, tail, r_hat = (each[worst] for each in self.diagnostics)
         what = f"has ESS {np.floor(min(bulk, tail)):,.0f} and R-hat {r_hat:.3f}"
         if np.isnan(r_hat):
