@@ -191,6 +191,9 @@ def pymc_model(twin):
                 pm.NegativeBinomial("y", mu=pt.exp(eta), alpha=first, observed=twin.y)
             case "gamma":
                 pm.Gamma("y", first, first * pt.exp(-eta), observed=twin.y)
+            case "beta":
+                mean = pt.sigmoid(eta)
+                pm.Beta("y", mean * first, (1 - mean) * first, observed=twin.y)
     return model
 
 
