@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A table, formula, prior or option cannot be used. The message says why."""
 
 
+class ClusterError(RuntimeError):
+    """Another process of a split job has stopped, or cannot be reached."""
+
+
 class ConvergenceWarning(UserWarning):
     """The draws fall short of the convergence criteria."""
 

@@ -1,5 +1,6 @@
 """From a problem to draws: warm up, then sample until the criteria hold."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from foliax._devices import Split
 from foliax.errors import InputError
 from foliax.inference._diagnostics import Diagnostics, diagnose
 from foliax.inference._driver import Chains, Layout
@@ -41,6 +43,8 @@ class Settings:
     draws: int | None = None
     seed: int | None = None
     progress: bool = True
+    checkpoint: str | os.PathLike[str] | None = None
+    split: Split = None
 
     def __post_init__(self) -> None:
         for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):

@@ -1,0 +1,153 @@
+"""The devices and processes that share a job, and what they tell one another."""
+
+import hashlib
+import ipaddress
+import socket
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from foliax.errors import ClusterError, InputError
+
+type Split = Literal["chains", "rows"] | None
+
+AXIS = "devices"
+"""The mesh's only axis."""
+PARCEL = 2**24
+"""At most so many bytes of each process travel at a time."""
+
+
+def join_cluster(
+    coordinator: str, processes: int, process: int, timeout: int = 60
+) -> None:
+    """Join the processes that share a fit. Call it before anything else uses JAX.
+
+    This is `jax.distributed.initialize`, except that it listens on the given address
+    alone, looks for no cluster by itself, and leaves SIGTERM to end the process.
+
+    Args:
+        coordinator: An address of process 0 and a free port, as in "10.0.0.1:7000".
+            With a loopback address, every socket stays on that address.
+        processes: How many there are.
+        process: This one's number, from 0.
+        timeout: In seconds, for the others to arrive, and for one that falls silent.
+    """
+    host, _, port = coordinator.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise InputError(f"The coordinator must be host:port, not {coordinator!r}.")
+    if not 0 <= process < processes:
+        raise InputError(f"process must be from 0 to {processes - 1}, not {process}.")
+    try:
+        address = str(socket.getaddrinfo(host.strip("[]"), None)[0][4][0])
+    except OSError as error:
+        raise InputError(f"Cannot find the coordinator {host}: {error}.") from None
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(
+        *(coordinator, processes, process),
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=coordinator,
+        initialization_timeout=timeout,
+        heartbeat_timeout_seconds=timeout,
+        shutdown_timeout_seconds=max(timeout, 3600),  # Process 0 may be saving a fit.
+    )
+    if ipaddress.ip_address(address).is_loopback:
+        _pin_collectives(address)
+    jax.devices()  # Each process waits for the others' list, for a limited time.
+
+
+def _pin_collectives(address: str) -> None:
+    """Gloo listens at the host's name, and JAX has no public way to say otherwise."""
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import _jax
+
+    client: Any = distributed.global_state.client
+    collectives = _jax.make_gloo_tcp_collectives(client, hostname=address)
+    xla_bridge.register_backend_factory(
+        "cpu", lambda: xla_bridge.make_cpu_client(collectives), fail_quietly=False
+    )
+
+
+def mesh() -> Mesh:
+    """Every device of every process, along `AXIS`."""
+    return Mesh(np.array(jax.devices()), (AXIS,))
+
+
+def sharding(*axes: str | None) -> NamedSharding:
+    """`sharding(AXIS)` splits an array's first axis, and `sharding()` copies it."""
+    return NamedSharding(mesh(), PartitionSpec(*axes))
+
+
+def digest(*parts: Any) -> bytes:
+    """Of the texts, numbers and arrays in pytrees."""
+    found = hashlib.sha256()
+    for leaf in jax.tree.leaves(parts):
+        array = np.asarray(leaf.encode() if isinstance(leaf, str) else leaf)
+        found.update(f"{array.dtype.str}{array.shape}".encode())
+        found.update(np.ascontiguousarray(array).data)
+    return found.digest()
+
+
+class Team:
+    """The processes of a job: all of them if it is split, and else this one alone.
+
+    Every member must make the same calls in the same order, from one thread.
+    """
+
+    def __init__(self, split: Split) -> None:
+        self.size = jax.process_count() if split else 1
+        self.index = jax.process_index() if split else 0
+
+    def exchange(self, message: bytes) -> list[bytes]:
+        """Every member's message, in order."""
+        if self.size == 1:
+            return [message]
+        lengths = _gather(len(message).to_bytes(8, "little")).view("<u8")[:, 0].tolist()
+        size = min(16 ** ((max(lengths).bit_length() + 3) // 4), PARCEL)  # Few shapes.
+        parcels = [
+            _gather(message[first : first + size].ljust(size))
+            for first in range(0, max(lengths), size)
+        ]
+        return [
+            b"".join(parcel[member].data for parcel in parcels)[:length]
+            for member, length in enumerate(lengths)
+        ]
+
+    def from_first(self, function: Callable[[], bytes]) -> bytes:
+        """What `function` returns in the first member. All raise its `InputError`."""
+        if self.size == 1:
+            return function()
+        try:
+            message = b"" if self.index else b"+" + function()
+        except InputError as error:
+            message = b"-" + str(error).encode()
+        message = self.exchange(message)[0]
+        if message.startswith(b"-"):
+            raise InputError(message[1:].decode())
+        return message[1:]
+
+    def any(self, flag: bool) -> bool:
+        return any(self.exchange(b"+" * flag))
+
+    def agree(self, *parts: Any) -> None:
+        """Raise in every member unless all were given the same."""
+        if self.size > 1 and len(set(self.exchange(digest(*parts)))) > 1:
+            raise InputError(
+                "The processes are not doing the same job. Give each the same model, "
+                "arguments and kind of processor, and the same data unless each is to "
+                "hold its own rows."
+            )
+
+
+def _gather(message: bytes) -> np.ndarray:
+    from jax.experimental.multihost_utils import process_allgather
+
+    try:
+        return process_allgather(np.frombuffer(message, np.uint8))
+    except (RuntimeError, ValueError) as error:
+        raise ClusterError(
+            "Another process of this job has stopped or cannot be reached. Start them "
+            f"all again; a checkpoint resumes. JAX says: {error}"
+        ) from error
