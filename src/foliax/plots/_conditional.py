@@ -14,25 +14,17 @@ from foliax.plots._figures import (
     part_of,
     room_for_ticks,
 )
-from foliax.plots._groups import is_of_areas, varying
 from foliax.plots._libraries import Axes, Figure, dates, plt
 from foliax.plots._parameters import Names
-from foliax.regression.analysis import Fitted, conditional_effects
+from foliax.regression.analysis import (
+    Fitted,
+    conditional_effects,
+    explanatory,
+    recipe_of,
+)
 
 _MOST_COLOURS = 10
 _DRAWS = 1000
-
-
-def explanatory(fit: Fitted) -> list[str]:
-    """The columns of population terms, smooths and fields, but for areas."""
-    areas = {
-        name[name.find("(") + 1 : -1] for name in varying(fit) if is_of_areas(name)
-    }
-    return [
-        name
-        for name, roles in fit._roles.items()
-        if "number" in roles or ("label" in roles and name not in areas)
-    ]
 
 
 def conditional(fit: Fitted, names: Names = None, **options: Any) -> Figure:
@@ -58,11 +50,12 @@ def conditional(fit: Fitted, names: Names = None, **options: Any) -> Figure:
         _draw(axes, table, room_for_ticks(len(tables)))
         axes.set_title(as_label(title), fontsize="medium")
     _legend(figure, grid[0], tables[0][1].index)
-    name = options.get("parameter") or fit._recipe.response
+    recipe = recipe_of(fit)
+    name = options.get("parameter") or recipe.response
     scale = {"link": "Linear predictor of", "response": "New"}.get(
-        options.get("kind", "mean"), "Probability of" if fit._recipe.labels else "Mean"
+        options.get("kind", "mean"), "Probability of" if recipe.labels else "Mean"
     )
-    if (labels := fit._recipe.labels) and "class" not in tables[0][1].index.names:
+    if (labels := recipe.labels) and "class" not in tables[0][1].index.names:
         name += "" if options.get("parameter") else f" = {labels[-1]}"
     figure.supylabel(f"{scale} {as_label(name, 30)}", fontsize="medium")
     percent = 100 * options.get("prob", 0.95)
@@ -76,7 +69,7 @@ def _split(table: pd.DataFrame, fit: Fitted) -> list[tuple[str, pd.DataFrame]]:
     names = table.index.names
     rest: list[Any] = list(range(1, len(names)))
     if rest:
-        rest.pop(-1 if fit._recipe.labels and names[-1] == "class" else 0)
+        rest.pop(-1 if recipe_of(fit).labels and names[-1] == "class" else 0)
     if not rest:
         return [("", table)]
     keys = [table.index.get_level_values(i) for i in rest]

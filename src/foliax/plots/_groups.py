@@ -1,7 +1,6 @@
 """The effects of groups, areas and times."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,10 +20,8 @@ from foliax.plots._figures import (
 )
 from foliax.plots._libraries import Axes, Figure
 from foliax.plots._parameters import Names
-from foliax.regression.analysis import Fitted, moments, summary_columns
-from foliax.regression.analysis._draws import Draws
+from foliax.regression.analysis import Draws, Fitted, moments, summary_columns, varying
 
-_FIELD = re.compile(r"(\w+_)?(?:(?P<time>rw1|rw2|ar1)|car|icar|bym2)\(")
 _MOST_LEVELS = 1000
 """A ranking of more is drawn from so many, evenly spaced."""
 _DRAWS = 2000
@@ -38,19 +35,6 @@ class _Effects(NamedTuple):
     in_time: bool
 
 
-def varying(fit: Fitted) -> list[str]:
-    """The variables with an effect for each group, area or time."""
-    return [
-        name
-        for name in fit._recipe.levels
-        if "|" in name or (_FIELD.match(name) and not name.endswith("_spatial"))
-    ]
-
-
-def is_of_areas(name: str) -> bool:
-    return bool((field := _FIELD.match(name)) and not field["time"])
-
-
 def groups(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
     summary_columns(prob)
     known = varying(fit)
@@ -62,7 +46,11 @@ def groups(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
         if not matching:
             raise unknown("group term or field", name, known)
         chosen += matching
-    every = [each for name in dict.fromkeys(chosen) for each in _effects(fit, name)]
+    every = [
+        each
+        for name in dict.fromkeys(chosen)
+        for each in _effects(fit, name, known[name])
+    ]
     shown = every[:MOST_PANELS]
     named = [len(e.levels) for e in shown if not e.in_time]
     height = max(
@@ -84,11 +72,11 @@ def groups(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
     return figure
 
 
-def _effects(fit: Fitted, name: str) -> Iterator[_Effects]:
+def _effects(fit: Fitted, name: str, kind: str) -> Iterator[_Effects]:
     """One set of levels for each of a variable's columns and classes."""
     posterior, selection = fit.trace["posterior"], Draws(fit.trace, _DRAWS).selection
     array = posterior.dataset[trace_name(name)].isel(selection)
-    field = _FIELD.match(name) if "|" not in name else None
+    field = kind != "group"
     dims = [str(dim) for dim in array.dims[2:]]
     along = dims[0] if field else next(d for d in dims if d.endswith("__factor_dim"))
     levels = array[along].values.tolist()
@@ -100,7 +88,7 @@ def _effects(fit: Fitted, name: str) -> Iterator[_Effects]:
     for labels in itertools.product(*(array[dim].values.tolist() for dim in dims)):
         draws = array.sel(dict(zip(dims, labels, strict=True))).values
         title = f"{name}[{', '.join(map(str, labels))}]" if labels else name
-        yield _Effects(title, levels, draws, bool(field and field["time"]))
+        yield _Effects(title, levels, draws, kind == "time")
 
 
 def _in_time(axes: Axes, summary: np.ndarray) -> None:

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from foliax.inference._result import LEAST_ESS, MOST_R_HAT
-from foliax.regression._fit import _text
+from foliax.regression.analysis import recipe_of, summary_text, worst_diagnostics
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -33,7 +31,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def summary_table(fit: "Fit", most: int) -> str:
     summary = fit.summary()
     shown = summary.iloc[:most]
-    _, *lines = _text(shown.reset_index(drop=True)).splitlines()
+    _, *lines = summary_text(shown.reset_index(drop=True)).splitlines()
     rows = [[n, *line.split()[1:]] for n, line in zip(shown.index, lines, strict=True)]
     text = table(["", *shown.columns], rows)
     if len(summary) > most:
@@ -45,19 +43,19 @@ def summary_table(fit: "Fit", most: int) -> str:
 
 def verdict(fit: "Fit") -> str:
     """Whether the draws can be trusted, in a box."""
-    sizes, found = fit.trace["posterior"].sizes, fit._diagnostics
+    sizes = fit.trace["posterior"].sizes
     text = f"{sizes['chain']:,} chains of {sizes['draw']:,} draws. "
     if fit.verdict is None:
-        ess = int(np.minimum(found.ess_bulk, found.ess_tail).min())
+        ess, r_hat = worst_diagnostics(fit)
         head = "Converged."
         text += (
-            f"The chains agree (R-hat is at most {found.r_hat.max():.3f}; the limit is "
+            f"The chains agree (R-hat is at most {r_hat:.3f}; the limit is "
             f"{MOST_R_HAT}), and every parameter's draws are worth at least {ess:,} "
             f"independent ones ({LEAST_ESS:,} are required)."
         )
     else:
         head, text = "Warning: do not rely on these results.", text + fit.verdict
-    if fit._recipe.prior_only:
+    if fit.prior_only:
         text += " These are draws from the prior: the responses played no part."
     colour = "#2e8b57" if fit.verdict is None else "#d32f2f"
     style = f"border-left:4px solid {colour};background:{colour}1a;padding:.6em 1em"
@@ -66,7 +64,7 @@ def verdict(fit: "Fit") -> str:
 
 def model(fit: "Fit") -> str:
     style = 'style="white-space:pre-wrap;max-height:30em;overflow:auto"'
-    return tag("pre", fit._recipe.description, style)
+    return tag("pre", recipe_of(fit).description, style)
 
 
 def notebook_view(fit: "Fit") -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -20,7 +20,14 @@ from foliax.plots._figures import (
     part_of,
 )
 from foliax.plots._libraries import Figure
-from foliax.regression.analysis import Fitted, moments, summary_columns
+from foliax.regression.analysis import (
+    Element,
+    Fitted,
+    elements,
+    moments,
+    recipe_of,
+    summary_columns,
+)
 
 type Names = str | Iterable[str] | None
 
@@ -28,23 +35,9 @@ MOST_CHAINS = 32
 MOST_STEPS = 500
 
 
-class _Parameter(NamedTuple):
-    name: str
-    variable: str
-    draws: np.ndarray
-    ess: float
-
-
-def _choose(fit: Fitted, names: Names) -> list[_Parameter]:
+def _choose(fit: Fitted, names: Names) -> list[Element]:
     """Whole variables or single elements, or by default the summary's parameters."""
-    recipe, found, every = fit._recipe, fit._diagnostics, []
-    sizes = iter(np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)).tolist())
-    for variable in (*recipe.parameters, *(() if names is None else recipe.levels)):
-        elements, draws = fit._variable(variable)
-        every += [
-            _Parameter(name, variable, draws[..., i], next(sizes))
-            for i, name in enumerate(elements)
-        ]
+    every = elements(fit, levels=names is not None)
     if names is None:
         return every
     chosen = {}
@@ -57,7 +50,7 @@ def _choose(fit: Fitted, names: Names) -> list[_Parameter]:
     return list(chosen.values())
 
 
-def _lowest(chosen: list[_Parameter], scores: list[Any], most: int) -> list[_Parameter]:
+def _lowest(chosen: list[Element], scores: list[Any], most: int) -> list[Element]:
     return [chosen[i] for i in np.sort(np.argsort(scores, kind="stable")[:most])]
 
 
@@ -67,7 +60,7 @@ def coefficients(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Fig
     chosen = _choose(fit, names)
     if names is None:
         others = {
-            *fit._recipe.family.constants,
+            *recipe_of(fit).family.constants,
             "Intercept",
             "horseshoe_tau",
             "horseshoe_slab",
@@ -152,19 +145,19 @@ def ranks(fit: Fitted, names: Names = None) -> Figure:
     return figure
 
 
-def _least_sampled(fit: Fitted, names: Names) -> tuple[list[_Parameter], str]:
+def _least_sampled(fit: Fitted, names: Names) -> tuple[list[Element], str]:
     chosen = _choose(fit, names)
     shown = _lowest(chosen, [p.ess for p in chosen], MOST_PANELS)
     return shown, part_of(len(shown), len(chosen), "parameters: the lowest ESS")
 
 
-def _name_panels(figure: Figure, shown: list[_Parameter]) -> None:
+def _name_panels(figure: Figure, shown: list[Element]) -> None:
     longest = 100 // layout(len(shown))[1]
     for axes, parameter in zip(figure.axes, shown, strict=False):
         axes.set_title(as_label(parameter.name, longest), fontsize="medium")
 
 
-def _dataset(shown: list[_Parameter], steps: slice) -> xr.Dataset:
+def _dataset(shown: list[Element], steps: slice) -> xr.Dataset:
     """Named by position, so that no user's name reaches ArviZ or Matplotlib raw."""
     chains, length = shown[0].draws.shape
     return xr.Dataset(

@@ -5,8 +5,13 @@ import xarray as xr
 
 from foliax.plots._figures import WIDTH, as_label, by_arviz, label_positions, panels
 from foliax.plots._libraries import Axes, Figure, plt
-from foliax.regression.analysis import Fitted, predict
-from foliax.regression.analysis._draws import choose_seed
+from foliax.regression.analysis import (
+    Fitted,
+    choose_seed,
+    design_of,
+    predict,
+    recipe_of,
+)
 from foliax.regression.design import Response
 
 _MOST_ROWS = 5000
@@ -20,7 +25,7 @@ _SIZE = (WIDTH, 4)
 
 def predictive(fit: Fitted, *, seed: int | None = 0) -> Figure:
     """The check that suits the response: labels, 0 and 1, counts, times or numbers."""
-    design, seed = fit._training, choose_seed(seed)
+    design, seed = design_of(fit), choose_seed(seed)
     random = np.random.default_rng(seed)
     rows = _sample_rows(design.weights, random)
     response, table = design.response.take(rows), design.table.iloc[rows]
@@ -49,7 +54,7 @@ def predictive(fit: Fitted, *, seed: int | None = 0) -> Figure:
             figure = _counts(observed, simulated, name)
         else:
             figure = _densities(observed, simulated, name)
-    source = "Prior" if fit._recipe.prior_only else "Posterior"
+    source = "Prior" if recipe_of(fit).prior_only else "Posterior"
     sampled = not np.array_equal(np.sort(rows), np.arange(len(design.rows)))
     how = "in proportion to their weights" if np.ptp(design.weights) else "at random"
     part = f" ({len(rows):,} rows {how})" if sampled else ""

@@ -12,11 +12,10 @@ import numpy as np
 
 from foliax._files import replacing
 from foliax.errors import InputError
-from foliax.plots._conditional import explanatory
 from foliax.plots._fit import plot_fit
-from foliax.plots._groups import varying
 from foliax.plots._html import model, summary_table, tag, verdict
 from foliax.plots._libraries import Figure, plt
+from foliax.regression.analysis import explanatory, varying
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit

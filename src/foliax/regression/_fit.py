@@ -90,22 +90,22 @@ class Fit(analysis.Fitted):
 
     def describe(self, levels: bool = False) -> str:
         """The model, its priors, how sampling went, and the summary, as text."""
-        posterior, found = self.trace["posterior"], self._diagnostics
+        posterior = self.trace["posterior"]
         chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
         sampled = f"Draws:   {chains:,} chains of {draws:,}"
         sampled += " from the prior alone" * self.prior_only
         if self.converged:
-            ess = min(found.ess_bulk.min(), found.ess_tail.min())
-            sampled += (
-                f", converged (ESS ≥ {int(ess):,}, R-hat ≤ {found.r_hat.max():.3f})"
-            )
+            ess, r_hat = analysis.worst_diagnostics(self)
+            sampled += f", converged (ESS ≥ {ess:,}, R-hat ≤ {r_hat:.3f})"
         head = [] if self.converged else [f"WARNING: {self.verdict}", ""]
         lines = [
             self._recipe.description,
             sampled,
             f"Seed:    {posterior.attrs['seed']}",
         ]
-        return "\n".join([*head, *lines, "", _text(self.summary(levels))])
+        return "\n".join(
+            [*head, *lines, "", analysis.summary_text(self.summary(levels))]
+        )
 
     def plot(self, kind: str = "coefficients", **options: Any) -> Any:
         """Draw the fit. `foliax.plots.plot_fit` lists the kinds and their options."""
@@ -152,20 +152,3 @@ class _Unconverged(pd.DataFrame):
         if warning and table:
             return f"<p><strong>WARNING:</strong> {html.escape(warning)}</p>{table}"
         return table
-
-
-def _text(summary: pd.DataFrame) -> str:
-    """Each row to the digits that its sd makes meaningful."""
-
-    def row(values: pd.Series) -> list[str]:
-        mean, sd, lower, upper, bulk, tail, r_hat = values
-        place = math.floor(math.log10(sd)) - 1 if 0 < sd < math.inf else -3
-        if -7 < place < 7:
-            shown = [f"{x:.{max(-place, 0)}f}" for x in (mean, sd, lower, upper)]
-        else:
-            digits = max(math.floor(math.log10(abs(mean) + sd)) - place, 1)
-            shown = [f"{x:.{digits}e}" for x in (mean, sd, lower, upper)]
-        return [*shown, f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"]
-
-    cells = [row(values) for _, values in summary.iterrows()]
-    return pd.DataFrame(cells, summary.index, summary.columns).to_string()

@@ -113,8 +113,6 @@ def test_an_outlier_is_warned_of_and_rows_without_weight_do_not_count():
 def test_no_array_of_draws_by_rows_is_held(monkeypatch):
     monkeypatch.setattr(_chunks, "NUMBERS", 2**15)
     monkeypatch.setattr(_chunks, "MOST_THREADS", 2)
-    # The smoothing of each row is slow when traced, and is tested above.
-    monkeypatch.setattr(_loo, "leave_out", lambda values, _: values[:, :3].T.copy())
     fit = made_up("y ~ x", table(4000), shape=(4, 500), family="poisson")
     fit.loo(), tracemalloc.start()
     fit.loo(), fit.predict_summary(), fit.r2(), fit.slopes()

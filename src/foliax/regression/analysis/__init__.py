@@ -2,6 +2,16 @@
 
 from foliax.regression.analysis._compare import compare
 from foliax.regression.analysis._conditional import conditional_effects
+from foliax.regression.analysis._contents import (
+    Element,
+    design_of,
+    elements,
+    explanatory,
+    recipe_of,
+    varying,
+    worst_diagnostics,
+)
+from foliax.regression.analysis._draws import Draws, choose_seed
 from foliax.regression.analysis._effects import contrasts, slopes
 from foliax.regression.analysis._file import read, save
 from foliax.regression.analysis._fitted import Fitted, Recipe, Rows
@@ -15,15 +25,21 @@ from foliax.regression.analysis._predict import (
     r2,
     to_arviz,
 )
-from foliax.regression.analysis._summary import moments, summary_columns
+from foliax.regression.analysis._summary import moments, summary_columns, summary_text
 
 __all__ = [
+    "Draws",
+    "Element",
     "Fitted",
     "Recipe",
     "Rows",
+    "choose_seed",
     "compare",
     "conditional_effects",
     "contrasts",
+    "design_of",
+    "elements",
+    "explanatory",
     "hypothesis",
     "kfold",
     "log_likelihood",
@@ -33,8 +49,12 @@ __all__ = [
     "predict_summary",
     "r2",
     "read",
+    "recipe_of",
     "save",
     "slopes",
     "summary_columns",
+    "summary_text",
     "to_arviz",
+    "varying",
+    "worst_diagnostics",
 ]

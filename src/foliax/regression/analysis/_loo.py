@@ -16,6 +16,7 @@ from foliax.inference._result import _PACKAGE_FOLDER
 from foliax.regression.analysis._chunks import chunk_length, in_chunks
 from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._fitted import Fitted
+from foliax.regression.analysis._pareto import smooth_tails
 from foliax.regression.analysis._predict import row_coordinate
 from foliax.regression.analysis._predictions import Predictions
 
@@ -85,7 +86,8 @@ def leave_out(log_likelihood: np.ndarray, tail: int) -> np.ndarray:
     Smoothing changes only a row's `tail` largest importance ratios. For every other
     draw, ratio × likelihood is 1.
     """
-    body = log_likelihood.shape[1] - tail
+    count = log_likelihood.shape[1]
+    body = count - tail
     ratios = -log_likelihood
     ratios.partition(body - 1)
     ratios[:, body:].sort()
@@ -94,25 +96,17 @@ def leave_out(log_likelihood: np.ndarray, tail: int) -> np.ndarray:
         ratios -= largest[:, None]
         raw = ratios[:, body:].copy()
         np.exp(ratios, ratios)
-        shape = np.array([_smooth(row[body:], row[body - 1]) for row in ratios])
-        gains = np.where(np.isfinite(shape)[:, None], np.log(ratios[:, body:]) - raw, 0)
+        shape, smoothed = smooth_tails(ratios[:, body:], ratios[:, body - 1])
+        gains = np.where(np.isfinite(shape)[:, None], np.log(smoothed) - raw, 0)
         weighted = np.logaddexp(math.log(body), log_sum(gains))
-        elpd = weighted - np.log(ratios.sum(1)) - largest
+        elpd = weighted - np.log(ratios[:, :body].sum(1) + smoothed.sum(1)) - largest
+        # Dividing is quicker than a second exponential, but can overflow.
+        within = np.log(np.reciprocal(ratios, ratios).mean(1)) - largest
+    overflowed = ~np.isfinite(within)
+    within[overflowed] = log_mean(log_likelihood[overflowed])
     impossible = largest == np.inf
     elpd[impossible], shape[impossible] = -np.inf, np.inf
-    return np.stack([elpd, log_mean(log_likelihood), shape])
-
-
-def _smooth(tail: np.ndarray, cutoff: float) -> float:
-    """Put the quantiles of ArviZ's Pareto fit in the place of a sorted tail, whose last
-    is 1. Returns k. `psislw` takes the same two steps, in twice the time."""
-    from arviz_stats.base.array import array_stats
-
-    shape, scale = array_stats._gpdfit(tail - cutoff)
-    if math.isfinite(shape):
-        shares = np.arange(0.5, len(tail)) / len(tail)
-        np.minimum(array_stats._gpinv(shares, shape, scale, cutoff), 1, out=tail)
-    return shape
+    return np.stack([elpd, within, shape])
 
 
 def log_sum(values: np.ndarray) -> np.ndarray:

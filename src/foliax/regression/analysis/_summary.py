@@ -1,5 +1,6 @@
 """Draws as a mean, an sd and an interval."""
 
+import math
 import numbers
 from collections.abc import Sequence
 
@@ -40,3 +41,20 @@ def with_classes(index: pd.Index, classes: Sequence[str] | None) -> pd.Index:
     codes = np.tile(np.arange(len(classes)), len(index))
     labels = pd.Categorical.from_codes(codes, pd.Index(classes))
     return pd.MultiIndex.from_arrays([*levels, labels], names=[*index.names, "class"])
+
+
+def summary_text(summary: pd.DataFrame) -> str:
+    """Each row to the digits that its sd makes meaningful."""
+
+    def row(values: pd.Series) -> list[str]:
+        mean, sd, lower, upper, bulk, tail, r_hat = values
+        place = math.floor(math.log10(sd)) - 1 if 0 < sd < math.inf else -3
+        if -7 < place < 7:
+            shown = [f"{x:.{max(-place, 0)}f}" for x in (mean, sd, lower, upper)]
+        else:
+            digits = max(math.floor(math.log10(abs(mean) + sd)) - place, 1)
+            shown = [f"{x:.{digits}e}" for x in (mean, sd, lower, upper)]
+        return [*shown, f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"]
+
+    cells = [row(values) for _, values in summary.iterrows()]
+    return pd.DataFrame(cells, summary.index, summary.columns).to_string()
