@@ -50,7 +50,6 @@ def by_foliax(x, matrix, variance):
 
 def time_integral(sizes):
     rng = np.random.default_rng(0)
-    print("| N | M | Points | Inverse, ms | foliax, ms | Ratio |")
     for n, m, count in sizes:
         args = rng.normal(size=(count, n)), rng.normal(size=(n, m))
         args = jax.device_put((*args, rng.uniform(0.5, 2, (count, n))))
@@ -81,9 +80,6 @@ def worst_error(mixture, y, x):
 def time_inverse(count=16384):
     """Bisection stops as soon as its worst error is within twice foliax's."""
     rng, solve = np.random.default_rng(0), jax.jit(invert)
-    print(
-        "| Components | Spread | Error | Halvings | Bisect, ms | foliax, ms | Ratio |"
-    )
     for components in (8, 32):
         for spread in (0.5, 1):
             a, b, c = rng.normal(size=(3, components, count))

@@ -45,6 +45,13 @@ def lapack(precision, z):
     return linalg.solve_triangular(upper, z, check_finite=False, overwrite_b=True)
 
 
+def row(args, ours, theirs):
+    field = args.field + (f", {args.draws} draws" if args.draws != 10 else "")
+    size = " × ".join(f"{side:,}" for side in args.sides)
+    times = f"{1e3 * ours:,g} | {1e3 * theirs:,g} | {ours / theirs:.2f}"
+    return f"| {field} | {size} | {times} |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("field", choices=[*FIELDS, "dense"])
@@ -53,7 +60,10 @@ def main():
     parser.add_argument("--repeat", type=int, default=1, help="the least time counts")
     parser.add_argument("--only", choices=["foliax", "library"])
     parser.add_argument("--no-cholmod", action="store_true", help="as if not installed")
+    parser.add_argument("--row", action="store_true", help="print Markdown, not JSON")
     args = parser.parse_args()
+    if args.row and (args.only or args.no_cholmod or not _factors.cholmod()):
+        parser.error("A row needs both times, and CHOLMOD: install foliax[cholmod].")
     if args.no_cholmod:
         _factors.cholmod = lambda: None
     size, constraints = int(np.prod(args.sides)), None
@@ -91,7 +101,11 @@ def main():
         seconds = min(timeit.repeat(run, number=1, repeat=args.repeat))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         result |= {f"{name}_s": float(f"{seconds:.3g}"), f"{name}_gb": round(peak, 2)}
-    print(json.dumps(result))
+    print(
+        row(args, result["foliax_s"], result[f"{label}_s"])
+        if args.row
+        else json.dumps(result)
+    )
 
 
 if __name__ == "__main__":

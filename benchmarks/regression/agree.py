@@ -3,7 +3,7 @@
     python -m benchmarks.regression.agree structures --draws 4000
 
 Prints each problem's gaps between the two posteriors, in Monte Carlo standard errors:
-the root mean square and the largest over all parameters, of means and of sds.
+the root mean square and the largest over all parameters, of means and of variances.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from arviz_stats.base import array_stats
 from numpyro.infer import MCMC, NUTS
 
 import foliax
-from benchmarks.regression.problems import PROBLEMS, SUITES, problems_named
+from benchmarks.regression.problems import PROBLEMS, SUITES, TITLES, problems_named
 from benchmarks.regression.samplers import twin_of
 from tests.regression.compare import draws_of
 
@@ -40,7 +40,7 @@ def compare(name, draws, seed):
     (a, a_error), (b, b_error) = (moments(each, list(ours)) for each in (ours, theirs))
     gaps = np.abs(a - b) / np.hypot(a_error, b_error)
     cells = [f"{np.sqrt(np.mean(each**2)):.2f}, {each.max():.1f}" for each in gaps]
-    print(f"| {name} | {len(ours):,} | {draws:,} | {' | '.join(cells)} |", flush=True)
+    print(f"| {TITLES[name]} | {len(ours):,} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ def memory(rows, skipped):
         getattr(fit, name)(**options.get(name, {}))
         seconds = time.perf_counter() - start
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-        print(f"| {name} | {seconds:.0f} s | {peak:.2f} GB |", flush=True)
+        print(f"| `{name}` | {seconds:.0f} s | {peak:.2f} GB |", flush=True)
 
 
 if __name__ == "__main__":

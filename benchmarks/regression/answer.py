@@ -1,10 +1,11 @@
 """Time to answer: a whole process, until ESS ≥ 1,000 and R-hat ≤ 1.01, beside Bambi.
 
-    python -m benchmarks.regression.answer german verbagg
+    python -m benchmarks.regression.answer glm verbagg
 
-Bambi runs nutpie with one chain a core. An untimed run tells it how many draws suffice,
-and its convergence check is not timed; foliax finds that out for itself, on the clock.
-Both read the same Parquet file. Each runs first with an empty compile cache.
+Both read the same Parquet file, first with an empty compile cache. Bambi runs nutpie
+with one chain a core. Its first run has 1,000 draws, and tells it how many suffice for
+the later ones; if those were too few, the first time is a lower bound. Its convergence
+check is not timed. foliax finds out for itself how many draws it needs, on the clock.
 """
 
 import argparse
@@ -20,7 +21,7 @@ import time
 from pathlib import Path
 
 import foliax
-from benchmarks.regression.problems import PROBLEMS
+from benchmarks.regression.problems import PROBLEMS, SUITES, TITLES, problems_named
 from benchmarks.regression.rate import CUT_OFF, clean_environment
 
 FOLIAX = """
@@ -38,7 +39,8 @@ import json, os, sys, time, pandas, bambi
 job = json.loads(sys.argv[1])
 normal = bambi.Prior("Normal", mu=0, sigma=job["sd"])
 group = bambi.Prior("Normal", mu=0, sigma=bambi.Prior("HalfNormal", sigma=1))
-priors = {"Intercept": normal, "common": normal}
+priors = {"common": normal}
+priors |= {"Intercept": normal} if "Intercept" in job["priors"] else {}
 priors |= {"group_specific": group} if "|" in job["formula"] else {}
 data = pandas.read_parquet(job["data"])
 model = bambi.Model(job["formula"], data, family=job["family"], priors=priors)
@@ -52,33 +54,38 @@ print(json.dumps([end, max(1000 / least, (max(each(rhat(trace))) - 1) / 0.01)]))
 """
 
 
-def timed(script, job, limit):
-    """Seconds to the answer, and how many times more draws it needed."""
+def run_process(arguments, cache, limit):
+    """The output of Python with these arguments, or None past `limit` seconds."""
     environment = clean_environment() | {
-        "PYTENSOR_FLAGS": f"base_compiledir={job['cache']}/pytensor",
-        "NUMBA_CACHE_DIR": f"{job['cache']}/numba",
+        "PYTENSOR_FLAGS": f"base_compiledir={cache}/pytensor",
+        "NUMBA_CACHE_DIR": f"{cache}/numba",
+        "XDG_CACHE_HOME": str(cache),
     }
-    command = [sys.executable, "-W", "ignore", "-c", script, json.dumps(job)]
-    start = time.time()
+    command = [sys.executable, "-W", "ignore", *map(str, arguments)]
     try:
-        output = subprocess.check_output(
-            command, env=environment, timeout=limit, stderr=subprocess.DEVNULL
+        done = subprocess.run(
+            command, env=environment, timeout=limit, capture_output=True, text=True
         )
     except subprocess.TimeoutExpired:
-        return math.inf, 1
+        return None
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+def timed(script, job, limit):
+    """Seconds to the answer, and how many times more draws it needed."""
+    start = time.time()
+    output = run_process(["-c", script, json.dumps(job)], job["cache"], limit)
+    if output is None:
+        return limit, math.inf
     end, need = json.loads(output.splitlines()[-1])
     return end - start, need
 
 
-def bambi_time(job, limit, cold=False):
-    """The time of a run that is as long as a run of 1,000 draws says it must be."""
-    seconds, need = timed(BAMBI, job, limit)
-    if need <= 1:
-        return seconds
-    cache = job["cache"] + "/empty" * cold
-    return timed(BAMBI, job | {"draws": math.ceil(1000 * need), "cache": cache}, limit)[
-        0
-    ]
+def cells(ours, theirs, finished):
+    over, under = ("", "") if finished else ("over ", "under ")
+    return f"{ours:.1f} s | {over}{theirs:.1f} s | {under}{ours / theirs:.2f}"
 
 
 def compare(name, runs, limit):
@@ -94,25 +101,24 @@ def compare(name, runs, limit):
             "draws": 1000,
             "seed": 0,
         }
-        ours = [timed(FOLIAX, job | {"seed": i}, limit)[0] for i in range(runs + 1)]
-        theirs = [bambi_time(job, limit, cold=True)]
-        theirs += [bambi_time(job | {"seed": i}, limit) for i in range(runs)]
-
-    def cells(our, their):
-        if their == math.inf:
-            return f"{our:.1f} s | over {limit} s | under {our / limit:.2f}"
-        return f"{our:.1f} s | {their:.1f} s | {our / their:.2f}"
-
-    warm = [statistics.median(times[1:]) for times in (ours, theirs)]
-    print(f"| {name} | {cells(ours[0], theirs[0])} | {cells(*warm)} |", flush=True)
+        ours = [timed(FOLIAX, job | {"seed": i}, CUT_OFF)[0] for i in range(runs + 1)]
+        first, need = timed(BAMBI, job, limit)
+        if need < math.inf:
+            job["draws"] = math.ceil(1000 * max(need, 0.5))
+        later = [timed(BAMBI, job | {"seed": i + 1}, limit)[0] for i in range(runs)]
+    theirs = statistics.median(later)
+    cold = cells(ours[0], first, need <= 1)
+    warm = cells(statistics.median(ours[1:]), theirs, theirs < limit)
+    print(f"| {TITLES[name]} | {cold} | {warm} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=["german", "verbagg", "insteval"])
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--limit", type=int, default=CUT_OFF, help="in seconds")
+    known = [each.__name__ for each in SUITES["glm"] + SUITES["multilevel"]]
+    parser.add_argument("names", nargs="+", choices=["glm", "multilevel", *known])
+    parser.add_argument("--runs", type=int, default=1, help="with a warm cache")
+    parser.add_argument("--limit", type=int, default=CUT_OFF, help="Bambi's, in s")
     options = parser.parse_args()
     compileall.compile_dir(Path(foliax.__file__).parent, quiet=1)
-    for name in options.names:
+    for name in problems_named(options.names):
         compare(name, options.runs, options.limit)

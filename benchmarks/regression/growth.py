@@ -33,10 +33,8 @@ def measure(rows):
     each = 1000 * fit.trace["posterior"].attrs["sampling_time"] / ess
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     levels = sum("[" in name for name in summary.index)
-    print(
-        f"| {rows:,} | {levels:,} | {each:.1f} ms | {memory:.2f} GB | {whole:.0f} s "
-        f"| {fit.converged} |"
-    )
+    took = f"{whole:.0f} s" + ("" if fit.converged else ", not converged")
+    print(f"| {rows:,} | {levels:,} | {each:.1f} ms | {memory:.2f} GB | {took} |")
 
 
 if __name__ == "__main__":

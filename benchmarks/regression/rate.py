@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.regression.problems import PROBLEMS, SUITES, problems_named
+from benchmarks.regression.problems import PROBLEMS, SUITES, TITLES, problems_named
 from benchmarks.regression.samplers import PEERS
 
 BEST = Path(__file__).with_name("best_peers.json")
@@ -32,20 +32,20 @@ def clean_environment():
     return kept | {"OPENBLAS_NUM_THREADS": "1"}
 
 
-def run(name, sampler, runs, core=None):
+def run(name, sampler, runs, core=None, limit=CUT_OFF):
     module = "benchmarks.regression.samplers"
     command = [sys.executable, "-W", "ignore", "-m", module, name, sampler, str(runs)]
     pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     try:
         output = subprocess.check_output(
-            pinned + command, env=clean_environment(), timeout=CUT_OFF * runs
+            pinned + command, env=clean_environment(), timeout=limit * runs
         )
     except subprocess.TimeoutExpired:
         return None
     return json.loads(output.splitlines()[-1])
 
 
-def search(name, peers):
+def search(name, peers, limit):
     """Rank the peers, side by side on a core each, and record the order."""
     if not peers:
         grouped = "|" in PROBLEMS[name]()["formula"]
@@ -55,7 +55,7 @@ def search(name, peers):
         cores.put(core)
 
     def rate(peer):
-        found = run(name, peer, 1, core := cores.get())
+        found = run(name, peer, 1, core := cores.get(), limit)
         cores.put(core)
         print(name, peer, found and round(found[0]["rate"], 1), file=sys.stderr)
         return found[0]["rate"] if found else 0
@@ -74,6 +74,12 @@ def disagreement(ours, theirs):
     return np.max(np.abs(a[0] - b[0]) / np.sqrt(a[1] ** 2 / a[2] + b[1] ** 2 / b[2]))
 
 
+def in_words(peer):
+    words = {"numpyro": "NumPyro", "diag": "diagonal", "low_rank": "low-rank"}
+    text = " ".join(words.get(part, part) for part in peer.split("-"))
+    return text.replace(" centred", ", centred")
+
+
 def compare(name, sampler, runs):
     peer = json.loads(BEST.read_text())[name][0]
     pairs = list(zip(run(name, sampler, runs), run(name, peer, runs), strict=True))
@@ -81,15 +87,14 @@ def compare(name, sampler, runs):
     ratio = statistics.median_low(ratios)
     ours, theirs = pairs[ratios.index(ratio)]
     cells = [
-        name,
+        TITLES[name],
         f"{ours['rate']:,.0f}",
-        f"{theirs['rate']:,.{int(theirs['rate'] < 100)}f} {peer}",
+        f"{theirs['rate']:,.{int(theirs['rate'] < 100)}f} {in_words(peer)}",
         f"**{ratio:.3g}×** ({min(ratios):.3g}–{max(ratios):.3g})",
-        f"{ours['warmup']:.1f} s, {theirs['warmup']:.1f} s",
+        ", ".join(f"{each['warmup']:.2f} s" for each in (ours, theirs)),
         f"{max(disagreement(*pair) for pair in pairs):.1f}",
     ]
     print("| " + " | ".join(cells) + " |", flush=True)
-    return ratio
 
 
 def main():
@@ -98,15 +103,13 @@ def main():
     parser.add_argument("--search", nargs="*", metavar="PEER")
     parser.add_argument("--method", default="auto")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--limit", type=int, default=CUT_OFF, help="of a search, in s")
     options = parser.parse_args()
-    ratios = []
     for name in problems_named(options.names):
         if options.search is None:
-            ratios.append(compare(name, f"foliax-{options.method}", options.runs))
+            compare(name, f"foliax-{options.method}", options.runs)
         else:
-            search(name, options.search)
-    if len(ratios) > 1:
-        print(f"Geometric mean: {statistics.geometric_mean(ratios):.3g}×")
+            search(name, options.search, options.limit)
 
 
 if __name__ == "__main__":

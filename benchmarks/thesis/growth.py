@@ -56,7 +56,6 @@ def measure(target, approximation, block_size):
 
 def main(dimensions):
     jax.config.update("jax_enable_x64", True)
-    print("| p | Blocks of one | Five blocks | Two blocks |")
     for dimension in map(int, dimensions):
         target = regression(dimension)
         approximation = samplers.laplace(target, np.zeros(dimension))

@@ -4,29 +4,64 @@ import sys
 
 from benchmarks.regression.problems import core, unseen, wider
 
-
-def _suite(module, names):
-    return [getattr(module, name) for name in names.split()]
-
-
-SUITES = {
-    "glm": _suite(core, "chimpanzees german rwm5yr caravan"),
-    "held_out": _suite(core, "spam nmes boston"),
-    "multilevel": _suite(core, "contraception verbagg insteval"),
-    "structures": _suite(core, "sleepstudy grouseticks cbpp radon nested_binary"),
-    "families": _suite(
-        wider,
-        "cumulative categorical inflated_poisson inflated_negative inflated_binomial "
-        "hurdle_poisson hurdle_negative lognormal weibull tobit truncated dispersion "
-        "own_family horseshoe_hitters horseshoe_sparse",
-    ),
-    "fields": _suite(wider, "traffic"),
-    "unseen": _suite(
-        unseen,
-        "wells diamonds quine insurance gasoline exam penicillin epil chem97 respiratory",
-    ),
+_SUITES = {
+    "glm": {
+        core.chimpanzees: "Chimpanzees, logistic",
+        core.german: "German credit, logistic",
+        core.rwm5yr: "`rwm5yr`, Poisson",
+        core.caravan: "`Caravan`, logistic",
+    },
+    "multilevel": {
+        core.contraception: "`Contraception`, 60 groups",
+        core.verbagg: "`VerbAgg`, crossed",
+        core.insteval: "`InstEval`, crossed, 4,114 levels",
+    },
+    "held_out": {
+        core.spam: "`spam7`, logistic, heavy-tailed predictors",
+        core.nmes: "`NMES1988`, negative binomial",
+        core.boston: "`Boston`, t",
+    },
+    "structures": {
+        core.sleepstudy: "`sleepstudy`, correlated slopes",
+        core.grouseticks: "`grouseticks`, Poisson, nested",
+        core.cbpp: "`cbpp`, binomial",
+        core.radon: "Minnesota radon, correlated slopes",
+        core.nested_binary: "Simulated binary, two rows a level, nested",
+    },
+    "families": {
+        wider.cumulative: "`bfi`, cumulative",
+        wider.categorical: "`BEPS`, categorical",
+        wider.inflated_poisson: "`bioChemists`, zero-inflated Poisson, `psi ~`",
+        wider.inflated_negative: "`NMES1988`, zero-inflated negative binomial",
+        wider.inflated_binomial: "`cbpp`, zero-inflated binomial",
+        wider.hurdle_poisson: "`bioChemists`, hurdle Poisson",
+        wider.hurdle_negative: "`NMES1988`, hurdle negative binomial, `psi ~`",
+        wider.lognormal: "`cancer`, censored lognormal",
+        wider.weibull: "`rotterdam`, censored Weibull",
+        wider.tobit: "`Affairs`, censored Gaussian",
+        wider.truncated: "`medpar`, Poisson without zeros",
+        wider.dispersion: "`CPS1985`, `sigma ~`",
+        wider.own_family: "`Boston`, a user's logistic family",
+        wider.horseshoe_hitters: "`Hitters`, horseshoe on 19 correlated columns",
+        wider.horseshoe_sparse: "Simulated logistic, horseshoe on 200 columns",
+    },
+    "fields": {wider.traffic: "New York traffic accidents, BYM2 on 1,921 areas"},
+    "unseen": {
+        unseen.wells: "`Wells`, logistic, 3,020 rows",
+        unseen.diamonds: "`diamonds`, gamma, 53,940 rows",
+        unseen.quine: "`quine`, negative binomial, 146 rows",
+        unseen.insurance: "`Insurance`, Poisson with an offset, 64 rows",
+        unseen.gasoline: "`GasolineYield`, beta, 32 rows",
+        unseen.exam: "`Exam`, correlated slopes, 4,059 rows",
+        unseen.penicillin: "`Penicillin`, crossed, 144 rows",
+        unseen.epil: "`epil`, negative binomial, 59 groups",
+        unseen.chem97: "`Chem97`, nested, 31,022 rows",
+        unseen.respiratory: "`respiratory`, logistic, 111 groups",
+    },
 }
+SUITES = {name: list(suite) for name, suite in _SUITES.items()}
 PROBLEMS = {problem.__name__: problem for suite in SUITES.values() for problem in suite}
+TITLES = {p.__name__: title for suite in _SUITES.values() for p, title in suite.items()}
 
 
 def problems_named(names):

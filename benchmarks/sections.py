@@ -1,0 +1,58 @@
+"""The tables that `python -m benchmarks` makes, and the commands that make them.
+
+To add one, list its commands here. Each prints rows of a Markdown table. Then put the
+table's header on a page of docs/, between the lines `<!-- table: NAME -->` and
+`<!-- end -->`. A row joins the chart if it has a ratio in bold, such as **4.2×**.
+"""
+
+RATE = "python -m benchmarks.regression.rate"
+ANSWER = "python -m benchmarks.regression.answer"
+GAUSSIAN = "python -m benchmarks.gaussian.versus_libraries --row"
+
+SECTIONS = {
+    "glm": [f"{RATE} glm"],
+    "multilevel": [f"{RATE} contraception verbagg", f"{RATE} insteval --runs 1"],
+    "unseen": [f"{RATE} unseen"],
+    "held_out": [f"{RATE} held_out"],
+    "structures": [f"{RATE} structures"],
+    "families": [f"{RATE} families fields"],
+    "agreement": [
+        "python -m benchmarks.regression.agree sleepstudy cbpp radon grouseticks "
+        "traffic inflated_binomial hurdle_poisson lognormal weibull tobit dispersion"
+    ],
+    "answer": [f"{ANSWER} glm --limit 90"],
+    "answer_multilevel": [f"{ANSWER} verbagg insteval --limit 200"],
+    "growth": ["python -m benchmarks.regression.growth"],
+    "features": ["python -m benchmarks.features small large"],
+    "analysis": [
+        "python -m benchmarks.regression.analysis sleepstudy verbagg --runs 1"
+    ],
+    "million": ["python -m benchmarks.regression.analysis --rows 1000000"],
+    "thesis_blocks": [
+        "python -m benchmarks.thesis.blocks 3:hamiltonian 1:hamiltonian 1:slice"
+    ],
+    "thesis_growth": ["taskset -c 0 python -m benchmarks.thesis.growth 5 10 20 50 100"],
+    "gaussian": [
+        f"{GAUSSIAN} {case} --repeat 3"
+        for case in [
+            *("dense 10", "dense 1000", "dense 3000 --draws 100"),
+            *("proper 30 30", "lattice 30 30", "proper 100 100"),
+            *("proper 300 300", "lattice 300 300", "matern 300 300"),
+            *("scattered 300 300", "proper 1000 1000", "lattice 1000 1000"),
+        ]
+    ],
+    "integral": [
+        "python -m benchmarks.flows.kernels integral",
+        "python -m benchmarks.flows.kernels integral-large",
+    ],
+    "inverse": ["python -m benchmarks.flows.kernels inverse"],
+}
+
+GROUPS = {
+    "The seven that were tuned on": ["glm", "multilevel"],
+    "Ten as their textbooks state them": ["unseen"],
+    "Three more GLMs": ["held_out"],
+    "Group structures": ["structures"],
+    "Other families, the horseshoe and BYM2": ["families"],
+}
+"""The rows of the summary and the parts of the chart, and their tables."""
