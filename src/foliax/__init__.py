@@ -6,10 +6,11 @@ Names are imported on first use, so that `import foliax` costs nothing.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from foliax.errors import ConvergenceWarning, InputError
+from foliax.errors import ClusterError, ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
     from foliax import flows, gaussian, geometry, priors, samplers, subspace
+    from foliax._devices import join_cluster
     from foliax.inference import use_compile_cache
     from foliax.inference.thesis import sample
     from foliax.regression._fit import Fit, load
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from foliax.regression.families import Family
 
 __all__ = [
+    "ClusterError",
     "ConvergenceWarning",
     "Family",
     "Fit",
@@ -28,6 +30,7 @@ __all__ = [
     "flows",
     "gaussian",
     "geometry",
+    "join_cluster",
     "load",
     "priors",
     "sample",
@@ -42,6 +45,7 @@ _HOMES = {
     "Model": "regression._model",
     "compare": "regression.analysis",
     "fit": "regression._model",
+    "join_cluster": "_devices",
     "load": "regression._fit",
     "sample": "inference.thesis",
     "use_compile_cache": "inference",

@@ -2,8 +2,10 @@
 
 import hashlib
 import ipaddress
+import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import jax
@@ -141,13 +143,21 @@ class Team:
             )
 
 
+@contextmanager
+def watching(team: Team) -> Iterator[None]:
+    """Say what it means when a sum or a message between processes fails."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if team.size == 1 or not re.search("gloo|nccl", str(error), re.IGNORECASE):
+            raise
+        raise ClusterError(
+            "Another process of this job has stopped or cannot be reached. Start them "
+            "all again: with a checkpoint, they go on from there."
+        ) from error
+
+
 def _gather(message: bytes) -> np.ndarray:
     from jax.experimental.multihost_utils import process_allgather
 
-    try:
-        return process_allgather(np.frombuffer(message, np.uint8))
-    except (RuntimeError, ValueError) as error:
-        raise ClusterError(
-            "Another process of this job has stopped or cannot be reached. Start them "
-            f"all again; a checkpoint resumes. JAX says: {error}"
-        ) from error
+    return process_allgather(np.frombuffer(message, np.uint8))

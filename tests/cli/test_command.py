@@ -46,7 +46,7 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
     seen = {}
 
     class Recorder:
-        converged = True
+        converged, interrupted = True, False
 
         def __init__(self, formula, data, **options):
             seen.update(options)
@@ -63,7 +63,8 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
     monkeypatch.setattr(foliax, "use_compile_cache", lambda: seen.update(cache=True))
     options = (
         "--family binomial --link probit --prior dose=Flat() --weights age --missing "
-        "drop --no-center-predictors --chains 3 --draws 7 --method m --seed 9 --levels"
+        "drop --no-center-predictors --chains 3 --draws 7 --method m --seed 9 --levels "
+        f"--split rows --checkpoint {file}.run"
     )
     assert run("fit", FORMULA, file, *options.split()) == (0, "the summary\n", "")
     assert seen == {
@@ -78,6 +79,8 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
         "method": "m",
         "seed": 9,
         "progress": True,
+        "checkpoint": file.with_name("trial.csv.run"),
+        "split": "rows",
         "levels": True,
         "cache": True,
     }

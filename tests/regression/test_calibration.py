@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import foliax
-from foliax.inference import _driver
+from foliax.inference import _programs
 from foliax.priors import LKJ, HalfNormal, Normal
 from foliax.samplers import metropolis
 from tests.regression.compare import draws_of
@@ -115,10 +115,10 @@ def test_a_kernel_that_never_goes_downhill_is_rejected(monkeypatch):
         rise = proposal.log_density - current.log_density
         return metropolis(current, point, 1e9 * rise, uniform)[0], _
 
-    advance = _driver._advance
+    advance = _programs.advance
     fresh = jax.jit(lambda *arguments: advance(*arguments), static_argnums=5)
     monkeypatch.setattr("foliax.samplers._hamiltonian.metropolis", greedy)
-    monkeypatch.setattr(_driver, "_program", lambda split_rows: fresh)
+    monkeypatch.setattr(_programs, "compiled_advance", lambda one_core: fresh)
     monkeypatch.setattr("foliax.inference._warmup.ROUNDS", 0)
     monkeypatch.setattr("foliax.inference._warmup.KICKS", (0,))
     assert least_p_value(plain, 20) < 1e-9

@@ -141,7 +141,7 @@ def test_progress_goes_to_standard_error(capsys):
         ({"draws": 0}, "draws must"),
         ({"chains": 2.5}, "chains must"),
         ({"seed": -1}, "seed must"),
-        ({"draws": 10**9}, "limit"),
+        ({"draws": 10**9}, r"about [\d,.]+ GB of memory.*fewer draws"),
         ({"method": "gibs"}, "Did you mean 'gibbs'"),
     ],
 )

@@ -11,12 +11,15 @@ import typer
 from typer import Argument, Option
 
 import foliax
+from foliax.cli import _long_runs as long_runs
 from foliax.cli import _options as reading
 from foliax.cli._console import say, say_notes
-from foliax.errors import ConvergenceWarning, InputError
+from foliax.errors import ClusterError, ConvergenceWarning, InputError
 
 BAD_INPUT = 2
 NOT_CONVERGED = 3
+LOST_PROCESS = 4
+INTERRUPTED = 130
 
 app = typer.Typer(
     help="Bayesian regression from a formula.",
@@ -44,6 +47,9 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, OSError) as error:
         say(f"Error: {error}", sys.stderr)
         sys.exit(BAD_INPUT)
+    except ClusterError as error:
+        say(f"Error: {error}", sys.stderr)
+        sys.exit(LOST_PROCESS)
     except MemoryError:
         say("Error: There is not enough memory for this model and data.", sys.stderr)
         sys.exit(BAD_INPUT)
@@ -123,6 +129,11 @@ def fit(
     json: Json = False,
     progress: Progress = True,
     cache: Cache = True,
+    checkpoint: long_runs.Checkpoint = None,
+    split: long_runs.Split = None,
+    coordinator: long_runs.Coordinator = None,
+    processes: long_runs.Processes = None,
+    process: long_runs.Process = None,
     sheet: reading.Sheet = None,
     encoding: reading.Encoding = "utf-8",
     separator: reading.Separator = None,
@@ -136,7 +147,8 @@ def fit(
 ) -> None:
     """Fit a regression to a data file and print its summary.
 
-    The status is 0 on success, 2 for bad input, and 3 if the fit did not converge.
+    The status is 0 on success, 2 for bad input, 3 if the fit did not converge, 4 if
+    another process was lost, and 130 after Ctrl-C, which keeps the draws so far.
     """
     options = reading.FileOptions.among(locals())
     from foliax.cli import _outputs
@@ -146,7 +158,10 @@ def fit(
     priors, maps = split_priors(prior or []), map_paths(adjacency or [])
     if show_priors and (output or report):
         raise InputError("--show-priors fits nothing, so there is nothing to write.")
-    _outputs.check({"--output": output, "--report": report}, [data, *maps.values()])
+    outputs = {"--output": output, "--report": report, "--checkpoint": checkpoint}
+    if not process:
+        _outputs.check(outputs, [data, *maps.values()])
+    long_runs.join(split, coordinator, processes, process)
     write_report = _outputs.report_writer() if report else None
     table, notes = read_table(data, formula, weights, options)
     say_notes(notes)
@@ -174,7 +189,11 @@ def fit(
         method=method,
         seed=seed,
         progress=progress,
+        checkpoint=checkpoint,
+        split=split,
     )
+    if process:  # Process 0 speaks for all.
+        return
     try:
         if output:
             result.save(output)
@@ -288,10 +307,16 @@ def _sample(model: "foliax.Model", cache: bool, **settings: Any) -> "foliax.Fit"
         foliax.use_compile_cache()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # `_finish` says it
+        warnings.filterwarnings("ignore", "Ctrl-C")
+        warnings.showwarning = lambda text, *_: say(f"Warning: {text}", sys.stderr)
         return model.fit(**settings)
 
 
 def _finish(result: "foliax.Fit") -> None:
     if not result.converged:
         say("Warning: The fit did not converge; see the summary's head.", sys.stderr)
+    if result.interrupted:
+        say("Ctrl-C stopped the run. The results hold the draws so far.", sys.stderr)
+        raise typer.Exit(INTERRUPTED)
+    if not result.converged:
         raise typer.Exit(NOT_CONVERGED)

@@ -81,6 +81,7 @@ def print_fit(fit: "foliax.Fit", levels: bool, in_json: bool) -> None:
     posterior, summary = fit.trace["posterior"], fit.summary(levels=levels)
     results = {
         "converged": fit.converged,
+        "interrupted": fit.interrupted,
         "warning": fit.verdict,
         "chains": posterior.sizes["chain"],
         "draws": posterior.sizes["draw"],

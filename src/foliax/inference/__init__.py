@@ -1,18 +1,25 @@
 """The engine: warm-up, the driver, stopping and traces."""
 
 from foliax.inference._cache import use_compile_cache
+from foliax.inference._checkpoint import Subject
 from foliax.inference._diagnostics import Diagnostics, diagnose
+from foliax.inference._ending import Ending, Past
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._result import Result, Variable, trace_name
-from foliax.inference._run import Settings, run
+from foliax.inference._run import check_size, run
+from foliax.inference._settings import Settings
 
 __all__ = [
     "Diagnostics",
+    "Ending",
+    "Past",
     "Plan",
     "Problem",
     "Result",
     "Settings",
+    "Subject",
     "Variable",
+    "check_size",
     "diagnose",
     "run",
     "trace_name",

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from foliax.inference._driver import in_threads
+from foliax.inference._placement import in_threads
 
 TAILS = (0.05, 0.95)
 FEWEST_DRAWS = 4

@@ -1,21 +1,23 @@
 """The one loop: batches of chains, each vectorised and run on a thread of its own."""
 
 import math
-import os
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from foliax._devices import Split
+from foliax.inference import _programs
+from foliax.inference._placement import Layout, Placement, in_threads, on_cpu
+from foliax.inference._placement import cores as _cores
 from foliax.inference._progress import Progress
 from foliax.samplers import Foliation, Info, Sweep
+
+__all__ = ["Chains", "Layout", "Record", "_cores", "in_threads"]
 
 CALL_WORK = 1e8
 """About how much work one compiled call does, so that Ctrl-C and progress are prompt.
@@ -26,24 +28,8 @@ nanosecond of one core.
 CALL_NUMBERS = 2**16
 """About how many numbers one call records, so that they stay in the cache."""
 
-
-@dataclass(frozen=True)
-class Layout:
-    """How chains are batched. It never depends on the machine."""
-
-    chains: int
-    batches: int
-
-    @classmethod
-    def choose(cls, work: float, chains: int | None) -> "Layout":
-        """Wide batches vectorise best, but R-hat needs every chain to run for long."""
-        if chains is None:
-            chains = 32 if work < 3e5 else 16
-        return cls(chains, max(min(chains, 2), math.ceil(chains / 16)))
-
-    @property
-    def width(self) -> int:
-        return math.ceil(self.chains / self.batches)
+type Keep = Callable[[int, slice, np.ndarray, np.ndarray], None]
+"""Takes a batch, some draws' places, and their values and reports: (draw, chain, ·)."""
 
 
 class Record(NamedTuple):
@@ -54,20 +40,30 @@ class Record(NamedTuple):
     info: Any
     """An `Info` of NumPy arrays, whose last axis is the block."""
 
+    @classmethod
+    def of(cls, values: np.ndarray, reports: np.ndarray) -> "Record":
+        info: list[Any] = np.split(reports[..., 1:], len(Info._fields), axis=2)
+        return cls(values, reports[..., 0], Info(*info))
+
 
 class Chains:
-    """The chains' states and random streams, and the means to advance them."""
+    """The chains' states, and the means to advance them.
+
+    Random numbers are a function of the seed, the stream, the batch and the sweep's
+    number, so it makes no difference where a run pauses, or where a batch runs.
+    """
 
     def __init__(
-        self, layout: Layout, seed: np.random.SeedSequence, progress: Progress
+        self, layout: Layout, seed: int, progress: Progress, split: Split = None
     ) -> None:
-        self.layout = layout
-        self.count = layout.chains
-        self.progress = progress
-        self._streams = [np.random.default_rng(s) for s in seed.spawn(layout.batches)]
-        self._states: list[Any] = []
+        self.layout, self.count, self.progress = layout, layout.chains, progress
+        self.placement = Placement(split, layout.batches)
+        self._mine = self.placement.mine(layout.batches)
+        self.seed, self._runs = seed, 0
+        self._states: dict[int, Any] = {}
         self._compiled: set[Any] = set()
-        self._advance = _program(_cores() >= 4 * layout.batches)
+        busy = jax.local_device_count() if split == "rows" else len(self._mine)
+        self._advance = _programs.compiled_advance(on_cpu() and _cores() < 4 * busy)
 
     @property
     def positions(self) -> np.ndarray:
@@ -78,19 +74,37 @@ class Chains:
         return self._gather("log_density")
 
     @property
+    def draws(self) -> np.ndarray:
+        return self._gather("draw")
+
+    @property
     def recorded(self) -> int:
         """How many numbers a draw holds."""
-        return self._states[0].draw.shape[1]
+        return self._states[self._mine[0]].draw.shape[1]
+
+    def snapshot(self) -> list[np.ndarray]:
+        """The leaves of the states, with axes (batch, chain, ...)."""
+        leaves = zip(*map(jax.tree.leaves, self._states.values()), strict=True)
+        return [self.placement.collect(each, self.layout.batches) for each in leaves]
+
+    def restore(self, snapshot: Sequence[np.ndarray]) -> None:
+        for batch, state in self._states.items():
+            saved = jax.tree.structure(state).unflatten(a[batch] for a in snapshot)
+            self._states[batch] = self.placement.put(saved, batch)
 
     def place(self, foliation: Foliation, positions: np.ndarray) -> None:
         """Put the chains at `positions`, (chains, dimension)."""
-        self._states = self._each_batch(
-            partial(_init, _to_device(foliation)), positions
+        placed = self.placement.put_each(foliation, self._mine)
+        states = self._each_batch(
+            lambda batch, rows: _programs.start(placed[batch], rows), positions
         )
+        self._states = dict(zip(self._mine, states, strict=True))
 
     def map(self, function: Callable[[Any], Array], rows: np.ndarray) -> np.ndarray:
         """Apply a compiled function of one batch of positions to many of them."""
-        return np.concatenate(self._each_batch(function, rows))[: len(rows)]
+        parts = self._each_batch(lambda _, batch: function(batch), rows)
+        whole = self.placement.collect(parts, self._batches_of(rows))
+        return np.concatenate(list(whole))[: len(rows)]
 
     def compile(self, sweep: Sweep, dimension: int, *others: Callable) -> None:
         """Compile the sweep, and `others` that `map` will take, side by side."""
@@ -98,21 +112,22 @@ class Chains:
         if structure in self._compiled:
             return
         self._compiled.add(structure)
-        sweep = _to_device(sweep)
+        sweep = self.placement.put(sweep, self._mine[0])
+        here: Any = self.placement.put(0, self._mine[0])
+        home = here.sharding if here.committed else None
         batch = np.zeros((self.layout.width, dimension))
         with self.progress.phase("compile"), jax.enable_x64():
-            state = _init.eval_shape(sweep.foliation, batch)
-            arguments = (sweep, state, np.zeros(2, np.uint32), 0, True)
+            state = _programs.start.eval_shape(sweep.foliation, batch)
+            state = jax.tree.map(lambda a: a.update(sharding=home), state)
+            arguments = (sweep, state, np.zeros(2, np.uint32), (0, 0), True)
             tasks = [
                 lambda: self._advance.lower(
                     *arguments, self._capacity(dimension)
                 ).compile(),
-                *(
-                    partial(f, batch)
-                    for f in (partial(_init, sweep.foliation), *others)
-                ),
+                partial(_programs.start, sweep.foliation, batch),
+                *(partial(other, batch) for other in others),
             ]
-            in_threads(lambda task: task(), tasks)
+            self.placement.each(lambda task: task(), tasks)
 
     def run(
         self,
@@ -127,125 +142,92 @@ class Chains:
         `work` is that of one sweep of one chain. The record holds draws, or else
         `positions`.
         """
-        width, dimension = self._states[0].position.shape
+        width, dimension = self._states[self._mine[0]].position.shape
+        size = dimension if positions else self.recorded
+        shape = (sweeps, self.layout.batches, width)
+        arrays = [np.empty((*shape, n)) for n in (size, _programs.reported(sweep))]
+
+        def keep(batch: int, places: slice, *parts: np.ndarray) -> None:
+            for whole, part in zip(arrays, parts, strict=True):
+                whole[places, batch] = part
+
+        self._runs += 1
+        span = range(0, sweeps * thin, thin)
+        self.advance(sweep, work, span, keep, positions=positions, stream=self._runs)
+        for whole in arrays:
+            self.placement.complete(whole.swapaxes(0, 1))
+        return Record.of(*map(self.by_chain, arrays))
+
+    def advance(
+        self,
+        sweep: Sweep,
+        work: float,
+        span: range,
+        keep: Keep,
+        enough: Callable[[], bool] = bool,
+        positions: bool = False,
+        stream: int = 0,
+    ) -> int:
+        """Take this process's batches through a stream's sweeps from `span`'s start to
+        its stop, and `keep` those whose number its step divides.
+
+        Once there is `enough`, they only catch up with the foremost. Returns the number
+        of the sweep that comes next.
+        """
+        width, dimension = self._states[self._mine[0]].position.shape
+        size, thin = dimension if positions else self.recorded, span.step
         self.compile(sweep, dimension)
-        sweep = _to_device(sweep)
+        hosted = [a for a in jax.tree.leaves(sweep) if not isinstance(a, Array)]
+        self.placement.team.agree(stream, span.start, span.stop, work, hosted)
+        placed = self.placement.put_each(sweep, self._mine)
         capacity = self._capacity(dimension)
         stride = int(np.clip(CALL_WORK / (work * width), 1, capacity))
-        blocks = sum(stage.blocks for stage in sweep.stages)
-        shape = (sweeps, self.layout.batches * width)
-        values = np.empty((*shape, dimension if positions else self.recorded))
-        reports = np.empty((*shape, 1 + len(Info._fields) * blocks))
-        stop = threading.Event()
+        stop, lock, foremost = threading.Event(), threading.Lock(), span.start
 
-        def run_batch(index: int) -> None:
-            mine = slice(index * width, (index + 1) * width)
-            for done in range(0, sweeps * thin, stride):
-                if stop.is_set():
-                    return
-                count = min(stride, sweeps * thin - done)
-                key = self._streams[index].integers(2**32, size=2, dtype=np.uint32)
-                self._states[index], parts = self._advance(
-                    sweep, self._states[index], key, count, positions, capacity
+        def run_batch(batch: int) -> None:
+            nonlocal foremost
+            for origin in range(span.start // stride * stride, span.stop, stride):
+                first, end = max(origin, span.start), min(origin + stride, span.stop)
+                with lock:
+                    if stop.is_set() or (enough() and end > foremost):
+                        return
+                    foremost = max(foremost, end)
+                key = np.random.SeedSequence(
+                    self.seed, spawn_key=(stream, batch, origin)
+                ).generate_state(2)
+                self._states[batch], parts = self._advance(
+                    *(placed[batch], self._states[batch], key),
+                    *((first - origin, end - origin), positions, capacity),
                 )
-                taken = slice(-done % thin, count, thin)
-                slots = slice(-(-done // thin), -(-(done + count) // thin))
-                for whole, part in zip((values, reports), parts, strict=True):
-                    whole[slots, mine] = np.asarray(part)[taken, :, : whole.shape[2]]
-                self.progress.advance(count * width)
+                taken = slice(first - origin + -first % thin, end - origin, thin)
+                values, reports = (np.asarray(part)[taken] for part in parts)
+                places = slice(-(-first // thin), -(-end // thin))
+                keep(batch, places, values[..., :size], reports)
+                self.progress.advance((end - first) * self.count / len(self._mine))
 
-        in_threads(run_batch, range(self.layout.batches), stop)
-        values, reports = (a.swapaxes(0, 1)[: self.count] for a in (values, reports))
-        info: list[Any] = np.split(reports[..., 1:], len(Info._fields), axis=2)
-        return Record(values, reports[..., 0], Info(*info))
+        self.placement.each(run_batch, self._mine, stop)
+        return foremost
+
+    def by_chain(self, rows: np.ndarray) -> np.ndarray:
+        """View (draw, batch, chain, ·) as (chain, draw, ·), without spare chains."""
+        draws, batches, width, size = rows.shape
+        return rows.reshape(draws, batches * width, size).swapaxes(0, 1)[: self.count]
 
     def _capacity(self, dimension: int) -> int:
         return int(np.clip(CALL_NUMBERS // (dimension * self.layout.width), 1, 256))
 
+    def _batches_of(self, rows: np.ndarray) -> int:
+        return max(math.ceil(len(rows) / self.layout.width), self.layout.batches)
+
     def _each_batch(self, function: Callable, rows: np.ndarray) -> list[Any]:
-        width = self.layout.width
-        batches = max(math.ceil(len(rows) / width), self.layout.batches)
-        filled = np.resize(rows, (batches, width, rows.shape[1]))
-        return in_threads(lambda batch: jax.block_until_ready(function(batch)), filled)
+        shape = (self._batches_of(rows), self.layout.width, rows.shape[1])
+        filled = np.resize(rows, shape)
+        return self.placement.each(
+            lambda batch: jax.block_until_ready(function(batch, filled[batch])),
+            self.placement.mine(len(filled)),
+        )
 
     def _gather(self, name: str) -> np.ndarray:
-        parts = [np.asarray(getattr(state, name)) for state in self._states]
-        return np.concatenate(parts)[: self.count]
-
-
-def in_threads[T, R](
-    function: Callable[[T], R], items: Iterable[T], stop: threading.Event | None = None
-) -> list[R]:
-    """Map on all cores, in float64. `stop` is set when the caller is interrupted."""
-
-    def task(item: T) -> R:
-        with jax.enable_x64():  # Thread-local.
-            return function(item)
-
-    with ThreadPoolExecutor(max(2, _cores())) as pool:
-        try:
-            return list(pool.map(task, items))
-        finally:
-            if stop is not None:
-                stop.set()
-
-
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _to_device[T](tree: T) -> T:
-    """Strongly typed device arrays, so that equal shapes share compiled code."""
-    with jax.enable_x64():
-        return jax.device_put(
-            jax.tree.map(lambda a: a if isinstance(a, Array) else np.asarray(a), tree)
-        )
-
-
-@jax.jit
-def _init(foliation: Foliation, positions: Array) -> Any:
-    return jax.vmap(foliation.init)(positions)
-
-
-@cache
-def _program(split_rows: bool) -> Any:
-    """`_advance`, compiled.
-
-    XLA can split each operation's rows over spare cores, which changes no result. The
-    split loops are nearly twice as slow, so that pays only with cores to spare.
-    """
-    options = {
-        "xla_disable_hlo_passes": "" if split_rows else "cpu-parallel-task-assigner"
-    }
-    return jax.jit(_advance, static_argnames="capacity", compiler_options=options)
-
-
-def _advance(
-    sweep: Sweep, state: Any, key: Array, count: int, positions: bool, capacity: int
-) -> Any:
-    """Take `count` sweeps of a batch. Rows of the record from `count` on are zero."""
-    width, length = len(state.draw), max(state.position.shape[1], state.draw.shape[1])
-    key = jax.random.wrap_key_data(key, impl="philox4x32")
-    noise = sweep.noise(key, (capacity, width))
-
-    def body(index: Array, carry: Any) -> Any:
-        state, record = carry
-        place = {"index": index, "axis": 0, "allow_negative_indices": False}
-        take = partial(jax.lax.dynamic_index_in_dim, **place, keepdims=False)
-        state, info = jax.vmap(sweep.advance)(jax.tree.map(take, noise), state)
-        either = (
-            jnp.pad(a, ((0, 0), (0, length - a.shape[1])))
-            for a in (state.position, state.draw)
-        )
-        row = (
-            jnp.where(positions, *either),
-            jnp.column_stack([state.log_density, *info]),
-        )
-        put = partial(jax.lax.dynamic_update_index_in_dim, **place)
-        return state, jax.tree.map(put, record, row)
-
-    report = 1 + len(Info._fields) * sum(stage.blocks for stage in sweep.stages)
-    record = tuple(jnp.zeros((capacity, width, size)) for size in (length, report))
-    return jax.lax.fori_loop(0, count, body, (state, record))
+        parts = (getattr(state, name) for state in self._states.values())
+        whole = self.placement.collect(parts, self.layout.batches)
+        return np.concatenate(list(whole))[: self.count]

@@ -51,7 +51,7 @@ class Progress:
         self._bar.bar_format = None
         self._bar.reset(total=draws)
 
-    def advance(self, draws: int) -> None:
+    def advance(self, draws: float) -> None:
         with self._lock:
             self._bar.update(draws)
 

@@ -16,6 +16,7 @@ import xarray as xr
 from foliax.errors import ConvergenceWarning
 from foliax.inference._diagnostics import Diagnostics
 from foliax.inference._driver import Record
+from foliax.inference._ending import Ending
 
 LEAST_ESS = 1000
 MOST_R_HAT = 1.01
@@ -56,6 +57,12 @@ class Result:
     attributes: dict[str, Any]
     doubt: str | None = None
     """A reason not to trust the draws, whatever their diagnostics."""
+    ending: Ending | None = None
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C ended the run."""
+        return "interrupted" in self.attributes
 
     @property
     def converged(self) -> bool:
@@ -109,10 +116,14 @@ class Result:
         )
 
     def warn(self, variables: Sequence[Variable]) -> None:
-        """Warn, at the user's own call, if the run has not converged."""
-        if message := self.verdict(variables):
+        """Warn, at the user's own call, of a run cut short or not converged."""
+        verdict, draws = self.verdict(variables), self.record[0].shape[1]
+        cut = self.interrupted and f"Ctrl-C stopped the run at {draws:,} draws a chain."
+        if verdict or cut:
             warnings.warn(
-                message, ConvergenceWarning, skip_file_prefixes=(_PACKAGE_FOLDER,)
+                " ".join(filter(None, [cut, verdict])),
+                ConvergenceWarning if verdict else UserWarning,
+                skip_file_prefixes=(_PACKAGE_FOLDER,),
             )
 
 

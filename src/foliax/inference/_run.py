@@ -1,23 +1,27 @@
 """From a problem to draws: warm up, then sample until the criteria hold."""
 
-import os
+import secrets
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from foliax._devices import Split
+from foliax._devices import Team, watching
 from foliax.errors import InputError
+from foliax.inference._checkpoint import Checkpoint
 from foliax.inference._diagnostics import Diagnostics, diagnose
-from foliax.inference._driver import Chains, Layout
+from foliax.inference._driver import Chains
+from foliax.inference._placement import Layout
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
 from foliax.inference._result import LEAST_ESS, Result, need
-from foliax.inference._store import Store
+from foliax.inference._settings import Settings
+from foliax.inference._store import Store, check_room
 from foliax.inference._warmup import warm_up
 
 BUDGET_SWEEPS = 1_000_000
@@ -29,33 +33,8 @@ STORED_NUMBERS, LEAST_STORED = 100_000_000, 480
 """By default draws are thinned so as to hold so many numbers, or draws a chain."""
 WATCHED = 40
 """So many parameters, the first or the worst yet, must pass before all are tried."""
-MOST_NUMBERS = 2_000_000_000
-MOST_CHAINS = 4096
 
 type WarmUp = Callable[[Problem, Chains, np.random.Generator], Plan]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a user may ask of a run."""
-
-    chains: int | None = None
-    draws: int | None = None
-    seed: int | None = None
-    progress: bool = True
-    checkpoint: str | os.PathLike[str] | None = None
-    split: Split = None
-
-    def __post_init__(self) -> None:
-        for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):
-            value = getattr(self, name)
-            whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-            if value is not None and not (whole and value >= least):
-                raise InputError(
-                    f"{name} must be a whole number of at least {least}, not {value!r}."
-                )
-        if (self.chains or 0) > MOST_CHAINS:
-            raise InputError(f"chains is limited to {MOST_CHAINS:,}.")
 
 
 def run(
@@ -66,66 +45,115 @@ def run(
     BLAS runs on one thread throughout: its sums would otherwise depend on the number of
     cores, and its idle threads would spin beside the chains.
     """
-    seed = np.random.SeedSequence(settings.seed)
-    if settings.seed is None:
-        seed = np.random.SeedSequence(int(seed.generate_state(1)[0]))
-    with (
-        closing(Progress(settings.progress)) as progress,
-        threadpool_limits(1, "blas"),
-        jax.enable_x64(),
-    ):
+    team, file = Team(settings.split), None
+    with ExitStack() as stack:
+        stack.enter_context(watching(team))
+        asked = (settings.chains, settings.draws, settings.seed, settings.split)
+        shared = settings.subject.text if settings.split == "chains" else ""
+        team.agree(repr(asked), shared, settings.checkpoint is None)
+        if settings.checkpoint is not None:
+            file = Checkpoint(settings.checkpoint, settings.subject, team)
+            settings = _resumed(settings, stack.enter_context(closing(file)))
+        progress = Progress(settings.progress and team.index == 0)
+        stack.enter_context(closing(progress))
+        stack.enter_context(threadpool_limits(1, "blas"))
+        stack.enter_context(jax.enable_x64())
+
         with progress.phase("warmup"):
             problem = prepare()
-            layout = Layout.choose(problem.density_work, settings.chains)
-            _check_size(layout.chains, settings.draws or 1, problem.dimension)
-            chains = Chains(layout, seed, progress)
-            plan = warm(problem, chains, np.random.default_rng(seed.spawn(1)[0]))
-        if settings.draws is None:
-            store, diagnostics = _until_converged(plan, chains)
-        else:
-            store = Store(plan, chains, settings.draws)
-            store.extend_to(settings.draws)
-            diagnostics = _check(store.record.values, chains)
+            if file is not None:
+                file.check(problem.target, problem.dimension)
+            chains = _chains(problem, settings, team, progress)
+            random = np.random.SeedSequence(chains.seed).spawn(1)[0]
+            plan = warm(problem, chains, np.random.default_rng(random))
+        budget, room = _limits(plan, chains)
+        save = file and partial(file.write, target=problem.target)
+        store = Store(plan, chains, settings.draws or room, settings.past, save)
+        with store.interruptible():
+            if settings.draws is None:
+                diagnostics = _until_converged(store, plan, chains, budget)
+            else:
+                store.goal = 0
+                store.extend_to(settings.draws * store.thin)
+                diagnostics = _check(store.record.values, chains)
+        ending = store.ending()
     attributes: dict[str, Any] = {
-        "seed": seed.entropy,
+        "seed": chains.seed,
         "sampler": plan.description,
         "thin": store.thin,
     }
-    return Result(store.record, diagnostics, attributes | progress.times)
+    if settings.split:
+        attributes |= {"split": settings.split, "processes": team.size}
+    attributes |= progress.times | ({"interrupted": 1} if store.interrupted else {})
+    return Result(store.record, diagnostics, attributes, ending=ending)
 
 
-def _until_converged(plan: Plan, chains: Chains) -> tuple[Store, Diagnostics]:
-    """Extend the run, each time to what the last check predicts will be enough."""
-    dimension, sweeps = chains.recorded, min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
+def check_size(settings: Settings, size: int, chains: int = 16) -> None:
+    """Refuse, before any work, draws of `size` numbers that memory cannot hold."""
+    check_room(settings.chains or chains, settings.draws or LEAST_STORED, size)
+
+
+def _resumed(settings: Settings, file: Checkpoint) -> Settings:
+    if (past := file.open()) is None:
+        return settings
+    ending = past.ending
+    file.require(settings.seed in (None, ending.seed), f"seed={ending.seed}")
+    file.require(settings.chains in (None, ending.chains), f"chains={ending.chains}")
+    if settings.draws is not None and settings.draws < ending.draws:
+        raise InputError(
+            f"The checkpoint {file.name} already holds {ending.draws:,} draws a chain. "
+            "Ask for at least as many, or name another file."
+        )
+    return replace(settings, past=past)
+
+
+def _chains(
+    problem: Problem, settings: Settings, team: Team, progress: Progress
+) -> Chains:
+    seed, count, batches = settings.seed, settings.chains, 0
+    if settings.past is not None:
+        ending = settings.past.ending
+        seed, count, batches = ending.seed, ending.chains, ending.batches
+    if seed is None:
+        seed = int.from_bytes(team.from_first(lambda: secrets.token_bytes(4)))
+    layout = Layout.choose(problem.density_work, count, settings.split)
+    layout = replace(layout, batches=batches or layout.batches)
+    check_size(settings, problem.dimension, layout.chains)
+    return Chains(layout, seed, progress, settings.split)
+
+
+def _limits(plan: Plan, chains: Chains) -> tuple[int, int]:
+    """The most sweeps that a chain takes by default, and the most draws it keeps."""
+    sweeps = min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
     budget = max(LEAST_BUDGET, int(sweeps / chains.count))
-    room = max(LEAST_STORED, STORED_NUMBERS // (chains.count * dimension))
-    # R-hat needs about 200 draws a chain, and more than that costs little if cheap.
-    cheap = min(1000, 2e8 / (plan.work * chains.count))
-    wanted = int(max(200, 2 * LEAST_ESS / chains.count, cheap))
-    store = Store(plan, chains, min(room, budget))
-    watched = np.arange(min(dimension, WATCHED))
+    room = max(LEAST_STORED, STORED_NUMBERS // (chains.count * chains.recorded))
+    return budget, min(room, budget)
+
+
+def _until_converged(
+    store: Store, plan: Plan, chains: Chains, budget: int
+) -> Diagnostics:
+    """Extend the run, each time to what the last check predicts will be enough."""
+    if not store.goal:
+        # R-hat needs about 200 draws a chain, and more than that costs little if cheap.
+        cheap = min(1000, 2e8 / (plan.work * chains.count))
+        wanted = int(max(200, 2 * LEAST_ESS / chains.count, cheap))
+        store.goal = max(min(wanted, budget), store.sweeps)
+        store.watched = list(range(min(chains.recorded, WATCHED)))
     while True:
-        wanted = min(wanted, budget)
-        store.extend_to(wanted)
-        found = _check(store.record.values[..., watched], chains)
-        if need(found).max() <= 1 or wanted == budget:
-            if len(watched) < dimension:
+        store.extend_to(store.goal)
+        last = store.interrupted or store.goal >= budget
+        found = _check(store.record.values[..., store.watched], chains)
+        if need(found).max() <= 1 or last:
+            if len(store.watched) < chains.recorded:
                 found = _check(store.record.values, chains)
-                watched = np.argsort(need(found))[-WATCHED:]
-            if need(found).max() <= 1 or wanted == budget:
-                return store, found
-        wanted = int(wanted * np.clip(1.2 * need(found).max(), 1.3, 4))
+            if need(found).max() <= 1 or last:
+                return found
+            store.watched = np.argsort(need(found))[-WATCHED:].tolist()
+        growth = np.clip(1.2 * need(found).max(), 1.3, 4)
+        store.goal = min(int(store.goal * growth), budget)
 
 
 def _check(values: np.ndarray, chains: Chains) -> Diagnostics:
     with chains.progress.phase("diagnostics"):
         return diagnose(values)
-
-
-def _check_size(chains: int, draws: int, dimension: int) -> None:
-    if chains * draws * (dimension + 3) > MOST_NUMBERS:
-        raise InputError(
-            f"{chains:,} chains of {draws:,} draws of {dimension:,} parameters would "
-            f"take more than the limit of {8 * MOST_NUMBERS / 1e9:.0f} GB. "
-            "Ask for fewer draws."
-        )

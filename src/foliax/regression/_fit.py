@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.regression import analysis
+from foliax.regression._extend import extend
 
 
 class Fit(analysis.Fitted):
@@ -33,11 +34,17 @@ class Fit(analysis.Fitted):
     r2 = analysis.r2
     to_arviz = analysis.to_arviz
     save = analysis.save
+    extend = extend
 
     @property
     def converged(self) -> bool:
         """Whether every parameter has ESS ≥ 1,000 and R-hat ≤ 1.01."""
         return self.verdict is None
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C ended the run."""
+        return "interrupted" in self.trace["posterior"].attrs
 
     @property
     def formula(self) -> str:
@@ -94,6 +101,7 @@ class Fit(analysis.Fitted):
         chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
         sampled = f"Draws:   {chains:,} chains of {draws:,}"
         sampled += " from the prior alone" * self.prior_only
+        sampled += ", stopped by Ctrl-C" * self.interrupted
         if self.converged:
             ess, r_hat = analysis.worst_diagnostics(self)
             sampled += f", converged (ESS ≥ {ess:,}, R-hat ≤ {r_hat:.3f})"

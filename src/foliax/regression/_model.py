@@ -1,5 +1,6 @@
 """A regression that is ready to sample."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,10 +10,12 @@ import numpy as np
 import xarray as xr
 
 from foliax import inference
+from foliax._devices import Split
 from foliax.priors import Prior
 from foliax.regression._fit import Fit
 from foliax.regression._methods import sample_with
 from foliax.regression._statement import Statement
+from foliax.regression._subject import subject_of
 from foliax.regression.analysis import Recipe, Rows
 from foliax.regression.design import build_design
 from foliax.regression.families import Family, labelling
@@ -83,9 +86,12 @@ class Model:
         method: "str | Method" = "auto",
         seed: int | None = None,
         progress: bool = True,
+        checkpoint: str | os.PathLike[str] | None = None,
+        split: Split = None,
     ) -> Fit:
         """Sample the posterior. The arguments are those of `foliax.fit`."""
-        return self._sample(method, inference.Settings(chains, draws, seed, progress))
+        settings = inference.Settings(chains, draws, seed, progress, checkpoint, split)
+        return self._sample(method, settings)
 
     def sample_prior(
         self,
@@ -110,9 +116,14 @@ class Model:
         settings: inference.Settings,
         prior_only: bool = False,
     ) -> Fit:
-        problem = partial(self._statement.problem, prior_only)
-        result = sample_with(method, problem, settings)
         shown, levels = self._statement.variables()
+        inference.check_size(settings, sum(each.size for each in shown + levels))
+        recipe = replace(self._recipe, prior_only=prior_only, method=method)
+        if settings.checkpoint is not None or settings.split == "chains":
+            subject = subject_of(recipe, self.priors, self._rows)
+            settings = replace(settings, subject=subject)
+        problem = partial(self._statement.problem, prior_only, settings.split)
+        result = sample_with(method, problem, settings)
         trace = result.trace(shown + levels)
         name, values = inference.trace_name(self._response.name), self._response.values
         values = values.astype(np.int64 if self._recipe.family.law.discrete else float)
@@ -120,8 +131,7 @@ class Model:
         result.warn(shown + levels)
         return Fit(
             *(trace, self.priors, self.notes, result.verdict(shown + levels)),
-            *(result.diagnostics, replace(self._recipe, prior_only=prior_only)),
-            self._rows,
+            *(result.diagnostics, recipe, self._rows, result.ending),
         )
 
 
@@ -141,6 +151,8 @@ def fit(
     method: "str | Method" = "auto",
     seed: int | None = None,
     progress: bool = True,
+    checkpoint: str | os.PathLike[str] | None = None,
+    split: Split = None,
 ) -> Fit:
     """Sample the exact posterior of a regression.
 
@@ -170,6 +182,12 @@ def fit(
             or a `foliax.samplers.Method` with options.
         seed: Fixes the draws, whatever the number of cores.
         progress: Whether to show a progress bar.
+        checkpoint: A file that keeps the draws as they come. If it exists, the run
+            goes on from there, to the draws of one that never stopped.
+        split: "chains" or "rows" shares those among all of JAX's devices, and so
+            among the processes of `foliax.join_cluster`. By default one is used.
+
+    Ctrl-C after warm-up returns the draws so far, with a warning.
 
     Raises:
         InputError: If the model cannot be fitted as given.
@@ -189,5 +207,11 @@ def fit(
         adjacency=adjacency,
     )
     return model.fit(
-        chains=chains, draws=draws, method=method, seed=seed, progress=progress
+        chains=chains,
+        draws=draws,
+        method=method,
+        seed=seed,
+        progress=progress,
+        checkpoint=checkpoint,
+        split=split,
     )

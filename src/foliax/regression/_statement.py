@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from foliax._devices import Split
 from foliax.errors import InputError
 from foliax.inference import Problem, Variable
 from foliax.priors import Flat, Prior
@@ -78,7 +79,7 @@ class Statement:
         shown = [each.variable for each in self._placed if each.shown]
         return shown, [each.variable for each in self._placed if not each.shown]
 
-    def problem(self, prior_only: bool = False) -> Problem:
+    def problem(self, prior_only: bool = False, split: Split = None) -> Problem:
         """What the engine samples. Needs float64 turned on."""
         likelihood, data = self.family, self._data
         if prior_only:

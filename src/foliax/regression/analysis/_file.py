@@ -12,14 +12,14 @@ import xarray as xr
 from foliax import priors
 from foliax._files import replacing
 from foliax.errors import InputError
-from foliax.inference import Diagnostics
+from foliax.inference import Diagnostics, Ending
 from foliax.regression.analysis._fitted import Fitted, Recipe
 from foliax.regression.analysis._stored_rows import restore_rows, store_rows
 from foliax.regression.families import restore_family
 
 VERSION = 1
 _VERSION, _MODEL = "foliax_format_version", "foliax_model"
-_DIAGNOSTICS, _ROWS = "foliax_diagnostics", "foliax_rows"
+_DIAGNOSTICS, _ROWS, _ENDING = "foliax_diagnostics", "foliax_rows", "foliax_ending"
 _SEAL = b"\nfoliax-sha256:"
 """The file ends with this and the hexadecimal digest of all that comes before it."""
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -44,6 +44,9 @@ def save(fit: Fitted, path: str | os.PathLike[str], rows: bool = True) -> None:
     columns = None
     if kept is not None:
         groups[_ROWS], columns = store_rows(kept)
+        if fit._ending is not None:
+            packed = np.frombuffer(fit._ending.to_bytes(), np.uint8)
+            groups[_ENDING] = xr.Dataset({"npz": ("byte", packed)})
     model = {
         "formula": recipe.formula,
         "learned": recipe.learned,
@@ -60,6 +63,7 @@ def save(fit: Fitted, path: str | os.PathLike[str], rows: bool = True) -> None:
         "parameters": recipe.parameters,
         "levels": recipe.levels,
         "columns": columns,
+        "method": getattr(recipe.method, "name", recipe.method),
     }
     root = xr.Dataset(attrs={_VERSION: VERSION, _MODEL: json.dumps(model)})
     with replacing(path) as temporary:
@@ -135,6 +139,7 @@ def _restore[T: Fitted](kind: type[T], tree: xr.DataTree, family: Any) -> T:
     model = json.loads(tree.attrs[_MODEL])
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     found, stored = groups.pop(_DIAGNOSTICS), groups.pop(_ROWS, None)
+    ending = groups.pop(_ENDING, None)
     attributes = groups["posterior"].attrs
     attributes.update({k: np.asarray(v).tolist() for k, v in attributes.items()})
     attributes["seed"] = int(attributes["seed"])
@@ -151,6 +156,7 @@ def _restore[T: Fitted](kind: type[T], tree: xr.DataTree, family: Any) -> T:
         description=model["description"],
         parameters=tuple(model["parameters"]),
         levels=tuple(model["levels"]),
+        method=model.get("method", "auto"),
     )
     return kind(
         xr.DataTree.from_dict(groups),
@@ -160,6 +166,7 @@ def _restore[T: Fitted](kind: type[T], tree: xr.DataTree, family: Any) -> T:
         Diagnostics(*(found[name].values for name in Diagnostics._fields)),
         recipe,
         None if stored is None else restore_rows(stored, model["columns"]),
+        None if ending is None else Ending.from_bytes(ending["npz"].values.tobytes()),
     )
 
 

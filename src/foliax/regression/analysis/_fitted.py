@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from foliax.errors import InputError
-from foliax.inference import Diagnostics, Variable, trace_name
+from foliax.inference import Diagnostics, Ending, Variable, trace_name
 from foliax.priors import Prior
 from foliax.regression.design import Design, column_roles, redesign
 from foliax.regression.design._table import Table
@@ -36,6 +36,8 @@ class Recipe:
     """The variables that a summary shows, ..."""
     levels: tuple[str, ...]
     """... and those that it adds on request."""
+    method: Any = "auto"
+    """A name or a `Method`."""
 
     @property
     def labelled(self) -> Literal[False, "ordered", "unordered"]:
@@ -61,6 +63,7 @@ class Fitted:
     _diagnostics: Diagnostics
     _recipe: Recipe
     _rows: Rows | None
+    _ending: Ending | None = None
 
     @cached_property
     def _roles(self) -> dict[str, set[str]]:

@@ -79,6 +79,8 @@ def kfold(
             raise InputError(f"Without fold {fold} of {k}: {error}") from None
         settings = inference.Settings(seed=seed + fold, progress=progress)
         result = inference.run(statement.problem, settings)
+        if result.interrupted:
+            raise KeyboardInterrupt
         shown, levels = statement.variables()
         trace = result.trace(shown + levels)
         elpd[folds == fold] = score(trace, counted[folds == fold])[0]

@@ -1,0 +1,71 @@
+"""The two compiled programs: to start a batch of chains, and to advance it."""
+
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from foliax.samplers import Foliation, Info, Sweep
+
+
+@jax.jit
+def start(foliation: Foliation, positions: Array) -> Any:
+    return jax.vmap(foliation.init)(positions)
+
+
+@cache
+def compiled_advance(one_core: bool) -> Any:
+    """`advance`, compiled.
+
+    On a CPU, XLA can split each operation over spare cores, which changes no result.
+    The split loops are nearly twice as slow, so that pays only with cores to spare.
+    """
+    options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    return jax.jit(
+        advance,
+        static_argnames="capacity",
+        compiler_options=options if one_core else None,
+    )
+
+
+def advance(
+    sweep: Sweep,
+    state: Any,
+    key: Array,
+    span: tuple[int, int],
+    positions: bool,
+    capacity: int,
+) -> Any:
+    """Of the `capacity` sweeps that `key` fixes, take those in `span`.
+
+    Returns the batch's state, and a record whose other rows are zero.
+    """
+    width, length = len(state.draw), max(state.position.shape[1], state.draw.shape[1])
+    key = jax.random.wrap_key_data(key, impl="philox4x32")
+    noise = sweep.noise(key, (capacity, width))
+
+    def body(index: Array, carry: Any) -> Any:
+        state, record = carry
+        place = {"index": index, "axis": 0, "allow_negative_indices": False}
+        take = partial(jax.lax.dynamic_index_in_dim, **place, keepdims=False)
+        state, info = jax.vmap(sweep.advance)(jax.tree.map(take, noise), state)
+        either = (
+            jnp.pad(a, ((0, 0), (0, length - a.shape[1])))
+            for a in (state.position, state.draw)
+        )
+        row = (
+            jnp.where(positions, *either),
+            jnp.column_stack([state.log_density, *info]),
+        )
+        put = partial(jax.lax.dynamic_update_index_in_dim, **place)
+        return state, jax.tree.map(put, record, row)
+
+    record = tuple(jnp.zeros((capacity, width, n)) for n in (length, reported(sweep)))
+    return jax.lax.fori_loop(*span, body, (state, record))
+
+
+def reported(sweep: Sweep) -> int:
+    """A sweep reports its log density, and then each field of `Info` for each block."""
+    return 1 + len(Info._fields) * sum(stage.blocks for stage in sweep.stages)

@@ -1,0 +1,44 @@
+"""What may be asked of a run."""
+
+import os
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from foliax._devices import Split
+from foliax.errors import InputError, unknown
+from foliax.inference._checkpoint import Subject
+from foliax.inference._ending import Past
+
+MOST_CHAINS = 4096
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `foliax.fit`, and then two that foliax fills in."""
+
+    chains: int | None = None
+    draws: int | None = None
+    seed: int | None = None
+    progress: bool = True
+    checkpoint: str | os.PathLike[str] | None = None
+    split: Split = None
+    subject: Subject = field(default_factory=Subject)
+    past: Past | None = None
+    """Draws to go on from, where there is no checkpoint. `draws` counts them."""
+
+    def __post_init__(self) -> None:
+        for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):
+            value = getattr(self, name)
+            whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+            if value is not None and not (whole and value >= least):
+                raise InputError(
+                    f"{name} must be a whole number of at least {least}, not {value!r}."
+                )
+            object.__setattr__(self, name, value and int(value))
+        if (self.chains or 0) > MOST_CHAINS:
+            raise InputError(f"chains is limited to {MOST_CHAINS:,}.")
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise InputError(f"checkpoint must be a path, not {self.checkpoint!r}.")
+        if self.split not in (None, "chains", "rows"):
+            raise unknown("split", self.split, ("chains", "rows"))

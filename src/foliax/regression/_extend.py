@@ -1,0 +1,84 @@
+"""More draws for a finished fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from foliax import inference
+from foliax.errors import InputError
+from foliax.regression._methods import sample_with
+from foliax.regression._statement import Statement
+from foliax.regression.analysis import Fitted
+from foliax.samplers import Info
+
+STATISTICS = {"acceptance": "acceptance_rate"}
+"""Where `sample_stats` has another name for a field of `Info`."""
+
+
+def extend[T: Fitted](fit: T, draws: int, *, progress: bool = True) -> T:
+    """A new fit, in which each chain has gone on for `draws` more draws.
+
+    The draws are those that asking for them all at once would have given. Warm-up is
+    repeated. Groups that you added to the trace are left out.
+
+    Warns:
+        ConvergenceWarning: If the draws still miss the criteria.
+    """
+    if inference.Settings(draws=draws).draws is None:
+        raise InputError("Say how many more draws each chain is to make.")
+    recipe, before = fit._recipe, fit.trace["posterior"].attrs
+    if fit._rows is None:
+        raise InputError("This fit was saved without its rows, so it cannot go on.")
+    if before.get("split") == "rows" and before["processes"] > 1:
+        raise InputError(
+            "This fit's rows were split over processes. To extend it, make the same "
+            "call again with its checkpoint and more draws."
+        )
+    past = _past(fit)
+    statement = Statement(
+        *(fit._training, recipe.given_family, recipe.family.link),
+        *(recipe.given_priors, recipe.center_predictors),
+    )
+    shown, levels = statement.variables()
+    settings = inference.Settings(
+        past.ending.chains, past.ending.draws + draws, progress=progress, past=past
+    )
+    inference.check_size(settings, sum(each.size for each in shown + levels))
+    result = sample_with(
+        recipe.method, lambda: statement.problem(recipe.prior_only), settings
+    )
+    for name in result.attributes.keys() & before.keys():
+        if name.endswith("_time"):
+            result.attributes[name] += before[name]
+    trace = result.trace(shown + levels)
+    if "observed_data" in fit.trace:
+        trace["observed_data"] = fit.trace["observed_data"].to_dataset()
+    result.warn(shown + levels)
+    return replace(
+        fit,
+        trace=trace,
+        verdict=result.verdict(shown + levels),
+        _diagnostics=result.diagnostics,
+        _ending=result.ending,
+    )
+
+
+def _past(fit: Fitted) -> inference.Past:
+    """A fit saved without an ending goes on from where warm-up leaves the chains."""
+    posterior, statistics = fit.trace["posterior"], fit.trace["sample_stats"]
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    seed, thin = posterior.attrs["seed"], posterior.attrs.get("thin", 1)
+    ending = fit._ending or inference.Ending(seed, chains, draws * thin, thin)
+    if (ending.chains, ending.draws) != (chains, draws):
+        raise InputError("Chains or draws were cut from this fit, so it cannot go on.")
+    parts = [
+        *(fit._variable(name)[1] for name in fit._recipe.parameters),
+        *(fit._variable(name)[1] for name in fit._recipe.levels),
+        np.full((chains, draws, 1), np.nan),  # Traces do not keep the log density.
+        *(statistics[STATISTICS.get(f, f)].values[..., None] for f in Info._fields),
+    ]
+    pieces = (
+        np.concatenate([a[:, first : first + 64] for a in parts], 2).swapaxes(0, 1)
+        for first in range(0, draws, 64)
+    )
+    return inference.Past(ending, pieces)
