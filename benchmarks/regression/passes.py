@@ -1,0 +1,114 @@
+"""Where a sweep's time goes, beside what this machine could do at best.
+
+    python -m benchmarks.regression.passes            # or problems by name
+
+Times are those of one core, for one chain of a batch. A pass's limit is its
+multiply-adds at the speed of a large matrix product, plus an exponential a row (a
+hyperbolic tangent for a force) and a load for each group effect, each timed alone.
+"""
+
+import argparse
+import os
+import time
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import foliax
+from benchmarks.regression.problems import PROBLEMS, SUITES, problems_named
+
+ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+def nanoseconds(function, start, *given):
+    """Of one call in a compiled loop, as the sampler would make it."""
+
+    @partial(jax.jit, compiler_options=ONE_THREAD)
+    def loop(count, start, *given):
+        return jax.lax.fori_loop(0, count, lambda _, x: function(x, *given), start)
+
+    def seconds(count):
+        began = time.process_time()
+        jax.block_until_ready(loop(count, start, *given))
+        return time.process_time() - began
+
+    seconds(1)
+    count = int(np.clip(0.3 / seconds(10), 1, 1e4))
+    return 1e9 * min(seconds(count) for _ in range(5)) / count
+
+
+def limits(dtype, curve):
+    """The nanoseconds of a multiply-add, of `curve`, and of a gathered number."""
+    random, size = np.random.default_rng(0), 256
+    turn = jnp.asarray(np.linalg.qr(random.normal(size=(size, size))).Q, dtype)
+    numbers, index = turn.reshape(-1, 16)[:512], random.permutation(512)
+    return np.array(
+        [
+            nanoseconds(jnp.matmul, turn, turn) / size**3,
+            nanoseconds(lambda x: curve(-x), numbers) / numbers.size,
+            nanoseconds(lambda x, index: x[index], numbers, index) / numbers.size,
+        ]
+    )
+
+
+def density(position, target):
+    return position + 1e-12 * target.evaluate_batch(position)[0]
+
+
+def force(position, target):
+    return position + 1e-12 * target.force_batch(position)
+
+
+def profile(name, double, single):
+    model = foliax.Model(**PROBLEMS[name]())
+    fit = model.fit(seed=0, progress=False)
+    posterior, summary = fit.trace["posterior"], fit.summary(levels=True)
+    chains, attributes = posterior.sizes["chain"], posterior.attrs
+    sweeps = chains * posterior.sizes["draw"] * attributes["thin"]
+    ess = summary[["ess_bulk", "ess_tail"]].min(axis=None)
+
+    problem = model._statement.problem()
+    tiles = problem.target.tiles
+    rows, (part,) = np.count_nonzero(tiles.weight), tiles.parts
+    counts = np.array([part.directions.shape[-1], 1, len(part.indices)])
+    start = np.random.default_rng(0).normal(size=(problem.dimension, chains // 2))
+    each = [
+        nanoseconds(one, start, problem.target) / (rows * start.shape[1])
+        for one in (density, force)
+    ]
+    cells = [
+        name,
+        f"{rows:,} × {problem.dimension:,}",
+        f"{each[0]:.1f} ({counts @ double:.1f})",
+        f"{each[1]:.1f} ({counts * [2, 1, 2] @ single:.1f})",
+        attributes["sampler"].removeprefix("conjugate directions, "),
+        f"{1e9 * attributes['sampling_time'] / (sweeps * rows):.1f}",
+        f"{ess / sweeps:.2f}",
+    ]
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", choices=[*SUITES, *PROBLEMS])
+    names = parser.parse_args().names or ["glm", "multilevel"]
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    jax.config.update("jax_enable_x64", True)
+    double, single = limits(float, jnp.exp), limits(np.float32, jnp.tanh)
+    print("| ns | Multiply-add | exp, tanh | Gathered number |\n|---|---|---|---|")
+    for name, found in (("float64", double), ("float32", single)):
+        print(f"| {name} | " + " | ".join(f"{each:.2g}" for each in found) + " |")
+    print(
+        "\n| Posterior | Distinct rows × parameters | Density, ns a row (limit) "
+        "| Force, ns a row (limit) | A sweep | Sweep, ns a row | ESS a sweep |\n"
+        + "|---" * 7
+        + "|"
+    )
+    for name in problems_named(names):
+        profile(name, double, single)
+
+
+if __name__ == "__main__":
+    main()
