@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 from scipy import special
 
-from foliax.regression._special import log_gamma, log_rising, normal_tails, softplus
+from foliax.regression._special import (
+    exp,
+    log_gamma,
+    log_rising,
+    normal_tails,
+    softplus,
+)
 from foliax.regression.families._links import log_chances
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -48,3 +54,10 @@ def test_the_normal_tails_slopes():
     slopes = jax.jit(lambda x: jax.jvp(normal_tails, (x,), (1 + 0 * x,))[1])(x)
     hazard = np.exp(-(x**2) / 2 - special.log_ndtr(x)) / math.sqrt(math.tau)
     np.testing.assert_allclose(slopes, [hazard, -hazard[::-1]], rtol=1e-11)
+
+
+def test_exp_to_the_last_bits_and_at_its_edges():
+    np.testing.assert_allclose(jax.jit(exp)(REAL), np.exp(REAL), rtol=5e-16)
+    edges = np.array([-np.inf, -1e300, -750, 0, 710, 1e300, np.inf, np.nan])
+    right = [0, 0, 0, 1, np.inf, np.inf, np.inf, np.nan]
+    np.testing.assert_array_equal(jax.jit(exp)(edges), right)

@@ -6,6 +6,7 @@ from itertools import accumulate, combinations
 import numpy as np
 
 from foliax.errors import InputError
+from foliax.regression import _pool as pool
 from foliax.regression.design import GroupTerm, Predictor, Term
 
 MOST_VARYING = 16
@@ -84,14 +85,14 @@ def _join(groups: list[GroupTerm], weights: np.ndarray, centre: bool) -> Factor:
     shift = np.zeros(sum(runs))
     if centre and terms[0].name == f"1|{name}":
         slopes = matrix[:, 1 : runs[0]]
-        means = weights @ slopes / weights.sum()
-        sds = np.sqrt(weights @ (slopes - means) ** 2 / weights.sum())
+        means = pool.average(slopes, weights)
+        sds = np.sqrt(pool.average((slopes - means) ** 2, weights))
         shift[1 : runs[0]] = (
             means * (np.abs(means) > FAR * sds) * (sds > 1e-12 * np.abs(means))
         )
         matrix -= shift
-    scale = np.sqrt(np.average(matrix**2, axis=0, weights=weights))
-    scale[(scale == 0) | np.all(matrix == 1, axis=0)] = 1
+    scale = np.sqrt(pool.average(matrix**2, weights))
+    scale[(scale == 0) | np.all(pool.gather(np.all(matrix == 1, axis=0)), axis=0)] = 1
     levels, index = groups[0].levels, groups[0].index.astype(np.int32)
     return Factor(
         name, levels, index, tuple(terms), matrix / scale, shift, scale, tuple(runs)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from foliax.errors import InputError
 from foliax.geometry import GeneralizedLinear, Generator, Quadratic, ScalarFamily
 from foliax.inference import Problem
 from foliax.inference.thesis._named import Start, check_size
@@ -58,6 +59,11 @@ def posterior_generator(problem: Problem) -> Generator:
     posterior: Any = problem.target
     family, chart = posterior.likelihood, posterior.atlas.charts[0]
     curved = family.name in CURVED and family.law.concave and family.plain
+    if posterior.mesh is not None or posterior.turns is not None:
+        raise InputError(
+            "The orthogonal methods need a copy of all rows on one device, which these "
+            "are too many or too spread out for. Use method='auto'."
+        )
     if not curved or chart.penalised:
         return Quadratic(1.0)
     # Given the hyperparameters, which come first, the predictor is affine in the rest.

@@ -7,15 +7,14 @@ import numpy as np
 
 from foliax.errors import InputError
 from foliax.priors import Horseshoe, Prior
+from foliax.regression import _pool as pool
 from foliax.regression._columns import Columns, listed, study
 from foliax.regression._factors import Factor, gather_factors
 from foliax.regression._fields import Process, gather_processes
 from foliax.regression._prior_table import Pick, PriorTable, choose_priors
-from foliax.regression._rows import Rows, triangle
+from foliax.regression._rows import Rows, pooled_triangle
 from foliax.regression._scales import Scales, measure
 from foliax.regression.design import Predictor, Term
-
-MOST_COLUMNS = 5000
 
 
 @dataclass(frozen=True)
@@ -64,21 +63,23 @@ def set_up(
     centring: tuple[bool, bool],
 ) -> tuple[Linear, Rows]:
     """`weights` are the user's, then the whole; `location` is a centre and a spread;
-    `centring` is that of population columns, then of varying ones."""
+    `centring` is that of population columns, then of varying ones. The predictor's
+    matrix is centred in place."""
     _check(predictor)
     factors = gather_factors(predictor, weights[0], centring[1])
     processes = gather_processes(predictor)
-    scales, matrix = measure(predictor, weights[0], *location)
-    columns = study(triangle(matrix, predictor.offset, weights[1])[:, :-1])
+    scales, matrix = measure(predictor, weights[0], *location), predictor.matrix
+    columns = study(pooled_triangle(matrix, predictor.offset, weights[1])[:, :-1])
     table = choose_priors(
         *(pick, predictor, weights[0], link, (factors, processes), scales),
         *(columns.widening, centring[0]),
     )
     penalised = [process.design for process in processes]
-    shrinkage = _shrinkage(table, scales, link, weights[1].sum(), weights[0].sum())
+    rows, trials = (pool.total(each.sum()) for each in weights)
+    shrinkage = _shrinkage(table, scales, link, trials, rows)
     if shrinkage is not None:
         places = shrinkage.places
-        shrunk = (matrix if table.centred else predictor.matrix)[:, places]
+        shrunk = matrix[:, places] + scales.means[places] * (not table.centred)
         penalised.append(shrunk * shrinkage.unit)
         matrix, means, spreads = (
             np.delete(a, places, axis=-1)
@@ -95,11 +96,6 @@ def set_up(
 
 
 def _check(predictor: Predictor) -> None:
-    if predictor.matrix.shape[1] > MOST_COLUMNS:
-        raise InputError(
-            f"The formula makes {predictor.matrix.shape[1]:,} columns, and the limit "
-            f"is {MOST_COLUMNS:,}. Write a factor with many levels as (1 | g)."
-        )
     named = [term.name for term in predictor.terms[:1]] == ["Intercept"]
     if named and (predictor.matrix[:, 0] != 1).any():
         raise InputError("A column is named 'Intercept'. Rename it.")

@@ -11,7 +11,9 @@ import xarray as xr
 
 from foliax import inference
 from foliax._devices import Split
+from foliax._memory import check_memory
 from foliax.priors import Prior
+from foliax.regression import _pool as pool
 from foliax.regression._fit import Fit
 from foliax.regression._methods import sample_with
 from foliax.regression._statement import Statement
@@ -30,6 +32,8 @@ class Model:
     The arguments are those of `foliax.fit`. Later edits to them change nothing.
     """
 
+    _borrows = False
+
     def __init__(
         self,
         formula: str | Sequence[str],
@@ -42,21 +46,27 @@ class Model:
         missing: Literal["error", "drop"] = "error",
         center_predictors: bool = True,
         adjacency: Any = None,
+        split: Split = None,
     ) -> None:
-        design = build_design(
-            *(formula, data),
-            weights=weights,
-            missing=missing,
-            labelled=labelling(family),
-            adjacency=adjacency,
+        with pool.together(split):
+            design = build_design(
+                *(formula, data),
+                weights=weights,
+                missing=missing,
+                labelled=labelling(family),
+                adjacency=adjacency,
+            )
+        statement = Statement(
+            design, family, link, priors, center_predictors, split, overwrite=True
         )
-        statement = Statement(design, family, link, priors, center_predictors)
         self.formula, self.notes = design.formula, statement.notes
         self.family, self.link = statement.family.name, statement.family.link
         self._statement, self._response = statement, design.response
-        table = design.table.copy()
-        table.index = table.index.copy(deep=True)
-        self._rows = Rows(table, design.weights)
+        rows, self._split = Rows(design.table, design.weights), split
+        if not self._borrows:
+            cure = "foliax.fit copies them only after sampling, when there is room."
+            check_memory(8 * rows.table.size, "A Model's copy of the data", cure)
+        self._rows = rows if self._borrows else _own(rows)
         shown, levels = statement.variables()
         self._recipe = Recipe(
             formula=design.formula,
@@ -90,6 +100,7 @@ class Model:
         split: Split = None,
     ) -> Fit:
         """Sample the posterior. The arguments are those of `foliax.fit`."""
+        split = split or self._split
         settings = inference.Settings(chains, draws, seed, progress, checkpoint, split)
         return self._sample(method, settings)
 
@@ -133,6 +144,18 @@ class Model:
             *(trace, self.priors, self.notes, result.verdict(shown + levels)),
             *(result.diagnostics, recipe, self._rows, result.ending),
         )
+
+
+class _Passing(Model):
+    """A model that lasts for one call, during which nobody edits the data."""
+
+    _borrows = True
+
+
+def _own(rows: Rows) -> Rows:
+    table = rows.table.copy()
+    table.index = table.index.copy(deep=True)
+    return Rows(table, rows.weights)
 
 
 def fit(
@@ -195,7 +218,7 @@ def fit(
     Warns:
         ConvergenceWarning: If the draws miss the criteria. They are still returned.
     """
-    model = Model(
+    model = _Passing(
         formula,
         data,
         family=family,
@@ -205,8 +228,9 @@ def fit(
         missing=missing,
         center_predictors=center_predictors,
         adjacency=adjacency,
+        split=split,
     )
-    return model.fit(
+    found = model.fit(
         chains=chains,
         draws=draws,
         method=method,
@@ -215,3 +239,7 @@ def fit(
         checkpoint=checkpoint,
         split=split,
     )
+    rows = model._rows
+    del model  # Its design matrix makes room for the copy.
+    found._rows = _own(rows)
+    return found

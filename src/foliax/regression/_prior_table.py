@@ -8,6 +8,7 @@ import numpy as np
 
 from foliax.errors import InputError, unknown
 from foliax.priors import LKJ, Beta, Exponential, HalfStudentT, Normal, Prior, parse
+from foliax.regression import _pool as pool
 from foliax.regression._factors import Factor
 from foliax.regression._fields import Process
 from foliax.regression._scales import Scales
@@ -64,7 +65,7 @@ def choose_priors(
             if name == "Intercept":
                 centre = scales.centre
                 if link not in ("identity", "log"):  # Even odds.
-                    centre = 0.0 - float(np.average(predictor.offset, weights=weights))
+                    centre = 0.0 - float(pool.average(predictor.offset, weights))
                 reach = 0.0 if centred else np.linalg.norm(widths * scales.means)
                 default = Normal(centre, float(np.hypot(WIDTH * scales.spread, reach)))
                 coefficients[name] = pick(default, name)
@@ -106,8 +107,8 @@ def choose_auxiliary(
 def _sds(
     factor: Factor, weights: np.ndarray, scales: Scales, pick: Pick
 ) -> dict[str, Prior]:
-    means = np.average(factor.matrix, 0, weights)
-    sds = np.sqrt(np.average((factor.matrix - means) ** 2, 0, weights))
+    means = pool.average(factor.matrix, weights)
+    sds = np.sqrt(pool.average((factor.matrix - means) ** 2, weights))
     chosen = {}
     for term in factor.terms:
         spreads = (np.where(sds > 1e-9, sds, 1) * factor.scale)[term.columns]

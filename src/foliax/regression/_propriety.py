@@ -8,10 +8,11 @@ import numpy as np
 
 from foliax import priors
 from foliax.errors import InputError
+from foliax.regression import _pool as pool
 from foliax.regression._columns import listed, spans_last, study
 from foliax.regression._factors import Factor
 from foliax.regression._linear import Linear
-from foliax.regression._rows import Observations, Rows, triangle
+from foliax.regression._rows import Observations, Rows, pooled_triangle
 from foliax.regression.families import LINKS, Likelihood
 
 HEAVY = (
@@ -91,7 +92,7 @@ def _check_known(
 ) -> None:
     """Refuse a flat prior where there is no telling what it does."""
     names = [name for each in linears[0].table.processes for name in _flat(each)]
-    if not (likelihood.plain and likelihood.law.concave):
+    if not (likelihood.plain and likelihood.law.concave) or pool.shared():
         names = _flat(auxiliary) + [
             each.prefix + name
             for each in linears
@@ -100,12 +101,14 @@ def _check_known(
     if names:
         raise InputError(
             f"A flat prior on {listed(dict.fromkeys(names))} may leave this model's "
-            "posterior improper. Use a proper prior, such as the default."
+            "posterior improper"
+            + ", which cannot be checked across processes" * pool.shared()
+            + ". Use a proper prior, such as the default."
         )
 
 
 def _check_coefficients(evidence: Evidence, free: np.ndarray, names: list[str]) -> None:
-    factor = triangle(free, evidence.ideal, evidence.weight)
+    factor = pooled_triangle(free, evidence.ideal, evidence.weight)
     if (loose := study(factor[:, :-1]).dependent).any():
         cause = "the data cannot tell their columns apart"
         raise _improper(np.compress(loose, names), cause)
@@ -128,7 +131,7 @@ def _check_levels(
     likelihood by it, and each flat coefficient that replaces a level undoes one."""
     side = evidence.side
     bounding = np.intersect1d(index[side >= 0], index[side <= 0])
-    standing_in = np.sum(~_within(free, index).any(axis=0))
+    standing_in = np.sum(~_within(free, index, len(factor.levels)).any(axis=0))
     if len(bounding) - standing_in <= 1:
         raise _improper(names, f"too few levels of {factor.name!r} bound it")
 
@@ -151,16 +154,17 @@ def _check_auxiliary(
 def _check_scatter(evidence: Evidence, name: str) -> None:
     """A continuous likelihood has no bound where spare rows are fitted exactly."""
     rows, weight, rank = evidence.rows, evidence.weight, evidence.linear.columns.rank
-    matrix, total = rows.matrix, weight.sum()
+    matrix, total = rows.matrix, pool.total(weight.sum())
     if evidence.linear.shrinkage is not None:
         matrix = np.hstack([matrix, rows.penalised[-1]])
     end = (
         f", so {name} has no proper posterior. Is the response, or a column made from "
         "it, among the predictors?"
     )
-    if total > len(evidence.y):
+    if total > pool.total(len(evidence.y)):
         end += " Weights count as so many equal rows; for means, use se()."
-    if total >= rank + 1 and spans_last(triangle(matrix, evidence.ideal, weight), rank):
+    whole = pooled_triangle(matrix, evidence.ideal, weight)
+    if total >= rank + 1 and spans_last(whole, rank):
         raise InputError(
             f"The response is constant, or the predictors give it exactly{end}"
         )
@@ -170,18 +174,20 @@ def _check_scatter(evidence: Evidence, name: str) -> None:
         *zip(linear.processes, rows.penalised, strict=False),
     ]
     for factor, index in (pair for pair in terms if pair[1].ndim == 1):
-        inside = triangle(
-            _within(matrix, index), _within(evidence.ideal, index), weight
-        )
+        levels = pool.unique(index)
+        within = (_within(a, index, levels[-1] + 1) for a in (matrix, evidence.ideal))
+        inside = pooled_triangle(*within, weight=weight)
         own = study(inside[:, :-1]).rank
-        if total >= own + len(np.unique(index)) + 1 and spans_last(inside, own):
+        if total >= own + len(levels) + 1 and spans_last(inside, own):
             raise InputError(
                 f"The response is constant within each level of {factor.name!r}, or "
                 f"the predictors give it exactly there{end}"
             )
     if evidence.likelihood.name == "t" and rank:
         values, which = np.unique(evidence.ideal, return_inverse=True)
-        tied = np.bincount(which, weight)
+        # What over a third of all rows hold is among some process's two commonest.
+        values = pool.unique(values[np.argsort(np.bincount(which, weight))[-2:]])
+        tied = pool.total(np.array([weight @ (evidence.ideal == v) for v in values]))
         if tied.max() - rank > max((total - tied.max()) / 2, 1):
             raise InputError(
                 f"{tied.max() / total:.0%} of the responses equal "
@@ -190,11 +196,9 @@ def _check_scatter(evidence: Evidence, name: str) -> None:
             )
 
 
-def _within(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+def _within(values: np.ndarray, index: np.ndarray, levels: int) -> np.ndarray:
     """Each row less one row of its own level."""
-    example = np.zeros(index.max() + 1, int)
-    example[index] = np.arange(len(index))
-    return values - values[example[index]]
+    return values - pool.examples(values, index, levels)[index]
 
 
 def _separating(

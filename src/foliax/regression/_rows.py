@@ -8,6 +8,8 @@ import jax
 import numpy as np
 import pandas as pd
 
+from foliax.regression import _pool as pool
+from foliax.regression._slabs import slabs, take
 from foliax.regression.families import Likelihood
 
 
@@ -35,12 +37,12 @@ class Observations(NamedTuple):
     def take(self, which: np.ndarray) -> "Observations":
         taken: dict[int, np.ndarray] = {}  # Predictors may share their arrays.
 
-        def take(a: np.ndarray) -> np.ndarray:
+        def once(a: np.ndarray) -> np.ndarray:
             if id(a) not in taken:
-                taken[id(a)] = a[which]
+                taken[id(a)] = take(a, which)
             return taken[id(a)]
 
-        parts, statistic, weight = jax.tree.map(take, self[:3])
+        parts, statistic, weight = jax.tree.map(once, self[:3])
         return Observations(parts, statistic, weight, self.summary)
 
 
@@ -67,12 +69,18 @@ def reduce_rows(likelihood: Likelihood, data: Observations) -> Observations:
 def triangle(matrix: np.ndarray, last: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """R of the QR factorisation of √weight · [matrix, last], slab by slab."""
     factor = np.empty((0, matrix.shape[1] + 1))
-    step = max(4096, 4 * matrix.shape[1])
-    for first in range(0, len(matrix), step):
-        part = slice(first, first + step)
+    for part in slabs(len(matrix), 4 * matrix.shape[1]):
         slab = np.column_stack([matrix[part], last[part]]) * np.sqrt(weight[part, None])
         factor = np.linalg.qr(np.vstack([factor, slab]), "r")
     return factor
+
+
+def pooled_triangle(
+    matrix: np.ndarray, last: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """`triangle`, of the rows of all processes."""
+    own = triangle(matrix, last, weight)
+    return np.linalg.qr(pool.joined(own), "r") if pool.shared() else own
 
 
 def _indices(rows: Rows) -> list[np.ndarray]:
@@ -113,6 +121,8 @@ def _cells(columns: Iterable[np.ndarray], count: int) -> np.ndarray | None:
     cell = np.zeros(count, np.int64)
     for column in columns:
         codes, values = pd.factorize(column)
+        if len(values) > 0.97 * count:
+            return None
         cell, distinct = pd.factorize(cell * len(values) + codes)
         if len(distinct) > 0.97 * count:
             return None

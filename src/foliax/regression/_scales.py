@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
+from foliax.regression import _pool as pool
 from foliax.regression.design import Design, Predictor
 from foliax.regression.families import LINKS, Likelihood, Observed
 
@@ -24,24 +25,24 @@ class Scales:
 
 def measure(
     predictor: Predictor, weights: np.ndarray, centre: float, spread: float
-) -> tuple[Scales, np.ndarray]:
-    """The scales, and the matrix with its means taken off."""
+) -> Scales:
+    """The scales. The means are taken off the predictor's matrix, in place."""
     intercept = any(term.name == "Intercept" for term in predictor.terms[:1])
-    share = weights / weights.sum()
+    share = weights / pool.total(weights.sum())
     means = np.zeros(predictor.matrix.shape[1])
     matrix = predictor.matrix
     if intercept:
-        example = predictor.matrix[share.argmax()]
-        matrix = predictor.matrix - example  # So a constant column is exactly zero.
-        means = share @ matrix
+        example = pool.gather(matrix[share.argmax()].copy())[0]
+        matrix -= example  # So a constant column is exactly zero.
+        means = pool.total(share @ matrix)
         matrix -= means
         means += example
         matrix[:, 0], means[0] = 1, 0
-    spreads = np.sqrt(np.einsum("i,ij,ij->j", share, matrix, matrix))
+    spreads = np.sqrt(pool.total(np.einsum("i,ij,ij->j", share, matrix, matrix)))
     spreads = np.where(spreads > 0, spreads, np.where(means != 0, np.abs(means), 1))
     if not intercept:
         spread = float(np.hypot(spread, centre))
-    return Scales(intercept, means, spreads, centre, spread), matrix
+    return Scales(intercept, means, spreads, centre, spread)
 
 
 def locate(
@@ -51,23 +52,24 @@ def locate(
     offset, weight, link = design.offset, design.weights, likelihood.link
     if link == "identity":
         y = likelihood.law.origin(observed.y)
-        centre = np.average(y - offset, weights=weight)
-        variance = np.average((y - offset - centre) ** 2, weights=weight)
+        centre = pool.average(y - offset, weight)
+        variance = pool.average((y - offset - centre) ** 2, weight)
         if (errors := design.response.standard_errors) is not None:
-            variance += np.average(errors**2, weights=weight)
+            variance += pool.average(errors**2, weight)
         spread = float(np.sqrt(variance) or abs(centre) or 1)
         if likelihood.limited:
             return _before_limits(likelihood, design, float(centre), spread)
         return float(centre), spread
     weight = weight * observed.exposure
-    total = abs(weight @ observed.y)
+    total, count = np.abs(pool.total(np.array([weight @ observed.y, weight.sum()])))
     if (interval := design.response.interval) is not None and link == "log":
-        total *= (weight.sum() + 1) / (weight @ np.isfinite(interval[:, 1]) + 1)
+        total *= (count + 1) / (pool.total(weight @ np.isfinite(interval[:, 1])) + 1)
     if link == "log":
-        return float(np.log(total or 0.5) - logsumexp(offset, b=weight)), 1.0  # pyright: ignore[reportOperatorIssue]
-    mean = (total + 0.5) / (weight.sum() + 1)
+        exposure = logsumexp(pool.gather(logsumexp(offset, b=weight)))
+        return float(np.log(total or 0.5) - exposure), 1.0  # pyright: ignore[reportOperatorIssue]
+    mean = (total + 0.5) / (count + 1)
     centre = LINKS[link](mean) if link in LINKS and mean < 1 else 0.0
-    return float(centre - np.average(offset, weights=weight)), 1.0
+    return float(centre - pool.average(offset, weight)), 1.0
 
 
 def _before_limits(
@@ -86,7 +88,7 @@ def _before_limits(
         np.array([y, y]) if response.interval is None else standard(response.interval)
     )
     bounds = None if response.bounds is None else standard(response.bounds)
-    hidden = interval[0] != interval[1]
+    hidden, count = interval[0] != interval[1], pool.total(design.weights.sum())
 
     def loss(at: np.ndarray) -> float:
         mean, sd = at[0] * np.exp(at[1]), np.exp(at[1])
@@ -94,7 +96,7 @@ def _before_limits(
         rows[hidden] = _log_mass((interval[:, hidden] - mean) / sd)
         if bounds is not None:
             rows -= _log_mass((bounds - mean) / sd)
-        return (at @ at / 8 - design.weights @ rows) / design.weights.sum()
+        return (at @ at / 8 - pool.total(design.weights @ rows)) / count
 
     with np.errstate(all="ignore"):
         shift, log_sd = minimize(loss, np.zeros(2), bounds=[(-5, 5), (-1, 6)]).x

@@ -1,7 +1,8 @@
 """Special functions in plain arithmetic, which XLA vectorises.
 
-XLA's own float64 logarithm goes one number at a time, and its log-gamma and digamma
-carry a reflection that positive arguments never need. These are where rows spend time.
+XLA's own float64 logarithm goes one number at a time, its exponential divides, and its
+log-gamma and digamma carry a reflection that positive arguments never need. These are
+where rows spend time.
 """
 
 import math
@@ -18,6 +19,12 @@ from scipy.special import erfcx
 # log1p(x) = s · f(s²) for s = x / (2 + x), with f(q) = 2 atanh(√q) / √q on [0, 1/9].
 _SERIES = Polynomial(2 / np.arange(1, 41, 2)).convert([0, 1 / 9], Chebyshev)
 _LOG1P = _SERIES.truncate(11).convert(kind=Polynomial).coef.tolist()
+# exp(r) = 1 + r · e(r) on |r| ≤ ½ log 2.
+_TAYLOR = Polynomial([1 / math.factorial(k) for k in range(1, 20)])
+_SHORT = _TAYLOR.convert([-0.347, 0.347], Chebyshev).truncate(11)
+_EXPM1 = _SHORT.convert(kind=Polynomial).coef.tolist()
+_LOG2 = 0.6931471803691238, 1.9082149292705877e-10
+"""In two parts, of which the first times an exponent is exact."""
 # log erfcx(z) = log u + g(2u − 1) for u = 2 / (2 + z), with g smooth on [−1, 1].
 _TAIL = Chebyshev.interpolate(
     lambda y: np.log(erfcx(4 / (y + 1) - 2) * 2 / (y + 1)), 25
@@ -43,9 +50,25 @@ def _log1p(x: Array) -> Array:
 
 
 @jax.custom_jvp
+def exp(x: Array) -> Array:
+    """The exponential. It overflows from 709.4 on, a little early."""
+    if x.dtype != jnp.float64:
+        return jnp.exp(x)
+    x = jnp.clip(x, -709, 710)
+    whole = jnp.floor(x * (1 / math.log(2)) + 0.5)
+    r = x - whole * _LOG2[0] - whole * _LOG2[1]
+    bits = jax.lax.bitcast_convert_type(whole + (2.0**52 + 1023), jnp.int64)
+    series = _horner(_EXPM1[::2], r * r) + r * _horner(_EXPM1[1::2], r * r)
+    return (1 + r * series) * jax.lax.bitcast_convert_type(bits << 52, jnp.float64)
+
+
+exp.defjvps(lambda tangent, found, _: tangent * found)
+
+
+@jax.custom_jvp
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), to a small relative error everywhere."""
-    return jnp.maximum(x, 0) + _log1p(jnp.exp(-jnp.abs(x)))
+    return jnp.maximum(x, 0) + _log1p(exp(-jnp.abs(x)))
 
 
 @softplus.defjvp

@@ -6,18 +6,20 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from foliax._devices import Split
+from foliax._devices import Split, Team
 from foliax.errors import InputError
 from foliax.inference import Problem, Variable
 from foliax.priors import Flat, Prior
+from foliax.regression import _pool as pool
 from foliax.regression._columns import listed
 from foliax.regression._linear import Linear, set_up
 from foliax.regression._prior_table import Choices, choose_auxiliary
 from foliax.regression._propriety import check_proper
 from foliax.regression._rows import Observations, Rows, reduce_rows
 from foliax.regression._scales import locate
+from foliax.regression._slabs import window
 from foliax.regression._variables import place_variables
-from foliax.regression.design import Design
+from foliax.regression.design import Design, Predictor
 from foliax.regression.families import (
     LINKS,
     Categorical,
@@ -29,7 +31,11 @@ from foliax.regression.posterior import build_problem
 
 
 class Statement:
-    """Everything that defines a regression's posterior."""
+    """Everything that defines a regression's posterior.
+
+    With `split` "rows", the design holds this process's share of the rows. Unless told
+    to `overwrite` its matrices, the statement copies them.
+    """
 
     def __init__(
         self,
@@ -38,27 +44,15 @@ class Statement:
         link: str | None,
         priors: Mapping[str, Prior | str] | None,
         center_predictors: bool,
+        split: Split = None,
+        overwrite: bool = False,
     ) -> None:
-        self.family = likelihood = choose_family(family, link, design)
-        self._formula, self._count = design.formula, len(design.rows)
-        observed = likelihood.observe(design.response)
-        weight = design.weights * observed.exposure
-        if not (used := weight > 0).any():
-            raise InputError("No row has both a trial and a weight above 0.")
-        location = locate(likelihood, observed, design)
-        with threadpool_limits(1, "blas"):
-            parts = self._set_up(design, weight, location, priors, center_predictors)
-            self._placed = place_variables(likelihood, self._linears, design.response)
-            parts[0] = parts[0]._replace(offset=parts[0].offset - observed.origin)
-            summary = likelihood.law.summarise(observed.value[used], weight[used])
-            data = Observations(tuple(parts), observed.statistic, weight, summary)
-            data = data if used.all() else data.take(used)
-            check_proper(
-                likelihood, self._linears, self._auxiliary, data, observed.y[used]
-            )
-            self._data = reduce_rows(likelihood, data)
-        notes = (note for each in self._linears for note in each.notes(int(used.sum())))
-        self.notes = (*design.notes, *dict.fromkeys(notes))
+        if not overwrite:
+            others = {name: _copied(each) for name, each in design.others.items()}
+            design = replace(_copied(design), others=others)
+        with pool.together(split), threadpool_limits(1, "blas"):
+            self.pooled = pool.shared()
+            self._state(design, family, link, priors, center_predictors)
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -82,6 +76,12 @@ class Statement:
     def problem(self, prior_only: bool = False, split: Split = None) -> Problem:
         """What the engine samples. Needs float64 turned on."""
         likelihood, data = self.family, self._data
+        spread = split == "rows" and not prior_only
+        if not prior_only and self.pooled != (spread and Team(split).size > 1):
+            raise InputError(
+                'When each process has its own rows, the Model takes split="rows", and '
+                "its fit no other."
+            )
         if prior_only:
             if flat := [
                 n for n, prior in self.priors.items() if isinstance(prior, Flat)
@@ -91,7 +91,10 @@ class Statement:
             data = data.take(np.arange(1))._replace(weight=np.zeros(1))
             data = data._replace(summary=(data.summary[0][:1], data.weight))
         order = np.concatenate([each.places for each in self._placed])
-        return build_problem(likelihood, data, self._linears, self._auxiliary, order)
+        with pool.together("rows" if spread else None):
+            return build_problem(
+                likelihood, data, self._linears, self._auxiliary, order, spread
+            )
 
     def __str__(self) -> str:
         groups = dict.fromkeys(
@@ -118,6 +121,35 @@ class Statement:
             remark = ", with predictors centred" * (name in centred)
             lines.append(f"  {name:<{width}} ~ {prior}{remark}")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    def _state(
+        self,
+        design: Design,
+        family: str | Family,
+        link: str | None,
+        priors: Mapping[str, Prior | str] | None,
+        centred: bool,
+    ) -> None:
+        given = getattr(family, "name", family), link, priors, centred
+        pool.agree("their family, link, priors or centring", given)
+        self.family = likelihood = choose_family(family, link, design)
+        self._formula, self._count = design.formula, pool.total(len(design.rows))
+        observed = likelihood.observe(design.response)
+        weight = design.weights * observed.exposure
+        if not (used := weight > 0).any():
+            raise InputError("No row has both a trial and a weight above 0.")
+        location = locate(likelihood, observed, design)
+        parts = self._set_up(design, weight, location, priors, centred)
+        self._placed = place_variables(likelihood, self._linears, design.response)
+        parts[0] = parts[0]._replace(offset=parts[0].offset - observed.origin)
+        summary = likelihood.law.summarise(observed.value[used], weight[used])
+        data = Observations(tuple(parts), observed.statistic, weight, summary)
+        data = data if used.all() else data.take(np.flatnonzero(used))
+        check_proper(likelihood, self._linears, self._auxiliary, data, observed.y[used])
+        self._data = reduce_rows(likelihood, data)
+        count = int(pool.total(used.sum()))
+        notes = (note for each in self._linears for note in each.notes(count))
+        self.notes = (*design.notes, *dict.fromkeys(notes))
 
     def _set_up(
         self,
@@ -156,7 +188,7 @@ class Statement:
                 pairs.append(pairs[0])
             elif other := design.others.get(parameter.name):
                 prefix, link = f"{parameter.name}_", parameter.link
-                centre = LINKS[link](start) - np.average(other.offset, weights=weight)
+                centre = LINKS[link](start) - pool.average(other.offset, weight)
                 there, pick = (float(centre), 1.0), choices.under(prefix)
                 pairs.append(
                     set_up(prefix, link, other, weights, there, pick, centring)
@@ -164,3 +196,7 @@ class Statement:
         choices.check_all_used()
         self._linears: list[Linear] = [linear for linear, _ in pairs]
         return [rows for _, rows in pairs]
+
+
+def _copied[T: Predictor](predictor: T) -> T:
+    return replace(predictor, matrix=window(predictor.matrix, 0, len(predictor.matrix)))

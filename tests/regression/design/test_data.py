@@ -239,7 +239,7 @@ def test_bad_data_is_explained(formula, frame, options, message):
 )
 def test_a_design_past_the_limit_is_refused(right):
     frame = table(x=np.arange(60_000), z=np.arange(60_000) % 10_000)
-    with pytest.raises(InputError, match="the limits are"):
+    with pytest.raises(InputError, match="the limit is 5,000"):
         build_design(f"y ~ {right}", frame)
 
 

@@ -152,7 +152,7 @@ def test_the_twin_exposes_a_process_without_its_determinant(monkeypatch):
 
 
 def test_rows_in_several_tiles(monkeypatch):
-    monkeypatch.setattr("foliax.regression.posterior._target.TILE", 17)
+    monkeypatch.setattr("foliax.regression.posterior._tiles.TILE", 17)
     assert np.ptp(gaps("y ~ x + (1 | few)", "poisson", forces=True)) < 1e-6
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
+from foliax.regression import _pool as pool
 from foliax.regression.design._algebra import Predictors, expand
 from foliax.regression.design._bases import State
 from foliax.regression.design._design import Design
@@ -82,6 +83,7 @@ def build_design(
     maps = assign_maps([node for right in rights for node in right.fields], adjacency)
     names, either = _columns(left, rights)
     used = [name for name in names if name not in arrays]
+    pool.agree("their formula and columns", (parsed.text, names))
     columns, frame, notes = table.select(used, arrays, missing, either)
 
     evaluator = Evaluator(columns, frame.index)
@@ -164,7 +166,10 @@ def _assemble(
     maps: Mapping[Node, Any] | None = None,
 ) -> Design:
     response = build_response(left, evaluator, labelled)
-    mean, *others = (build_predictor(right, evaluator, maps or {}) for right in rights)
+    copies = len(response.labels or ()) - 1 if labelled == "unordered" else 1
+    mean, *others = (
+        build_predictor(right, evaluator, maps or {}, copies) for right in rights
+    )
     read = {*parsed.left.columns(), *(n for right in rights for n in right.columns())}
     return Design(
         **vars(mean),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foliax.errors import InputError
+from foliax.regression._slabs import aligned, slabs
 from foliax.regression.design._algebra import Product, product_name
 from foliax.regression.design._design import Term
 from foliax.regression.design._evaluate import Evaluator
@@ -46,12 +47,12 @@ class _Coded:
     def width(self) -> int:
         return 1 if self.labels is None else len(self.labels)
 
-    def column(self, j: int) -> np.ndarray | float:
+    def column(self, j: int, slab: slice) -> np.ndarray | float:
         if isinstance(self.variable, Numbers):
-            return self.matrix[:, j]
+            return self.matrix[slab, j]
         if self.kept[j] is None:
             return 1.0
-        codes = self.variable.codes
+        codes = self.variable.codes[slab]
         column = (codes == self.kept[j]).view(np.int8)
         return column - (codes == self.omitted) if self.sums else column
 
@@ -66,6 +67,15 @@ class Block:
     @property
     def width(self) -> int:
         return math.prod(part.width for part in self.parts)
+
+    def write(self, slab: slice, out: np.ndarray) -> None:
+        """Put each column's values in a slab of rows into a row of `out`."""
+        choices = itertools.product(*(range(part.width) for part in self.parts))
+        for column, choice in zip(out, choices, strict=True):
+            column[:] = self.parts[0].column(choice[0], slab) if choice else 1.0
+            for part, j in zip(self.parts[1:], choice[1:], strict=True):
+                with np.errstate(all="ignore"):
+                    column *= part.column(j, slab)
 
 
 def single_column(numbers: Numbers) -> Block:
@@ -131,27 +141,27 @@ def _first_merge(codings: list[frozenset[tuple[Node, bool]]]) -> tuple[int, int]
 def fill(
     blocks: Iterable[Block], evaluator: Evaluator
 ) -> tuple[tuple[Term, ...], np.ndarray]:
-    """The terms and their matrix, which is stored column by column."""
+    """The terms and their matrix, which is stored row by row."""
     blocks, rows = list(blocks), evaluator.rows
-    matrix = np.empty((len(rows), sum(block.width for block in blocks)), order="F")
     terms: dict[str, Term] = {}
     start = 0
     for block in blocks:
         if block.name in terms:
             raise InputError(f"Two terms are named {block.name!r}. Rename the column.")
-        choices = itertools.product(*(range(part.width) for part in block.parts))
-        for position, choice in enumerate(choices, start):
-            column = matrix[:, position]
-            column[:] = block.parts[0].column(choice[0]) if choice else 1.0
-            for part, j in zip(block.parts[1:], choice[1:], strict=True):
-                with np.errstate(all="ignore"):
-                    column *= part.column(j)
-            if len(choice) > 1:
-                Numbers(block.name, rows, column).check_finite()
         labelled = [part.labels for part in block.parts if part.labels is not None]
         labels = (
             tuple(map(", ".join, itertools.product(*labelled))) if labelled else None
         )
         terms[block.name] = Term(block.name, slice(start, start + block.width), labels)
         start += block.width
+    matrix = aligned((len(rows), start))
+    pairs = list(zip(blocks, terms.values(), strict=True))
+    for slab in slabs(len(rows)):
+        columns = np.empty(matrix[slab].shape[::-1])
+        for block, term in pairs:
+            block.write(slab, columns[term.columns])
+        matrix[slab] = columns.T
+    for block, term in pairs:
+        if len(block.parts) > 1:
+            Numbers(block.name, rows, matrix[:, term.columns]).check_finite()
     return tuple(terms.values()), matrix

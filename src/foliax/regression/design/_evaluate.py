@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
+from foliax.regression import _pool as pool
 from foliax.regression.design._algebra import FIELDS
 from foliax.regression.design._bases import State
 from foliax.regression.design._functions import (
@@ -19,7 +20,7 @@ from foliax.regression.design._functions import (
     as_factor,
     binary,
 )
-from foliax.regression.design._levels import conform, describe, extend, restrict
+from foliax.regression.design._levels import conform, describe, extend, pooled, restrict
 from foliax.regression.design._syntax import COMPARISONS, Node
 from foliax.regression.design._texts import (
     check_case,
@@ -83,6 +84,7 @@ class Evaluator:
     ) -> None:
         self.rows, self.training = rows, learned is None
         if learned is None:
+            columns = {name: pooled(each) for name, each in columns.items()}
             learned = {COLUMNS: {n: describe(v) for n, v in columns.items()}}
         else:
             columns = {n: conform(v, learned[COLUMNS][n]) for n, v in columns.items()}
@@ -227,6 +229,9 @@ class Evaluator:
             x = floats(arguments.pop(0) if arguments else keywords.pop("x"))
             if x.ndim == 0:
                 raise InputError("The first argument must be a column.")
-            return function(self.state(node.text), x, *arguments, **keywords)
+            state = self.state(node.text)
+            if pool.shared() and not state:
+                function(state, pool.joined(x), *arguments, **keywords)
+            return function(state, x, *arguments, **keywords)
         except InputError as error:
             raise InputError(f"In {node.text}: {error}") from None

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
+from foliax.regression import _pool as pool
 from foliax.regression.design._algebra import Grouping, Product, product_name
 from foliax.regression.design._coding import Block, Spanned, fill, plan
 from foliax.regression.design._design import GroupTerm
@@ -68,9 +69,7 @@ def _index(
     levels, index = factors[0].labels, factors[0].codes
     for factor in factors[1:]:
         count = len(factor.labels)
-        index, pairs = pd.factorize(
-            index.astype(np.int64) * count + factor.codes, sort=True
-        )
+        index, pairs = pool.factorize(index.astype(np.int64) * count + factor.codes)
         levels = tuple(
             f"{levels[pair // count]}:{factor.labels[pair % count]}"
             for pair in pairs.tolist()

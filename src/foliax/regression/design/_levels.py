@@ -1,4 +1,4 @@
-"""The same labels in two places: new rows and training rows, or rows and a map."""
+"""The same labels in two places: new and training rows, rows and a map, processes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
+from foliax.regression import _pool as pool
 from foliax.regression.design._bases import State
 from foliax.regression.design._functions import as_factor
 from foliax.regression.design._texts import NUMBER, floats
@@ -80,6 +81,26 @@ def describe(variable: Variable) -> State:
         return {"type": "dates" if variable.dates else "numbers"}
     kind = "categories" if variable.declared else "texts"
     return {"type": kind, "levels": list(map(plain, variable.levels))}
+
+
+def pooled(variable: Variable) -> Variable:
+    """A training column with the levels of every process's rows, sorted as if alone."""
+    if not pool.shared():
+        return variable
+    kind = describe(variable)["type"]
+    if isinstance(variable, Numbers):
+        kind = "booleans" if variable.values.dtype == bool else kind
+    elif variable.order is not None:
+        kind += f" in the order {variable.order}"
+    pool.agree(f"the type of {variable.name!r}", kind)
+    if isinstance(variable, Numbers):
+        return variable
+    own = list(map(plain, variable.levels))
+    every = pd.Index([level for each in pool.gather_plain(own) for level in each])
+    levels = every.factorize(sort=True)[1].tolist()
+    if variable.order is not None:
+        levels = [levels[i] for i in np.argsort(match(levels, variable.order))]
+    return replace(variable, codes=match(own, levels)[variable.codes], levels=levels)
 
 
 def conform(variable: Variable, trained: State) -> Variable:

@@ -11,16 +11,19 @@ from foliax.regression.design._design import Predictor
 from foliax.regression.design._evaluate import Evaluator, bind
 from foliax.regression.design._fields import build_field, field_variable
 from foliax.regression.design._groups import fill_groups, plan_groups
-from foliax.regression.design._limits import check_size
+from foliax.regression.design._limits import MAX_COLUMNS, check_room, check_size
 from foliax.regression.design._smooths import build_smooth, smooth_arguments
 from foliax.regression.design._syntax import Node
 from foliax.regression.design._values import Numbers
 
 
 def build_predictor(
-    right: Predictors, evaluator: Evaluator, maps: Mapping[Node, Any]
+    right: Predictors, evaluator: Evaluator, maps: Mapping[Node, Any], copies: int
 ) -> Predictor:
-    """What a smooth's or an rw2's penalty leaves free becomes a population term."""
+    """What a smooth's or an rw2's penalty leaves free becomes a population term.
+
+    So many `copies` of the predictor will be fitted, as for each label of a response.
+    """
     rows = evaluator.rows
     fields = tuple(build_field(n, evaluator, maps.get(n)) for n in right.fields)
     smooths = tuple(build_smooth(node, evaluator) for node in right.smooths)
@@ -32,10 +35,13 @@ def build_predictor(
             slope = Numbers(f"{field.name}_slope", rows, field.index)
             population.append(single_column(slope))
     groups = plan_groups(right.groupings, evaluator)
-    blocks = [*population, *(block for group in groups for block in group.blocks)]
-    if blocks:
-        widest = max(blocks, key=lambda block: block.width)
-        check_size(len(rows), sum(block.width for block in blocks), widest.name)
+    varying = [block for group in groups for block in group.blocks]
+    widths = [sum(block.width for block in each) for each in (population, varying)]
+    if evaluator.training and max(widths) <= MAX_COLUMNS:
+        check_room(len(rows), widths[0], widths[1] + len(fields), copies)
+    for blocks, width in zip((population, varying), widths, strict=True):
+        if blocks:
+            check_size(len(rows), width, max(blocks, key=lambda b: b.width).name)
 
     offset = np.zeros(len(rows))
     for node in right.offsets:

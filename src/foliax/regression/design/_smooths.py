@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from foliax.errors import InputError
+from foliax.regression import _pool as pool
 from foliax.regression.design._bases import State, straight_beyond
 from foliax.regression.design._design import Smooth
 from foliax.regression.design._evaluate import Evaluator, bind
@@ -31,7 +32,7 @@ def build_smooth(node: Node, evaluator: Evaluator) -> Smooth:
     try:
         x = evaluator.floats(variable)
         if not state:
-            _learn(state, x, k and evaluator.value(k))
+            _learn(state, pool.joined(x), k and evaluator.value(k))
         return Smooth(node.text, _basis(state, x))
     except InputError as error:
         raise InputError(f"In {node.text}: {error}") from None

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from foliax.errors import InputError
+from foliax.regression import _pool as pool
 from foliax.regression.design._bases import State
 from foliax.regression.design._functions import as_factor
 from foliax.regression.design._levels import check_known, match
@@ -96,7 +97,7 @@ def _calendar(times: Numbers) -> State:
 
     Steps of a day or more follow the local clock, which daylight saving moves.
     """
-    moments = np.unique(_milliseconds(times, local=True))
+    moments = pool.unique(_milliseconds(times, local=True))
     if (np.diff(moments) < _DAY).any():
         return {"unit": "millisecond", "local": False}
     months, clock = _months(moments), float(moments[0] % _DAY)
@@ -121,7 +122,7 @@ def _in_units(state: State, times: Numbers) -> np.ndarray:
 
 def _grid(times: np.ndarray, name: str) -> State:
     """The longest step that puts every time on a grid."""
-    times = np.unique(times)
+    times = pool.unique(times)
     gaps = np.diff(times)
     real = gaps[gaps > 1e-13 * np.abs(times).max()]
     if not len(real):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
+from foliax.regression import _pool as pool
 
 SECONDS_A_DAY = 86_400
 
@@ -87,7 +88,7 @@ class Numbers:
     def as_factor(self) -> Factor:
         if self.values.ndim > 1:
             raise InputError(f"{self.name} has several columns and cannot be a factor.")
-        codes, levels = pd.factorize(self.values, sort=True)
+        codes, levels = pool.factorize(self.values)
         if self.dates:
             seconds = pd.to_datetime(levels * SECONDS_A_DAY, unit="s")
             levels = seconds.round("ms").astype(str)

@@ -12,7 +12,13 @@ from scipy import special
 
 from foliax import priors
 from foliax.errors import InputError
-from foliax.regression._special import beta_tails, gamma_tails, log_gamma, log_rising
+from foliax.regression._special import (
+    beta_tails,
+    exp,
+    gamma_tails,
+    log_gamma,
+    log_rising,
+)
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
@@ -188,7 +194,7 @@ class Weibull(Positive):
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Auxiliary) -> Array:
         log_hazard = self._log_hazard(-eta, auxiliary[0])
-        return log_hazard - jnp.exp(log_hazard)
+        return log_hazard - exp(log_hazard)
 
     def normaliser(self, value: Array, auxiliary: Auxiliary) -> Array:
         return auxiliary[0]
@@ -219,7 +225,7 @@ class Gamma(Positive):
     tail_work = 2000.0
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Auxiliary) -> Array:
-        return -jnp.exp(auxiliary[0]) * (statistic[0] * jnp.exp(-eta) + eta)
+        return -jnp.exp(auxiliary[0]) * (statistic[0] * exp(-eta) + eta)
 
     def value(self, y: Numbers) -> Numbers:
         return np.log(y)

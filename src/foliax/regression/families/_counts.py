@@ -1,5 +1,6 @@
 """The families of counts."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,7 +11,14 @@ from numpy.random import Generator
 from scipy import special
 
 from foliax.errors import InputError
-from foliax.regression._special import beta_tails, gamma_tails, log_rising, softplus
+from foliax.regression._special import (
+    beta_tails,
+    exp,
+    gamma_tails,
+    log,
+    log_rising,
+    softplus,
+)
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
@@ -43,6 +51,17 @@ class Bernoulli(Law):
             return statistic[0] * eta - softplus(eta)
         success, failure = log_chances(self.link, eta)
         return statistic[0] * success + (1 - statistic[0]) * failure
+
+    @property
+    def sums_unweighted(self) -> bool:
+        return self.link == "logit" and type(self).kernel is Bernoulli.kernel
+
+    def unweighted_sum(self, real: Array, statistic: Statistic, eta: Array) -> Array:
+        """One logarithm of a product, whose factors lie between √½ and √2."""
+        unit = math.sqrt(0.5)
+        product = jnp.prod(unit + unit * real[:, None] * exp(-jnp.abs(eta)), axis=0)
+        straight = real @ (statistic[0] * eta - jnp.maximum(eta, 0))
+        return straight - log(product) + len(real) * math.log(unit)
 
     def draw(
         self, random: Generator, response: Response, eta: Numbers, *values: Numbers
@@ -96,7 +115,7 @@ class Poisson(Law):
         yield _is_count(response.values), "whole numbers of 0 or more", response.values
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Auxiliary) -> Array:
-        return statistic[0] * eta - jnp.exp(eta)
+        return statistic[0] * eta - exp(eta)
 
     def constant(self, response: Response) -> Numbers | float:
         return -special.gammaln(response.values + 1)

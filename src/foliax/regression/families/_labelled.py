@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy import special
 
 from foliax import priors
-from foliax.regression._special import log, softplus
+from foliax.regression._special import exp, log, softplus
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
@@ -138,7 +138,7 @@ class Categorical(Labelled):
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Auxiliary) -> Array:
         odds = [eta, *auxiliary]
         top = lax.stop_gradient(reduce(jnp.maximum, odds, 0.0))
-        total = sum((jnp.exp(each - top) for each in odds), jnp.exp(-top))
+        total = sum((exp(each - top) for each in odds), exp(-top))
         chosen = sum(y * each for y, each in zip(statistic, odds, strict=True))
         return chosen - top - log(total)
 

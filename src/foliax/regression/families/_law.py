@@ -84,6 +84,14 @@ class Law:
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Auxiliary) -> Array:
         raise NotImplementedError
 
+    @property
+    def sums_unweighted(self) -> bool:
+        return False
+
+    def unweighted_sum(self, real: Array, statistic: Statistic, eta: Array) -> Array:
+        """`real @ kernel` for up to 2,000 zeros and ones, if `sums_unweighted`."""
+        raise NotImplementedError
+
     def value(self, y: np.ndarray) -> np.ndarray:
         return np.zeros_like(y)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from foliax.errors import InputError
+from foliax.regression import _pool as pool
 from foliax.regression.design import Response
 from foliax.regression.families._continuous import KnownErrors
 from foliax.regression.families._custom import Own
@@ -50,6 +51,8 @@ class Likelihood:
     """Truncation takes only the zeros of a count, whose chance is cheap."""
     pointwise: bool = False
     """Each row's normaliser is wanted in its kernel, even if that is not needed."""
+    unweighted: bool = False
+    """Every row's weight is 1, or 0 if it is padding."""
     silent: bool = False
     """It is constant, which leaves the prior."""
 
@@ -140,17 +143,24 @@ class Likelihood:
                 f"The {self.name} family cannot take a censored or truncated response."
             )
         ends = self._ends(response)
-        censored, truncated = (tuple(np.isfinite(e).any(0).tolist()) for e in ends)
-        if response.interval is not None and not _seen(response.interval).all():
+        present = np.any(pool.gather([np.isfinite(e).any(0) for e in ends]), axis=0)
+        censored, truncated = map(tuple, present.tolist())
+        interval = response.interval
+        if interval is not None and not pool.every(_seen(interval).all()):
             censored = censored if any(censored) else (True, False)  # Says nothing.
         zeros = (
             self.law.discrete
             and truncated == (True, False)
-            and ends[1][:, 0].max() == 0
+            and np.max(pool.gather(ends[1][:, 0].max())) == 0
         )
         return replace(
             self, censored=censored, truncated=truncated, only_zeros=bool(zeros)
         )
+
+    def weighted(self, weight: np.ndarray) -> "Likelihood":
+        """With a note of whether the law's quicker sum serves for these weights."""
+        quick = self.plain and not self.silent and self.law.sums_unweighted
+        return replace(self, unweighted=quick and pool.every(np.all(weight == 1)))
 
     def check(self, response: Response, rows: Any) -> None:
         """Refuse a response outside the family's range. `rows` are their labels."""
@@ -196,6 +206,14 @@ class Likelihood:
             mass = self.log_mass(self.truncated, statistic[4], eta, auxiliary)
             total -= jnp.maximum(mass, -ROUNDING / jnp.finfo(jnp.float64).eps)
         return total
+
+    def total(
+        self, weight: Array, statistic: Statistic, etas: Sequence[Array], fixed: Array
+    ) -> Array:
+        """The weighted sum of `kernel` over a tile's rows."""
+        if self.unweighted:
+            return self.law.unweighted_sum(weight, statistic, etas[0])
+        return weight @ self.kernel(statistic, etas, fixed)
 
     def normaliser(self, summary: Statistic, fixed: Array) -> Array:
         """The sum over all rows of what the kernel leaves out."""

@@ -7,10 +7,13 @@ import jax
 import numpy as np
 from scipy import linalg
 
+from foliax._devices import mesh
 from foliax.inference import Problem
 from foliax.priors import Flat, HalfFlat, Prior
+from foliax.regression import _pool as pool
 from foliax.regression._linear import Linear
 from foliax.regression._rows import Observations
+from foliax.regression._slabs import rounded, window
 from foliax.regression.families import Cumulative, Likelihood
 from foliax.regression.posterior._atlas import Atlas
 from foliax.regression.posterior._chart import Chart, Coefficients
@@ -18,7 +21,8 @@ from foliax.regression.posterior._densities import Independent, Scalars
 from foliax.regression.posterior._modes import Modes
 from foliax.regression.posterior._start import start_surrogates
 from foliax.regression.posterior._surrogate import Surrogate, fit_surrogates
-from foliax.regression.posterior._target import Posterior, cut_tiles, single_precision
+from foliax.regression.posterior._target import Posterior
+from foliax.regression.posterior._tiles import Cutting, single_precision
 
 
 def build_problem(
@@ -27,36 +31,56 @@ def build_problem(
     linears: Sequence[Linear],
     auxiliary: Mapping[str, Prior],
     order: np.ndarray,
+    split: bool,
 ) -> Problem:
-    """`order` is that of a draw's numbers among the charts'. Needs float64."""
+    """`order` is that of a draw's numbers among the charts', and `split` deals the rows
+    out over all devices. Needs float64."""
+    data = data._replace(summary=_padded(*map(pool.joined, data.summary)))
+    cutting, devices = Cutting.choose(data, split), mesh() if split else None
     surrogates = start_surrogates(likelihood, data, linears, auxiliary)
     fit_surrogates(surrogates)
     charts, turns = map(list, zip(*map(_chart, surrogates, linears), strict=True))
     if isinstance(likelihood.law, Cumulative):
         charts[0] = _with_thresholds(charts[0], linears[0], auxiliary["threshold"])
     atlas = Atlas(tuple(charts), None if np.all(np.diff(order) == 1) else order)
-    tiles = cut_tiles(data, [each.base for each in surrogates], turns)
+    narrow = pool.every(
+        likelihood.single_precision
+        and not cutting.whole
+        and all(map(_harmless, surrogates))
+        and all(np.abs(a).max() < 1e30 for a in jax.tree.leaves(data.statistic))
+    )
+    bases = [each.base for each in surrogates]
+    del surrogates  # They hold several numbers a row.
+    cut = cutting.cut(data, bases, turns)
 
-    narrow = likelihood.single_precision and all(map(_harmless, surrogates))
-    narrow &= all(np.abs(a).max() < 1e30 for a in jax.tree.leaves(data.statistic))
     modes = [p.basis.size for c in charts for p in c.penalised if isinstance(p, Modes)]
     rough_atlas = atlas.rough() if narrow and sum(modes) > 10_000 else None
-    rough_tiles = single_precision(tiles) if narrow else tiles
+    tiles = cutting.place(cut, devices)
     posterior = Posterior(
-        likelihood, atlas, tiles, rough_atlas, rough_tiles, data.summary
+        likelihood.weighted(data.weight),
+        jax.device_put(atlas),
+        tiles,
+        jax.device_put(rough_atlas),
+        cutting.place(single_precision(cut), devices) if narrow else tiles,
+        *jax.device_put((data.summary, turns if cutting.whole else None)),
+        devices,
     )
 
-    width = sum(part.directions.shape[2] for part in tiles.parts)
-    varying = sum(len(slopes) for part in tiles.parts for slopes in part.slopes)
+    width = sum(a.shape[-1] for p in cut.parts for a in jax.tree.leaves(p.directions))
+    varying = sum(len(slopes) for part in cut.parts for slopes in part.slopes)
     rest = 200 + (60 + 0.3 * atlas.dense) * atlas.size + 30 * len(data.summary[0])
-    count, row_work = len(data.weight), likelihood.row_work
+    count, row_work = cutting.count * cutting.length, likelihood.row_work
     density_work = count * (0.11 * width + row_work + 1.5 * varying)
     force_work = count * (0.13 * width + row_work / 3 + 1.5 * varying)
     rest += 0.12 * sum(modes)
     return Problem(
-        jax.device_put(posterior),
-        *(atlas.size, atlas.dense, density_work + rest, force_work + rest),
+        posterior, atlas.size, atlas.dense, density_work + rest, force_work + rest
     )
+
+
+def _padded(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    size = rounded(len(values))
+    return window(values, 0, size), np.pad(weights, (0, size - len(values)))
 
 
 def _harmless(surrogate: Surrogate) -> bool:
@@ -129,7 +153,8 @@ def _sharpening(surrogate: Surrogate) -> list[float]:
     likelihood, law = expander.likelihood, expander.likelihood.law
     auxiliary = likelihood.auxiliary(expander.etas[1:], expander.fixed)
     pairs = zip(law.parameters, law.sharpening(surrogate.eta, auxiliary), strict=True)
-    return [power for parameter, power in pairs if parameter in likelihood.fixed]
+    powers = [power for parameter, power in pairs if parameter in likelihood.fixed]
+    return np.mean(pool.gather(powers), axis=0).tolist()
 
 
 def _knees(surrogate: Surrogate, sds: np.ndarray) -> np.ndarray:

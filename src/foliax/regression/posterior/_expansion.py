@@ -10,9 +10,14 @@ import numpy as np
 from jax import Array
 from numpy.polynomial.hermite_e import hermegauss
 
+from foliax.regression import _pool as pool
 from foliax.regression._rows import Observations
+from foliax.regression._slabs import rounded, slabs, window
 from foliax.regression.families import Likelihood
 from foliax.regression.posterior._densities import Scalars
+
+LONGEST = 2**15
+"""So many rows are expanded at a time."""
 
 
 class Expansion(NamedTuple):
@@ -33,31 +38,52 @@ class Expander:
     etas: list[np.ndarray]
     fixed: np.ndarray
 
+    def __post_init__(self) -> None:
+        # An even number: a node at the centre would let an exact fit shrink a scale.
+        self._nodes = 4 if pool.total(len(self.data.weight)) < 100_000 else 2
+
     def expand(
         self, slot: int, eta: np.ndarray, spread: np.ndarray, fixed: Any = None
     ) -> Expansion:
         """With predictor number `slot` at `eta`, and the rest where they stand."""
-        data = self.data.statistic, self.data.weight, self.data.summary, self.prior
+        data, length = self.data, min(rounded(len(eta)), LONGEST)
         etas = [eta if i == slot else each for i, each in enumerate(self.etas)]
         fixed = self.fixed if fixed is None else fixed
-        found = _expand(self.likelihood, np.array(slot), *data, etas, spread, fixed)
-        return Expansion(*map(np.asarray, found))
+        given = data.statistic, data.weight, etas, spread
+        slope, curvature = np.empty(len(eta)), np.empty(len(eta))
+        sums = np.zeros(1 + len(fixed))
+        for slab in slabs(len(eta), length):
+            cut = partial(window, first=slab.start, length=length)
+            statistic, weight, *at = jax.tree.map(cut, given)
+            weight[len(eta[slab]) :] = 0
+            found = _expand(
+                *(self.likelihood, self._nodes, np.array(slot), statistic, weight),
+                *(data.summary, self.prior, np.array(pool.leads() and not slab.start)),
+                *(*at, fixed),
+            )
+            value, *rows, fixed_slope = map(np.asarray, found)
+            slope[slab], curvature[slab] = (a[: len(eta[slab])] for a in rows)
+            sums += np.append(value, fixed_slope)
+        sums = pool.total(sums)
+        return Expansion(sums[0], slope, curvature, sums[1:])
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=(0, 1))
 def _expand(
     likelihood: Likelihood,
+    order: int,
     slot: Array,
     statistic: Any,
     weight: Array,
     summary: Any,
     prior: Scalars,
+    first: Array,
     etas: list[Array],
     spread: Array,
     fixed: Array,
 ) -> Expansion:
-    # An even number of nodes: one at the centre would let an exact fit shrink a scale.
-    points, shares = hermegauss(4 if len(weight) < 100_000 else 2)
+    """Only the `first` slab counts the prior and the normaliser."""
+    points, shares = hermegauss(order)
     statistic = jax.tree.map(lambda a: a[:, None], statistic)
 
     def average(steps: Array, fixed: Array) -> Array:
@@ -65,7 +91,7 @@ def _expand(
         fixed = fixed[:, None]
         rest = likelihood.normaliser(summary, fixed) + prior.unpack(fixed)[0]
         kernel = likelihood.kernel(statistic, nodes, fixed)[..., 0]
-        return kernel @ weight @ (shares / shares.sum()) + rest[0]
+        return kernel @ weight @ (shares / shares.sum()) + first * rest[0]
 
     steps = points[:, None] * spread
     value, slopes = jax.value_and_grad(average, (0, 1))(steps, fixed)

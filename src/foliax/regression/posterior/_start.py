@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from foliax.priors import Prior
+from foliax.regression import _pool as pool
 from foliax.regression._linear import Linear
-from foliax.regression._rows import Observations, Rows
+from foliax.regression._rows import Observations, Rows, pooled_triangle
 from foliax.regression.families import LINKS, Cumulative, Likelihood
 from foliax.regression.posterior._blocks import ProcessBlock
 from foliax.regression.posterior._chart import Hyperparameters
@@ -94,7 +95,9 @@ def _coefficients(
         coefficients[0] = max(scales.centre, lowest)
     elif linear.link == "log":  # Other columns, such as a factor's, must stand in.
         constant = np.full(len(rows.offset), scales.centre)
-        found = np.linalg.lstsq(rows.matrix / scales.spreads, constant, 1e-3)[0]
-        if np.allclose(rows.matrix @ (found / scales.spreads), constant, atol=3):
-            coefficients = np.where(prior.positive, sds, found / scales.spreads)
+        factor = pooled_triangle(rows.matrix, constant, np.ones(len(constant)))
+        unit = factor[:, :-1] / scales.spreads
+        found = np.linalg.lstsq(unit, factor[:, -1], 1e-3)[0] / scales.spreads
+        if pool.every(np.allclose(rows.matrix @ found, constant, atol=3)):
+            coefficients = np.where(prior.positive, sds, found)
     return coefficients

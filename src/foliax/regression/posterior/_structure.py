@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from foliax.regression import _pool as pool
 from foliax.regression._factors import Factor
 from foliax.regression._rows import Rows
 
@@ -50,8 +52,10 @@ class Structure:
         indexed, rest = np.split(effects, [self.size - self.columns.shape[1]])
         return self.matrix @ indexed + self.columns @ rest
 
-    def transposed(self, rows: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.matrix.T @ rows, self.columns.T @ rows])
+    def transposed(self, values: np.ndarray, slab: slice | None = None) -> np.ndarray:
+        """Summed over this process's rows, or over a slab of them."""
+        both: Any = self.matrix, self.columns
+        return np.concatenate([(a[slab] if slab else a).T @ values for a in both])
 
     def gram(self, curvature: np.ndarray) -> sparse.csr_array:
         gram = (self.matrix.T * curvature) @ self.matrix
@@ -61,7 +65,7 @@ class Structure:
             gram = sparse.vstack(
                 [sparse.hstack([gram, above]), sparse.csr_array(border.T)]
             )
-        return sparse.csr_array(gram)
+        return pool.total(sparse.csr_array(gram))
 
 
 def find_structure(
@@ -75,10 +79,10 @@ def find_structure(
     for i in sorted(range(len(factors)), key=lambda i: -shapes[i][1]):
         for nest in nests if shapes[i][1] >= FEW_LEVELS else []:
             inner = nest[-1]
-            parent = np.zeros(shapes[inner][1], np.int32)
-            parent[rows.indices[inner]] = rows.indices[i]
+            outer, index = rows.indices[i], rows.indices[inner]
+            parent = pool.examples(outer, index, shapes[inner][1])
             narrow = sum(shapes[j][0] for j in [*nest, i]) <= MOST_NESTED_COLUMNS
-            if narrow and np.array_equal(parent[rows.indices[inner]], rows.indices[i]):
+            if narrow and pool.every(np.array_equal(parent[index], outer)):
                 parents[inner] = parent
                 nest.append(i)
                 break
@@ -145,4 +149,4 @@ def level_products(
         for j, second in enumerate(columns[: i + 1]):
             total = np.bincount(index, curvature * first * second, levels)
             products[:, i, j] = products[:, j, i] = total
-    return products
+    return pool.total(products)

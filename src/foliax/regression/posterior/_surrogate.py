@@ -17,7 +17,9 @@ import numpy as np
 from jax import Array
 from scipy import linalg, sparse
 
+from foliax.regression import _pool as pool
 from foliax.regression._rows import Rows
+from foliax.regression._slabs import slabs
 from foliax.regression.posterior._blocks import LEAPS, ProcessBlock
 from foliax.regression.posterior._chart import Hyperparameters
 from foliax.regression.posterior._densities import Independent
@@ -107,9 +109,9 @@ class Surrogate:
         """Move everything once, and say whether that was little."""
         if self._root is not None:
             self.basis = linalg.solve_triangular(self._root, self.basis.T, trans=1).T
-        directions, self.made_at = self.rows.matrix @ self.basis, self.hyper.copy()
-        self.spread = self._spread(directions)
-        self.system, moved = self._step(directions)
+        self.made_at = self.hyper.copy()
+        self.spread = self._spread()
+        self.system, moved = self._step()
         self.expander.etas[self.slot] = self.eta
         fixed = self._step_fixed()
         moved += fixed + self._step_covariances() + self._step_blocks(calm=fixed < 1)
@@ -124,8 +126,11 @@ class Surrogate:
     def eta(self) -> np.ndarray:
         return self.base + self.structure.times(self.effects)
 
-    def _spread(self, directions: np.ndarray) -> np.ndarray:
-        variance, rows = np.einsum("ij,ij->i", directions, directions), self.rows
+    def _spread(self) -> np.ndarray:
+        variance, rows = np.empty(len(self.rows.offset)), self.rows
+        for slab in slabs(len(variance)):
+            directions = rows.matrix[slab] @ self.basis
+            variance[slab] = np.einsum("ij,ij->i", directions, directions)
         if self._root is not None:
             for index, z, each in zip(
                 rows.indices, rows.slopes, self.system.variances, strict=True
@@ -137,9 +142,9 @@ class Surrogate:
         spread = np.sqrt(variance + (1e-12 * variance.mean() or 1e-12))
         return spread if self.link == "identity" else spread.clip(0, MOST_SPREAD)
 
-    def _step(self, directions: np.ndarray) -> tuple[System, float]:
+    def _step(self) -> tuple[System, float]:
         """Move coefficients and effects. Returns the squared step, in sds."""
-        structure, eta = self.structure, self.eta
+        structure, eta = self.structure, self.expander.etas[self.slot]
         here = self.expander.expand(self.slot, eta, self.spread)
         precisions = self._precisions()
         effects_prior = self._effects_prior(precisions)
@@ -148,17 +153,18 @@ class Surrogate:
             self.coefficients, self.basis
         )
         gradients = (
-            structure.transposed(here.slope) + effects_pull,
-            here.slope @ directions + self.prior_pull,
+            pool.total(structure.transposed(here.slope)) + effects_pull,
+            pool.total(here.slope @ self.rows.matrix) @ self.basis + self.prior_pull,
         )
         system = solve_system(
-            *(self.rows, structure, directions, here.curvature, self.blocks),
+            *(self.rows, structure, self.basis, here.curvature, self.blocks),
             *((precisions, effects_prior, self.prior_precision), gradients),
         )
         u, a = system.effects_step, system.coefficients_step
         rise = effects_pull @ u + self.prior_pull @ a
         bend = u @ (effects_prior @ u) + a @ self.prior_precision @ a
-        change, eta_change = self.basis @ a, directions @ a + structure.times(u)
+        change = self.basis @ a
+        eta_change = self.rows.matrix @ change + structure.times(u)
 
         def gain(share: float) -> float:
             values = self.prior.values(self.coefficients + 1.1 * share * change)

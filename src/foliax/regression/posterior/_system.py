@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
+from foliax.regression import _pool as pool
 from foliax.regression._rows import Rows
+from foliax.regression._slabs import slabs
 from foliax.regression.posterior._blocks import ProcessBlock
 from foliax.regression.posterior._horseshoe import ShrunkBlock
 from foliax.regression.posterior._nest import Nest
@@ -113,7 +115,7 @@ class System:
 def solve_system(
     rows: Rows,
     structure: Structure,
-    directions: np.ndarray,
+    basis: np.ndarray,
     curvature: np.ndarray,
     blocks: Sequence[Block],
     priors: tuple[list[np.ndarray], sparse.csr_array, np.ndarray],
@@ -121,15 +123,15 @@ def solve_system(
 ) -> System:
     """Assemble the system and take its Newton step.
 
-    `directions` is the design matrix in the coefficients' basis. `priors` are the
-    precisions of each factor, of all effects, and of the coefficients in that basis.
+    `priors` are the precisions of each factor, of all effects, and of the coefficients
+    in their `basis`.
     `gradients` are those of the effects and the coefficients.
     """
     precisions, cut = priors[0], structure.small_size
-    weighted = curvature[:, None] * directions
-    coefficients = directions.T @ weighted + priors[2]
+    coefficients, mixed = _products(rows.matrix, basis, structure, curvature)
+    coefficients += priors[2]
     coefficients += np.diag(1e-13 * np.diag(coefficients) + 1e-100)
-    mixed, gram = structure.transposed(weighted), structure.gram(curvature)
+    gram = structure.gram(curvature)
     effects = sparse.csr_array(gram + priors[1])
     for block, span in zip(blocks, structure.penalised, strict=True):
         levels = slice(span.start, span.start + block.levels)
@@ -165,6 +167,19 @@ def solve_system(
         *(rows, structure, curvature, precisions, effects, coefficients, variances),
         *(dense, follow, effects_step, step[cut:]),
     )
+
+
+def _products(
+    matrix: np.ndarray, basis: np.ndarray, structure: Structure, curvature: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The likelihood's precision among coefficients, and between effects and them."""
+    own, mixed = np.zeros_like(basis), np.zeros((structure.size, len(basis)))
+    for slab in slabs(len(matrix), structure.size):
+        directions = matrix[slab] @ basis
+        weighted = curvature[slab, None] * directions
+        own += directions.T @ weighted
+        mixed += structure.transposed(weighted, slab)
+    return pool.total(own), pool.total(mixed)
 
 
 def level_blocks(structure: Structure, blocks: list[np.ndarray]) -> sparse.csr_array:

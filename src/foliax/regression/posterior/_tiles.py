@@ -1,0 +1,176 @@
+"""The rows as the sampler reads them: in equal tiles that fit the cache."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from foliax._devices import AXIS, sharding
+from foliax._memory import check_memory
+from foliax.regression import _pool as pool
+from foliax.regression._rows import Observations, Rows
+from foliax.regression._slabs import aligned, rounded, slabs, window
+
+TILE = 45_000
+"""About so many numbers of a tile and its temporaries stay in the cache."""
+LONGEST = 2000
+MOST_COPIED = 2**28
+"""A design matrix of more bytes is read where it lies."""
+
+
+class Whole(NamedTuple):
+    """A matrix that is not cut. Its last tile overlaps the one before."""
+
+    matrix: Any
+
+
+class Part(NamedTuple):
+    """What one predictor reads."""
+
+    base: Any
+    """The predictor with the coefficients at the reference, and no effects."""
+    directions: Any
+    """The design matrix times the chart's basis, then any penalised columns. Or else
+    the `Whole` design matrix."""
+    indices: Any
+    slopes: Any
+    """For each factor and column; None for an intercept."""
+
+
+class Tiles(NamedTuple):
+    """Every array starts with the axes (tile, row). Spare rows have no weight."""
+
+    parts: list[Part]
+    statistic: Any
+    weight: Any
+
+
+@dataclass(frozen=True)
+class Cutting:
+    """How this process's rows are cut."""
+
+    devices: int
+    count: int
+    """Of one device's tiles."""
+    length: int
+    whole: bool
+
+    @classmethod
+    def choose(cls, data: Observations, split: bool) -> "Cutting":
+        devices = jax.local_device_count() if split else 1
+        share = int(np.max(pool.gather(math.ceil(len(data.weight) / devices))))
+        dense = [_dense(rows) for rows in data.parts]
+        width = sum(a.shape[1] for each in dense for a in each) + 16 * len(dense)
+        whole = not split and all(len(each) == 1 for each in dense)
+        whole &= sum(rows.matrix.nbytes for rows in data.parts) > MOST_COPIED
+        if not whole:
+            share = rounded(share)
+            check_memory(
+                12 * devices * share * sum(a.shape[1] for each in dense for a in each),
+                "The sampler's copy of the design",
+                "Use fewer rows or columns, or spread the rows over more machines.",
+            )
+        count = math.ceil(share / np.clip(TILE // width, 64, LONGEST))
+        return cls(devices, count, math.ceil(share / count), whole)
+
+    def cut(
+        self,
+        data: Observations,
+        bases: Sequence[np.ndarray],
+        turns: Sequence[np.ndarray],
+    ) -> Tiles:
+        """`bases` are the parts' `base`, and `turns` their charts' bases."""
+        shape, real = (self.devices * self.count, self.length), len(data.weight)
+        size = math.prod(shape)
+        spare = slice(real, size)
+        if self.whole:
+            spare = slice(size - self.length, 2 * size - self.length - real)
+
+        def cut(a: np.ndarray) -> np.ndarray:
+            found = window(a, 0, size).reshape(shape)
+            if self.whole:
+                found[-1] = a[-self.length :]
+            return found
+
+        def directions(rows: Rows, turn: np.ndarray) -> np.ndarray:
+            found = aligned((size, sum(a.shape[1] for a in _dense(rows))))
+            for slab in slabs(size):
+                matrix, *columns = (
+                    window(a, slab.start, len(found[slab])) for a in _dense(rows)
+                )
+                np.concatenate([matrix @ turn, *columns], 1, found[slab])
+            return found.reshape(*shape, found.shape[1])
+
+        def part(rows: Rows, base: np.ndarray, turn: np.ndarray) -> Part:
+            fields = [each for each in rows.penalised if each.ndim == 1]
+            slopes = [
+                [None if pool.every(np.all(c == 1)) else cut(c) for c in each.T]
+                for each in rows.slopes
+            ]
+            return Part(
+                cut(base),
+                Whole(rows.matrix) if self.whole else directions(rows, turn),
+                [cut(index) for index in (*rows.indices, *fields)],
+                slopes + [[None]] * len(fields),
+            )
+
+        weight = cut(data.weight)
+        weight.reshape(-1)[spare] = 0
+        parts = list(map(part, data.parts, bases, turns))
+        return Tiles(parts, jax.tree.map(cut, data.statistic), weight)
+
+    def place(self, tiles: Tiles, mesh: Mesh | None) -> Tiles:
+        """On the device, or dealt out over a mesh."""
+        if mesh is None:
+            return jax.device_put(tiles, may_alias=True)
+        return jax.tree.map(
+            lambda a: jax.make_array_from_process_local_data(
+                sharding(AXIS), a, (mesh.size * self.count, *a.shape[1:])
+            ),
+            tiles,
+        )
+
+
+def single_precision(tiles: Tiles) -> Tiles:
+    def narrow(a: np.ndarray) -> np.ndarray:
+        found = aligned(a.shape, np.float32 if a.dtype == float else a.dtype)
+        found[...] = a
+        return found
+
+    return jax.tree.map(narrow, tiles)
+
+
+def fold[T](
+    add: Callable[[T, Tiles], T], zero: T, tiles: Tiles, mesh: Mesh | None = None
+) -> T:
+    """Add up over all tiles. With a mesh, each device takes its own."""
+    if mesh is not None:
+        return jax.shard_map(
+            lambda own: jax.lax.psum(fold(add, zero, own), AXIS),
+            mesh=mesh,
+            in_specs=PartitionSpec(AXIS),
+            out_specs=PartitionSpec(),
+            check_vma=False,
+        )(tiles)
+    count, length = tiles.weight.shape
+
+    def step(index: Any, total: T) -> T:
+        def one(a: Any) -> Any:
+            plain = {"allow_negative_indices": False}
+            if isinstance(a, Whole):  # The start is clamped, which makes the overlap.
+                first = index * length
+                return jax.lax.dynamic_slice_in_dim(a.matrix, first, length, **plain)
+            return jax.lax.dynamic_index_in_dim(a, index, keepdims=False, **plain)
+
+        tile = jax.tree.map(one, tiles, is_leaf=lambda a: isinstance(a, Whole))
+        return add(total, tile)
+
+    return step(0, zero) if count == 1 else jax.lax.fori_loop(0, count, step, zero)
+
+
+def _dense(rows: Rows) -> list[np.ndarray]:
+    return [a for a in (rows.matrix, *rows.penalised) if a.ndim == 2]
