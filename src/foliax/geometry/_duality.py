@@ -7,7 +7,7 @@ from jax import Array
 from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
-from foliax.geometry._generator import Expansion, Generator, as_point
+from foliax.geometry._generator import Expanded, Expansion, Generator, as_point
 from foliax.geometry._newton import first_status
 from foliax.geometry._solve import minimize
 from foliax.geometry._status import Status, nan_unless, require
@@ -44,7 +44,7 @@ def primal_coordinates(
 
 @register_dataclass
 @dataclass(frozen=True, eq=False)
-class _LegendreDual(Generator):
+class _LegendreDual(Expanded):
     generator: Generator
     start: Array | None
 
@@ -57,15 +57,6 @@ class _LegendreDual(Generator):
         if directions is None:
             return Expansion(value, primal, metric)
         return Expansion(value, primal @ directions, directions.T @ metric @ directions)
-
-    def value(self, point: Array) -> Array:
-        return self.expand(point).value
-
-    def gradient(self, point: Array) -> Array:
-        return self.expand(point).gradient
-
-    def metric(self, point: Array) -> Array:
-        return self.expand(point).metric
 
     def inverse_gradient(self, dual: Array) -> Array:
         return dual_coordinates(self.generator, dual)

@@ -183,3 +183,19 @@ class Sum(Generator):
     @property
     def is_quadratic(self) -> bool:
         return all(term.is_quadratic for term in self.terms)
+
+
+class Expanded(Generator):
+    """A generator whose value and derivatives come from one solve, in `expand`."""
+
+    @abc.abstractmethod
+    def expand(self, point: Array, directions: Array | None = None) -> Expansion: ...
+
+    def value(self, point: Array) -> Array:
+        return self.expand(point).value
+
+    def gradient(self, point: Array) -> Array:
+        return self.expand(point).gradient
+
+    def metric(self, point: Array) -> Array:
+        return self.expand(point).metric

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from foliax import subspace
 from foliax.geometry._elimination import solve_definite
-from foliax.geometry._generator import Expansion, Generator, as_point
+from foliax.geometry._generator import Expanded, Expansion, Generator, as_point
 from foliax.geometry._solve import follow, minimize
 from foliax.geometry._status import Solution, Status, nan_unless
 
@@ -59,7 +59,7 @@ class EFlatLeaf(Generator):
 
 @register_dataclass
 @dataclass(frozen=True, eq=False)
-class MFlatLeaf(Generator):
+class MFlatLeaf(Expanded):
     """The surface Aᵀ∇F = d through `anchor`, with coordinates β = B⁺θ.
 
     Its embedding is L(β) = Aα(β) + Bβ, and its generator is F(L(β)) − α(β)·d.
@@ -122,12 +122,3 @@ class MFlatLeaf(Generator):
         if directions is not None:
             tangents, complement = tangents @ directions, complement @ directions
         return Expansion(value, gradient @ complement, tangents.T @ metric @ tangents)
-
-    def value(self, point: Array) -> Array:
-        return self.expand(point).value
-
-    def gradient(self, point: Array) -> Array:
-        return self.expand(point).gradient
-
-    def metric(self, point: Array) -> Array:
-        return self.expand(point).metric
