@@ -1,5 +1,7 @@
 """The commands and their options."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -40,6 +42,9 @@ Json = Annotated[bool, Option("--json", help="Give the results as JSON.")]
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, and exit with its status."""
+    if arguments is None:  # The process is ours, and imports make many lasting objects.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
