@@ -160,12 +160,14 @@ def _sharpening(surrogate: Surrogate) -> list[float]:
 def _knees(surrogate: Surrogate, sds: np.ndarray) -> np.ndarray:
     """How far from the reference each hyperparameter's likelihood levels off.
 
-    A variance is lost in noise once it is below its own standard error.
+    A variance is lost in noise once it is below its own standard error. If a group's
+    sd is within a few of those of zero, much of the posterior lies on the level part,
+    and the knee comes closer.
     """
     fixed = () if surrogate.slot else surrogate.expander.likelihood.fixed
     sides: list[str] = [parameter.plateau for parameter in fixed]
     for each in surrogate.hyperparameters.covariances:
-        sides += ["low"] * each.width + ["both"] * (each.size - each.width)
+        sides += ["group"] * each.width + ["both"] * (each.size - each.width)
     for process in surrogate.hyperparameters.processes:
         sides += ["low", "both"][: len(process.scalars.links)]
     knees = []
@@ -173,6 +175,9 @@ def _knees(surrogate: Surrogate, sds: np.ndarray) -> np.ndarray:
         reach, never = 1 - np.log(2 * sd) / 2, 100.0
         if side == "both":
             knees.append((min(-at, 0) - 2, max(-at, 0) + 2))
+        elif side == "group":
+            plateau = np.exp(-1 / (8 * sd**2))  # Its height, over the peak's.
+            knees.append((min(4 * plateau, 1) - reach, never))
         else:
             low, high = (reach if side == end else never for end in ("low", "high"))
             knees.append((-low, high))
