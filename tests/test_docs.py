@@ -1,34 +1,89 @@
-"""The code in the manual runs."""
+"""The code in the manual runs, and its links lead somewhere.
 
+A page's Python blocks run in order, in one namespace and an empty folder. A block whose
+first line is a comment such as `# Needs a cluster.` is only compiled.
+"""
+
+import functools
 import re
 from pathlib import Path
 
+import jax
+import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
+from matplotlib import pyplot as plt
+
+import foliax
+from tests.quick import quick_compilation  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
+PAGES = {p.name: p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+ABOUT_ANY_FIT = {"analysis.md", "formulas.md", "plots.md"}
+"""These pages take `data`, `new` and `fit` for granted."""
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/regression.md",
-        "docs/multilevel.md",
-        "docs/families.md",
-        "docs/fields.md",
-    ],
-)
-def test_examples_run(page):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), names)
-    assert names["fit"].converged
+def blocks(page):
+    return re.findall(r"```python\n(.*?)```", PAGES[page].read_text("utf-8"), re.S)
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
+@functools.cache
+def any_fit():
+    random, rows = np.random.default_rng(0), 200
+    numbers = ["age", "dose", "year", "people", "exposure"]
+    data = pd.DataFrame(random.uniform(1, 20, (rows, 5)), columns=numbers)
+    for name, labels in {"sex": "fm", "treatment": "xy", "site": "abc"}.items():
+        data[name] = random.choice(list(labels), rows)
+    data["cases"] = random.poisson(data.exposure)
+    formula = "cases ~ age + sex + treatment + dose + site + offset(log(exposure))"
+    fit = foliax.fit(formula, data, family="poisson", chains=8, seed=0, progress=False)
+    return {"foliax": foliax, "data": data, "new": data.head(), "fit": fit}
+
+
+def flows(names):
+    assert names["z"].shape == (200, 2) and Path("density.png").exists()
+
+
+def gaussian(names):
+    np.testing.assert_allclose(names["centred"].sum(1), 0, atol=1e-9)
+
+
+def tutorial(names):
+    assert names["loaded"].converged
+    assert -names["ranking"].elpd_diff["pooled"] > 2.5 * names["ranking"].dse["pooled"]
+
+
+OUTCOMES = {f"{check.__name__}.md": check for check in (flows, gaussian, tutorial)}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+def test_examples_run(page, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    names = dict(any_fit()) if page in ABOUT_ANY_FIT else {}
+    x64 = jax.config.jax_enable_x64
+    try:
+        for number, block in enumerate(blocks(page), 1):
+            code = compile(block, f"block {number} of {page}", "exec")
+            if not block.startswith("# Needs "):
+                exec(code, names)
+    finally:
+        jax.config.update("jax_enable_x64", x64)
+        plt.close("all")
+    if isinstance(names.get("fit"), foliax.Fit):
+        assert names["fit"].converged
+    if page in OUTCOMES:
+        OUTCOMES[page](names)
+
+
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    text = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.S)
-    targets = re.findall(r"\]\((?!http)([^)#]+)", text)
-    assert [t for t in targets if not (page.parent / t).exists()] == []
+    text = re.sub(r"```.*?```|`.*?`", "", PAGES[page].read_text("utf-8"), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = PAGES[page].parent / path if path else PAGES[page]
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            slugs = [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+            assert anchor in slugs

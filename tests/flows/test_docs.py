@@ -1,33 +1,20 @@
-"""The manual's code runs, and the examples build what the paper describes."""
+"""The manual lists what is saved, and the examples build what the paper describes."""
 
 import dataclasses
 import gzip
-import re
 import runpy
 from pathlib import Path
 
 import equinox as eqx
 import jax
-import matplotlib
 import numpy as np
 import pytest
-from matplotlib import pyplot as plt
 
 from foliax import flows
 from foliax.flows._files import KINDS
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs" / "flows.md").read_text(encoding="utf-8")
-
-
-def test_the_manual_runs(tmp_path, monkeypatch):
-    matplotlib.use("agg")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)), names)
-    plt.close("all")
-    assert names["z"].shape == (200, 2)
-    assert (tmp_path / "density.png").exists()
 
 
 def test_the_manual_lists_the_saved_fields():

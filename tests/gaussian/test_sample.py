@@ -1,6 +1,5 @@
 """`sample`, for every method and every form of precision."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -185,9 +184,3 @@ def test_the_circular_example_shows_the_early_stop(tmp_path):
 
 def test_the_solver_of_the_paths_example_ends_at_the_mean():
     np.testing.assert_allclose(example("paths")["Solver"][-1], 0, atol=1e-12)
-
-
-def test_the_manual_runs():
-    manual, names = (ROOT / "docs" / "gaussian.md").read_text(encoding="utf-8"), {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
-    np.testing.assert_allclose(names["centred"].sum(1), 0, atol=1e-9)

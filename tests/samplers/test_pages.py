@@ -1,6 +1,5 @@
-"""The manual's code and the examples run."""
+"""The manual is complete, and the examples run."""
 
-import re
 from pathlib import Path
 
 import jax
@@ -12,15 +11,10 @@ from foliax import samplers
 from foliax.inference import diagnose
 from tests.shared import SLOW, shared_file
 
-X64 = jax.config.jax_enable_x64  # read outside the fixture, which overrides it
 PAGE = (Path(__file__).parents[2] / "docs" / "samplers.md").read_text(encoding="utf-8")
 
 
-def test_the_manual_runs():
-    try:
-        exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), {})
-    finally:
-        jax.config.update("jax_enable_x64", X64)
+def test_every_public_name_is_described():
     assert [name for name in samplers.__all__ if f"`{name}" not in PAGE] == []
 
 
