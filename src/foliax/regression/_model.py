@@ -1,5 +1,6 @@
 """A regression that is ready to sample."""
 
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from foliax import inference
@@ -153,9 +155,10 @@ class _Passing(Model):
 
 
 def _own(rows: Rows) -> Rows:
-    table = rows.table.copy()
-    table.index = table.index.copy(deep=True)
-    return Rows(table, rows.weights)
+    """Column by column, since a table's own copy takes twice the memory for a while."""
+    columns = {name: column.array.copy() for name, column in rows.table.items()}
+    index = rows.table.index.copy(deep=True)
+    return Rows(pd.DataFrame(columns, index, copy=False), rows.weights)
 
 
 def fit(
@@ -241,5 +244,6 @@ def fit(
     )
     rows = model._rows
     del model  # Its design matrix makes room for the copy.
+    gc.collect(0)  # JAX lets go of NumPy's arrays at a collection.
     found._rows = _own(rows)
     return found

@@ -34,15 +34,16 @@ EVERY_PRIOR = {
 }
 
 
-def gaps(formula, family, link=None, forces=False, **options):
-    """The target less its twin, at three random positions."""
+def gaps(formula, family, link=None, forces=False, share=slice(None), **options):
+    """The target less its twin, at three random positions. The target gets only this
+    process's `share` of the rows."""
     data = table(getattr(family, "name", family), link or "logit")
-    model = foliax.Model(formula, data, family=family, link=link, **options)
+    model = foliax.Model(formula, data[share], family=family, link=link, **options)
     shared = {k: options.get(k) for k in ("weights", "adjacency")}
     design = build_design(formula, data, labelled=labelling(family), **shared)
     variables = [v for part in model._statement.variables() for v in part]
     cuts = np.cumsum([v.size for v in variables])[:-1]
-    problem = model._statement.problem()
+    problem = model._statement.problem(split=options.get("split"))
     size, step = problem.dimension, 1e-5
     evaluate = jax.jit(jax.vmap(type(problem.target).evaluate, (None, 0)))
     force = jax.jit(lambda target, position: target.force(position))
@@ -154,6 +155,13 @@ def test_the_twin_exposes_a_process_without_its_determinant(monkeypatch):
 def test_rows_in_several_tiles(monkeypatch):
     monkeypatch.setattr("foliax.regression.posterior._tiles.TILE", 17)
     assert np.ptp(gaps("y ~ x + (1 | few)", "poisson", forces=True)) < 1e-6
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "categorical"])
+def test_a_design_read_where_it_lies_with_overlapping_tiles(monkeypatch, family):
+    monkeypatch.setattr("foliax.regression.posterior._tiles.LONGEST", 19)
+    monkeypatch.setattr("foliax.regression.posterior._tiles.MOST_COPIED", 0)
+    assert np.ptp(gaps("y ~ x * z", family, forces=True)) < 1e-6
 
 
 def test_the_twin_exposes_a_chart_without_its_jacobian(monkeypatch):

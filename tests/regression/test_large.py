@@ -1,0 +1,123 @@
+"""Many rows: slabs, memory, shared programs, and rows across devices and processes."""
+
+import socket
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import foliax
+from foliax.errors import InputError
+from foliax.regression import _slabs
+from foliax.regression.posterior import _expansion, _tiles
+from tests.quick import quick_compilation  # noqa: F401
+from tests.regression.simulate import table
+from tests.shared import SLOW
+
+
+def logistic(rows, columns):
+    random = np.random.default_rng(rows)
+    data = {f"x{i}": random.normal(size=rows) for i in range(columns)}
+    return data | {"y": (random.logistic(size=rows) < data["x0"]).astype(int)}
+
+
+def test_rounding_wastes_little_and_never_loses_a_row():
+    counts = np.arange(1, 120_000)
+    sizes = np.array([_slabs.rounded(int(count)) for count in counts])
+    assert np.all((counts <= sizes) & (sizes < 1.125 * counts + 1))
+    assert np.all(np.diff(sizes[: _slabs.MOST_ROUNDED]) >= 0)
+    assert len(set(sizes[1000:64_000])) <= 8 * 6 + 1
+
+
+def test_slabs_give_the_surrogate_of_all_rows_at_once(monkeypatch, x64):
+    def chart():
+        model = foliax.Model("y ~ x * kind + (1 | many)", table("t"), family="t")
+        found = model._statement.problem().target.atlas.charts[0]
+        basis = found.coefficients.basis
+        return found.reference, found.coefficients.reference, basis @ basis.T
+
+    whole = chart()
+    monkeypatch.setattr(_slabs, "SLAB", 50)
+    monkeypatch.setattr(_expansion, "LONGEST", 50)
+    for found, right in zip(chart(), whole, strict=True):
+        np.testing.assert_allclose(found, right, rtol=1e-5, atol=1e-8)
+
+
+def test_a_large_design_exists_once(monkeypatch):
+    monkeypatch.setattr(_tiles, "MOST_COPIED", 0)
+    data = logistic(100_000, 60)
+    tracemalloc.start()
+    statement = foliax.regression._model._Passing("y ~ .", data, family="bernoulli")
+    with jax.enable_x64():
+        target = statement._statement.problem().target
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    matrix = statement._statement._data.parts[0].matrix
+    assert peak < 1.8 * matrix.nbytes
+    for tiles in (target.tiles, target.rough_tiles):
+        assert np.shares_memory(tiles.parts[0].directions.matrix, matrix)
+
+
+def test_a_job_too_large_is_refused_before_its_design(monkeypatch):
+    data = logistic(200_000, 20)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=4e7))
+    monkeypatch.setattr("foliax.regression.design._predictor.fill", None)
+    with pytest.raises(InputError, match=r"200,000 rows and 21 col.* GB .*split="):
+        foliax.fit("y ~ .", data, family="bernoulli")
+
+
+def test_similar_tables_share_every_program_and_fits_own_their_rows():
+    compiled = []
+
+    def listen(event, *_, **__):
+        compiled.append(event.endswith("backend_compile_duration"))
+
+    def fit(data):
+        fit = foliax.fit("y ~ .", data, family="bernoulli", seed=0, progress=False)
+        assert not np.shares_memory(fit._rows.table["x0"], data["x0"])
+        return sum(compiled)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        assert fit(logistic(1000, 4)) == fit(logistic(1030, 4)) > 0
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.mark.parametrize("processes", [2, pytest.param(1, marks=SLOW)])
+def test_rows_across_devices_and_processes_give_one_posterior(processes, tmp_path):
+    """Each process has two devices. `shares.py` holds most of the checks."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    paths = [tmp_path / f"{i}.csv" for i in range(processes)]
+    command = [
+        sys.executable,
+        "-m",
+        "tests.regression.shares",
+        f"{port}",
+        f"{processes}",
+    ]
+    root = Path(__file__).parents[2]
+    workers = [
+        subprocess.Popen([*command, str(i), path], cwd=root)
+        for i, path in enumerate(paths)
+    ]
+    try:
+        whole = foliax.fit(
+            "y ~ x + kind", table("bernoulli"), family="bernoulli", seed=0
+        )
+        assert [worker.wait(600) for worker in workers] == [0] * processes
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert len({path.read_text() for path in paths}) == 1
+    found, right = pd.read_csv(paths[0], index_col=0), whole.summary()
+    error = right.sd * np.sqrt(1 / found.ess_bulk + 1 / right.ess_bulk)
+    assert (abs(found["mean"] - right["mean"]) < 4 * error).all()
+    assert (abs(found.sd - right.sd) < 4 * error).all()
