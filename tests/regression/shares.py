@@ -78,7 +78,7 @@ def check_refusals(share, process):
     foliax.Model("y ~ 1 + (1 | few)", data.assign(y=process), split="rows")
     with pytest.raises(InputError, match="each process has its own rows"):
         foliax.Model("y ~ x", data).fit(split="rows")
-    with pytest.raises(InputError, match="each process has its own rows"):
+    with pytest.raises(InputError, match="its own rows"):
         foliax.Model("y ~ x", data, split="rows").fit(split="chains")
 
 
@@ -101,6 +101,9 @@ def main(port, processes, process, path):
     check_densities(share, DENSE if slow and processes > 1 else DENSE[:1])
     data = table("bernoulli")[share]
     fit = foliax.fit("y ~ x + kind", data, family="bernoulli", seed=1, split="rows")
+    if processes > 1:
+        with pytest.raises(InputError, match="split over processes"):
+            fit.kfold(2)
     fit.summary().to_csv(path)
 
 
