@@ -23,6 +23,9 @@ SECTIONS = {
     "answer": [f"{ANSWER} glm --limit 90"],
     "answer_multilevel": [f"{ANSWER} verbagg insteval --limit 200"],
     "growth": ["python -m benchmarks.regression.growth"],
+    "large": ["python -m benchmarks.regression.large"],
+    "passes": ["python -m benchmarks.regression.passes"],
+    "limits": ["python -m benchmarks.regression.passes --limits"],
     "features": ["python -m benchmarks.features small large"],
     "analysis": [
         "python -m benchmarks.regression.analysis sleepstudy verbagg --runs 1"

@@ -77,33 +77,30 @@ def beside_bambi(rows, ours, patience):
     try:
         theirs = run(BAMBI, rows, limit + ours["making"])["time"]
     except subprocess.TimeoutExpired:
-        return f"over {limit:.0f} s (cut off), a ratio under {1 / patience:.3f}"
-    return f"{theirs:.0f} s, a ratio of {ours['time'] / theirs:.3f}"
+        return f"over {limit:.0f} s | under {1 / patience:.3f}"
+    return f"{theirs:.0f} s | {ours['time'] / theirs:.3f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[10**6, 10**7])
     parser.add_argument(
-        "--patience", type=float, default=15, help="Bambi's limit, over foliax's time"
+        "--patience", type=float, default=12, help="Bambi's limit, over foliax's time"
     )
     options = parser.parse_args()
     compileall.compile_dir(Path(foliax.__file__).parent, quiet=1)
-    print("| Rows | Time to answer | Of it, sampling | Growth | ESS | Peak memory |")
-    print("|---" * 6 + "|")
     first = None
     for rows in options.rows:
-        found = run(FOLIAX, rows)
+        found, peer = run(FOLIAX, rows), "not run | "
+        if first is None and options.patience:
+            peer = beside_bambi(rows, found, options.patience)
         first = first or found
         print(
             f"| {rows:,} | {found['time']:.1f} s | {found['sampling']:.1f} s "
             f"| {found['time'] / first['time']:.1f}× | {found['ess']:,.0f} "
-            f"| {found['memory']:.2f} GB |",
+            f"| {found['memory']:.2f} GB | {peer} |",
             flush=True,
         )
-    if options.patience:
-        verdict = beside_bambi(options.rows[0], first, options.patience)
-        print(f"\nBambi with nutpie at {options.rows[0]:,} rows: {verdict}.")
 
 
 if __name__ == "__main__":

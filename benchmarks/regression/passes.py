@@ -1,6 +1,7 @@
 """Where a sweep's time goes, beside what this machine could do at best.
 
-    python -m benchmarks.regression.passes            # or problems by name
+    python -m benchmarks.regression.passes             # or problems by name
+    python -m benchmarks.regression.passes --limits    # only the machine's
 
 Times are those of one core, for one chain of a batch. A pass's limit is its
 multiply-adds at the speed of a large matrix product, plus an exponential a row (a
@@ -9,6 +10,7 @@ hyperbolic tangent for a force) and a load for each group effect, each timed alo
 
 import argparse
 import os
+import re
 import time
 from functools import partial
 
@@ -61,9 +63,19 @@ def force(position, target):
     return position + 1e-12 * target.force_batch(position)
 
 
+def passes(plan):
+    """Densities and forces in a sweep, from the description of its plan."""
+    blocks, kicks = (re.search(rf"(\d+) {word}", plan) for word in ("blocks", "kicks"))
+    return f"{blocks[1] if blocks else 1} + {kicks[1] if kicks else 0}"
+
+
 def profile(name, double, single):
     model = foliax.Model(**PROBLEMS[name]())
     fit = model.fit(seed=0, progress=False)
+    posterior = fit.trace["posterior"]
+    if (seconds := posterior.attrs["sampling_time"]) < 1:
+        draws = int(posterior.sizes["draw"] / seconds)
+        fit = model.fit(seed=0, draws=draws, progress=False)
     posterior, summary = fit.trace["posterior"], fit.summary(levels=True)
     chains, attributes = posterior.sizes["chain"], posterior.attrs
     sweeps = chains * posterior.sizes["draw"] * attributes["thin"]
@@ -83,7 +95,7 @@ def profile(name, double, single):
         f"{rows:,} × {problem.dimension:,}",
         f"{each[0]:.1f} ({counts @ double:.1f})",
         f"{each[1]:.1f} ({counts * [2, 1, 2] @ single:.1f})",
-        attributes["sampler"].removeprefix("conjugate directions, "),
+        passes(attributes["sampler"]),
         f"{1e9 * attributes['sampling_time'] / (sweeps * rows):.1f}",
         f"{ess / sweeps:.2f}",
     ]
@@ -93,20 +105,16 @@ def profile(name, double, single):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=[*SUITES, *PROBLEMS])
-    names = parser.parse_args().names or ["glm", "multilevel"]
+    parser.add_argument("--limits", action="store_true")
+    options = parser.parse_args()
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     jax.config.update("jax_enable_x64", True)
     double, single = limits(float, jnp.exp), limits(np.float32, jnp.tanh)
-    print("| ns | Multiply-add | exp, tanh | Gathered number |\n|---|---|---|---|")
-    for name, found in (("float64", double), ("float32", single)):
-        print(f"| {name} | " + " | ".join(f"{each:.2g}" for each in found) + " |")
-    print(
-        "\n| Posterior | Distinct rows × parameters | Density, ns a row (limit) "
-        "| Force, ns a row (limit) | A sweep | Sweep, ns a row | ESS a sweep |\n"
-        + "|---" * 7
-        + "|"
-    )
-    for name in problems_named(names):
+    if options.limits:
+        for name, found in (("float64", double), ("float32", single)):
+            print(f"| {name} | " + " | ".join(f"{each:.2g}" for each in found) + " |")
+        return
+    for name in problems_named(options.names or ["glm", "multilevel"]):
         profile(name, double, single)
 
 

@@ -29,7 +29,7 @@ DENSE = [
     ("y ~ kind + (1 | few)", "gaussian", {}),
     ("y ~ x + (1 | many)", "bernoulli", {}),
     ("y ~ 0 + kind + x", "negativebinomial", {}),
-    ("y ~ x + z + trials", "gaussian", {"priors": {"coefficients": Horseshoe()}}),
+    ("y ~ x + z + trials", "poisson", {"priors": {"coefficients": Horseshoe()}}),
     ("y ~ x + bym2(parent) + s(z, k=5)", "poisson", {"adjacency": MAP}),
     ("truncated(censored(y, status), 0.0001) ~ x", "weibull", {}),
     ("y ~ kind; psi ~ few", "zero_inflated_poisson", {}),
@@ -83,10 +83,20 @@ def check_refusals(share, process):
 
 
 def check_densities(share, cases):
+    """The density is exact, and its surrogate is that of the whole table."""
+
+    def centre(rows, split):
+        model = foliax.Model(formula, rows, family=family, split=split, **options)
+        chart = model._statement.problem(split=split).target.atlas.charts[0]
+        return np.vstack([chart.reference, chart.coefficients.reference])
+
     for formula, family, options in cases:
         with jax.enable_x64():
             found = gaps(formula, family, None, True, share, split="rows", **options)
+            data = table(family)
+            centres = centre(data[share], "rows"), centre(data, None)
         assert np.ptp(found) < 1e-5, formula
+        np.testing.assert_allclose(*centres, atol=1e-3, err_msg=formula)
 
 
 def main(port, processes, process, path):
