@@ -20,6 +20,7 @@ import numpy as np
 
 import foliax
 from benchmarks.regression.problems import PROBLEMS, SUITES, problems_named
+from foliax.regression._special import exp
 
 ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
@@ -109,7 +110,7 @@ def main():
     options = parser.parse_args()
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     jax.config.update("jax_enable_x64", True)
-    double, single = limits(float, jnp.exp), limits(np.float32, jnp.tanh)
+    double, single = limits(float, exp), limits(np.float32, jnp.tanh)
     if options.limits:
         for name, found in (("float64", double), ("float32", single)):
             print(f"| {name} | " + " | ".join(f"{each:.2g}" for each in found) + " |")

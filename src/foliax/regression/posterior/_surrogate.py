@@ -39,6 +39,9 @@ MOST_ITERATIONS = 60
 NUDGE = 1e-3
 """The step of finite differences in the hyperparameters."""
 
+_briefly = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+"""For programs that never see the rows, and would take longer to optimise than run."""
+
 
 @dataclass(frozen=True)
 class CoefficientPrior:
@@ -289,21 +292,21 @@ def _backtrack(gain: Callable[[float], float]) -> float:
     return next((share for share in 0.5 ** np.arange(30) if gain(share) > -1e-6), 0.0)
 
 
-@jax.jit
+@_briefly
 def _bends(prior: Independent, values: Array) -> tuple[Array, Array]:
     """The first and second derivatives of each entry's log prior."""
     slope = jax.grad(lambda values: prior.log_density(values[:, None])[0])
     return jax.jvp(slope, (values,), (jnp.ones_like(values),))
 
 
-@jax.jit
+@_briefly
 def _roots(hyperparameters: Hyperparameters, hyper: Array) -> list[Array]:
     return [
         jnp.array(root)[..., 0] for root in hyperparameters.unpack(hyper[:, None])[0]
     ]
 
 
-@jax.jit
+@_briefly
 @partial(jax.value_and_grad, argnums=3)
 def _evidence(
     hyperparameters: Hyperparameters,
