@@ -2,11 +2,13 @@
 
 import hashlib
 import ipaddress
+import os
 import re
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import jax
 import numpy as np
@@ -28,7 +30,8 @@ def join_cluster(
     """Join the processes that share a fit. Call it before anything else uses JAX.
 
     This is `jax.distributed.initialize`, except that it listens on the given address
-    alone, looks for no cluster by itself, and leaves SIGTERM to end the process.
+    alone, looks for no cluster by itself, and lets SIGTERM or an uncaught exception
+    end the process at once, which the others then notice.
 
     Args:
         coordinator: An address of process 0 and a free port, as in "10.0.0.1:7000".
@@ -57,7 +60,18 @@ def join_cluster(
     )
     if ipaddress.ip_address(address).is_loopback:
         _pin_collectives(address)
-    jax.devices()  # Each process waits for the others' list, for a limited time.
+    report = sys.excepthook
+    sys.excepthook = lambda *error: (report(*error), abandon(1))
+    # Gloo gives the first message 30 seconds, which reading the data may outlast.
+    with watching(team := Team("chains")):
+        team.exchange(b"")
+
+
+def abandon(status: int) -> NoReturn:
+    """Exit without waiting, as JAX would, for processes that are waiting for this."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def _pin_collectives(address: str) -> None:
@@ -80,6 +94,16 @@ def mesh() -> Mesh:
 def sharding(*axes: str | None) -> NamedSharding:
     """`sharding(AXIS)` splits an array's first axis, and `sharding()` copies it."""
     return NamedSharding(mesh(), PartitionSpec(*axes))
+
+
+def spread[T](tree: T, *axes: str | None) -> T:
+    """Place arrays that every process holds whole, as `sharding` says."""
+    where = sharding(*axes)
+
+    def place(whole: np.ndarray) -> jax.Array:
+        return jax.make_array_from_callback(whole.shape, where, lambda at: whole[at])
+
+    return jax.tree.map(lambda a: place(np.asarray(a)), tree)
 
 
 def digest(*parts: Any) -> bytes:

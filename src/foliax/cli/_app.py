@@ -48,6 +48,14 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        _run(arguments)
+    except SystemExit as stop:
+        long_runs.Cluster.leave(int(stop.code or 0))
+        raise
+
+
+def _run(arguments: list[str] | None) -> None:
+    try:
         app(arguments, prog_name="foliax")
     except (InputError, OSError) as error:
         say(f"Error: {error}", sys.stderr)
@@ -166,7 +174,7 @@ def fit(
     outputs = {"--output": output, "--report": report, "--checkpoint": checkpoint}
     if not process:
         _outputs.check(outputs, [data, *maps.values()])
-    long_runs.join(split, coordinator, processes, process)
+    long_runs.Cluster.join(split, coordinator, processes, process)
     write_report = _outputs.report_writer() if report else None
     table, notes = read_table(data, formula, weights, options)
     say_notes(notes)
@@ -197,6 +205,7 @@ def fit(
         checkpoint=checkpoint,
         split=split,
     )
+    long_runs.Cluster.waiting = False
     if process:  # Process 0 speaks for all.
         return
     try:

@@ -1,5 +1,7 @@
 """What the user can say about checkpoints, devices and processes."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,17 +24,37 @@ Processes = Annotated[int | None, Option(min=1, help="How many share the fit.")]
 Process = Annotated[int | None, Option(min=0, help="This one's number, from 0.")]
 
 
-def join(
-    split: str | None,
-    coordinator: str | None,
-    processes: int | None,
-    process: int | None,
-) -> None:
-    if (coordinator, processes, process) == (None, None, None):
-        return
-    if split is None or coordinator is None or processes is None or process is None:
-        raise InputError(
-            "Several processes need all of --split, --coordinator, --processes and "
-            "--process."
-        )
-    foliax.join_cluster(coordinator, processes, process)
+class Cluster:
+    """The processes that this one has joined, if any."""
+
+    waiting = False
+    """Whether they are waiting for this one."""
+
+    @classmethod
+    def join(
+        cls,
+        split: str | None,
+        coordinator: str | None,
+        processes: int | None,
+        process: int | None,
+    ) -> None:
+        if (coordinator, processes, process) == (None, None, None):
+            return
+        if not (split and coordinator and processes) or process is None:
+            raise InputError(
+                "Several processes need all of --split, --coordinator, --processes "
+                "and --process."
+            )
+        # Gloo announces itself on standard output, which is for results alone.
+        results = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        sys.stdout = os.fdopen(results, "w", errors="backslashreplace")
+        foliax.join_cluster(coordinator, processes, process)
+        cls.waiting = True
+
+    @classmethod
+    def leave(cls, status: int) -> None:
+        if cls.waiting:
+            from foliax._devices import abandon
+
+            abandon(status)

@@ -4,14 +4,15 @@ import os
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from foliax.errors import InputError
+from foliax._devices import watching
+from foliax.errors import InputError, unknown
 from foliax.flows import _checks, _files, _layer
 from foliax.flows._data import Data
 from foliax.flows._default import MAX_COLUMNS, Bounds, default_flow
@@ -44,6 +45,7 @@ def fit(
     callback: Callable[[Progress], Any] | None = None,
     progress: bool | None = None,
     seed: int = 0,
+    split: Literal["rows"] | None = None,
 ) -> Flow:
     """Train a flow by maximum likelihood, or by the lower bound if it is not exact.
 
@@ -73,7 +75,9 @@ def fit(
             goes on from there.
         callback: Called with a `Progress` after each validation.
         progress: Whether to show a bar. By default it shows on a terminal.
-        seed: Fixes the split, the starting point and the order of the batches.
+        seed: Fixes the rows held out, the starting point and the order of the batches.
+        split: "rows" shares each batch among all of JAX's devices, and so among the
+            processes of `foliax.join_cluster`, each of which makes this same call.
     """
     counts = {"blocks": blocks, "width": width, "patience": patience}
     counts |= {
@@ -98,6 +102,8 @@ def fit(
         raise InputError(
             f"`seed` must be a whole number from 0 to 2³² − 1, not {seed!r}."
         )
+    if split not in (None, "rows"):
+        raise unknown("split", split, ["rows"])
     if flow is not None and not isinstance(flow, Flow):
         raise InputError(f"`flow` must be a foliax Flow, not a {type(flow).__name__}.")
     if flow is not None and (latent_dim is not None or bounds or discrete):
@@ -132,6 +138,7 @@ def fit(
         rate=learning_rate,
         patience=patience,
         seed=int(seed),
+        split=split,
     )
     path = None if checkpoint is None else Path(checkpoint).expanduser()
 
@@ -139,14 +146,20 @@ def fit(
         if path is not None:
             trainer.save(path, options)
 
-    if path is not None and path.exists():
-        trainer.resume(path, options, [] if flow is None else _files.custom_parts(flow))
-    else:
-        if flow is None:
-            flow = default_flow(table, marked, seed=seed, **design)
-        trainer.start(_prepare(flow, table, dtype))
-        save()  # so that a path that cannot be written fails now
-    return trainer.run(max_steps, progress, callback, save)
+    with watching(trainer.team):
+        resuming = path is not None and path.exists()
+        trainer.team.agree(
+            resuming, options, repr((learning_rate, patience, max_steps))
+        )
+        if path is not None and resuming:
+            custom = [] if flow is None else _files.custom_parts(flow)
+            trainer.resume(path, options, custom)
+        else:
+            if flow is None:
+                flow = default_flow(table, marked, seed=seed, **design)
+            trainer.start(_prepare(flow, table, dtype))
+            save()  # so that a path that cannot be written fails now
+        return trainer.run(max_steps, progress, callback, save)
 
 
 def _discrete_columns(data: Data, discrete: Sequence | None, dtype: Any) -> np.ndarray:

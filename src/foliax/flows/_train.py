@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
+from foliax._devices import AXIS, Split, Team, spread
 from foliax.errors import InputError
 from foliax.flows import _files, _optimise
 from foliax.flows._data import Data, Rows, in_batches
@@ -35,10 +36,19 @@ class Progress(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, data: Data, *, batch_size: int, rate: float, patience: int, seed: int
+        self,
+        data: Data,
+        *,
+        batch_size: int,
+        rate: float,
+        patience: int,
+        seed: int,
+        split: Split,
     ) -> None:
         self.data, self.rate, self.patience, self.seed = data, rate, patience, seed
-        self.size = min(batch_size, data.count)
+        self.split, self.team = split, Team(split)
+        devices = jax.device_count() if split else 1
+        self.size = -(-min(batch_size, data.count) // devices) * devices
         self.period = int(np.clip(-(-data.count // self.size), *CHECK_STEPS))
         self.mean_weight = data.sample.weights.mean()
         self.steps, self.skipped, self.scores = 0, 0, []
@@ -56,12 +66,17 @@ class Trainer:
         self.layout, self.best, self.fixed = _optimise.take_apart(flow)
         if not self.best.size:
             raise InputError("The flow has no parameters to train.")
+        self.team.agree(self._identity(), self.best)
         self.state, self.dtype = _optimise.first_state(self.best), flow.dtype
+        if self.split:
+            self.state = spread(self.state)
 
     def _identity(self) -> list:
         return [*self.data.fingerprint, self.size, self.seed]
 
     def save(self, path: Path, options: str) -> None:
+        if self.team.index:
+            return
         notes = {
             "identity": [*self._identity(), options],
             "steps": self.steps,
@@ -81,6 +96,7 @@ class Trainer:
         self.steps, self.scores = notes["steps"], list(map(float, notes["scores"]))
         self.data.validation = Rows(*arrays[:3])
         self.state = jax.tree.unflatten(jax.tree.structure(self.state), arrays[3:])
+        self.team.agree(self.steps)
 
     def run(
         self,
@@ -100,6 +116,7 @@ class Trainer:
             bar.update()
 
         hidden = None if progress is None else not progress
+        hidden = True if self.team.index else hidden
         with tqdm(
             total=max_steps, initial=self.steps, disable=hidden, unit="step"
         ) as bar:
@@ -148,15 +165,22 @@ class Trainer:
         rows = rows._replace(weights=rows.weights / self.mean_weight)
         return Rows(*(a.astype(self.dtype, copy=False) for a in rows))
 
+    def _call(self, program: Callable, state: Any, rows: Rows, *others: Any) -> Any:
+        """If split, each device takes a share of the rows, and XLA adds up their sums.
+        Those sums must not overlap with the next call's."""
+        if not self.split:
+            return program(self.layout, state, self.fixed, rows, *others)
+        rows = spread(rows, AXIS)
+        found = program(self.layout, state, self.fixed, rows, *others)
+        return jax.block_until_ready(found)
+
     def _advance(self, batches: Any, before_step: Callable[[], None]) -> float:
         rate = np.array(self.rate / 2 ** self._stalls()[1], self.dtype)
         totals, weights = [], []
         for rows in map(self._cast, batches):
             before_step()
             seed = np.array([self.seed, self.steps], np.uint32)
-            self.state, total = _optimise.step(
-                self.layout, self.state, self.fixed, rows, seed, rate
-            )
+            self.state, total = self._call(_optimise.step, self.state, rows, seed, rate)
             totals.append(total)
             weights.append(rows.weights.sum())
             self.steps += 1
@@ -181,12 +205,11 @@ class Trainer:
         totals = []
         for i, rows in enumerate(map(self._cast, in_batches([held], self.size))):
             seed = np.array([self.seed, 2**32 - 1 - i], np.uint32)  # the same each time
-            given = self.fixed, rows, seed
             if held.x.size > SMALL_VALIDATION:
-                totals.append(_optimise.total(self.layout, state.average, *given))
+                totals.append(self._call(_optimise.total, state.average, rows, seed))
             else:
                 rate = np.zeros((), self.dtype)
-                totals.append(_optimise.step(self.layout, state, *given, rate)[1])
+                totals.append(self._call(_optimise.step, state, rows, seed, rate)[1])
         score = float(
             np.array(totals, float).sum() * self.mean_weight / held.weights.sum()
         )

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from foliax._devices import Split, Team, sharding
+from foliax._devices import Split, Team, spread
 from foliax.errors import InputError
 
 WIDEST, WIDEST_ON_GPU = 16, 64
@@ -64,20 +64,16 @@ class Placement:
     def put[T](self, tree: T, batch: int) -> T:
         """Strongly typed device arrays, so that equal shapes share compiled code."""
 
-        def spread(a: Any) -> Array:
-            if isinstance(a, Array) and a.committed:  # Rows stay where they are.
-                return a
-            return jax.make_array_from_process_local_data(
-                sharding(), np.asarray(a), np.shape(a)
-            )
+        def copied(a: Any) -> Array:  # But the rows stay where they are.
+            return a if isinstance(a, Array) and a.committed else spread(a)
 
+        tree = jax.tree.map(
+            lambda a: a if isinstance(a, Array) else np.asarray(a), tree
+        )
         with jax.enable_x64():
             if self._split == "rows":
-                return jax.tree.map(spread, tree)
-            typed = jax.tree.map(
-                lambda a: a if isinstance(a, Array) else np.asarray(a), tree
-            )
-            return jax.device_put(typed, self._device(batch))
+                return jax.tree.map(copied, tree)
+            return jax.device_put(tree, self._device(batch))
 
     def put_each[T](self, tree: T, batches: Iterable[int]) -> dict[int, T]:
         """By batch, with one copy a device."""
