@@ -54,7 +54,7 @@ print(json.dumps([end, max(1000 / least, (max(each(rhat(trace))) - 1) / 0.01)]))
 """
 
 
-def run_process(arguments, cache, limit):
+def run_process(arguments, cache, limit, statuses=(0,)):
     """The output of Python with these arguments, or None past `limit` seconds."""
     environment = clean_environment() | {
         "PYTENSOR_FLAGS": f"base_compiledir={cache}/pytensor",
@@ -68,7 +68,7 @@ def run_process(arguments, cache, limit):
         )
     except subprocess.TimeoutExpired:
         return None
-    if done.returncode:
+    if done.returncode not in statuses:
         raise RuntimeError(done.stderr)
     return done.stdout
 
