@@ -22,6 +22,7 @@ SECTIONS = {
     ],
     "answer": [f"{ANSWER} glm --limit 90"],
     "answer_multilevel": [f"{ANSWER} verbagg insteval --limit 200"],
+    "cores": ["python -m benchmarks.regression.cores"],
     "growth": ["python -m benchmarks.regression.growth"],
     "large": ["python -m benchmarks.regression.large"],
     "passes": ["python -m benchmarks.regression.passes"],
