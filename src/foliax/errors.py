@@ -1,7 +1,9 @@
 """The errors and warnings that foliax raises."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -14,6 +16,11 @@ class ClusterError(RuntimeError):
 
 class ConvergenceWarning(UserWarning):
     """The draws fall short of the convergence criteria."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the caller's line, however deep in foliax this is."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

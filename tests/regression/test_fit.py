@@ -88,7 +88,7 @@ os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:int(sys.argv[1])])
 import numpy as np, foliax
 from foliax.inference import _driver
 if sys.argv[1] != "1":
-    _driver._cores = lambda: 64
+    _driver.cores = lambda: 64
 warnings.simplefilter("ignore")
 random = np.random.default_rng(0)
 data = {f"x{i}": random.normal(size=3000) for i in range(20)}

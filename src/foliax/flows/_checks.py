@@ -1,11 +1,10 @@
 """Refuse data that has no density, on which the likelihood would grow without end."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from foliax.errors import InputError
+from foliax.errors import InputError, warn
 from foliax.flows._data import Data
 from foliax.flows._gaussian import typical
 from foliax.flows._tables import name_columns
@@ -67,12 +66,11 @@ def check_density(data: Data, discrete: np.ndarray, dtype: Any) -> None:
     ordered, third = np.sort(x, 0), max(len(x) // 3, 10)
     spiked = continuous & (ordered[third:] == ordered[:-third]).any(0)
     if spiked.any():
-        warnings.warn(
+        warn(
             f"One value fills a third or more of "
             f"{name_columns(np.flatnonzero(spiked), data.names)}, so the log density "
             "will mostly reward a spike there. If the values lie on a grid, scale them "
             "to whole numbers, which are dequantised.",
-            stacklevel=4,
         )
 
 

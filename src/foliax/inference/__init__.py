@@ -2,14 +2,17 @@
 
 from foliax.inference._cache import use_compile_cache
 from foliax.inference._checkpoint import Subject
-from foliax.inference._diagnostics import Diagnostics, diagnose
+from foliax.inference._diagnostics import Diagnostics, diagnose, ess
 from foliax.inference._ending import Ending, Past
+from foliax.inference._placement import cores
 from foliax.inference._problem import Plan, Problem
-from foliax.inference._result import Result, Variable, trace_name
+from foliax.inference._result import LEAST_ESS, MOST_R_HAT, Result, Variable, trace_name
 from foliax.inference._run import check_size, run
 from foliax.inference._settings import Settings
 
 __all__ = [
+    "LEAST_ESS",
+    "MOST_R_HAT",
     "Diagnostics",
     "Ending",
     "Past",
@@ -20,7 +23,9 @@ __all__ = [
     "Subject",
     "Variable",
     "check_size",
+    "cores",
     "diagnose",
+    "ess",
     "run",
     "trace_name",
     "use_compile_cache",

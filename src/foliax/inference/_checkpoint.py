@@ -5,7 +5,6 @@ Each write is one transaction, so a kill or a full disk leaves the one before it
 
 import os
 import sqlite3
-import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,9 +17,8 @@ import numpy as np
 
 from foliax._devices import Team, digest
 from foliax._files import check_writable
-from foliax.errors import InputError
+from foliax.errors import InputError, warn
 from foliax.inference._ending import Ending, Past, pack, unpack
-from foliax.inference._result import _PACKAGE_FOLDER
 from foliax.samplers import Target
 
 VERSION = 1
@@ -107,10 +105,9 @@ class Checkpoint:
             self._commit(ending, rows)
         except (sqlite3.Error, OverflowError) as error:
             if not self._failed:
-                warnings.warn(
+                warn(
                     f"Cannot add to the checkpoint {self.name}: {error}. What it holds "
                     "is safe. The run goes on, and will try again.",
-                    skip_file_prefixes=(_PACKAGE_FOLDER,),
                 )
             self._failed = True
         else:

@@ -64,8 +64,8 @@ def _diagnose(draws: np.ndarray, scores: np.ndarray) -> np.ndarray:
     tails = []
     for share in TAILS:
         cut = ordered[:, int(share * (ordered.shape[1] - 1)), None, None]
-        tails.append(_ess((split <= cut).astype(np.float32)))
-    return np.stack([_ess(normal), np.minimum(*tails), r_hat])
+        tails.append(ess((split <= cut).astype(np.float32)))
+    return np.stack([ess(normal), np.minimum(*tails), r_hat])
 
 
 def _normal_scores(
@@ -87,7 +87,7 @@ def _r_hat(draws: np.ndarray) -> np.ndarray:
     return np.sqrt((between / within).astype(float) + 1 - 1 / draws.shape[2])
 
 
-def _ess(draws: np.ndarray) -> np.ndarray:
+def ess(draws: np.ndarray) -> np.ndarray:
     """Draws over their autocorrelation time, by Geyer's initial monotone sequence."""
     _, chains, length = draws.shape
     means = draws.mean(2, keepdims=True)
@@ -109,5 +109,5 @@ def _ess(draws: np.ndarray) -> np.ndarray:
     extra = np.where((even[last] > 0) | (pairs[last] >= 0), even[last], 0)
     time = 2 * np.sum(np.minimum.accumulate(pairs, axis=1) * summed, axis=1) - 1 + extra
     size = chains * length
-    ess = size / np.maximum(time, 1 / np.log10(size))
-    return np.where(total[:, 0] > 0, ess, size)
+    found = size / np.maximum(time, 1 / np.log10(size))
+    return np.where(total[:, 0] > 0, found, size)

@@ -12,12 +12,11 @@ from jax import Array
 
 from foliax._devices import Split
 from foliax.inference import _programs
-from foliax.inference._placement import Layout, Placement, in_threads, on_cpu
-from foliax.inference._placement import cores as _cores
+from foliax.inference._placement import Layout, Placement, cores, in_threads, on_cpu
 from foliax.inference._progress import Progress
 from foliax.samplers import Foliation, Info, Sweep
 
-__all__ = ["Chains", "Layout", "Record", "_cores", "in_threads"]
+__all__ = ["Chains", "Layout", "Record", "in_threads"]
 
 CALL_WORK = 1e8
 """About how much work one compiled call does, so that Ctrl-C and progress are prompt.
@@ -63,7 +62,7 @@ class Chains:
         self._states: dict[int, Any] = {}
         self._compiled: set[Any] = set()
         busy = jax.local_device_count() if split == "rows" else len(self._mine)
-        self._advance = _programs.compiled_advance(on_cpu() and _cores() < 4 * busy)
+        self._advance = _programs.compiled_advance(on_cpu() and cores() < 4 * busy)
 
     @property
     def positions(self) -> np.ndarray:

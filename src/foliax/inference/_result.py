@@ -3,17 +3,15 @@
 import datetime
 import itertools
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from foliax.errors import ConvergenceWarning
+from foliax.errors import ConvergenceWarning, warn
 from foliax.inference._diagnostics import Diagnostics
 from foliax.inference._driver import Record
 from foliax.inference._ending import Ending
@@ -120,14 +118,10 @@ class Result:
         verdict, draws = self.verdict(variables), self.record[0].shape[1]
         cut = self.interrupted and f"Ctrl-C stopped the run at {draws:,} draws a chain."
         if verdict or cut:
-            warnings.warn(
+            warn(
                 " ".join(filter(None, [cut, verdict])),
                 ConvergenceWarning if verdict else UserWarning,
-                skip_file_prefixes=(_PACKAGE_FOLDER,),
             )
-
-
-_PACKAGE_FOLDER = str(Path(__file__).parents[1])
 
 
 def need(diagnostics: Diagnostics) -> np.ndarray:

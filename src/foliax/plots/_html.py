@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from foliax.inference._result import LEAST_ESS, MOST_R_HAT
+from foliax.inference import LEAST_ESS, MOST_R_HAT
 from foliax.regression.analysis import recipe_of, summary_text, worst_diagnostics
 
 if TYPE_CHECKING:

@@ -166,7 +166,7 @@ def test_draws_do_not_depend_on_the_cores_and_rows_are_independent(monkeypatch):
     fit, same = made_up("y ~ 1"), {"other": np.zeros(40)}
     found = []
     for cores in (1, 8):
-        monkeypatch.setattr(_chunks, "_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(_chunks, "cores", lambda cores=cores: cores)
         found.append(fit.predict(same, "response", seed=3).values)
     assert_array_equal(*found)
     assert len(np.unique(found[0])) == found[0].size

@@ -1,7 +1,6 @@
 """Run a named sampler on the engine's driver: its warm-up, limits and reports."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,11 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foliax import geometry
-from foliax.errors import ConvergenceWarning, InputError
+from foliax.errors import ConvergenceWarning, InputError, warn
 from foliax.geometry import Generator, Status
 from foliax.inference import Plan, Problem, Result, Settings, run
 from foliax.inference._driver import Chains, Record
-from foliax.inference._result import _PACKAGE_FOLDER
 from foliax.inference._warmup import disperse, warm_up
 from foliax.samplers import (
     AdaptiveRejection,
@@ -120,10 +118,9 @@ def _warn_of_troubles(result: Result) -> None:
         ),
     ):
         if count := int(counts.sum()):
-            warnings.warn(
+            warn(
                 message.format(count),
                 ConvergenceWarning,
-                skip_file_prefixes=(_PACKAGE_FOLDER,),
             )
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from foliax.inference._driver import _cores
+from foliax.inference import cores
 
 NUMBERS = 2**18
 """About so many rows × draws make a chunk."""
@@ -28,7 +28,7 @@ def in_chunks[T](
     """
     step = chunk_length(width)
     chunks = [rows[first : first + step] for first in range(0, len(rows), step)]
-    threads = min(_cores(), len(chunks) // 4, MOST_THREADS)
+    threads = min(cores(), len(chunks) // 4, MOST_THREADS)
     if threads < 2:
         yield from map(function, chunks)
         return

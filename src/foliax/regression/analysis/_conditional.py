@@ -83,7 +83,9 @@ def conditional_effects(
         if group.factor in chosen or chosen.issuperset(group.factor.split(":"))
     ]
     found = Predictions(
-        *(fit._recipe, design, Draws(fit.trace, ENOUGH if draws is None else draws)),
+        fit._recipe,
+        design,
+        Draws(fit.trace, ENOUGH if draws is None else draws),
         seed,
         kind=kind,
         parameter=parameter,

@@ -53,8 +53,16 @@ def slopes(
         draws: As for `loo`. The other arguments are those of `predict_summary`.
     """
     rows = _Averages(
-        *(fit, by, data, kind, include_group_specific, parameter),
-        *(prob, draws, seed, missing),
+        fit,
+        by,
+        data,
+        kind,
+        include_group_specific,
+        parameter,
+        prob,
+        draws,
+        seed,
+        missing,
     )
     table = rows.table
     if names is None:
@@ -105,8 +113,16 @@ def contrasts(
     """
     (name,) = predictors(fit, [name])
     rows = _Averages(
-        *(fit, by, data, kind, include_group_specific, parameter),
-        *(prob, draws, seed, missing),
+        fit,
+        by,
+        data,
+        kind,
+        include_group_specific,
+        parameter,
+        prob,
+        draws,
+        seed,
+        missing,
     )
     if not include_group_specific and fit._roles[name] == {"group"}:
         raise InputError(f"{name!r} has no effect without the group effects.")
@@ -166,7 +182,10 @@ class _Averages:
         self._shares = base.weights / np.where(self._empty, 1, totals)[self._member]
         chosen, seed = Draws.enough(fit.trace, draws, len(base.rows)), choose_seed(seed)
         self._predictions = lambda design: Predictions(
-            *(fit._recipe, design, chosen, seed),
+            fit._recipe,
+            design,
+            chosen,
+            seed,
             kind=kind,
             parameter=parameter,
             factors=None if groups else (),

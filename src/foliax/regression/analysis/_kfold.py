@@ -4,15 +4,13 @@ Groups, areas and times then keep their places. One that lies wholly in the fold
 sampled from its distribution given the others, as a new one would be.
 """
 
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from foliax import inference
-from foliax.errors import ConvergenceWarning, InputError
-from foliax.inference._result import _PACKAGE_FOLDER
+from foliax.errors import ConvergenceWarning, InputError, warn
 from foliax.regression._statement import Statement
 from foliax.regression.analysis._chunks import in_chunks
 from foliax.regression.analysis._columns import group_rows
@@ -75,8 +73,10 @@ def kfold(
         try:
             statement = Statement(
                 replace(design, weights=weights),
-                *(recipe.given_family, recipe.family.link),
-                *(recipe.given_priors, recipe.center_predictors),
+                recipe.given_family,
+                recipe.family.link,
+                recipe.given_priors,
+                recipe.center_predictors,
             )
         except InputError as error:
             raise InputError(f"Without fold {fold} of {k}: {error}") from None
@@ -89,10 +89,9 @@ def kfold(
         elpd[folds == fold] = score(trace, counted[folds == fold])[0]
         verdicts += filter(None, [result.verdict(shown + levels)])
     if verdicts:
-        warnings.warn(
+        warn(
             f"In {len(verdicts)} of {k} folds: {verdicts[0]}",
             ConvergenceWarning,
-            skip_file_prefixes=(_PACKAGE_FOLDER,),
         )
 
     within, count = score(fit.trace, counted)

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +9,8 @@ import pandas as pd
 import xarray as xr
 from tqdm import tqdm
 
-from foliax.errors import InputError
-from foliax.inference._diagnostics import _ess
-from foliax.inference._result import _PACKAGE_FOLDER
+from foliax.errors import InputError, warn
+from foliax.inference import ess
 from foliax.regression.analysis._chunks import chunk_length, in_chunks
 from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._fitted import Fitted
@@ -64,11 +62,10 @@ def loo(fit: Fitted, draws: int | None = None, progress: bool = True) -> "ELPDDa
 
     good = min(1 - 1 / math.log10(chosen.count), 0.7)
     if bad := int(np.sum(shape > good)):
-        warnings.warn(
+        warn(
             f"Pareto k is above {good:.2f} in {bad:,} of {len(shape):,} rows, so their "
             "leave-one-out estimates are unreliable. The result's pareto_k says which; "
             "kfold() does not have this weakness.",
-            skip_file_prefixes=(_PACKAGE_FOLDER,),
         )
     scores = totals(fit, counted, elpd, within, "rows")
     return ELPDDataLOO(
@@ -165,7 +162,7 @@ def _efficiency(fit: Fitted, draws: Draws) -> float:
         def some(elements: np.ndarray, values: np.ndarray = values) -> np.ndarray:
             part = np.moveaxis(values[..., elements], 2, 0)
             with np.errstate(divide="ignore", invalid="ignore"):
-                return _ess(np.concatenate([part[..., :half], part[..., -half:]], 1))
+                return ess(np.concatenate([part[..., :half], part[..., -half:]], 1))
 
         sizes += in_chunks(some, np.arange(values.shape[2]), draws.count)
     return float(np.hstack(sizes).mean()) / draws.count

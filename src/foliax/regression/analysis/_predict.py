@@ -48,7 +48,10 @@ def predict(
     """
     design = fit._design(data, groups=include_group_specific, missing=missing)
     found = Predictions(
-        *(fit._recipe, design, Draws(fit.trace, draws), seed),
+        fit._recipe,
+        design,
+        Draws(fit.trace, draws),
+        seed,
         kind=kind,
         parameter=parameter,
         factors=None if include_group_specific else (),
@@ -79,7 +82,9 @@ def predict_summary(
     """
     design = fit._design(data, groups=include_group_specific, missing=missing)
     found = Predictions(
-        *(fit._recipe, design, Draws(fit.trace, ENOUGH if draws is None else draws)),
+        fit._recipe,
+        design,
+        Draws(fit.trace, ENOUGH if draws is None else draws),
         seed,
         kind=kind,
         parameter=parameter,
