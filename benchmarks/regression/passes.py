@@ -20,7 +20,7 @@ import numpy as np
 
 import foliax
 from benchmarks.regression.problems import PROBLEMS, SUITES, problems_named
-from foliax.regression._special import exp
+from foliax._elementary import exp
 
 ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 

@@ -7,13 +7,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from foliax.regression._special import (
-    exp,
-    log_gamma,
-    log_rising,
-    normal_tails,
-    softplus,
-)
+from foliax._elementary import exp
+from foliax.regression._special import log_gamma, log_rising, normal_tails, softplus
 from foliax.regression.families._links import log_chances
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -1,8 +1,7 @@
 """Special functions in plain arithmetic, which XLA vectorises.
 
-XLA's own float64 logarithm goes one number at a time, its exponential divides, and its
-log-gamma and digamma carry a reflection that positive arguments never need. These are
-where rows spend time.
+XLA's own log-gamma and digamma carry a reflection that positive arguments never need.
+These are where rows spend time.
 """
 
 import math
@@ -16,15 +15,8 @@ from jax.scipy.special import betainc, gammainc, gammaincc
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
-# log1p(x) = s · f(s²) for s = x / (2 + x), with f(q) = 2 atanh(√q) / √q on [0, 1/9].
-_SERIES = Polynomial(2 / np.arange(1, 41, 2)).convert([0, 1 / 9], Chebyshev)
-_LOG1P = _SERIES.truncate(11).convert(kind=Polynomial).coef.tolist()
-# exp(r) = 1 + r · e(r) on |r| ≤ ½ log 2.
-_TAYLOR = Polynomial([1 / math.factorial(k) for k in range(1, 20)])
-_SHORT = _TAYLOR.convert([-0.347, 0.347], Chebyshev).truncate(11)
-_EXPM1 = _SHORT.convert(kind=Polynomial).coef.tolist()
-_LOG2 = 0.6931471803691238, 1.9082149292705877e-10
-"""In two parts, of which the first times an exponent is exact."""
+from foliax._elementary import exp, horner, log, log1p
+
 # log erfcx(z) = log u + g(2u − 1) for u = 2 / (2 + z), with g smooth on [−1, 1].
 _TAIL = Chebyshev.interpolate(
     lambda y: np.log(erfcx(4 / (y + 1) - 2) * 2 / (y + 1)), 25
@@ -32,43 +24,12 @@ _TAIL = Chebyshev.interpolate(
 _MILLS = _TAIL.convert(kind=Polynomial).coef.tolist()
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 _SHIFT = 8
-_FRACTION, _ONE, _WHOLE = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
-"""The bits of a float64's fraction, of 1, and of 2⁵², which counts in whole numbers."""
-
-
-def _horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
-    total = jnp.full_like(x, coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
-
-
-def _log1p(x: Array) -> Array:
-    """For −½ ≤ x ≤ 1."""
-    s = x / (2 + x)
-    return s * _horner(_LOG1P, s * s)
-
-
-@jax.custom_jvp
-def exp(x: Array) -> Array:
-    """The exponential. It overflows from 709.4 on, a little early."""
-    if x.dtype != jnp.float64:
-        return jnp.exp(x)
-    x = jnp.clip(x, -709, 710)
-    whole = jnp.floor(x * (1 / math.log(2)) + 0.5)
-    r = x - whole * _LOG2[0] - whole * _LOG2[1]
-    bits = jax.lax.bitcast_convert_type(whole + (2.0**52 + 1023), jnp.int64)
-    series = _horner(_EXPM1[::2], r * r) + r * _horner(_EXPM1[1::2], r * r)
-    return (1 + r * series) * jax.lax.bitcast_convert_type(bits << 52, jnp.float64)
-
-
-exp.defjvps(lambda tangent, found, _: tangent * found)
 
 
 @jax.custom_jvp
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), to a small relative error everywhere."""
-    return jnp.maximum(x, 0) + _log1p(exp(-jnp.abs(x)))
+    return jnp.maximum(x, 0) + log1p(exp(-jnp.abs(x)))
 
 
 @softplus.defjvp
@@ -77,22 +38,6 @@ def _softplus_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
     if x.dtype == jnp.float32:  # Forces need only a small absolute error.
         return softplus(x), tangent * (0.5 + 0.5 * jnp.tanh(0.5 * x))
     return softplus(x), tangent * jax.nn.sigmoid(x)
-
-
-@jax.custom_jvp
-def log(x: Array) -> Array:
-    """The logarithm, to a small absolute error."""
-    if x.dtype != jnp.float64:
-        return jnp.log(x)
-    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
-    mantissa = jax.lax.bitcast_convert_type(bits & _FRACTION | _ONE, jnp.float64)
-    exponent = jax.lax.bitcast_convert_type(bits >> 52 | _WHOLE, jnp.float64)
-    found = (exponent - (2.0**52 + 1023)) * math.log(2) + _log1p(mantissa - 1)
-    edge = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
-    return jnp.where((x > 0) & (x < jnp.inf), found, edge)
-
-
-log.defjvps(lambda tangent, _, x: tangent / x)
 
 
 @jax.custom_jvp
@@ -114,9 +59,9 @@ def _normal_tails_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
 def _normal_tails(x: Array) -> tuple[Array, Array, Array]:
     """Also the smaller of the two, plus x² / 2."""
     u = 1 / (1 + jnp.abs(x) / math.sqrt(8))
-    scaled = log(u / 2) + _horner(_MILLS, 2 * u - 1)
+    scaled = log(u / 2) + horner(_MILLS, 2 * u - 1)
     rare = scaled - x * x / 2
-    common = _log1p(-jnp.exp(rare))
+    common = log1p(-jnp.exp(rare))
     return jnp.where(x > 0, common, rare), jnp.where(x > 0, rare, common), scaled
 
 
@@ -125,7 +70,7 @@ def log_gamma(x: Array) -> Array:
     z = x + _SHIFT
     inverse = 1 / z
     steps = math.prod((x + i) * inverse for i in range(_SHIFT))
-    series = inverse * _horner(_STIRLING, inverse * inverse)
+    series = inverse * horner(_STIRLING, inverse * inverse)
     constant = 0.5 * math.log(2 * math.pi)
     return (x - 0.5) * log(z) - z - log(steps) + series + constant
 

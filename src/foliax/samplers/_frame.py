@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from foliax._elementary import exp, log
+
 type Numbers = Array | np.ndarray
 
 
@@ -48,11 +50,13 @@ class Frame:
     def position(self, coordinates: Array) -> tuple[Array, Array]:
         """The position, and the log-determinant of the map up to a constant."""
         head, rest = jnp.split(coordinates, [len(self.skew)])
-        grown = jnp.exp(self.tail * jnp.arcsinh(head) + self.skew)
+        sign = jnp.where(head < 0, -1, 1)
+        arcsinh = sign * log(sign * head + jnp.sqrt(1 + head**2))
+        grown = exp(self.tail * arcsinh + self.skew)
         shrunk = 1 / grown
         moved = [self.directions @ (0.5 * (grown - shrunk)), self.scale * rest]
         stretch = (grown + shrunk) ** 2 / (1 + head**2)
-        return jnp.concatenate(moved) + self.centre, 0.5 * jnp.log(stretch).sum()
+        return jnp.concatenate(moved) + self.centre, 0.5 * log(stretch).sum()
 
     def coordinates(self, position: Numbers) -> Any:
         """The inverse of `position`, for positions on the last axis."""

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from foliax.regression._special import beta_tails, gamma_tails, log
+from foliax._elementary import log
+from foliax.regression._special import beta_tails, gamma_tails
 from foliax.regression.design import build_design
 from foliax.regression.families import choose_family, labelling, restore_family
 from foliax.regression.families._choose import LAWS

@@ -11,14 +11,9 @@ from numpy.random import Generator
 from scipy import special
 
 from foliax import priors
+from foliax._elementary import exp
 from foliax.errors import InputError
-from foliax.regression._special import (
-    beta_tails,
-    exp,
-    gamma_tails,
-    log_gamma,
-    log_rising,
-)
+from foliax.regression._special import beta_tails, gamma_tails, log_gamma, log_rising
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,

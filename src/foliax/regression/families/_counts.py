@@ -10,15 +10,9 @@ from jax import Array
 from numpy.random import Generator
 from scipy import special
 
+from foliax._elementary import exp, log
 from foliax.errors import InputError
-from foliax.regression._special import (
-    beta_tails,
-    exp,
-    gamma_tails,
-    log,
-    log_rising,
-    softplus,
-)
+from foliax.regression._special import beta_tails, gamma_tails, log_rising, softplus
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,

@@ -11,7 +11,8 @@ from numpy.random import Generator
 from scipy import special
 
 from foliax import priors
-from foliax.regression._special import exp, log, softplus
+from foliax._elementary import exp, log
+from foliax.regression._special import softplus
 from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,

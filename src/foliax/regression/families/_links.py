@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from foliax.regression._special import log, normal_tails, softplus
+from foliax._elementary import log
+from foliax.regression._special import normal_tails, softplus
 
 type Tails = tuple[Array, Array]
 """log P(at most a value) and log P(above it)."""

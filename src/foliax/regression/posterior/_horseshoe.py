@@ -15,8 +15,9 @@ import numpy as np
 from jax import Array
 from scipy import sparse, special
 
+from foliax._elementary import log
 from foliax.regression._linear import Shrinkage
-from foliax.regression._special import log, softplus
+from foliax.regression._special import softplus
 from foliax.regression.posterior._modes import Placement, pulled
 
 MOST_DENSE = 150

@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 from jax.nn import log_sigmoid, sigmoid
 
+from foliax._elementary import log
 from foliax.regression._fields import PROPER
-from foliax.regression._special import log
 from foliax.regression.posterior._densities import Scalars
 from foliax.regression.posterior._nest import gather
 

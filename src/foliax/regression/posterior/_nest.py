@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from foliax._elementary import log
 from foliax.regression.posterior._densities import Entries
 
 IN_BOUNDS: dict[str, Any] = {
@@ -95,7 +96,7 @@ class Nest:
             ):
                 known = sum(a * b for a, b in zip(row[:-1], own + outer, strict=True))
                 own.insert(0, inverse * (row[-1] + each - known))
-                total += jnp.sum(jnp.log(inverse) - 0.5 * own[0] ** 2, axis=0)
+                total += jnp.sum(log(inverse) - 0.5 * own[0] ** 2, axis=0)
             root = roots[self.factors[depth]]
             own = [_dot(row[: i + 1], own[: i + 1]) for i, row in enumerate(root)]
             outer = own + outer

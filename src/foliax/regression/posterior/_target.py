@@ -17,6 +17,9 @@ from foliax.regression.posterior._chart import Parameters
 from foliax.regression.posterior._nest import IN_BOUNDS, gather
 from foliax.regression.posterior._tiles import Part, Tiles, fold
 
+FEW_COLUMNS = 8
+"""So few are added up quicker in the loop that gathers effects than by a product."""
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -90,17 +93,23 @@ class Posterior:
 
 def predictor(parameters: Parameters, part: Part) -> Array:
     """Of one tile, (rows, chains)."""
-    eta = part.base[:, None] + part.directions @ parameters.shift
+    eta = part.base[:, None]
+    if part.indices and len(parameters.shift) <= FEW_COLUMNS:
+        for j, shift in enumerate(parameters.shift):
+            eta += _times(part.directions[:, j], shift)
+    else:
+        eta += part.directions @ parameters.shift
     for index, slopes, effects in zip(
         part.indices, part.slopes, parameters.effects, strict=True
     ):
         for column, effect in zip(slopes, effects, strict=True):
             eta += _times(column, gather(effect, index))
-    return eta
+    return _once(eta, part)
 
 
 def _add_force(total: Parameters, part: Part, slope: Array) -> Parameters:
     """Transposes `predictor` by hand, to add up the forces in place."""
+    slope = _once(slope, part)
     effects = [
         [
             each.at[index].add(_times(column, slope), **IN_BOUNDS)
@@ -111,6 +120,11 @@ def _add_force(total: Parameters, part: Part, slope: Array) -> Parameters:
         )
     ]
     return Parameters(total.shift + part.directions.T @ slope, effects, total.fixed)
+
+
+def _once(values: Array, part: Part) -> Array:
+    """With groups, XLA would compute these again in each loop that reads them."""
+    return jax.lax.optimization_barrier(values) if part.indices else values
 
 
 def _times(column: Array | None, values: Array) -> Array:

@@ -1,0 +1,69 @@
+"""The exponential and the logarithm in plain arithmetic, which XLA vectorises.
+
+In float64 its own logarithm goes one number at a time, and its exponential divides.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial import Chebyshev, Polynomial
+
+# log1p(x) = s · f(s²) for s = x / (2 + x), with f(q) = 2 atanh(√q) / √q on [0, 1/9].
+_SERIES = Polynomial(2 / np.arange(1, 41, 2)).convert([0, 1 / 9], Chebyshev)
+_LOG1P = _SERIES.truncate(11).convert(kind=Polynomial).coef.tolist()
+# exp(r) = 1 + r · e(r) on |r| ≤ ½ log 2.
+_TAYLOR = Polynomial([1 / math.factorial(k) for k in range(1, 20)])
+_SHORT = _TAYLOR.convert([-0.347, 0.347], Chebyshev).truncate(11)
+_EXPM1 = _SHORT.convert(kind=Polynomial).coef.tolist()
+_LOG2 = 0.6931471803691238, 1.9082149292705877e-10
+"""In two parts, of which the first times an exponent is exact."""
+_FRACTION, _ONE, _WHOLE = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
+"""The bits of a float64's fraction, of 1, and of 2⁵², which counts in whole numbers."""
+
+
+def horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
+    total = jnp.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def log1p(x: Array) -> Array:
+    """For −½ ≤ x ≤ 1."""
+    s = x / (2 + x)
+    return s * horner(_LOG1P, s * s)
+
+
+@jax.custom_jvp
+def exp(x: Array) -> Array:
+    """The exponential. It overflows from 709.4 on, a little early."""
+    if x.dtype != jnp.float64:
+        return jnp.exp(x)
+    x = jnp.clip(x, -709, 710)
+    whole = jnp.floor(x * (1 / math.log(2)) + 0.5)
+    r = x - whole * _LOG2[0] - whole * _LOG2[1]
+    bits = jax.lax.bitcast_convert_type(whole + (2.0**52 + 1023), jnp.int64)
+    series = horner(_EXPM1[::2], r * r) + r * horner(_EXPM1[1::2], r * r)
+    return (1 + r * series) * jax.lax.bitcast_convert_type(bits << 52, jnp.float64)
+
+
+exp.defjvps(lambda tangent, found, _: tangent * found)
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """The logarithm, to a small absolute error."""
+    if x.dtype != jnp.float64:
+        return jnp.log(x)
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    mantissa = jax.lax.bitcast_convert_type(bits & _FRACTION | _ONE, jnp.float64)
+    exponent = jax.lax.bitcast_convert_type(bits >> 52 | _WHOLE, jnp.float64)
+    found = (exponent - (2.0**52 + 1023)) * math.log(2) + log1p(mantissa - 1)
+    edge = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
+    return jnp.where((x > 0) & (x < jnp.inf), found, edge)
+
+
+log.defjvps(lambda tangent, _, x: tangent / x)
