@@ -18,6 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.models.problems import TITLES as MODELS
+from benchmarks.models.problems import TWO_FORMS
 from benchmarks.regression.problems import PROBLEMS, SUITES, TITLES, problems_named
 from benchmarks.regression.samplers import PEERS
 
@@ -33,7 +35,7 @@ def clean_environment():
 
 
 def run(name, sampler, runs, core=None, limit=CUT_OFF):
-    module = "benchmarks.regression.samplers"
+    module = f"benchmarks.{'models' if name in MODELS else 'regression'}.samplers"
     command = [sys.executable, "-W", "ignore", "-m", module, name, sampler, str(runs)]
     pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     try:
@@ -48,7 +50,9 @@ def run(name, sampler, runs, core=None, limit=CUT_OFF):
 def search(name, peers, limit):
     """Rank the peers, side by side on a core each, and record the order."""
     if not peers:
-        grouped = "|" in PROBLEMS[name]()["formula"]
+        grouped = (
+            name in TWO_FORMS if name in MODELS else "|" in PROBLEMS[name]()["formula"]
+        )
         peers = PEERS + [f"{peer}-centred" for peer in PEERS if grouped]
     cores = queue.SimpleQueue()
     for core in os.sched_getaffinity(0):
@@ -87,7 +91,7 @@ def compare(name, sampler, runs):
     ratio = statistics.median_low(ratios)
     ours, theirs = pairs[ratios.index(ratio)]
     cells = [
-        TITLES[name],
+        (TITLES | MODELS)[name],
         f"{ours['rate']:,.0f}",
         f"{theirs['rate']:,.{int(theirs['rate'] < 100)}f} {in_words(peer)}",
         f"**{ratio:.3g}×** ({min(ratios):.3g}–{max(ratios):.3g})",
@@ -99,13 +103,15 @@ def compare(name, sampler, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=[*SUITES, *PROBLEMS])
+    parser.add_argument("names", nargs="+", choices=[*SUITES, *PROBLEMS, *MODELS])
     parser.add_argument("--search", nargs="*", metavar="PEER")
-    parser.add_argument("--method", default="auto")
+    parser.add_argument("--method", default="auto", help="for a model, auto or pymc")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--limit", type=int, default=CUT_OFF, help="of a search, in s")
     options = parser.parse_args()
-    for name in problems_named(options.names):
+    models = [name for name in options.names if name in MODELS]
+    others = [name for name in options.names if name not in MODELS]
+    for name in [*problems_named(others), *models]:
         if options.search is None:
             compare(name, f"foliax-{options.method}", options.runs)
         else:

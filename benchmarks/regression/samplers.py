@@ -78,12 +78,11 @@ def run_numpyro(twin, adaptation, runs):
         yield twin.named(draws), seconds, warmup
 
 
-def run_nutpie(twin, adaptation, runs):
+def run_nutpie(twin, adaptation, runs, model=None):
     import nutpie
 
-    compiled = nutpie.compile_pymc_model(
-        pymc_written(twin) if isinstance(twin, Written) else pymc_model(twin)
-    )
+    write = pymc_written if isinstance(twin, Written) else pymc_model
+    compiled = nutpie.compile_pymc_model(model or write(twin))
 
     def sample(draws, seed):
         tuned, ended = {}, {}

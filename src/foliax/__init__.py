@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from foliax import flows, gaussian, geometry, priors, samplers, subspace
     from foliax._devices import join_cluster
     from foliax.inference import use_compile_cache
-    from foliax.inference.thesis import sample
+    from foliax.interop import sample
     from foliax.regression._fit import Fit, load
     from foliax.regression._model import Model, fit
     from foliax.regression.analysis import compare
@@ -47,7 +47,7 @@ _HOMES = {
     "fit": "regression._model",
     "join_cluster": "_devices",
     "load": "regression._fit",
-    "sample": "inference.thesis",
+    "sample": "interop",
     "use_compile_cache": "inference",
 }
 

@@ -51,3 +51,13 @@ def assert_matches_grid(draws, grid, log_density):
     for share in (0.01, 0.99):
         cut = np.interp(share, np.cumsum(mass) - mass / 2, grid)
         assert_share_below(draws, cut, share)
+
+
+def assert_matches_reference(draws, truth, name):
+    """Against posteriordb's mean, sd and quantiles, each with the error of its draws."""
+    error = truth["sd"] / truth["ess"] ** 0.5
+    kurtosis = np.mean((draws - draws.mean()) ** 4) / draws.var() ** 2
+    sd = truth["sd"], error * np.sqrt(kurtosis - 1) / 2
+    assert_moments(draws, {"mean": (truth["mean"], error), "sd": sd}, name)
+    for key, share in (("q05", 0.05), ("q95", 0.95)):
+        assert_share_below(draws, truth[key], share, (0.0475 / truth["ess"]) ** 0.5)

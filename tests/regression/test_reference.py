@@ -8,7 +8,7 @@ import pytest
 
 import foliax
 from foliax.priors import Flat, HalfCauchy, HalfStudentT, Normal, StudentT
-from tests.regression.compare import assert_moments, assert_share_below, draws_of
+from tests.regression.compare import assert_matches_reference, assert_moments, draws_of
 from tests.shared import shared_file
 
 FLAT = {"Intercept": Flat(), "coefficients": Flat(), "sigma": Flat()}
@@ -89,9 +89,4 @@ def test_posteriordb(model):
     assert fit.converged
     ours = in_reference_order(model, draws_of(fit))
     for draws, (name, truth) in zip(ours, saved["reference"].items(), strict=True):
-        error = truth["sd"] / truth["ess"] ** 0.5
-        kurtosis = np.mean((draws - draws.mean()) ** 4) / draws.var() ** 2
-        sd = truth["sd"], error * np.sqrt(kurtosis - 1) / 2
-        assert_moments(draws, {"mean": (truth["mean"], error), "sd": sd}, name)
-        for key, share in (("q05", 0.05), ("q95", 0.95)):
-            assert_share_below(draws, truth[key], share, (0.0475 / truth["ess"]) ** 0.5)
+        assert_matches_reference(draws, truth, name)

@@ -52,6 +52,7 @@ SKEWED = {
         Method("conjugate_directions", subsampler="elliptical", block_size=3),
         LARGE,
     ),
+    "BlackJAX's NUTS": (Method("conjugate_directions", subsampler="nuts"), SMALL),
     "a user's rule, stopped early": (
         Method("conjugate_directions", directions=ByLevel(), stop_after=2),
         SMALL,

@@ -11,6 +11,8 @@ from foliax.samplers import Frame
 
 NEGLIGIBLE = 0.01
 """A direction with a smaller Fisher divergence counts as normal."""
+WORTH_A_SECOND_TRY = 0.5
+"""With more divergence left, the previous directions are tried without turning them."""
 MOST_BENT = 128
 """At most this many directions get a bent ruler."""
 MOST_SKEW, MOST_TAIL = 2.0, 2.5
@@ -22,34 +24,34 @@ def fit_frame(
 ) -> tuple[Frame, np.ndarray]:
     """A frame, and the divergence left along its directions, which come worst first."""
     dense = len(previous.skew)
-    scale = _scale(positions[:, dense:], forces[:, dense:])
+    scale = geometric_scale(positions[:, dense:], forces[:, dense:])
     rest = positions[:, dense:].mean(0) + scale**2 * forces[:, dense:].mean(0)
     positions, forces = positions[:, :dense], forces[:, :dense]
 
-    directions = _conjugate(positions, forces, np.asarray(previous.directions))
+    directions = conjugate_root(positions, forces, np.asarray(previous.directions))
     centre = positions.mean(0) + directions @ (forces.mean(0) @ directions)
     along = np.linalg.solve(directions, (positions - centre).T).T
     forces = forces @ directions
     rotation = _rotation(forces + along)
-    directions, along, forces = (a @ rotation for a in (directions, along, forces))
-
-    rulers = np.tile([0.0, 0.0, 0.0, 1.0], (dense, 1))
-    left = np.mean((forces + along) ** 2, axis=0)
-    for j in np.argsort(-left)[:MOST_BENT]:
-        if left[j] > NEGLIGIBLE:
-            rulers[j], left[j] = _ruler(along[:, j], forces[:, j])
+    rulers, left = _rulers(along @ rotation, forces @ rotation)
+    if left.sum() > WORTH_A_SECOND_TRY:
+        u, _, v = np.linalg.svd(np.linalg.solve(directions, previous.directions))
+        unturned = _rulers(along @ u @ v, forces @ u @ v)
+        if unturned[1].sum() < 0.9 * left.sum():
+            rotation, (rulers, left) = u @ v, unturned
+    directions = directions @ rotation
     order = np.argsort(-left)
     directions, (shift, log_width, skew, tail) = directions[:, order], rulers[order].T
     centre = np.concatenate([centre + directions @ shift, rest])
     return Frame(centre, directions * np.exp(log_width), skew, tail, scale), left[order]
 
 
-def _scale(positions: np.ndarray, forces: np.ndarray) -> np.ndarray:
+def geometric_scale(positions: np.ndarray, forces: np.ndarray) -> np.ndarray:
     """The geometric mean of each coordinate's sd and its force's inverse sd."""
     return np.sqrt((positions.std(0) + 1e-9) / (forces.std(0) + 1e-9))
 
 
-def _conjugate(
+def conjugate_root(
     positions: np.ndarray, forces: np.ndarray, guess: np.ndarray
 ) -> np.ndarray:
     """Directions V with VVᵀ the geometric mean of cov(positions) and cov(forces)⁻¹.
@@ -57,7 +59,7 @@ def _conjugate(
     Both covariances are shrunk towards the directions `guess`, rescaled.
     """
     along, forces = np.linalg.solve(guess, positions.T).T, forces @ guess
-    scale = _scale(along, forces)
+    scale = geometric_scale(along, forces)
 
     def covariance(a: np.ndarray) -> np.ndarray:
         a = a - a.mean(0)
@@ -87,6 +89,15 @@ def _rotation(residuals: np.ndarray) -> np.ndarray:
             turn = left @ right
         rotation[:, -count:] = rotation[:, -count:] @ turn
     return rotation
+
+
+def _rulers(along: np.ndarray, forces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rulers = np.tile([0.0, 0.0, 0.0, 1.0], (along.shape[1], 1))
+    left = np.mean((forces + along) ** 2, axis=0)
+    for j in np.argsort(-left)[:MOST_BENT]:
+        if left[j] > NEGLIGIBLE:
+            rulers[j], left[j] = _ruler(along[:, j], forces[:, j])
+    return rulers, left
 
 
 def _ruler(along: np.ndarray, forces: np.ndarray) -> tuple[np.ndarray, float]:

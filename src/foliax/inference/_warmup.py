@@ -78,12 +78,22 @@ class Choice:
 
 def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Plan:
     """Bring the chains to the posterior from dispersed starts, and freeze a plan."""
-    forces = partial(_forces, problem.target)
     choice = Choice(problem, Frame.standard(problem.dimension, problem.dense))
-    chains.compile(choice.sweep(), problem.dimension, forces)
+    enter(choice, chains)
     disperse(problem, choice.sweep(), chains, random)
-    choice = _burn_in(choice, chains)
+    return improve(burn_in(choice, chains), chains).plan()
 
+
+def enter(choice: Choice, chains: Chains) -> None:
+    """Compile what `improve` will need first."""
+    forces = partial(_forces, choice.problem.target)
+    chains.compile(choice.sweep(), choice.problem.dimension, forces)
+
+
+def improve(choice: Choice, chains: Chains) -> Choice:
+    """Learn the frame, the kicks and the blocks, from chains that have burnt in."""
+    problem = choice.problem
+    forces = partial(_forces, problem.target)
     first = _try(choice, chains)
     best, left = choice, np.zeros(0)
     least = first.cost if first.acceptance >= ACCEPTANCE else math.inf
@@ -105,7 +115,7 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
         if gain < 1.15 and (turn > 0 or best.kicks < 4):
             break
     chains.place(best.sweep().foliation, chains.positions)
-    return _best_blocks(best, left, chains).plan()
+    return _best_blocks(best, left, chains)
 
 
 def disperse(
@@ -133,7 +143,7 @@ def disperse(
         starts[too_far] *= 0.6
 
 
-def _burn_in(choice: Choice, chains: Chains) -> Choice:
+def burn_in(choice: Choice, chains: Chains) -> Choice:
     """Run until the log density stops rising, with more kicks while too few land."""
     level = chains.log_densities.mean()
     noise = math.sqrt(choice.problem.dimension / chains.count)

@@ -1,6 +1,6 @@
 """Markov kernels as pure functions: the sweep, its leaves and its subsamplers.
 
-What only the thesis's named samplers need is imported on first use.
+What a regression does not need is imported on first use.
 """
 
 import importlib
@@ -14,15 +14,19 @@ from foliax.samplers._sweep import Foliation, Stage, Sweep
 
 if TYPE_CHECKING:
     from foliax.samplers._approximation import Approximation, LogDensity, laplace
+    from foliax.samplers._blackjax import BlackJax
     from foliax.samplers._directions import DirectionRule, Gradients, Known, Shuffled
     from foliax.samplers._dual import DualLeaves, DualState
+    from foliax.samplers._maps import Affine, Map, Mapped, TallFlow
     from foliax.samplers._method import Method
     from foliax.samplers._rejection import AdaptiveRejection
     from foliax.samplers._slice import Elliptical, RandomWalk, Slice
 
 __all__ = [
     "AdaptiveRejection",
+    "Affine",
     "Approximation",
+    "BlackJax",
     "ConjugateLeaves",
     "ConjugateState",
     "DirectionRule",
@@ -38,6 +42,8 @@ __all__ = [
     "Known",
     "Leaf",
     "LogDensity",
+    "Map",
+    "Mapped",
     "Method",
     "Point",
     "RandomWalk",
@@ -46,12 +52,16 @@ __all__ = [
     "Stage",
     "Subsampler",
     "Sweep",
+    "TallFlow",
     "Target",
     "laplace",
     "metropolis",
 ]
 
-_LAZY = ("_approximation", "_directions", "_dual", "_rejection", "_slice", "_method")
+_LAZY = (
+    *("_approximation", "_maps", "_directions", "_dual"),
+    *("_rejection", "_slice", "_blackjax", "_method"),
+)
 
 
 def __getattr__(name: str) -> Any:

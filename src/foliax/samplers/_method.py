@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from foliax.errors import InputError, unknown
 from foliax.geometry import Euclidean, Generator, Quadratic
 from foliax.samplers._approximation import Approximation, LogDensity, is_definite
+from foliax.samplers._blackjax import BlackJax
 from foliax.samplers._conjugate import Target
 from foliax.samplers._directions import DirectionRule, Gradients, Shuffled
 from foliax.samplers._dual import DualLeaves
@@ -31,7 +32,9 @@ SUBSAMPLERS: dict[str, Subsampler] = {
     "elliptical": Elliptical(),
     "independence": Independence(),
     "hamiltonian": Hamiltonian(4, angle=1.85),  # Skewed sides need over a quarter turn.
+    "nuts": BlackJax(),
 }
+FOR_BLOCKS = Independence | Elliptical | BlackJax
 DEFAULT_BLOCKS = 2
 
 
@@ -47,8 +50,8 @@ class Method:
         directions: In place of the axes, a square matrix with one direction a column,
             or a `DirectionRule`.
         subsampler: A `Subsampler`, or one of "slice", "adaptive_rejection",
-            "random_walk", "elliptical", "independence" and "hamiltonian". By default
-            "slice" for blocks of one, and else "hamiltonian".
+            "random_walk", "elliptical", "independence", "hamiltonian" and "nuts". By
+            default "slice" for blocks of one, and else "hamiltonian".
         block_size: The last block takes what is left. By default half the
             dimension, but 1 for Gibbs and for subsamplers not made for blocks.
         scan: "random" shuffles fixed directions for each sweep.
@@ -140,7 +143,7 @@ class Method:
         """The sweep's blocks, grouped into the loops that are compiled."""
         move: Any = self.subsampler
         move = SUBSAMPLERS[move] if isinstance(move, str) else move
-        for_blocks = move is None or isinstance(move, Independence | Elliptical)
+        for_blocks = move is None or isinstance(move, FOR_BLOCKS)
         size = math.ceil(dimension / DEFAULT_BLOCKS)
         size = self.block_size or (size if for_blocks and self.name != "gibbs" else 1)
         size = min(size, dimension)

@@ -1,6 +1,6 @@
-"""`foliax.sample`, and the warm-up of the thesis's named samplers."""
+"""The warm-up of the thesis's named samplers."""
 
 from foliax.inference.thesis._named import run_method
-from foliax.inference.thesis._sample import sample
+from foliax.inference.thesis._start import find_start
 
-__all__ = ["run_method", "sample"]
+__all__ = ["find_start", "run_method"]

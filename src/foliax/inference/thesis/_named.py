@@ -12,10 +12,11 @@ from foliax.errors import ConvergenceWarning, InputError, warn
 from foliax.geometry import Generator, Status
 from foliax.inference import Plan, Problem, Result, Settings, run
 from foliax.inference._driver import Chains, Record
-from foliax.inference._warmup import disperse, warm_up
+from foliax.inference._warmup import disperse
 from foliax.samplers import (
     AdaptiveRejection,
     Approximation,
+    BlackJax,
     Elliptical,
     Hamiltonian,
     Method,
@@ -40,28 +41,20 @@ class Start(NamedTuple):
     approximation: Approximation
 
 
-def run_method(prepare: Callable[[], Start | Problem], settings: Settings) -> Result:
-    """Sample, and warn of NaN densities and failed solves.
-
-    A bare problem gets the engine's own sampler.
-    """
+def run_method(prepare: Callable[[], Start], settings: Settings) -> Result:
+    """Sample, and warn of NaN densities and failed solves."""
     starts: list[Start] = []
 
     def pose() -> Problem:
-        start = prepare()
-        if isinstance(start, Problem):
-            return start
-        starts.append(start)
+        starts.append(start := prepare())
         work = sweep_work(start.method, start.problem)
         return replace(start.problem, density_work=work)
 
     def warm(problem: Problem, chains: Chains, random: np.random.Generator) -> Plan:
-        if starts:
-            return _warm_up(starts[0], chains, random)
-        return warm_up(problem, chains, random)
+        return warm_up_method(starts[0], chains, random)
 
     result = run(pose, settings, warm)
-    _warn_of_troubles(result)
+    warn_of_troubles(result)
     return result
 
 
@@ -88,7 +81,7 @@ def sweep_work(method: Method, problem: Problem) -> float:
         held, move = end - stage.size, stage.subsampler
         solve = 6 * (problem.force_work * (1 + held / 2) + 0.3 * held**3)
         solve *= method.is_curved and held > 0
-        points = 4 if isinstance(move, Elliptical) else 1
+        points = {Elliptical: 4, BlackJax: 16}.get(type(move), 1)
         if isinstance(move, Slice | AdaptiveRejection):
             points = 8 * stage.size
         block = points * (solve + problem.density_work) + problem.dimension**2
@@ -99,7 +92,7 @@ def sweep_work(method: Method, problem: Problem) -> float:
     return total
 
 
-def _warn_of_troubles(result: Result) -> None:
+def warn_of_troubles(result: Result) -> None:
     """Warn, at the user's own call, of proposals rejected for numerical reasons."""
     info = result.record.info
     for counts, message in (
@@ -124,7 +117,7 @@ def _warn_of_troubles(result: Result) -> None:
             )
 
 
-def _warm_up(start: Start, chains: Chains, random: np.random.Generator) -> Plan:
+def warm_up_method(start: Start, chains: Chains, random: np.random.Generator) -> Plan:
     """Refit the approximation and tune the subsamplers, until both have settled."""
     problem, method, approximation = start
     sweep = method.kernel(problem.target, approximation)

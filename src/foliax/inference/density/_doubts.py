@@ -1,0 +1,117 @@
+"""Signs that draws miss part of the posterior, which ESS and R-hat do not show."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from foliax.inference.density._pose import MOST_DENSE
+
+HOPELESS = 1e-3
+"""A proposal that is accepted less often than this counts as a divergence."""
+GRAVE = 0.003
+"""The share of draws held by divergences that is enough by itself."""
+TAIL, MOST_PROBES = 0.03, 4000
+LEAST_CUT, MOST_ERRORS = 0.2, 3
+MOST_NUMBERS = 10_000_000
+MARGIN = 0.5
+"""A witness is missed if it lies this share of the draws' range beyond that range."""
+
+
+def stuck(acceptance: np.ndarray) -> np.ndarray:
+    """Which draws, (chain, draw), lie in a run of divergences too long for chance.
+
+    A wild proposal diverges once. Where the chain's own place is at fault, as at the
+    mouth of a neck, one follows another. Such a place is as hard to enter as to leave,
+    so what lies beyond it is missing from the draws.
+    """
+    diverged = acceptance < HOPELESS
+    onsets = diverged[:, 1:] & ~diverged[:, :-1]
+    chance = np.clip((onsets.sum() + 1) / (np.sum(~diverged) + 1), 1e-3, 0.9)
+    length = max(8, math.ceil(math.log(1e-4 / diverged.size) / math.log(chance)))
+    runs = _runs(diverged)
+    return diverged & (np.bincount(runs.ravel())[runs] >= length)
+
+
+def _runs(marks: np.ndarray) -> np.ndarray:
+    """Number the runs of equal marks along each chain."""
+    changes = np.diff(marks, prepend=~marks[:, :1], axis=1)
+    return np.cumsum(changes).reshape(marks.shape)
+
+
+def neck(
+    diverged: np.ndarray,
+    held: np.ndarray,
+    draws: np.ndarray,
+    forces: Callable[[np.ndarray], np.ndarray],
+    names: Sequence[str],
+) -> str | None:
+    """`held` marks those divergences for which the chain's own place was at fault."""
+    if not diverged.any():
+        return None
+    faulty = draws[held if held.any() else diverged]
+    shifts = (faulty.mean(0) - draws.mean((0, 1))) / (draws.std((0, 1)) + 1e-300)
+    worst = np.abs(shifts).argmax()
+    side = np.sign(shifts[worst])
+
+    def outward_force(positions: np.ndarray) -> np.ndarray:
+        return side * forces(positions)[:, worst]
+
+    grave = held.mean() > GRAVE
+    if not (grave or is_cut_off(side * draws[..., worst], draws, outward_force)):
+        return None
+    return (
+        f"The draws have not converged: {diverged.mean():.1%} of them diverged, where "
+        f"{names[worst]} is {'high' if side > 0 else 'low'}. The posterior has a neck "
+        "or a tail there that the chains cannot enter. Write the model in a "
+        "non-centred form, or use priors that say more."
+    )
+
+
+def is_cut_off(
+    values: np.ndarray, draws: np.ndarray, force: Callable[[np.ndarray], np.ndarray]
+) -> bool:
+    """Whether the upper tail of `values`, (chain, draw), ends before the density does.
+
+    By Stein's identity, E[(x − c) · force + 1 | x > c] is 0 in a whole tail. In one
+    that is cut off it is not, because no force accounts for the end. The test takes
+    visits to the tail as independent.
+    """
+    cut = np.quantile(values, 1 - TAIL)
+    inside = values > cut
+    visits = _runs(inside)[inside]
+    taken = slice(None, None, math.ceil(len(visits) / MOST_PROBES) or 1)
+    if len(np.unique(visits[taken])) < 10:
+        return False
+    terms = (values[inside][taken] - cut) * force(draws[inside][taken]) + 1
+    error = np.linalg.norm(np.bincount(visits[taken], terms - terms.mean())) / len(
+        terms
+    )
+    return bool(terms.mean() > max(LEAST_CUT, MOST_ERRORS * error))
+
+
+def missing_mode(
+    witnesses: np.ndarray, draws: np.ndarray, names: Sequence[str]
+) -> str | None:
+    """`witnesses` are places at which chains settled with much mass about them."""
+    draws = np.vstack(list(draws[:, :: math.ceil(draws.size / MOST_NUMBERS)]))
+    beyond = _beyond(witnesses, draws)
+    furthest = beyond.max(1)
+    if 1 < draws.shape[1] <= min(MOST_DENSE, len(draws) / 10):
+        sds = draws.std(0) + 1e-300
+        unit = (draws - draws.mean(0)) / sds
+        axes = np.linalg.eigh(unit.T @ unit)[1] / sds[:, None]
+        furthest = np.maximum(furthest, _beyond(witnesses @ axes, draws @ axes).max(1))
+    if furthest.max() < MARGIN:
+        return None
+    worst = beyond[furthest.argmax()].argmax()
+    return (
+        "The draws have not converged: a chain settled during warm-up at a mode that "
+        f"they miss, where {names[worst]} is different. Add a constraint that leaves "
+        "one mode, such as an order, or sample each mode from an init of its own."
+    )
+
+
+def _beyond(points: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    low, high = draws.min(0), draws.max(0)
+    return np.maximum(low - points, points - high) / (high - low + 1e-300)

@@ -1,0 +1,110 @@
+"""Train one tall layer on positions and the forces at them.
+
+It minimises the Fisher divergence of the rest given the drivers, Σ (z + σ · force)².
+Where they are conditionally Gaussian that reaches zero on any sample, so a few hundred
+points fix the layer far into tails that they never visited.
+"""
+
+import numpy as np
+
+from foliax.inference.density._affine import settle
+from foliax.samplers import TallFlow
+from foliax.samplers._maps import features, linear_features
+
+MOST_MIXED = 100
+"""With more dimensions than this the rest keep the user's axes."""
+ITERATIONS = 40
+MEAN_LOG_NORMAL = -0.635
+"""E log |z|."""
+
+
+def fit_layer(
+    positions: np.ndarray, forces: np.ndarray, drivers: list[int]
+) -> TallFlow:
+    """Take Gauss-Newton steps on the mean, the scale and the mixing in turn."""
+    count, dimension = len(drivers), positions.shape[1]
+    first = np.concatenate([drivers, np.delete(np.arange(dimension), drivers)])
+    centre, scale = positions.mean(0), positions.std(0) + 1e-300
+    s, y = np.hsplit(((positions - centre) / scale)[:, first], [count])
+    f = (forces * scale)[:, first[count:]]
+    terms = features(s)
+    slow, linear = terms[:, : linear_features(count)], terms[:, : 1 + count]
+    fit_mean, fit_sd = _Regression(terms, count), _Regression(slow, count)
+
+    mixing = None
+    if dimension <= MOST_MIXED:
+        rest = y - linear @ np.linalg.lstsq(linear, y)[0]
+        # With each point's own scale taken out, a funnel's ends do not drown the rest.
+        size = np.sqrt((np.sum(rest**2, 1) + 1e-9) / (np.sum(f**2, 1) + 1e-9))[:, None]
+        mixing = settle(rest / size**0.5, f * size**0.5).root.T
+        y, f = np.linalg.solve(mixing.T, y.T).T, f @ mixing.T
+
+    guess = MEAN_LOG_NORMAL - np.log(np.abs(f) + 1e-9)
+    log_sd = fit_sd(np.ones_like(y), guess, np.full(y.shape[1], 3.0))
+    mean = np.zeros((terms.shape[1], y.shape[1]))
+    sd, noise, losses = _exp(slow @ log_sd), np.ones(y.shape[1]), [np.inf] * 2
+    for _ in range(ITERATIONS):
+        mean = fit_mean(sd**-2, y + sd**2 * f, noise)
+        u = y - terms @ mean
+        for _ in range(2):
+            z2, g2 = (u / sd) ** 2, (sd * f) ** 2 + 1e-12
+            wanted = np.log(sd) + (z2 - g2) / (z2 + g2) / 2
+            log_sd = fit_sd(2 * (z2 + g2), wanted, noise)
+            sd = _exp(slow @ log_sd)
+        noise = np.mean((u / sd + sd * f) ** 2, axis=0)
+        losses.append(noise.sum())
+        if abs(losses[-3] - losses[-1]) < 0.02 * losses[-1] + 1e-9:
+            break
+        if mixing is not None and len(mixing) > 1:
+            turn = _turn(u, f, sd)
+            back = np.linalg.inv(turn)
+            y, mean, f, mixing = y @ turn, mean @ turn, f @ back.T, back @ mixing
+    return TallFlow(None, mean, log_sd, mixing, np.argsort(first), centre, scale)
+
+
+def _exp(logarithm: np.ndarray) -> np.ndarray:
+    return np.exp(np.clip(logarithm, -50, 50))
+
+
+class _Regression:
+    """Weighted least squares on one set of features, with weights for each target.
+
+    Bends have a standard normal prior, and so vanish unless the points call for them.
+    """
+
+    def __init__(self, terms: np.ndarray, drivers: int) -> None:
+        self._terms, size = terms, terms.shape[1]
+        self._pairs = (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1)
+        self._prior = np.diag(np.where(np.arange(size) > drivers, 10.0, 1e-6))
+
+    def __call__(
+        self, weights: np.ndarray, targets: np.ndarray, noise: np.ndarray
+    ) -> np.ndarray:
+        gram = (weights.T @ self._pairs).reshape(-1, *self._prior.shape)
+        gram += gram * np.eye(len(self._prior)) * 1e-13
+        gram += (noise[:, None, None] + 1e-12) * self._prior
+        pulls = (weights * targets).T @ self._terms
+        return np.linalg.solve(gram, pulls[..., None])[..., 0].T
+
+
+def _turn(u: np.ndarray, f: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """A matrix near the identity that better separates the residuals u.
+
+    Its entries (j, k) and (k, j) nearly decouple from all others, as in the
+    quasi-Newton methods of independent component analysis.
+    """
+    miss = u / sd + sd * f
+    slope = u.T @ (miss / sd) - (miss * sd).T @ f
+    bend = 1.02 * ((u**2).T @ sd**-2 + (sd**2).T @ f**2)
+    work = -np.sum(u * f, axis=0)
+    most = np.sqrt(bend * bend.T) / 1.02
+    cross = np.clip(work + work[:, None], -most, most)
+    step = (cross * slope.T - bend.T * slope) / (bend * bend.T - cross**2)
+    np.fill_diagonal(step, 0)
+    step /= max(1, 2 * np.linalg.norm(step, 2))
+    for share in 0.5 ** np.arange(6):
+        turn = np.eye(len(step)) + share * step
+        after = u @ turn / sd + sd * np.linalg.solve(turn, f.T).T
+        if np.sum(after**2) < np.sum(miss**2):
+            return turn
+    return np.eye(len(step))

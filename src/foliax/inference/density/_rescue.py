@@ -1,0 +1,80 @@
+"""More kicks, and then NUTS, for a posterior on which the cheapest plan sticks."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from foliax.inference import Plan, diagnose
+from foliax.inference._driver import Chains
+from foliax.inference._warmup import KICKS, Choice
+from foliax.inference.density._doubts import HOPELESS
+from foliax.samplers import BlackJax, Stage, Sweep
+
+GOOD_SHARE, POOR_SHARE = 0.2, 0.05
+"""Of effective draws among all. With the first, 8,000 draws converge."""
+FEW_REPEATS, MANY_REPEATS = 0.002, 0.02
+RAISES = (1, 3, 5)
+"""The rungs above the cheapest plan's that are tried."""
+FORCES = 64
+"""About what one step of NUTS takes on such a posterior."""
+TRIAL_WORK, LEAST_SWEEPS, MOST_DRAWS = 5e8, 60, 4000
+ADAPTATIONS = 10
+WATCHED = 200
+
+
+class Trial(NamedTuple):
+    plan: Plan
+    share: float
+    """The least ESS a draw."""
+    repeats: float
+    """The share of sweeps that diverge after two that did, beyond chance."""
+
+    @property
+    def merit(self) -> float:
+        """Work counts for less than usual, since a right answer is at stake."""
+        return self.share / (FEW_REPEATS + self.repeats) / math.sqrt(self.plan.work)
+
+
+def secure(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
+    """A plan that does not stick, if there is one, and whether its move is NUTS."""
+    rungs = [r for more in (0, *RAISES) if (r := choice.rung + more) < len(KICKS)]
+    trials: list[Trial] = []
+    for rung in rungs:
+        trials.append(last := _try(replace(choice, rung=rung).plan(), chains))
+        if last.share > GOOD_SHARE and last.repeats < FEW_REPEATS:
+            return last.plan, False
+    best = max(trials, key=lambda trial: trial.merit)
+    if best.share > POOR_SHARE and best.repeats < MANY_REPEATS:
+        return best.plan, False
+    nuts = _try(_nuts(choice, chains), chains)
+    return (nuts.plan, True) if nuts.share > 2 * best.share else (best.plan, False)
+
+
+def _nuts(choice: Choice, chains: Chains) -> Plan:
+    """BlackJAX's, on the same frame."""
+    move, work = BlackJax(acceptance=0.93), FORCES * choice.problem.force_work
+
+    def sweep() -> Sweep:
+        return replace(choice.sweep(), stages=(Stage(move, choice.problem.dimension),))
+
+    for _ in range(ADAPTATIONS):
+        record = chains.run(sweep(), math.ceil(100 / chains.count), work)
+        move = move.adapt(record.info.acceptance.mean())
+    return Plan(sweep(), work, "conjugate directions, one block, NUTS")
+
+
+def _try(plan: Plan, chains: Chains) -> Trial:
+    draws = min(MOST_DRAWS, TRIAL_WORK / plan.work)
+    record = chains.run(
+        plan.sweep, max(LEAST_SWEEPS, int(draws / chains.count)), plan.work
+    )
+    found = diagnose(record.values[..., :: math.ceil(chains.recorded / WATCHED)])
+    diverged = record.info.acceptance[..., -1] < HOPELESS
+    thrice = diverged[:, 2:] & diverged[:, 1:-1] & diverged[:, :-2]
+    return Trial(
+        plan,
+        np.minimum(found.ess_bulk, found.ess_tail).min() / diverged.size,
+        max(thrice.mean() - diverged.mean() ** 3, 0),
+    )

@@ -1,0 +1,102 @@
+"""A model's trace: its constrained variables and deterministics, with their labels."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from jax import Array
+
+from foliax._memory import check_memory
+from foliax.errors import InputError
+from foliax.inference import Result, trace_name
+from foliax.inference._placement import in_threads
+from foliax.interop._posterior import Posterior, Values
+
+CHUNK_WORK = 2**18
+"""About so many numbers are reported at a time."""
+
+
+class Reporter:
+    """Checks labels and sizes before sampling, and makes the trace after it."""
+
+    def __init__(self, posterior: Posterior, least_draws: int) -> None:
+        self._posterior = posterior
+        self._order: list[str] = []
+        dimension = sum(variable.size for variable in posterior.variables)
+        self._shapes = jax.eval_shape(self._report, np.zeros(dimension))
+        size = sum(math.prod(each.shape) for each in self._shapes)
+        check_memory(
+            8 * size * least_draws,
+            "The draws of the model's variables and deterministics",
+            "Ask for fewer draws, or record fewer deterministics.",
+        )
+        self._chunk = int(np.clip(CHUNK_WORK // size, 1, 256))
+        empty = [np.empty((0, 0, *each.shape)) for each in self._shapes]
+        self._dataset(dict(zip(self._order, empty, strict=True)), ("chain", "draw"))
+
+    def trace(self, result: Result) -> xr.DataTree:
+        trace = result.trace(self._posterior.variables)
+        chains, draws, dimension = result.record.values.shape
+        positions = result.record.values.reshape(-1, dimension)
+        arrays = [np.empty((len(positions), *a.shape), a.dtype) for a in self._shapes]
+        attributes, began = trace["posterior"].attrs, time.perf_counter()
+        report: Callable[[np.ndarray], Any] = (
+            jax.jit(jax.vmap(self._report))
+            .lower(np.zeros((self._chunk, dimension)))
+            .compile()
+        )
+        compiled = time.perf_counter()
+
+        def fill(first: int) -> None:
+            some = positions[first : first + self._chunk]
+            parts = report(np.resize(some, (self._chunk, dimension)))
+            for whole, part in zip(arrays, parts, strict=True):
+                whole[first : first + len(some)] = np.asarray(part)[: len(some)]
+
+        in_threads(fill, range(0, len(positions), self._chunk))
+        attributes["compile_time"] += compiled - began
+        attributes["sampling_time"] += time.perf_counter() - compiled
+        shaped = (a.reshape(chains, draws, *a.shape[1:]) for a in arrays)
+        posterior = self._dataset(
+            dict(zip(self._order, shaped, strict=True)), ("chain", "draw")
+        )
+        trace["posterior"] = posterior.assign_attrs(attributes)
+        for group, values in self._posterior.data.items():
+            if values:
+                trace[group] = self._dataset(values, ())
+        return trace
+
+    def _report(self, position: Array) -> list[Array]:
+        """In the model's order, which a dict would lose on its way through JAX."""
+        values = self._posterior.named(position)
+        values = (self._posterior.report or dict)(values)
+        self._order[:] = values
+        return [jax.numpy.asarray(value) for value in values.values()]
+
+    def _dataset(self, values: Values, first: tuple[str, ...]) -> xr.Dataset:
+        taken = {"chain", "draw", *self._order}
+        variables, sizes = {}, {}
+        for name, value in values.items():
+            shape, given = np.shape(value)[len(first) :], self._posterior.dims.get(name)
+            if given is not None and len(given) != len(shape):
+                raise InputError(
+                    f"{name!r} has {len(shape)} axes, but dims names {len(given)}."
+                )
+            axes = [
+                f"{name}_dim_{i}" if axis is None or axis in taken else axis
+                for i, axis in enumerate(given or [None] * len(shape))
+            ]
+            variables[trace_name(name)] = ((*first, *map(trace_name, axes)), value)
+            sizes |= dict(zip((*first, *axes), np.shape(value), strict=True))
+        coords: Mapping[str, Any] = {
+            trace_name(axis): self._posterior.coords.get(axis, np.arange(size))
+            for axis, size in sizes.items()
+        }
+        try:
+            return xr.Dataset(variables, coords)
+        except ValueError as error:
+            raise InputError(f"dims and coords do not fit the model: {error}") from None

@@ -1,0 +1,147 @@
+"""Changes of coordinates, and a target seen through them."""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, permutations
+from typing import Any, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from foliax.samplers._conjugate import Target
+from foliax.samplers._frame import Numbers
+
+KNOTS = np.array([-4.0, -2.0, 0.0, 2.0, 4.0])
+"""Where a tall layer's functions may bend, in halves of a driver's sd."""
+MOST_CROSSED = 3
+"""With up to so many drivers, each also multiplies the others' hinges."""
+
+
+class Map(Protocol):
+    """A smooth bijection. It must be a pytree."""
+
+    def position(self, coordinates: Array) -> tuple[Array, Array]:
+        """The position, and the log-determinant of the map up to a constant."""
+        ...
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Mapped:
+    """A target in the coordinates of a map. Its density must be differentiable."""
+
+    target: Target
+    map: Map
+
+    def evaluate(self, position: Array) -> tuple[Array, Array]:
+        placed, log_determinant = self.map.position(position)
+        log_density, draw = self.target.evaluate(placed)
+        return log_density + log_determinant, draw
+
+    def force(self, position: Array) -> Array:
+        gradient = jax.grad(lambda position: self.evaluate(position)[0])(position)
+        return jnp.where(jnp.isfinite(gradient), gradient, 0)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Affine:
+    """A diagonal matrix times the identity, stretched along a few orthonormal axes.
+
+    With as many axes as dimensions it whitens any quadratic generator. With k it costs
+    2k numbers a dimension. The methods take many points on their first axes.
+    """
+
+    centre: Numbers
+    scale: Numbers
+    axes: Numbers
+    """(dimension, k)"""
+    stretch: Numbers
+    """(k,)"""
+
+    @classmethod
+    def diagonal(cls, centre: np.ndarray, scale: np.ndarray, rank: int) -> Self:
+        return cls(centre, scale, np.eye(len(centre), rank), np.ones(rank))
+
+    @property
+    def root(self) -> np.ndarray:
+        """The map's matrix."""
+        return (self._stretched(np.eye(len(self.scale)), 1) * self.scale).T
+
+    def position(self, coordinates: Any) -> tuple[Any, Any]:
+        return self.centre + self.scale * self._stretched(coordinates, 1), 0.0
+
+    def whiten(self, positions: Any, forces: Any) -> tuple[Any, Any]:
+        """The coordinates of positions, and the forces in those coordinates."""
+        return (
+            self._stretched((positions - self.centre) / self.scale, -1),
+            self._stretched(forces * self.scale, 1),
+        )
+
+    def restore(self, coordinates: Any, forces: Any) -> tuple[Any, Any]:
+        """The inverse of `whiten`."""
+        return self.position(coordinates)[0], self._stretched(forces, -1) / self.scale
+
+    def _stretched(self, x: Any, power: int) -> Any:
+        return x + (x @ self.axes * (self.stretch**power - 1)) @ self.axes.T
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class TallFlow:
+    """A factored tall layer, after which comes a square one.
+
+    A few coordinates s, the drivers, pass through `inner`. Given them the rest are
+    Gaussian: γ = μ(s) + σ(s) · z. Here μ and log σ are linear in `features(s)`, so that
+    least squares trains them, and a funnel or a parabola is matched exactly.
+    """
+
+    inner: "TallFlow | None"
+    mean: Numbers
+    """(features, rest)"""
+    log_sd: Numbers
+    """(features that grow linearly, rest)"""
+    mixing: Numbers | None
+    """(rest, rest), which takes γ to the rest's axes."""
+    order: Numbers
+    """The place of each axis among the drivers and then the rest."""
+    centre: Numbers
+    scale: Numbers
+
+    @property
+    def drivers(self) -> int:
+        return len(self.order) - self.mean.shape[1]
+
+    def position(self, coordinates: Array) -> tuple[Array, Array]:
+        s, z = jnp.split(coordinates, [self.drivers])
+        s, log_determinant = (s, 0.0) if self.inner is None else self.inner.position(s)
+        mean, log_sd = self.given(s)
+        rest = mean + jnp.exp(log_sd) * z
+        rest = rest if self.mixing is None else rest @ self.mixing
+        placed = jnp.concatenate([s, rest]).at[self.order].get(**_PERMUTATION)
+        return self.centre + self.scale * placed, log_determinant + log_sd.sum()
+
+    def given(self, s: Any) -> tuple[Any, Any]:
+        """μ(s) and log σ(s)."""
+        terms = features(s)
+        return terms @ self.mean, terms[..., : len(self.log_sd)] @ self.log_sd
+
+
+_PERMUTATION: Any = {"unique_indices": True, "mode": "promise_in_bounds"}
+
+
+def features(s: Any) -> Any:
+    """1, the drivers and smooth hinges in each, then products of those."""
+    xp, count = s.__array_namespace__(), s.shape[-1]
+    each = [s[..., i : i + 1] for i in range(count)]
+    hinges = [xp.logaddexp(2 * x - KNOTS, 0.0) for x in each]
+    products = [a * b for a, b in combinations_with_replacement(each, 2)]
+    if count <= MOST_CROSSED:
+        products += [each[i] * hinges[j] for i, j in permutations(range(count), 2)]
+    return xp.concatenate([xp.ones_like(each[0]), s, *hinges, *products], axis=-1)
+
+
+def linear_features(drivers: int) -> int:
+    """How many of the features grow only linearly."""
+    return 1 + drivers * (1 + len(KNOTS))

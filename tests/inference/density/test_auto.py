@@ -1,0 +1,103 @@
+"""Posteriors that are far from normal come out right, or are said not to."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+import foliax
+from foliax import ConvergenceWarning, InputError
+from foliax.inference.density import _auto
+from tests.regression.compare import assert_moments, assert_share_below
+from tests.shared import SLOW
+
+
+def sample(*arguments, **options):
+    return foliax.sample(*arguments, **options, progress=False)["posterior"]
+
+
+def assert_normal(draws):
+    assert_moments(draws, {"mean": (0, 0), "sd": (1, 0)})
+    for share in (0.002, 0.02, 0.98, 0.998):
+        assert_share_below(draws, stats.norm.ppf(share), share)
+
+
+def funnel(p):
+    v, x = p["v"], p["x"]
+    return -(v**2) / 18 - 0.5 * jnp.sum(x**2) * jnp.exp(-v) - x.size * v / 2
+
+
+@pytest.mark.parametrize("size", [9, pytest.param(1000, marks=SLOW)])
+def test_neals_funnel(size):
+    posterior = sample(funnel, {"v": 0.0, "x": np.zeros(size)})
+    assert posterior.attrs["converged"]
+    assert "a tall flow on one direction" in posterior.attrs["sampler"]
+    v = posterior["v"].values
+    assert_normal(v / 3)
+    assert_normal(posterior["x"].values[..., 0] * np.exp(-v / 2))
+
+
+def test_a_banana():
+    def banana(x):
+        return -(x[0] ** 2) / 200 - 0.5 * (x[1] - 0.1 * (x[0] ** 2 - 100)) ** 2
+
+    x, y = np.moveaxis(sample(banana, np.zeros(2))["x"].values, 2, 0)
+    assert_normal(x / 10)
+    assert_normal(y - 0.1 * (x**2 - 100))
+
+
+@SLOW
+def test_a_neck_that_is_missed_is_reported_though_ess_and_r_hat_pass(monkeypatch):
+    def schools(p):
+        tau, gaps = jnp.exp(p["log_tau"]), p["theta"] - p["mu"]
+        y, errors = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11] * 2])
+        prior = p["log_tau"] - jnp.log(25 + tau**2) - p["mu"] ** 2 / 50
+        squares = (gaps / tau) ** 2 + ((y - p["theta"]) / errors) ** 2
+        return prior - 8 * p["log_tau"] - 0.5 * squares.sum()
+
+    monkeypatch.setattr(_auto, "FLOW_GAIN", 0)
+    with pytest.warns(ConvergenceWarning) as caught:
+        init = {"mu": 0.0, "log_tau": 0.0, "theta": np.zeros(8)}
+        posterior = sample(schools, init, draws=15_000)
+    assert "log_tau is low. The posterior has a neck" in str(caught[-1].message)
+    assert not posterior.attrs["converged"]
+
+
+def two_modes(lead):
+    def log_density(x):
+        near, far = (-2 * jnp.sum((x - centre) ** 2) for centre in (8, -8))
+        return jnp.logaddexp(near + lead, far)
+
+    return log_density
+
+
+def test_a_mode_that_a_start_found_is_never_lost_in_silence():
+    with pytest.warns(ConvergenceWarning, match="not converged"):
+        posterior = sample(two_modes(1.0), np.zeros(30), chains=1, draws=3000)
+    assert not posterior.attrs["converged"]
+
+
+@SLOW
+def test_a_mode_with_no_mass_holds_no_chain():
+    posterior = sample(two_modes(80.0), np.zeros(3))
+    assert_normal(2 * (posterior["x"].values[..., 0] - 8))
+
+
+@SLOW
+def test_two_thousand_correlated_dimensions():
+    random = np.random.default_rng(0)
+    axes = np.linalg.qr(random.normal(size=(2000, 3)))[0]
+    widths = np.array([30, 10, 0.02])
+
+    def log_density(x):
+        return -0.5 * jnp.sum((x + axes @ ((1 / widths - 1) * (x @ axes))) ** 2)
+
+    posterior = sample(log_density, np.zeros(2000))
+    assert posterior.attrs["converged"]
+    for along in np.moveaxis(posterior["x"].values @ axes / widths, 2, 0):
+        assert_normal(along)
+
+
+def test_an_improper_posterior_is_refused():
+    with pytest.raises(InputError, match="not proper"):
+        sample(lambda x: -(x[0] ** 2), np.zeros(2))

@@ -1,0 +1,109 @@
+"""The generator, the flow and the doubts, on exact draws."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from foliax.inference.density import _doubts
+from foliax.inference.density._affine import settle
+from foliax.inference.density._tall import choose_flow, encode, fisher_divergence
+from foliax.samplers import LogDensity, Mapped
+
+pytestmark = pytest.mark.usefixtures("x64")
+
+
+def funnel(random, count, size=5):
+    v = 3 * random.normal(size=(count, 1))
+    x = random.normal(size=(count, size)) * np.exp(v / 2)
+    pull = -v / 9 + (np.sum(x**2, 1, keepdims=True) * np.exp(-v) - size) / 2
+    return np.hstack([x, v]), np.hstack([-x * np.exp(-v), pull])
+
+
+def chain_density(x):
+    """Each coordinate is normal about the square of the one before."""
+    return -0.5 * x[0] ** 2 - 8 * jnp.sum((x[1:] - x[:-1] ** 2) ** 2)
+
+
+def chain_points(random, count):
+    x = random.normal(size=(count, 3)) * [1, 0.25, 0.25]
+    for i in (1, 2):
+        x[:, i] += x[:, i - 1] ** 2
+    return x, np.asarray(jax.jit(jax.vmap(jax.grad(chain_density)))(x))
+
+
+@pytest.mark.parametrize(("size", "count"), [(20, 100), (700, 400)])
+def test_a_normal_is_whitened_whether_dense_or_of_low_rank(size, count):
+    random = np.random.default_rng(size)
+    axes = np.linalg.qr(random.normal(size=(size, 4)))[0]
+    root = np.eye(size) + axes * [20, 8, -0.9, -0.97] @ axes.T
+    root *= np.exp(3 * random.normal(size=(size, 1)))
+    z = random.normal(size=(2 * count, size))
+    positions, forces = 5 + z @ root.T, -z @ np.linalg.inv(root)
+    affine = settle(positions[:count], forces[:count])
+    lengths = np.linalg.svd(np.linalg.solve(affine.root, root), compute_uv=False)
+    assert lengths.max() < 1.5 and lengths.min() > 1 / 1.5
+    back = affine.restore(*affine.whiten(positions, forces))
+    np.testing.assert_allclose(back, (positions, forces), rtol=1e-6)
+
+
+def test_a_funnels_mouth_is_enough_to_learn_its_neck():
+    positions, forces = funnel(np.random.default_rng(0), 3000)
+    mouth = positions[:, -1] > -2
+    found = choose_flow(positions[mouth][:600], forces[mouth][:600])
+    assert found.drivers == [5]
+    neck = encode(found.flow, positions[~mouth], forces[~mouth])
+    assert fisher_divergence(*settle(*neck).whiten(*neck)) < 0.01
+
+
+def test_a_normal_gets_no_flow():
+    z = np.random.default_rng(0).normal(size=(500, 4))
+    assert choose_flow(z.cumsum(1), np.diff(z, axis=1, append=0)).flow is None
+
+
+def test_encoding_inverts_the_flow_and_autodiff_agrees_on_its_volume_and_forces():
+    positions, forces = chain_points(np.random.default_rng(0), 800)
+    found = choose_flow(positions, forces)
+    assert found.divergence < 0.05 and found.flow.inner is not None
+    random = np.random.default_rng(1)
+    flow = jax.tree.map(
+        lambda a: a + 0.02 * random.normal(size=a.shape) if a.dtype == float else a,
+        found.flow,
+    )
+    z, pulls = encode(flow, positions[:5], forces[:5])
+    target = Mapped(LogDensity.of(chain_density), flow)
+
+    @jax.jit
+    @jax.vmap
+    def judge(z):
+        jacobian = jax.jacfwd(lambda z: flow.position(z)[0])(z)
+        return *flow.position(z), jnp.linalg.slogdet(jacobian)[1], target.force(z)
+
+    placed, claimed, volumes, true_pulls = judge(z)
+    np.testing.assert_allclose(placed, positions[:5], atol=1e-9)
+    assert np.ptp(claimed - volumes) < 1e-9 < np.ptp(volumes)
+    np.testing.assert_allclose(pulls, true_pulls, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("lowest", "cut_off"), [(-np.inf, False), (-6, True)])
+def test_a_tail_that_ends_before_its_density_is_noticed(lowest, cut_off):
+    positions, forces = funnel(np.random.default_rng(0), 45_000)
+    kept = np.flatnonzero(positions[:, -1] > lowest)[:40_000].reshape(8, -1)
+    found = _doubts.is_cut_off(-positions[kept, -1], kept, lambda i: -forces[i, -1])
+    assert found == cut_off
+
+
+def test_only_divergences_that_follow_one_another_count_as_stuck():
+    acceptance = 1.0 * (np.random.default_rng(0).random((8, 5000)) > 0.3)
+    assert not _doubts.stuck(acceptance).any()
+    acceptance[2, 100:160] = 0
+    assert _doubts.stuck(acceptance)[2, 100:160].all()
+
+
+def test_a_witness_off_a_thin_ridge_shows_a_missing_mode():
+    ridge = stats.multivariate_normal(cov=[[1, 0.999], [0.999, 1]], seed=0)
+    draws, witnesses = ridge.rvs((4, 500)), ridge.rvs(16)
+    assert _doubts.missing_mode(witnesses, draws, "ab") is None
+    witnesses[3] = [1, -1]
+    assert "a mode that they miss" in _doubts.missing_mode(witnesses, draws, "ab")
