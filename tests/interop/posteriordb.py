@@ -1,4 +1,4 @@
-"""posteriordb's models with reference draws, as a NumPyro or PyMC user would write them.
+"""posteriordb's models with reference draws, as a NumPyro user would write them.
 
 Each names its variables so that `columns` can line them up with the reference.
 """
@@ -117,7 +117,7 @@ def load(name):
 
 
 def columns(posterior, reference):
-    """The (chain, draw) array of each of the reference's numbers, which count from 1."""
+    """The (chain, draw) array of each number in the reference, which counts from 1."""
 
     def column(name):
         variable, _, index = name.rstrip("]").partition("[")

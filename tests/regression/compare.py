@@ -54,7 +54,7 @@ def assert_matches_grid(draws, grid, log_density):
 
 
 def assert_matches_reference(draws, truth, name):
-    """Against posteriordb's mean, sd and quantiles, each with the error of its draws."""
+    """Against posteriordb's mean, sd and quantiles, each with its own error."""
     error = truth["sd"] / truth["ess"] ** 0.5
     kurtosis = np.mean((draws - draws.mean()) ** 4) / draws.var() ** 2
     sd = truth["sd"], error * np.sqrt(kurtosis - 1) / 2

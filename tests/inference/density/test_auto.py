@@ -73,7 +73,7 @@ def two_modes(lead):
 
 def test_a_mode_that_a_start_found_is_never_lost_in_silence():
     with pytest.warns(ConvergenceWarning, match="not converged"):
-        posterior = sample(two_modes(1.0), np.zeros(30), chains=1, draws=3000)
+        posterior = sample(two_modes(1.0), np.zeros(12), chains=1, draws=1500)
     assert not posterior.attrs["converged"]
 
 

@@ -14,6 +14,8 @@ from foliax.samplers._maps import features, linear_features
 MOST_MIXED = 100
 """With more dimensions than this the rest keep the user's axes."""
 ITERATIONS = 40
+LEAST_NOISE = 1e-3
+"""Without it, bends that cancel on the points would part beyond them."""
 MEAN_LOG_NORMAL = -0.635
 """E log |z|."""
 
@@ -69,7 +71,7 @@ def _exp(logarithm: np.ndarray) -> np.ndarray:
 class _Regression:
     """Weighted least squares on one set of features, with weights for each target.
 
-    Bends have a standard normal prior, and so vanish unless the points call for them.
+    Bends have a normal prior, and so vanish unless the points call for them.
     """
 
     def __init__(self, terms: np.ndarray, drivers: int) -> None:
@@ -82,7 +84,7 @@ class _Regression:
     ) -> np.ndarray:
         gram = (weights.T @ self._pairs).reshape(-1, *self._prior.shape)
         gram += gram * np.eye(len(self._prior)) * 1e-13
-        gram += (noise[:, None, None] + 1e-12) * self._prior
+        gram += (noise[:, None, None] + LEAST_NOISE) * self._prior
         pulls = (weights * targets).T @ self._terms
         return np.linalg.solve(gram, pulls[..., None])[..., 0].T
 
