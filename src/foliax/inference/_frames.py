@@ -7,16 +7,11 @@ give it without noise.
 
 import numpy as np
 
+from foliax.inference._rulers import MOST_BENT, NEGLIGIBLE, fit_rulers
 from foliax.samplers import Frame
 
-NEGLIGIBLE = 0.01
-"""A direction with a smaller Fisher divergence counts as normal."""
 WORTH_A_SECOND_TRY = 0.5
 """With more divergence left, the previous directions are tried without turning them."""
-MOST_BENT = 128
-"""At most this many directions get a bent ruler."""
-MOST_SKEW, MOST_TAIL = 2.0, 2.5
-"""Beyond these a ruler could all but hide a side of the target."""
 
 
 def fit_frame(
@@ -33,10 +28,10 @@ def fit_frame(
     along = np.linalg.solve(directions, (positions - centre).T).T
     forces = forces @ directions
     rotation = _rotation(forces + along)
-    rulers, left = _rulers(along @ rotation, forces @ rotation)
+    rulers, left = fit_rulers(along @ rotation, forces @ rotation)
     if left.sum() > WORTH_A_SECOND_TRY:
         u, _, v = np.linalg.svd(np.linalg.solve(directions, previous.directions))
-        unturned = _rulers(along @ u @ v, forces @ u @ v)
+        unturned = fit_rulers(along @ u @ v, forces @ u @ v)
         if unturned[1].sum() < 0.9 * left.sum():
             rotation, (rulers, left) = u @ v, unturned
     directions = directions @ rotation
@@ -89,35 +84,3 @@ def _rotation(residuals: np.ndarray) -> np.ndarray:
             turn = left @ right
         rotation[:, -count:] = rotation[:, -count:] @ turn
     return rotation
-
-
-def _rulers(along: np.ndarray, forces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rulers = np.tile([0.0, 0.0, 0.0, 1.0], (along.shape[1], 1))
-    left = np.mean((forces + along) ** 2, axis=0)
-    for j in np.argsort(-left)[:MOST_BENT]:
-        if left[j] > NEGLIGIBLE:
-            rulers[j], left[j] = _ruler(along[:, j], forces[:, j])
-    return rulers, left
-
-
-def _ruler(along: np.ndarray, forces: np.ndarray) -> tuple[np.ndarray, float]:
-    """Shift, log width, skew and tail for one direction, and the divergence left."""
-    from scipy.optimize import least_squares  # Slow to import, and often not needed.
-
-    def residuals(ruler: np.ndarray) -> np.ndarray:
-        shift, log_width, skew, tail = ruler
-        x = (along - shift) * np.exp(-log_width)
-        z = np.sinh((np.arcsinh(x) - skew) / tail)
-        cosh_x, cosh_z = np.sqrt(1 + x * x), np.sqrt(1 + z * z)
-        stretch = tail * cosh_x / cosh_z
-        bend = tail * x / (cosh_x * cosh_z) - z / cosh_z**2
-        return forces * np.exp(log_width) * stretch + bend + z
-
-    found = least_squares(
-        residuals,
-        [0.0, 0.0, 0.0, 1.02],
-        bounds=([-20, -8, -MOST_SKEW, 1], [20, 3, MOST_SKEW, MOST_TAIL]),  # pyright: ignore[reportArgumentType]
-        ftol=1e-2,
-        max_nfev=25,
-    )
-    return found.x, 2 * found.cost / len(along)

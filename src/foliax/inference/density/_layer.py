@@ -55,7 +55,7 @@ def fit_layer(
             sd = _exp(slow @ log_sd)
         noise = np.mean((u / sd + sd * f) ** 2, axis=0)
         losses.append(noise.sum())
-        if abs(losses[-3] - losses[-1]) < 0.02 * losses[-1] + 1e-9:
+        if abs(losses[-3] - losses[-1]) < 0.02 * losses[-1] + 1e-15:
             break
         if mixing is not None and len(mixing) > 1:
             turn = _turn(u, f, sd)
