@@ -90,7 +90,9 @@ def run(
 
 def check_size(settings: Settings, size: int, chains: int = 16) -> None:
     """Refuse, before any work, draws of `size` numbers that memory cannot hold."""
-    check_room(settings.chains or chains, settings.draws or LEAST_STORED, size)
+    held = settings.past.ending.draws if settings.past else 0
+    draws = settings.draws or max(LEAST_STORED, held)
+    check_room(settings.chains or chains, draws, size)
 
 
 def _resumed(settings: Settings, file: Checkpoint) -> Settings:

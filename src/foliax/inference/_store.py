@@ -95,8 +95,11 @@ class Store:
             for i in range(self._count):
                 self._rows[i] = self._rows[2 * i]
         goal = math.ceil(sweeps / self.thin) * self.thin
+        share = (
+            len(chains.placement.mine(chains.layout.batches)) / chains.layout.batches
+        )
         piece = min(
-            PIECE_WORK * team.size / self._plan.work,
+            PIECE_WORK / (share * self._plan.work),
             PIECE_NUMBERS * self.thin / (self._size + REPORTED),
         )
         chains.progress.expect(max(goal - self.sweeps, 0) * chains.count)
