@@ -77,7 +77,7 @@ def abandon(status: int) -> NoReturn:
 def _pin_collectives(address: str) -> None:
     """Gloo listens at the host's name, and JAX has no public way to say otherwise."""
     from jax._src import distributed, xla_bridge
-    from jax._src.lib import _jax
+    from jax._src.lib import _jax  # pyright: ignore[reportPrivateImportUsage]
 
     client: Any = distributed.global_state.client
     collectives = _jax.make_gloo_tcp_collectives(client, hostname=address)

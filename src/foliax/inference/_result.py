@@ -116,7 +116,7 @@ class Result:
     def warn(self, variables: Sequence[Variable]) -> None:
         """Warn, at the user's own call, of a run cut short or not converged."""
         verdict, draws = self.verdict(variables), self.record[0].shape[1]
-        cut = self.interrupted and f"Ctrl-C stopped the run at {draws:,} draws a chain."
+        cut = f"Ctrl-C stopped the run at {draws:,} draws a chain." * self.interrupted
         if verdict or cut:
             warn(
                 " ".join(filter(None, [cut, verdict])),

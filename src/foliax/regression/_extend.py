@@ -65,7 +65,7 @@ def extend[T: Fitted](fit: T, draws: int, *, progress: bool = True) -> T:
 
 def _past(fit: Fitted) -> inference.Past:
     """A fit saved without an ending goes on from where warm-up leaves the chains."""
-    posterior, statistics = fit.trace["posterior"], fit.trace["sample_stats"]
+    posterior, statistics = fit.trace["posterior"], fit.trace["sample_stats"].variables
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     seed, thin = posterior.attrs["seed"], posterior.attrs.get("thin", 1)
     ending = fit._ending or inference.Ending(seed, chains, draws * thin, thin)

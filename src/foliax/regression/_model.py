@@ -64,7 +64,8 @@ class Model:
         self.formula, self.notes = design.formula, statement.notes
         self.family, self.link = statement.family.name, statement.family.link
         self._statement, self._response = statement, design.response
-        rows, self._split = Rows(design.table, design.weights), split
+        rows = Rows(design.table, design.weights)
+        self._split: Split = split
         if not self._borrows:
             cure = "foliax.fit copies them only after sampling, when there is room."
             check_memory(8 * rows.table.size, "A Model's copy of the data", cure)
