@@ -4,7 +4,7 @@ from foliax.inference._cache import use_compile_cache
 from foliax.inference._checkpoint import Subject
 from foliax.inference._diagnostics import Diagnostics, diagnose, ess
 from foliax.inference._ending import Ending, Past
-from foliax.inference._placement import cores
+from foliax.inference._placement import cores, in_threads
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._result import LEAST_ESS, MOST_R_HAT, Result, Variable, trace_name
 from foliax.inference._run import check_size, run
@@ -26,6 +26,7 @@ __all__ = [
     "cores",
     "diagnose",
     "ess",
+    "in_threads",
     "run",
     "trace_name",
     "use_compile_cache",

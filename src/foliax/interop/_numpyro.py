@@ -85,7 +85,7 @@ def of_numpyro(
     )
 
 
-def _sites(model: Callable[[], None]) -> dict[str, Any]:
+def _sites(model: Callable[[], Any]) -> dict[str, Any]:
     return handlers.trace(model).get_trace()
 
 

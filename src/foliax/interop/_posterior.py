@@ -12,7 +12,7 @@ from jax import Array
 
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.inference.density._pose import MOST_DIMENSION
+from foliax.inference.density import MOST_DIMENSION
 from foliax.samplers import LogDensity
 
 type Values = Mapping[str, Any]
@@ -22,7 +22,7 @@ type Values = Mapping[str, Any]
 class Posterior:
     """A density of named arrays, each of which may take any real values."""
 
-    log_density: Callable[[Values], Array]
+    log_density: Callable[[Values], Any]
     start: Mapping[str, np.ndarray]
     explain: Callable[[float], str]
     """Why the log density at the start has this value, which is not finite."""

@@ -4,7 +4,7 @@
 """
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -75,7 +75,7 @@ def of_pymc(model: Any, init: Values) -> Posterior:
     )
 
 
-def _in_jax(model: Any, outputs: Sequence[Any]) -> Callable[[Values], Any]:
+def _in_jax(model: Any, outputs: Any) -> Callable[[Values], Any]:
     if find_rng_nodes(outputs):
         raise InputError(
             "The model has randomness of its own, such as a Minibatch, and exact "

@@ -17,10 +17,8 @@ from foliax._devices import Split
 from foliax.errors import InputError, unknown
 from foliax.geometry import Generator
 from foliax.inference import Problem, Settings, Subject
-from foliax.inference.density import pose, run_density
-from foliax.inference.density._scouts import REACH
-from foliax.inference.thesis import find_start, run_method
-from foliax.inference.thesis._named import warn_of_troubles
+from foliax.inference.density import REACH, pose, run_density
+from foliax.inference.thesis import find_start, run_method, warn_of_troubles
 from foliax.interop._posterior import Posterior, of_function
 from foliax.interop._trace import Reporter
 from foliax.samplers import DirectionRule, LogDensity, Method, Subsampler

@@ -12,8 +12,7 @@ from jax import Array
 
 from foliax._memory import check_memory
 from foliax.errors import InputError
-from foliax.inference import Result, trace_name
-from foliax.inference._placement import in_threads
+from foliax.inference import Result, in_threads, trace_name
 from foliax.interop._posterior import Posterior, Values
 
 CHUNK_WORK = 2**18

@@ -16,7 +16,7 @@ from jax import Array
 from foliax.errors import InputError
 from foliax.geometry import GeneralizedLinear, Generator, Quadratic, ScalarFamily
 from foliax.inference import Problem
-from foliax.inference.thesis._named import Start, check_size
+from foliax.inference.thesis import Start, check_size
 from foliax.regression.families import Likelihood
 from foliax.regression.posterior import predictor
 from foliax.samplers import Approximation, Method

@@ -113,7 +113,7 @@ class TallFlow:
     def drivers(self) -> int:
         return len(self.order) - self.mean.shape[1]
 
-    def position(self, coordinates: Array) -> tuple[Array, Array]:
+    def position(self, coordinates: Array) -> tuple[Any, Array]:
         s, z = jnp.split(coordinates, [self.drivers])
         s, log_determinant = (s, 0.0) if self.inner is None else self.inner.position(s)
         mean, log_sd = self.given(s)

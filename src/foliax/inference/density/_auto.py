@@ -21,7 +21,7 @@ from foliax.inference.density._tall import (
     fisher_divergence,
     retrain,
 )
-from foliax.inference.thesis._named import Start, warm_up_method
+from foliax.inference.thesis import Start, warm_up_method
 from foliax.samplers import Affine, Approximation, Frame, Mapped, Method, TallFlow
 
 POINTS = 3200

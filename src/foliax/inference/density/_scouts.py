@@ -17,6 +17,7 @@ from foliax.errors import InputError
 from foliax.inference._driver import Chains
 from foliax.inference._placement import in_threads
 from foliax.inference.density._affine import distance, fit_affine, standard
+from foliax.inference.density._pose import MOST_DENSE
 from foliax.samplers import Mapped, Target
 from foliax.samplers._blackjax import steered
 
@@ -58,16 +59,16 @@ class Scouts:
     ) -> None:
         self.affine = standard(start)
         self._target, self._random, self._leaps = target, random, 8
-        self._step_sizes = np.ones(BATCHES * WIDTH)
         self._compile(chains)
         offsets = random.uniform(-REACH, REACH, (BATCHES * WIDTH, len(start)))
         offsets[:2] *= [[0], [0.01]]
+        levels, forces = self.probe(start + offsets)
         for _ in range(100):
-            levels, forces = self.probe(start + offsets)
             lost = ~np.isfinite(levels) | (np.abs(forces).max(1) > 1e100)
             if not lost.any():
                 break
             offsets[lost] *= random.uniform(-1, 1, offsets[lost].shape)
+            levels, forces = self.probe(start + offsets)
         self._at = start + offsets, levels, forces
         self._step_sizes = (1 + np.linalg.norm(forces, axis=1)) ** -0.5
 
@@ -83,10 +84,12 @@ class Scouts:
 
         Returns the last round of those that are kept.
         """
-        noise, calm = 1 + 1.5 * math.sqrt(self._size), 0
-        levels = self._at[1]
-        for _ in range(MOST_ROUNDS):
-            survey = self.run(math.ceil(self._size / 150) if self._size <= 500 else 2)
+        noise, levels = 1 + 1.5 * math.sqrt(self._size), self._at[1]
+        rounds = calm = 0
+        while True:
+            survey = self.run(
+                math.ceil(self._size / 150) if self._size <= MOST_DENSE else 2
+            )
             levels, rises = (now := survey.log_densities.mean(1)), now - levels
             deficits = self.deficits(survey)
             kept = deficits < 10 + 2 * noise
@@ -94,11 +97,11 @@ class Scouts:
             change = self.refit(survey.of(leaders))
             calm = calm + 1 if np.median(rises[leaders]) < noise and change < 2 else 0
             arrived = np.all(rises[~kept] < noise) and change < 0.7
-            if calm >= (2 if arrived else PATIENCE):
+            rounds += 1
+            if calm >= (2 if arrived else PATIENCE) or rounds == MOST_ROUNDS:
                 break
-        copies = np.where(
-            kept, np.arange(len(kept)), np.resize(*kept.nonzero(), len(kept))
-        )
+        copies = np.arange(len(kept))
+        copies[~kept] = np.resize(copies[kept], np.sum(~kept))
         self._at = tuple(each[copies] for each in self._at)
         self._step_sizes = self._step_sizes[copies]
         return survey.of(kept)
@@ -173,7 +176,8 @@ _probe = jax.jit(jax.vmap(_evaluate, (None, 0)))
 def _round(target: Target, state: Any, key: Array, leaps: int) -> Any:
     from blackjax.mcmc import hmc  # Slow to import.
 
-    kernel, log_density = hmc.build_kernel(), steered(partial(_evaluate, target))
+    kernel: Any = hmc.build_kernel()
+    log_density = steered(partial(_evaluate, target))
 
     def step(state: Any, given: Any) -> Any:
         (*at, size), (key, jitter) = state, given
@@ -190,7 +194,7 @@ def _round(target: Target, state: Any, key: Array, leaps: int) -> Any:
         # Far from the posterior energy is too large to conserve, and any climb will do.
         climb = end.logdensity - at[1]
         climbed = (climb > CLIMB + 5 * len(at[0])) & jnp.isfinite(climb)
-        ends = end.position, end.logdensity, end.logdensity_grad
+        ends: Any = end.position, end.logdensity, end.logdensity_grad
         new = [jnp.where(climbed, a, b) for a, b in zip(ends, new, strict=True)]
         size *= jnp.exp(1.2 * (jnp.maximum(info.acceptance_rate, climbed) - 0.8))
         size = jnp.clip(size, 1e-100, 1e3)

@@ -1,6 +1,19 @@
 """The warm-up of the thesis's named samplers."""
 
-from foliax.inference.thesis._named import run_method
+from foliax.inference.thesis._named import (
+    Start,
+    check_size,
+    run_method,
+    warm_up_method,
+    warn_of_troubles,
+)
 from foliax.inference.thesis._start import find_start
 
-__all__ = ["find_start", "run_method"]
+__all__ = [
+    "Start",
+    "check_size",
+    "find_start",
+    "run_method",
+    "warm_up_method",
+    "warn_of_troubles",
+]
