@@ -1,14 +1,19 @@
+import gc
 import os
 
-import jax
-import pytest
-
-# Workers already fill the cores, so splitting a compilation only adds work. Small fits
-# compile sooner at level 1, and run as fast.
+# Workers already fill the cores, so more threads in BLAS or the compiler only add work.
+# Small fits compile sooner at level 1, and run as fast. All are read on import.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault(
     "XLA_FLAGS",
     "--xla_cpu_parallel_codegen_split_count=1 --xla_backend_optimization_level=1",
 )
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+
+import jax
+import pytest
+
+gc.set_threshold(50_000)  # Traced programs last, so most collections find nothing.
 
 
 @pytest.fixture

@@ -84,6 +84,7 @@ def test_a_seed_fixes_the_draws_and_an_unseeded_fit_records_its_own():
 
 CORES_SCRIPT = """
 import hashlib, os, sys, warnings
+del os.environ["XLA_FLAGS"]  # Compile as users do.
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:int(sys.argv[1])])
 import numpy as np, foliax
 from foliax.inference import _driver
