@@ -94,7 +94,7 @@ def compare(name, sampler, runs):
         (TITLES | MODELS)[name],
         f"{ours['rate']:,.0f}",
         f"{theirs['rate']:,.{int(theirs['rate'] < 100)}f} {in_words(peer)}",
-        f"**{ratio:.3g}×** ({min(ratios):.3g}–{max(ratios):.3g})",
+        f"**{ratio:.3g}×**" + f" ({min(ratios):.3g}–{max(ratios):.3g})" * (runs > 1),
         ", ".join(f"{each['warmup']:.2f} s" for each in (ours, theirs)),
         f"{max(disagreement(*pair) for pair in pairs):.1f}",
     ]

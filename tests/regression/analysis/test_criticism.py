@@ -88,6 +88,21 @@ def test_smoothing_the_tail_alone_is_smoothing_the_whole(spread):
     assert_allclose(_loo.leave_out(values, 90), [elpd, elpd + lost, shape], rtol=1e-6)
 
 
+@pytest.mark.parametrize("draws", [100, 400, 4000])
+def test_rows_smoothed_together_keep_their_own_tails(draws):
+    """Light and heavy tails share a chunk, and repeated draws make ties."""
+    random = np.random.default_rng(draws)
+    values = -np.geomspace(1e-4, 100, 30)[:, None] * random.chisquare(2, (30, draws))
+    values[::2, 1::2] = values[::2, ::2]
+    with np.errstate(all="ignore"):
+        elpd, shape, lost = array_stats.loo(values[:, None])
+    found = _loo.leave_out(values, int(min(draws / 5, 3 * draws**0.5)))
+    expected, overflowed = np.array([elpd, elpd + lost, shape]), np.isnan(elpd)
+    assert_allclose(found[:, ~overflowed], expected[:, ~overflowed], rtol=1e-6)
+    assert overflowed.sum() <= 1  # There ArviZ has no estimate, and ours is flagged.
+    assert (found[2, overflowed] == np.inf).all() and np.isfinite(found[:2]).all()
+
+
 def test_constant_and_impossible_rows_have_an_answer():
     values = np.full((2, 200), -1.0)
     values[1, 0] = -np.inf
