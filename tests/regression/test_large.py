@@ -90,6 +90,7 @@ def test_similar_tables_share_every_program_and_fits_own_their_rows():
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Gloo")
 @pytest.mark.parametrize("processes", [2, pytest.param(1, marks=SLOW)])
 def test_rows_across_devices_and_processes_give_one_posterior(processes, tmp_path):
     """Each process has two devices. `shares.py` holds most of the checks."""

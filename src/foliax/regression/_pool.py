@@ -72,7 +72,7 @@ def gather_plain(value: Any) -> list[Any]:
 
 def agree(what: str, value: object) -> None:
     """Refuse unless `value` prints alike in every process."""
-    first, *others = gather_plain(str(value)) if shared() else [value]
+    first, *others = gather_plain(str(value))
     for process, other in enumerate(others, 1):
         if other != first:
             raise InputError(

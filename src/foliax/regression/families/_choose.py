@@ -109,7 +109,7 @@ def _law(family: str | Family, link: str | None, classes: int, known: bool) -> L
         if isinstance(family, Family)
         else (kind.name, kind.links)
     )
-    link = links[0] if link is None else str(link).casefold()
+    link = str(links[0] if link is None else link).casefold()
     if link not in links:
         if link not in LINKS:
             raise unknown("link", link, links)

@@ -62,7 +62,8 @@ def build_problem(
         tiles,
         jax.device_put(rough_atlas),
         cutting.place(single_precision(cut), devices) if narrow else tiles,
-        *jax.device_put((data.summary, turns if cutting.whole else None)),
+        jax.device_put(data.summary),
+        jax.device_put(turns) if cutting.whole else None,
         devices,
     )
 
