@@ -8,6 +8,10 @@ table's header on a page of docs/, between the lines `<!-- table: NAME -->` and
 RATE = "python -m benchmarks.regression.rate"
 ANSWER = "python -m benchmarks.regression.answer"
 GAUSSIAN = "python -m benchmarks.gaussian.versus_libraries --row"
+POSTERIORDB = (
+    "kidiq earnings diamonds kilpisjarvi_mod eight_schools gp_pois_regr garch "
+    "low_dim_gauss_mix"
+)
 
 SECTIONS = {
     "glm": [f"{RATE} glm"],
@@ -16,6 +20,11 @@ SECTIONS = {
     "held_out": [f"{RATE} held_out"],
     "structures": [f"{RATE} structures"],
     "families": [f"{RATE} families fields"],
+    "models": [f"{RATE} {POSTERIORDB}"],
+    "pymc": [f"{RATE} --method pymc kidiq diamonds"],
+    "hard": [
+        "python -m benchmarks.models.hard funnel banana eight_schools --limit 180"
+    ],
     "agreement": [
         "python -m benchmarks.regression.agree sleepstudy cbpp radon grouseticks "
         "traffic inflated_binomial hurdle_poisson lognormal weibull tobit dispersion"
@@ -58,5 +67,6 @@ GROUPS = {
     "Three more GLMs": ["held_out"],
     "Group structures": ["structures"],
     "Other families, the horseshoe and BYM2": ["families"],
+    "posteriordb, as NumPyro models": ["models"],
 }
 """The rows of the summary and the parts of the chart, and their tables."""

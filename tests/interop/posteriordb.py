@@ -79,7 +79,8 @@ def garch(y, sigma1, **_):
     mu = sample("mu", flat())
     alpha0 = sample("alpha0", flat(support=constraints.positive))
     alpha1 = sample("alpha1", flat(support=constraints.unit_interval))
-    beta1 = sample("beta1", flat(support=constraints.interval(0, 1 - alpha1)))
+    beta1 = sample("beta1", dist.Uniform(0, 1 - alpha1))
+    numpyro.factor("flat", jnp.log1p(-alpha1))
 
     def step(variance, shock):
         return (variance := shock + beta1 * variance), variance

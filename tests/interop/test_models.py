@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from numpyro import sample as site
 
@@ -59,6 +60,7 @@ def test_posteriordb_in_pymc(name):
 
 
 COUNTS = np.array([3, 9, 20])
+PAIRS = pd.MultiIndex.from_product([["a"], [1, 2]])
 
 
 def conjugate(counts, shape=2.0):
@@ -109,7 +111,8 @@ def test_a_numpyro_model_keeps_its_constraints_names_and_plates():
 def test_a_pymc_model_keeps_its_constraints_names_and_coords():
     import pymc as pm
 
-    with pm.Model(coords={"kind": list("abc")}) as model:
+    with pm.Model(coords={"kind": list("abc"), "pair": PAIRS}) as model:
+        pm.Data("unused", [1.0, 2.0], dims="pair")
         share = pm.Dirichlet("share", np.ones(3), dims="kind")
         pm.Multinomial("counts", COUNTS.sum(), share, observed=COUNTS)
         rate = pm.Gamma("rate", pm.Data("shape", 9.0), 1, dims="kind", initval=[4] * 3)
@@ -118,9 +121,10 @@ def test_a_pymc_model_keeps_its_constraints_names_and_coords():
         pm.Uniform("below", 0, rate[0])
         pm.Deterministic("total", share.sum())
         pm.set_data({"shape": 2.0})
-    trace = sample(model, {"below": 1.0})
+    trace = sample(model, {"below": 1.0, "rate": 3})
     assert_conjugate(trace)
     assert trace["constant_data"]["shape"] == 2
+    assert list(trace["constant_data"]["pair"].values) == ["a, 1", "a, 2"]
 
     with model:
         pm.Bernoulli("switch", 0.5)
@@ -148,6 +152,19 @@ assert not jax.config.jax_enable_x64 and os.environ.get("XLA_FLAGS") == flags
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_values_that_obs_mask_leaves_out_are_imputed():
+    def model(y, seen):
+        mean = site("mean", dist.Normal(0, 1))
+        with numpyro.plate("row", 3):
+            site("y", dist.LogNormal(mean, 1), obs=y, obs_mask=seen)
+
+    y, seen = pd.Series(np.exp([1.0, 9.0, 2.0])), np.array([True, False, True])
+    posterior = sample(model, args=(y, seen))["posterior"]
+    assert_moments(posterior["mean"].values, {"mean": (1, 0), "sd": (3**-0.5, 0)})
+    imputed = np.log(posterior["y"].values[..., 1])
+    assert_moments(imputed, {"mean": (1, 0), "sd": ((4 / 3) ** 0.5, 0)})
+
+
 def mixture():
     site("y", dist.Normal(site("label", dist.Bernoulli(0.5)), 1), obs=0.3)
 
@@ -169,6 +186,14 @@ def missing(y):
         (subsampled, {}, "subsample_size"),
         (missing, {"args": (np.nan,)}, "because of 'y'"),
         (missing, {}, "cannot be called with these args"),
+        (
+            conjugate,
+            {"init": {"rate": [1, 2]}, "args": (COUNTS,)},
+            "does not fit 'rate'",
+        ),
+        (mixture, {"init": {"label": 0}}, "Give a NumPyro model its args"),
+        (missing, {"args": (1.0,), "dims": {"maen": []}}, "Did you mean 'mean'"),
+        (missing, {"args": (COUNTS,), "dims": {"y": ["a", "b"]}}, "has 1 axes"),
         (missing, {"args": np.ones(3)}, r"write args=\(x,\)"),
         (missing, {"args": (1.0,), "init": {"maen": 0}}, "Did you mean 'mean'"),
         (missing, {"args": (1.0,), "dims": {"mean": ["a"]}}, "has 0 axes"),

@@ -1,13 +1,14 @@
 """A NumPyro model as a density of unconstrained arrays."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from inspect import signature
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from numpyro import distributions, handlers
 from numpyro.infer import init_to_feasible, util
 
@@ -15,9 +16,10 @@ from foliax.errors import InputError, unknown
 from foliax.interop._posterior import (
     Posterior,
     Values,
+    check_call,
     explain_terms,
-    numbers,
     refuse_discrete,
+    shaped,
 )
 
 SHOWN = ("sample", "deterministic")
@@ -27,56 +29,52 @@ def of_numpyro(
     model: Callable[..., Any], init: Values, args: Sequence[Any], kwargs: Values
 ) -> Posterior:
     """Needs float64. `init` holds constrained values; the rest start at zero."""
-    given = {name: numbers(name, value) for name, value in init.items()}
+    check_call(model, args, kwargs, "with these args. A log density needs init instead")
+    args, kwargs = jax.tree.map(_from_pandas, (tuple(args), dict(kwargs)))
     dims: dict[str, list[Any]] = {}
-
-    try:
-        signature(model).bind(*args, **kwargs)
-    except TypeError as error:
-        raise InputError(
-            f"The model cannot be called with these args and kwargs: {error}. A log "
-            "density needs init instead."
-        ) from None
 
     def bound() -> None:
         handlers.seed(model, 0)(*args, **kwargs)
 
     def begin(site: Any) -> Any:
-        if _is_latent(site) and site["name"] in given:
+        if _is_latent(site) and (name := site["name"]) in init:
             shape = site["fn"].shape(site["kwargs"].get("sample_shape", ()))
-            return jnp.broadcast_to(given[site["name"]], shape)
+            return jnp.asarray(shaped(name, init[name], shape))
         return init_to_feasible(site)
 
     # NumPyro's own start-up would run the model one small program at a time.
     @jax.jit
-    def inspect() -> tuple[list[Any], list[Any]]:
-        sites = _sites(handlers.substitute(bound, substitute_fn=begin))
-        _check(sites, given)
+    def inspect() -> list[Values]:
+        sites = handlers.trace(
+            handlers.substitute(bound, substitute_fn=begin)
+        ).get_trace()
+        _check(sites, init)
         dims.update({k: _plates(v) for k, v in sites.items() if v["type"] in SHOWN})
-        latent = [site for site in sites.values() if _is_latent(site)]
-        names[:] = [[s["name"] for s in a] for a in (latent, _observed(sites))]
-        inverses = (distributions.biject_to(site["fn"].support).inv for site in latent)
-        return (
-            [f(site["value"]) for f, site in zip(inverses, latent, strict=True)],
-            [site["value"] for site in _observed(sites)],
-        )
+        latent = {name: site for name, site in sites.items() if _is_latent(site)}
+        return [
+            OrderedDict((name, _unconstrained(site)) for name, site in latent.items()),
+            {site["name"]: site["value"] for site in _observed(sites)},
+            {k: _in_use(v["fn"]) for k, v in latent.items() if _is_imputed(k, sites)},
+        ]
 
-    names: list[list[str]] = []
-    found = jax.device_get(inspect())
-    start, observed = (
-        dict(zip(*a, strict=True)) for a in zip(names, found, strict=True)
-    )
-    for name in given:
+    start, observed, in_use = jax.device_get(inspect())
+    for name in init:
         if not np.isfinite(start[name]).all():
             raise InputError(f"init is outside the support of {name!r}.")
     constrain = partial(util.constrain_fn, bound, (), {}, return_deterministic=True)
+
+    def log_density(values: Values) -> Any:
+        total = -util.potential_energy(bound, (), {}, dict(values))
+        for name, used in in_use.items():  # Nothing else holds the spare entries.
+            total -= 0.5 * jnp.sum((values[name].T * ~used.T) ** 2)
+        return total
 
     def explain(value: float) -> str:
         terms = util.compute_log_probs(bound, (), {}, constrain(start))[0]
         return explain_terms(value, terms)
 
     return Posterior(
-        lambda values: -util.potential_energy(bound, (), {}, dict(values)),
+        log_density,
         start,
         explain,
         lambda values: constrain(dict(values)),
@@ -85,8 +83,27 @@ def of_numpyro(
     )
 
 
-def _sites(model: Callable[[], Any]) -> dict[str, Any]:
-    return handlers.trace(model).get_trace()
+def _from_pandas(value: Any) -> Any:
+    return value.to_numpy() if isinstance(value, pd.Series) else value
+
+
+def _unconstrained(site: Any) -> Any:
+    return distributions.biject_to(site["fn"].support).inv(site["value"])
+
+
+def _is_imputed(name: str, sites: Mapping[str, Any]) -> bool:
+    """Whether `obs_mask` made the site, with an entry for every observation too."""
+    stem = name.removesuffix("_unobserved")
+    return stem != name and f"{stem}_observed" in sites
+
+
+def _in_use(law: Any) -> Any:
+    inner = law
+    while not isinstance(inner, distributions.MaskedDistribution):
+        if not isinstance(inner, distributions.ExpandedDistribution):
+            return jnp.ones(law.batch_shape, bool)
+        inner = inner.base_dist
+    return jnp.broadcast_to(inner._mask, law.batch_shape)
 
 
 def _is_latent(site: Any) -> bool:

@@ -1,7 +1,8 @@
 """What a log density, a NumPyro model and a PyMC model all become."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import signature
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -28,7 +29,7 @@ class Posterior:
     """Why the log density at the start has this value, which is not finite."""
     report: Callable[[Values], Values] | None = None
     """The variables of the trace, if they are not the arrays themselves."""
-    dims: Mapping[str, list[Any]] = field(default_factory=dict)
+    dims: Mapping[str, Any] = field(default_factory=dict)
     coords: Values = field(default_factory=dict)
     data: Mapping[str, Values] = field(default_factory=dict)
     """Further groups of the trace."""
@@ -119,3 +120,20 @@ def explain_terms(value: float, terms: Values) -> str:
         f"The model's log density is {value} wherever sampling could start{cause}. "
         "Look for missing or impossible values in its data, or give an init."
     )
+
+
+def check_call(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Values, advice: str
+) -> None:
+    try:
+        signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise InputError(f"The function cannot be called {advice} ({error}).") from None
+
+
+def shaped(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A model's init, which may be one number for a whole array."""
+    try:
+        return np.broadcast_to(numbers(name, value), shape)
+    except ValueError as error:
+        raise InputError(f"init does not fit {name!r}, of shape {shape}.") from error

@@ -22,8 +22,8 @@ from foliax.interop._posterior import (
     Posterior,
     Values,
     explain_terms,
-    numbers,
     refuse_discrete,
+    shaped,
 )
 
 # PyTensor sets JAX's precision for the whole process when this is imported.
@@ -40,7 +40,8 @@ def of_pymc(model: Any, init: Values) -> Posterior:
         raise InputError("The model has no free variable to infer.")
     for name in init.keys() - free.values():
         raise unknown("parameter in init", name, free.values())
-    given: Any = {name: numbers(name, value) for name, value in init.items()}
+    shapes = model.eval_rv_shapes() if init else {}
+    given: Any = {name: shaped(name, init[name], tuple(shapes[name])) for name in init}
     point = make_initial_point_fn(model=model, overrides=given)(0)
     start = {name: np.asarray(point[value], float) for value, name in free.items()}
     for name in given:
@@ -66,13 +67,18 @@ def of_pymc(model: Any, init: Values) -> Posterior:
         start,
         explain,
         lambda values: dict(zip((v.name for v in shown), report(values), strict=True)),
-        dims,
-        coords,
+        {name: dims.get(name) for name in model.named_vars},
+        {name: _labels(values) for name, values in coords.items()},
         {
             "observed_data": arviz.find_observations(model),
             "constant_data": arviz.find_constants(model),
         },
     )
+
+
+def _labels(values: Any) -> Any:
+    """One text for each entry of a MultiIndex."""
+    return [", ".join(map(str, v)) for v in values] if np.ndim(values) > 1 else values
 
 
 def _in_jax(model: Any, outputs: Any) -> Callable[[Values], Any]:

@@ -19,7 +19,7 @@ from foliax.geometry import Generator
 from foliax.inference import Problem, Settings, Subject
 from foliax.inference.density import REACH, pose, run_density
 from foliax.inference.thesis import find_start, run_method, warn_of_troubles
-from foliax.interop._posterior import Posterior, of_function
+from foliax.interop._posterior import Posterior, check_call, of_function
 from foliax.interop._trace import Reporter
 from foliax.samplers import DirectionRule, LogDensity, Method, Subsampler
 from foliax.samplers._method import NAMES
@@ -96,6 +96,9 @@ def sample(
     try:
         with jax.enable_x64():
             posterior = _read(log_density, init, args, kwargs)
+            known = [*posterior.start, *posterior.dims]
+            for name in (dims or {}).keys() - known:
+                raise unknown("variable in dims", name, known)
             posterior = replace(
                 posterior,
                 dims={**posterior.dims, **(dims or {})},
@@ -121,6 +124,7 @@ def _read(
             f"{type(model).__name__}."
         )
     if not (of_pymc or called or init is None):
+        check_call(model, (init,), {}, "with init alone. Give a NumPyro model its args")
         return of_function(model, init)
     if not isinstance(init := {} if init is None else init, Mapping):
         raise InputError("A model's init must be a dict, by the parameters' names.")

@@ -36,6 +36,8 @@ class Reporter:
         self._chunk = int(np.clip(CHUNK_WORK // size, 1, 256))
         empty = [np.empty((0, 0, *each.shape)) for each in self._shapes]
         self._dataset(dict(zip(self._order, empty, strict=True)), ("chain", "draw"))
+        groups = posterior.data.items()
+        self._groups = {name: self._dataset(data, ()) for name, data in groups if data}
 
     def trace(self, result: Result) -> xr.DataTree:
         trace = result.trace(self._posterior.variables)
@@ -64,9 +66,8 @@ class Reporter:
             dict(zip(self._order, shaped, strict=True)), ("chain", "draw")
         )
         trace["posterior"] = posterior.assign_attrs(attributes)
-        for group, values in self._posterior.data.items():
-            if values:
-                trace[group] = self._dataset(values, ())
+        for group, dataset in self._groups.items():
+            trace[group] = dataset
         return trace
 
     def _report(self, position: Array) -> list[Array]:

@@ -8,7 +8,11 @@ from scipy import stats
 import foliax
 from foliax import ConvergenceWarning, InputError
 from foliax.inference.density import _auto
-from tests.regression.compare import assert_moments, assert_share_below
+from tests.regression.compare import (
+    assert_matches_grid,
+    assert_moments,
+    assert_share_below,
+)
 from tests.shared import SLOW
 
 
@@ -99,5 +103,36 @@ def test_two_thousand_correlated_dimensions():
 
 
 def test_an_improper_posterior_is_refused():
-    with pytest.raises(InputError, match="not proper"):
+    with pytest.raises(InputError, match=r"x\[1\] ran off to infinity"):
         sample(lambda x: -(x[0] ** 2), np.zeros(2))
+
+
+def test_a_gradient_that_is_nan_gives_way_to_slices():
+    y = np.array([1, 2, np.nan, 3])
+    posterior = sample(lambda x: -0.5 * jnp.nansum((y - x) ** 2), 0.0)
+    assert_normal((posterior["x"].values - 2) * 3**0.5)
+
+
+def groups(count, spread):
+    """A centred model, and the exact density of its log τ on a grid."""
+    y = 1 + np.hypot(spread, 1) * stats.norm.ppf((np.arange(count) + 0.5) / count)
+
+    def log_density(p):
+        mu, tau, theta = p["mu"], jnp.exp(p["log_tau"]), p["theta"]
+        squares = jnp.sum(((theta - mu) / tau) ** 2 + (y - theta) ** 2)
+        return (1 - count) * p["log_tau"] - 0.5 * (squares + tau**2 / 4)
+
+    grid = np.linspace(-14, 2, 4000)
+    variance = 1 + np.exp(2 * grid)
+    exact = grid - np.exp(2 * grid) / 8 - (count - 1) / 2 * np.log(variance)
+    exact -= count * y.var() / variance / 2
+    return log_density, {"mu": 0.0, "log_tau": 0.0, "theta": 0 * y}, grid, exact
+
+
+@SLOW
+@pytest.mark.parametrize(("count", "spread"), [(60, 0.5), (150, 0.52), (300, 0.3)])
+def test_many_centred_groups(count, spread):
+    log_density, init, grid, exact = groups(count, spread)
+    posterior = sample(log_density, init, draws=None)
+    assert posterior.attrs["converged"]
+    assert_matches_grid(posterior["log_tau"].values, grid, exact)

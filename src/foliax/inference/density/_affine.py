@@ -1,5 +1,7 @@
 """Learn a quadratic generator from positions and the forces at them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from foliax.inference._frames import conjugate_root, geometric_scale
@@ -34,7 +36,7 @@ def fit_affine(positions: np.ndarray, forces: np.ndarray, guess: Affine) -> Affi
 def settle(positions: np.ndarray, forces: np.ndarray) -> Affine:
     """`fit_affine` with no guess."""
     affine = standard(positions.mean(0))
-    affine = Affine(affine.centre, positions.std(0), affine.axes, affine.stretch)
+    affine = replace(affine, scale=positions.std(0) + 1e-100)
     for _ in range(6):
         affine, before = fit_affine(positions, forces, affine), affine
         if distance(before, affine) < 0.2:

@@ -6,19 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from foliax.errors import InputError
 from foliax.inference import Plan, Problem, Result, Settings, run
-from foliax.inference._driver import Chains
+from foliax.inference._driver import Chains, Record
 from foliax.inference._frames import fit_frame
 from foliax.inference._warmup import Choice, burn_in, enter, improve
 from foliax.inference.density import _doubts
 from foliax.inference.density._affine import settle
 from foliax.inference.density._rescue import secure
-from foliax.inference.density._scouts import BATCHES, STEPS, WIDTH, Scouts, Survey
+from foliax.inference.density._scouts import Scouts, Survey
 from foliax.inference.density._tall import (
     Points,
     choose_flow,
     encode,
     fisher_divergence,
+    marginal_force,
     retrain,
 )
 from foliax.inference.thesis import Start, warm_up_method
@@ -42,24 +44,36 @@ def run_density(
     names: Sequence[str],
 ) -> Result:
     """Sample the problem that `prepare` makes, from the start that it gives."""
-    warm_up = _WarmUp(prepare)
+    warm_up = _WarmUp(prepare, names)
     result = run(warm_up.prepare, settings, warm_up)
-    draws, acceptance = result.record.values, result.record.info.acceptance[..., -1]
-    if result.doubt or draws.shape[1] < FEWEST_JUDGED:
-        return result
-    doubt = _doubts.missing_mode(warm_up.witnesses, draws, names)
-    if doubt is None and not warm_up.walled:
-        diverged = acceptance < _doubts.HOPELESS
-        held = diverged if warm_up.by_nuts else _doubts.stuck(acceptance)
-        doubt = _doubts.neck(
-            diverged, held, draws, lambda x: warm_up.scouts.probe(x)[1], names
-        )
-    return replace(result, doubt=doubt)
+    return replace(result, doubt=result.doubt or warm_up.doubt(result.record))
 
 
 class _WarmUp:
-    def __init__(self, prepare: Callable[[], tuple[Problem, np.ndarray]]) -> None:
-        self._prepare, self.by_nuts = prepare, False
+    """It remembers what the draws are checked against afterwards."""
+
+    def __init__(
+        self, prepare: Callable[[], tuple[Problem, np.ndarray]], names: Sequence[str]
+    ) -> None:
+        self._prepare, self._names = prepare, names
+        self._flow: TallFlow | None = None
+        self._by_slices = self._by_nuts = False
+
+    def doubt(self, record: Record) -> str | None:
+        draws, acceptance = record.values, record.info.acceptance[..., -1]
+        if draws.shape[1] < FEWEST_JUDGED:
+            return None
+        missing = _doubts.missing_mode(self._witnesses, draws, self._names)
+        if missing or self._by_slices:
+            return missing
+
+        def force(axis: int, positions: np.ndarray) -> np.ndarray:
+            forces = self._scouts.probe(positions)[1]
+            return marginal_force(self._flow, axis, positions, forces)
+
+        diverged = acceptance < _doubts.HOPELESS
+        held = diverged if self._by_nuts else _doubts.stuck(acceptance)
+        return _doubts.neck(diverged, held, draws, force, self._names)
 
     def prepare(self) -> Problem:
         problem, self._start = self._prepare()
@@ -68,19 +82,26 @@ class _WarmUp:
     def __call__(
         self, problem: Problem, chains: Chains, random: np.random.Generator
     ) -> Plan:
-        self.scouts = scouts = Scouts(problem.target, self._start, chains, random)
+        scouts = Scouts(problem.target, self._start, self._names, chains, random)
+        sliceable = problem.dimension <= MOST_SLICED
+        if scouts.blind.any() and not sliceable:
+            raise InputError(
+                f"The gradient for {self._names[scouts.blind.argmax()]} is NaN. Look "
+                "for NaN in the data, or in the branch that a jnp.where leaves out."
+            )
         arrival = scouts.approach()
         weighty = scouts.deficits(arrival) < 6 + math.sqrt(problem.dimension)
-        self.witnesses = arrival.positions[weighty, -1]
+        self._scouts, self._witnesses = scouts, arrival.positions[weighty, -1]
 
-        survey = scouts.run(math.ceil(LEAST_POINTS / (BATCHES * WIDTH * STEPS)))
-        self.walled = survey.blocked.mean() > MOST_BLOCKED
-        if self.walled and problem.dimension <= MOST_SLICED:
-            return _slices(problem, scouts.run(4), chains, random)
+        survey = scouts.survey(LEAST_POINTS)
+        walled = survey.blocked.mean() > MOST_BLOCKED
+        if sliceable and (walled or scouts.blind.any()):
+            self._by_slices = True
+            return _slices(problem, scouts.survey(2 * LEAST_POINTS), chains, random)
         scouts.refit(survey)
-        flow, plain = None, _left(survey.points, scouts.affine)
-        if plain > WORTH_A_FLOW / 2 and not self.walled:
-            survey = scouts.run(math.ceil(_points(problem) / (BATCHES * WIDTH * STEPS)))
+        flow = None
+        if not walled and _left(survey.points, scouts.affine) > WORTH_A_FLOW / 2:
+            survey = scouts.survey(_points(problem))
             flow = _flow_that_pays(problem, survey.points)
             scouts.refit(survey)
 
@@ -88,8 +109,9 @@ class _WarmUp:
         if flow is None:
             choice = _begin(problem, None, points, starts, chains, scouts.affine)
         else:
-            choice = _with_flow(problem, flow, points, starts, chains, scouts)
-        plan, self.by_nuts = secure(improve(choice, chains), chains)
+            choice, flow = _with_flow(problem, flow, points, starts, chains, scouts)
+        self._flow = flow
+        plan, self._by_nuts = secure(improve(choice, chains), chains)
         if flow is None:
             return plan
         count = f"{flow.drivers} directions" if flow.drivers > 1 else "one direction"
@@ -103,7 +125,7 @@ def _with_flow(
     starts: np.ndarray,
     chains: Chains,
     scouts: Scouts,
-) -> Choice:
+) -> tuple[Choice, TallFlow]:
     """Each flow takes the chains further into the tails, which trains the next."""
     choice = _begin(problem, flow, points, starts, chains)
     for _ in range(FLOW_ROUNDS):
@@ -115,7 +137,7 @@ def _with_flow(
         if better is None or not _left(encode(better, *points)) < 0.7 * before - 1e-4:
             break
         choice = _begin(problem, flow := better, points, draws[:, -1], chains)
-    return choice
+    return choice, flow
 
 
 def _points(problem: Problem) -> int:

@@ -11,6 +11,8 @@ HOPELESS = 1e-3
 """A proposal that is accepted less often than this counts as a divergence."""
 GRAVE = 0.003
 """The share of draws held by divergences that is enough by itself."""
+MANY, CLUSTERED = 0.01, 1.5
+"""So is this share of any divergences, if they lie so many sds to one side."""
 TAIL, MOST_PROBES = 0.03, 4000
 LEAST_CUT, MOST_ERRORS = 0.2, 3
 MOST_NUMBERS = 10_000_000
@@ -43,28 +45,31 @@ def neck(
     diverged: np.ndarray,
     held: np.ndarray,
     draws: np.ndarray,
-    forces: Callable[[np.ndarray], np.ndarray],
+    force: Callable[[int, np.ndarray], np.ndarray],
     names: Sequence[str],
 ) -> str | None:
-    """`held` marks those divergences for which the chain's own place was at fault."""
+    """`held` marks those divergences for which the chain's own place was at fault.
+
+    `force` takes an axis and positions.
+    """
     if not diverged.any():
         return None
     faulty = draws[held if held.any() else diverged]
     shifts = (faulty.mean(0) - draws.mean((0, 1))) / (draws.std((0, 1)) + 1e-300)
-    worst = np.abs(shifts).argmax()
+    worst = int(np.abs(shifts).argmax())
     side = np.sign(shifts[worst])
-
-    def outward_force(positions: np.ndarray) -> np.ndarray:
-        return side * forces(positions)[:, worst]
-
-    grave = held.mean() > GRAVE
-    if not (grave or is_cut_off(side * draws[..., worst], draws, outward_force)):
+    clustered = diverged.mean() > MANY and abs(shifts[worst]) > CLUSTERED
+    if not (
+        clustered
+        or held.mean() > GRAVE
+        or is_cut_off(side * draws[..., worst], draws, lambda x: side * force(worst, x))
+    ):
         return None
     return (
         f"The draws have not converged: {diverged.mean():.1%} of them diverged, where "
         f"{names[worst]} is {'high' if side > 0 else 'low'}. The posterior has a neck "
-        "or a tail there that the chains cannot enter. Write the model in a "
-        "non-centred form, or use priors that say more."
+        "or a tail there that the chains cannot enter. Use priors that say more, or, "
+        "if that parameter is a scale, write the model in a non-centred form."
     )
 
 

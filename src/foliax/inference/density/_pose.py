@@ -27,6 +27,12 @@ def pose(
     start = next((x for x in starts if np.isfinite(compiled(x))), None)
     if start is None:
         raise InputError(explain(float(compiled(starts[0]))))
+    try:
+        jax.eval_shape(target.force, start)
+    except (ValueError, NotImplementedError) as error:
+        raise InputError(
+            f"JAX cannot differentiate the log density. {error}"
+        ) from error
     counts: Any = compiled.cost_analysis() or {}
     own = 0.3 * counts.get("flops", 0) + 4 * counts.get("transcendentals", 0)
     dense = dimension if dimension <= MOST_DENSE else 1

@@ -12,10 +12,11 @@ from foliax.inference._warmup import KICKS, Choice
 from foliax.inference.density._doubts import HOPELESS
 from foliax.samplers import BlackJax, Stage, Sweep
 
-GOOD_SHARE, POOR_SHARE = 0.2, 0.05
-"""Of effective draws among all. With the first, 8,000 draws converge."""
-FEW_REPEATS, MANY_REPEATS = 0.002, 0.02
-RAISES = (1, 3, 5)
+GOOD_SHARE, POOR_SHARE = 0.3, 0.05
+"""Of effective draws among all. With the first, 8,000 draws surely converge."""
+FEW_DIVERGENCES, MANY_REPEATS = 0.003, 0.02
+"""Proposals that diverge point to places where a longer run would stick."""
+RAISES = (0, 1, 3, 4, 5)
 """The rungs above the cheapest plan's that are tried."""
 FORCES = 64
 """About what one step of NUTS takes on such a posterior."""
@@ -28,22 +29,24 @@ class Trial(NamedTuple):
     plan: Plan
     share: float
     """The least ESS a draw."""
+    divergences: float
     repeats: float
     """The share of sweeps that diverge after two that did, beyond chance."""
 
     @property
     def merit(self) -> float:
         """Work counts for less than usual, since a right answer is at stake."""
-        return self.share / (FEW_REPEATS + self.repeats) / math.sqrt(self.plan.work)
+        risk = FEW_DIVERGENCES + self.divergences
+        return self.share / risk / math.sqrt(self.plan.work)
 
 
 def secure(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
     """A plan that does not stick, if there is one, and whether its move is NUTS."""
-    rungs = [r for more in (0, *RAISES) if (r := choice.rung + more) < len(KICKS)]
+    rungs = [r for more in RAISES if (r := choice.rung + more) < len(KICKS)]
     trials: list[Trial] = []
     for rung in rungs:
         trials.append(last := _try(replace(choice, rung=rung).plan(), chains))
-        if last.share > GOOD_SHARE and last.repeats < FEW_REPEATS:
+        if last.share > GOOD_SHARE and last.divergences < FEW_DIVERGENCES:
             return last.plan, False
     best = max(trials, key=lambda trial: trial.merit)
     if best.share > POOR_SHARE and best.repeats < MANY_REPEATS:
@@ -76,5 +79,6 @@ def _try(plan: Plan, chains: Chains) -> Trial:
     return Trial(
         plan,
         np.minimum(found.ess_bulk, found.ess_tail).min() / diverged.size,
+        diverged.mean(),
         max(thrice.mean() - diverged.mean() ** 3, 0),
     )

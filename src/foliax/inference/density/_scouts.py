@@ -5,6 +5,7 @@ adapting. That is not exact, and need not be: what they find only shapes coordin
 """
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from foliax.inference._driver import Chains
 from foliax.inference._placement import in_threads
 from foliax.inference.density._affine import distance, fit_affine, standard
 from foliax.inference.density._pose import MOST_DENSE
-from foliax.samplers import Mapped, Target
+from foliax.samplers import Affine, Target
 from foliax.samplers._blackjax import steered
 
 BATCHES, WIDTH = 2, 8
@@ -54,10 +55,11 @@ class Scouts:
         self,
         target: Target,
         start: np.ndarray,
+        names: Sequence[str],
         chains: Chains,
         random: np.random.Generator,
     ) -> None:
-        self.affine = standard(start)
+        self.affine, self._names = standard(start), names
         self._target, self._random, self._leaps = target, random, 8
         self._compile(chains)
         offsets = random.uniform(-REACH, REACH, (BATCHES * WIDTH, len(start)))
@@ -70,10 +72,16 @@ class Scouts:
             offsets[lost] *= random.uniform(-1, 1, offsets[lost].shape)
             levels, forces = self.probe(start + offsets)
         self._at = start + offsets, levels, forces
+        self.blind = np.isnan(self._raw(start + offsets)[1]).all(0)
+        """The axes along which the gradient is NaN at every start."""
         self._step_sizes = (1 + np.linalg.norm(forces, axis=1)) ** -0.5
 
     def probe(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and the force at each position."""
+        levels, forces = self._raw(positions)
+        return levels, np.where(np.isfinite(forces), forces, 0)
+
+    def _raw(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         filled = np.resize(positions, (-(-len(positions) // WIDTH), WIDTH, self._size))
         found = in_threads(lambda x: jax.device_get(_probe(self._target, x)), filled)
         levels, forces = (np.concatenate(a) for a in zip(*found, strict=True))
@@ -87,15 +95,14 @@ class Scouts:
         noise, levels = 1 + 1.5 * math.sqrt(self._size), self._at[1]
         rounds = calm = 0
         while True:
-            survey = self.run(
-                math.ceil(self._size / 150) if self._size <= MOST_DENSE else 2
-            )
+            survey = self.survey(self._size if self._size <= MOST_DENSE else 320)
             levels, rises = (now := survey.log_densities.mean(1)), now - levels
             deficits = self.deficits(survey)
             kept = deficits < 10 + 2 * noise
             leaders = deficits <= max(np.quantile(deficits, 0.25), 10 + 2 * noise)
             change = self.refit(survey.of(leaders))
-            calm = calm + 1 if np.median(rises[leaders]) < noise and change < 2 else 0
+            still = np.median(rises[leaders]) < noise and change < 2
+            calm = calm + 1 if still else 0
             arrived = np.all(rises[~kept] < noise) and change < 0.7
             rounds += 1
             if calm >= (2 if arrived else PATIENCE) or rounds == MOST_ROUNDS:
@@ -119,26 +126,28 @@ class Scouts:
     def refit(self, survey: Survey) -> float:
         """Learn the coordinates again, and say how much they moved."""
         before, self.affine = self.affine, fit_affine(*survey.points, self.affine)
-        if not np.abs(self.affine.scale).max() < 1e60:
+        if not self.affine.scale.max() < 1e60:
             raise InputError(
-                "The chains ran off to infinity, so the posterior is not proper. Give "
-                "every parameter a proper prior."
+                f"{self._names[self.affine.scale.argmax()]} ran off to infinity, so "
+                "the posterior is not proper. Give it a proper prior."
             )
         turn = math.pi / 2 / np.median(self._step_sizes)
         self._leaps = int(np.clip(turn + 1, LEAST_LEAPS, MOST_LEAPS))
         return distance(before, self.affine)
 
-    def run(self, rounds: int) -> Survey:
+    def survey(self, points: int) -> Survey:
+        """Run on, for at least so many points in all."""
+        rounds = math.ceil(points / (BATCHES * WIDTH * STEPS))
         positions, levels, forces = self._at
         z, pull = self.affine.whiten(positions, forces)
         keys = self._random.integers(2**32, size=(BATCHES, rounds, 2), dtype=np.uint32)
-        target = Mapped(self._target, self.affine)
+        advance = partial(_round, self._target, self.affine)
 
         def batch(index: int) -> Any:
             mine = slice(index * WIDTH, (index + 1) * WIDTH)
             state, seen = (z[mine], levels[mine], pull[mine], sizes[mine]), []
             for key in keys[index]:
-                state, some = jax.device_get(_round(target, state, key, self._leaps))
+                state, some = jax.device_get(advance(state, key, self._leaps))
                 seen.append(some)
             return state[3], *(np.hstack(a) for a in zip(*seen, strict=True))
 
@@ -155,9 +164,9 @@ class Scouts:
 
     def _compile(self, chains: Chains) -> None:
         x, each = np.zeros((WIDTH, self._size)), np.zeros(WIDTH)
-        target, key = Mapped(self._target, self.affine), np.zeros(2, np.uint32)
+        state, key = (x, each, x, each), np.zeros(2, np.uint32)
         programs = [
-            partial(_round.lower, target, (x, each, x, each), key, self._leaps),
+            partial(_round.lower, self._target, self.affine, state, key, self._leaps),
             partial(_probe.lower, self._target, x),
         ]
         with chains.progress.phase("compile"):
@@ -165,19 +174,23 @@ class Scouts:
 
 
 def _evaluate(target: Target, position: Array) -> tuple[Array, Array]:
-    level, force = jax.value_and_grad(lambda x: target.evaluate(x)[0])(position)
-    return level, jnp.where(jnp.isfinite(force), force, 0)
+    return jax.value_and_grad(lambda x: target.evaluate(x)[0])(position)
 
 
 _probe = jax.jit(jax.vmap(_evaluate, (None, 0)))
 
 
 @jax.jit
-def _round(target: Target, state: Any, key: Array, leaps: int) -> Any:
+def _round(target: Target, affine: Affine, state: Any, key: Array, leaps: int) -> Any:
     from blackjax.mcmc import hmc  # Slow to import.
 
     kernel: Any = hmc.build_kernel()
-    log_density = steered(partial(_evaluate, target))
+
+    @steered
+    def log_density(z: Array) -> tuple[Array, Array]:
+        level, force = _evaluate(target, affine.position(z)[0])
+        force = jnp.where(jnp.isfinite(force), force, 0)
+        return level, affine.whiten(affine.centre, force)[1]
 
     def step(state: Any, given: Any) -> Any:
         (*at, size), (key, jitter) = state, given

@@ -44,11 +44,17 @@ def choose_flow(
     def inner(s: np.ndarray, pull: np.ndarray) -> TallFlow | None:
         return choose_flow(s, pull, MOST_INNER).flow if s.shape[1] > 1 else None
 
+    # A location on which many others hang shows in no bin, but has a large force.
+    stiffest = np.argsort(-forces.std(0) * positions.std(0))
     best = Trained(None, [], settle(positions, forces).whiten(positions, forces))
     while len(best.drivers) < min(most, dimension - 1) and best.divergence > ENOUGH:
+        count = TRIED if dimension <= MOST_MIXED else 1
         left = _left_by_each(positions, *best.whitened)
-        ranked = [int(j) for j in np.argsort(left) if j not in best.drivers]
-        tried = ranked[: TRIED if dimension <= MOST_MIXED else 1]
+        tried = dict.fromkeys(
+            int(j)
+            for order, some in ((np.argsort(left), count), (stiffest, 1))
+            for j in order[~np.isin(order, best.drivers)][:some]
+        )
         found = [_train(positions, forces, [*best.drivers, j], inner) for j in tried]
         other = min(found, key=lambda each: each.divergence)
         if not other.divergence < GAIN * best.divergence:
@@ -79,6 +85,21 @@ def _train(
     flow = replace(flow, inner=inner(*marginal))
     points = encode(flow, positions, forces)
     return Trained(flow, drivers, settle(*points).whiten(*points))
+
+
+def marginal_force(
+    flow: TallFlow | None, axis: int, positions: np.ndarray, forces: np.ndarray
+) -> np.ndarray:
+    """The force along an axis, with the rest following it as a flow has them do.
+
+    It has the same mean as the plain force, at each place, and far less noise.
+    """
+    if len(positions[0]) == 1:
+        return forces[:, 0]
+    if flow is None or flow.order[axis] >= flow.drivers:
+        flow = fit_layer(positions, forces, [axis])
+    pulls = encode(replace(flow, inner=None), positions, forces)[1]
+    return pulls[:, flow.order[axis]] / flow.scale[axis]
 
 
 def encode(flow: TallFlow, positions: np.ndarray, forces: np.ndarray) -> Points:
