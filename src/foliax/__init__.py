@@ -3,9 +3,9 @@
 Names are imported on first use, so that `import foliax` costs nothing.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from foliax._lazy import on_first_use
 from foliax.errors import ClusterError, ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
@@ -39,25 +39,19 @@ __all__ = [
     "use_compile_cache",
 ]
 
-_HOMES = {
-    "Family": "regression.families",
-    "Fit": "regression._fit",
-    "Model": "regression._model",
-    "compare": "regression.analysis",
-    "fit": "regression._model",
-    "join_cluster": "_devices",
-    "load": "regression._fit",
-    "sample": "interop",
-    "use_compile_cache": "inference",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"foliax.{_HOMES[name]}"), name)
-    if name in __all__:
-        return importlib.import_module(f"foliax.{name}")
-    raise AttributeError(f"module 'foliax' has no attribute {name!r}")
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "_devices": ["join_cluster"],
+        "inference": ["use_compile_cache"],
+        "interop": ["sample"],
+        "regression._fit": ["Fit", "load"],
+        "regression._model": ["Model", "fit"],
+        "regression.analysis": ["compare"],
+        "regression.families": ["Family"],
+    },
+    modules=["flows", "gaussian", "geometry", "priors", "samplers", "subspace"],
+)
 
 
 def __dir__() -> list[str]:

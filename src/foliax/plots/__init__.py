@@ -4,8 +4,9 @@ All but `notebook_view` need the libraries that `foliax[plots]` installs. Names 
 imported on first use, so that a regression's plots do not import flows.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from foliax._lazy import on_first_use
 
 if TYPE_CHECKING:
     from foliax.plots._fit import plot_fit
@@ -15,19 +16,15 @@ if TYPE_CHECKING:
 
 __all__ = ["density", "notebook_view", "plot_fit", "sample_grid", "write_report"]
 
-_HOMES = {
-    "density": "_flows",
-    "notebook_view": "_html",
-    "plot_fit": "_fit",
-    "sample_grid": "_flows",
-    "write_report": "_report",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'foliax.plots' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"foliax.plots.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "_fit": ["plot_fit"],
+        "_flows": ["density", "sample_grid"],
+        "_html": ["notebook_view"],
+        "_report": ["write_report"],
+    },
+)
 
 
 def __dir__() -> list[str]:

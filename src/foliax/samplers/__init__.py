@@ -3,9 +3,9 @@
 What a regression does not need is imported on first use.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from foliax._lazy import on_first_use
 from foliax.samplers._conjugate import ConjugateLeaves, ConjugateState, Target
 from foliax.samplers._frame import Frame
 from foliax.samplers._hamiltonian import Hamiltonian, Independence
@@ -58,18 +58,19 @@ __all__ = [
     "metropolis",
 ]
 
-_LAZY = (
-    *("_approximation", "_maps", "_directions", "_dual"),
-    *("_rejection", "_slice", "_blackjax", "_method"),
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "_approximation": ["Approximation", "LogDensity", "laplace"],
+        "_blackjax": ["BlackJax"],
+        "_directions": ["DirectionRule", "Gradients", "Known", "Shuffled"],
+        "_dual": ["DualLeaves", "DualState"],
+        "_maps": ["Affine", "Map", "Mapped", "TallFlow"],
+        "_method": ["Method"],
+        "_rejection": ["AdaptiveRejection"],
+        "_slice": ["Elliptical", "RandomWalk", "Slice"],
+    },
 )
-
-
-def __getattr__(name: str) -> Any:
-    for home in _LAZY if name in __all__ else ():
-        module = importlib.import_module(f"{__name__}.{home}")
-        if hasattr(module, name):
-            return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
