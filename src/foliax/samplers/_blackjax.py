@@ -9,8 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from foliax.samplers._leaf import Info, Leaf, Point
-from foliax.samplers._slice import troubles
+from foliax.samplers._leaf import Info, Leaf, Point, troubles
 
 
 def steered(evaluate: Callable[[Array], tuple[Array, Array]]) -> Callable:

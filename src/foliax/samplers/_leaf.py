@@ -1,4 +1,4 @@
-"""What the sweep and a subsampler agree on: a leaf, its points, and a step's report."""
+"""A leaf, its points and a step's report, and the parts that subsamplers share."""
 
 import math
 from collections.abc import Callable
@@ -75,3 +75,38 @@ def normal_noise(key: Array, shape: tuple[int, ...]) -> Array:
     """Standard normal float32 numbers, drawn as one row, which XLA vectorises."""
     row = jax.random.normal(key, (math.prod(shape),), jnp.float32)
     return jax.lax.optimization_barrier(row).reshape(shape)
+
+
+def uniform_noise(key: Array, shape: tuple[int, ...]) -> Array:
+    """Numbers strictly between 0 and 1, in float32."""
+    row = jax.random.uniform(key, (math.prod(shape),), jnp.float32) + 2.0**-24
+    return jax.lax.optimization_barrier(row).reshape(shape)
+
+
+def troubles(point: Point) -> Array:
+    """How many NaN densities and failed solves one point adds."""
+    return jnp.array([jnp.isnan(point.log_density), point.unsolved], jnp.int32)
+
+
+def axis_by_axis(
+    step: Callable[[Any, Point, Array, Callable[[Array], Point]], tuple[Point, Info]],
+    noise: Any,
+    leaf: Leaf,
+) -> tuple[Point, Info]:
+    """Apply `step(noise, start, x, at)`, which moves one number x, along each axis."""
+
+    def along(point: Point, axis: Any) -> tuple[Point, Info]:
+        index, noise = axis
+        coordinates = point.coordinates
+
+        def at(x: Array) -> Point:
+            return leaf.at(coordinates.at[index].set(x))
+
+        return step(noise.astype(coordinates.dtype), point, coordinates[index], at)
+
+    if len(noise) == 1:
+        return along(leaf.start, (0, noise[0]))
+    point, info = jax.lax.scan(along, leaf.start, (jnp.arange(len(noise)), noise))
+    return point, Info(
+        info[0].mean(), *(each.sum(dtype=jnp.int32) for each in info[1:])
+    )

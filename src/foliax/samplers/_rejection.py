@@ -13,8 +13,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from foliax.samplers._leaf import Info, Leaf, Point, metropolis
-from foliax.samplers._slice import axis_by_axis, troubles, uniform_noise
+from foliax.samplers._leaf import (
+    Info,
+    Leaf,
+    Point,
+    axis_by_axis,
+    metropolis,
+    troubles,
+    uniform_noise,
+)
 
 FIRST_POINTS = (-1.0, -0.35, 0.0, 0.35, 1.0)
 """Times the reach. They must not depend on the chain's own place on the leaf."""

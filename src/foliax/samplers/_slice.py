@@ -15,7 +15,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtr
 
-from foliax.samplers._leaf import Info, Leaf, Point, metropolis, normal_noise
+from foliax.samplers._leaf import (
+    Info,
+    Leaf,
+    Point,
+    axis_by_axis,
+    metropolis,
+    normal_noise,
+    troubles,
+    uniform_noise,
+)
 
 MOST_SHRINKS = 40
 MOST_WIDTHS = 32
@@ -24,41 +33,6 @@ LEAST_WIDTH = 2.0
 """Adaptation stops here: a wide interval costs little, and reaches other modes."""
 FREEDOM = 4
 """The degrees of freedom of the elliptical slice's Student t."""
-
-
-def uniform_noise(key: Array, shape: tuple[int, ...]) -> Array:
-    """Numbers strictly between 0 and 1, in float32."""
-    row = jax.random.uniform(key, (math.prod(shape),), jnp.float32) + 2.0**-24
-    return lax.optimization_barrier(row).reshape(shape)
-
-
-def troubles(point: Point) -> Array:
-    """How many NaN densities and failed solves one point adds."""
-    return jnp.array([jnp.isnan(point.log_density), point.unsolved], jnp.int32)
-
-
-def axis_by_axis(
-    step: Callable[[Any, Point, Array, Callable[[Array], Point]], tuple[Point, Info]],
-    noise: Any,
-    leaf: Leaf,
-) -> tuple[Point, Info]:
-    """Apply `step(noise, start, x, at)`, which moves one number x, along each axis."""
-
-    def along(point: Point, axis: Any) -> tuple[Point, Info]:
-        index, noise = axis
-        coordinates = point.coordinates
-
-        def at(x: Array) -> Point:
-            return leaf.at(coordinates.at[index].set(x))
-
-        return step(noise.astype(coordinates.dtype), point, coordinates[index], at)
-
-    if len(noise) == 1:
-        return along(leaf.start, (0, noise[0]))
-    point, info = lax.scan(along, leaf.start, (jnp.arange(len(noise)), noise))
-    return point, Info(
-        info[0].mean(), *(each.sum(dtype=jnp.int32) for each in info[1:])
-    )
 
 
 class _Search(NamedTuple):
@@ -167,9 +141,8 @@ class Elliptical:
         def excess(point: Point) -> Array:
             """The leaf's log density less the Student t's."""
             square = point.coordinates @ point.coordinates
-            return point.log_density + (FREEDOM + len(x)) / 2 * jnp.log(
-                FREEDOM + square
-            )
+            power = (FREEDOM + len(x)) / 2
+            return point.log_density + power * jnp.log(FREEDOM + square)
 
         height = excess(leaf.start) + jnp.log(uniforms[0])
         return _search(
