@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 
@@ -31,6 +31,10 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
         return InputError(
             f"Unknown {kind} {name!r}. Did you mean {choices[nearest[0]]!r}?"
         )
-    listed = ", ".join(repr(choice) for choice in list(choices.values())[:20])
-    more = ", …" if len(choices) > 20 else ""
-    return InputError(f"Unknown {kind} {name!r}. Choose from: {listed}{more}.")
+    listed = some(list(choices.values()), 20)
+    return InputError(f"Unknown {kind} {name!r}. Choose from: {listed}.")
+
+
+def some(items: Sequence[object], most: int = 3) -> str:
+    """The first few, quoted for a message."""
+    return ", ".join(map(repr, items[:most])) + (", …" if len(items) > most else "")

@@ -10,6 +10,7 @@ import foliax
 from foliax.cli._console import say_notes
 from foliax.cli._options import FileOptions
 from foliax.cli._read import read_new_rows
+from foliax.errors import some
 from foliax.inference import trace_name
 from foliax.regression.analysis import design_of, recipe_of
 from foliax.regression.design import Design
@@ -49,17 +50,15 @@ def predict_file(
 def _notes(fit: "foliax.Fit", design: Design) -> Iterator[str]:
     """A misspelt group would otherwise pass for a new one without a word."""
     yield from design.notes
-    predictors = {"": design} | {f"{k}_": other for k, other in design.others.items()}
     every = {
         group.factor: (f"{prefix}{group.factor}__factor_dim", group.levels)
-        for prefix, predictor in predictors.items()
+        for prefix, predictor in design.predictors.items()
         for group in predictor.groups
     }
     for factor, (axis, levels) in every.items():
         fitted = fit.trace["posterior"].sizes[trace_name(axis)]
         if new := levels[fitted:]:
-            listed = ", ".join(map(repr, new[:5])) + (", …" if len(new) > 5 else "")
             yield (
                 f"Levels of {factor!r} that were not fitted get effects drawn from "
-                f"the groups' distribution: {listed} ({len(new):,} in all)."
+                f"the groups' distribution: {some(new, 5)} ({len(new):,} in all)."
             )

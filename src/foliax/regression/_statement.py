@@ -160,10 +160,9 @@ class Statement:
         centred: bool,
     ) -> list[Rows]:
         law, ordinal = self.family.law, isinstance(self.family.law, Cumulative)
-        predictors = {"": design} | {f"{k}_": v for k, v in design.others.items()}
         names = (
             prefix + name
-            for prefix, predictor in predictors.items()
+            for prefix, predictor in design.predictors.items()
             for term in predictor.terms
             for name in (term.name, *term.column_names)
         )

@@ -78,7 +78,7 @@ def conditional_effects(
     design = fit._design(grid, groups=groups)
     factors = [
         group.factor
-        for predictor in (design, *design.others.values())
+        for predictor in design.predictors.values()
         for group in predictor.groups
         if group.factor in chosen or chosen.issuperset(group.factor.split(":"))
     ]

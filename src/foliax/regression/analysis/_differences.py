@@ -57,7 +57,7 @@ def _ends(fit: Fitted, column: pd.Series, size: float) -> tuple[pd.Series, pd.Se
 
 
 def _columns(design: Design) -> Iterator[np.ndarray]:
-    for predictor in (design, *design.others.values()):
+    for predictor in design.predictors.values():
         yield predictor.offset
         for part in (predictor, *predictor.groups, *predictor.smooths):
             yield from part.matrix.T

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,7 @@ import xarray as xr
 from foliax.errors import InputError
 from foliax.inference import Diagnostics, Ending, Variable, trace_name
 from foliax.priors import Prior
-from foliax.regression.design import Design, column_roles, redesign
-from foliax.regression.design._table import Table
+from foliax.regression.design import Design, Labelling, Table, column_roles, redesign
 from foliax.regression.families import Family, Likelihood, labelling
 
 
@@ -40,7 +39,7 @@ class Recipe:
     """A name or a `Method`."""
 
     @property
-    def labelled(self) -> Literal[False, "ordered", "unordered"]:
+    def labelled(self) -> Labelling:
         return labelling(self.given_family)
 
 

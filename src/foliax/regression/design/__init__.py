@@ -10,7 +10,8 @@ from foliax.regression.design._design import (
     Smooth,
     Term,
 )
-from foliax.regression.design._table import read_column
+from foliax.regression.design._labels import Labelling
+from foliax.regression.design._table import Table, read_column
 from foliax.regression.design._usage import (
     column_roles,
     columns_named,
@@ -22,9 +23,11 @@ __all__ = [
     "Design",
     "Field",
     "GroupTerm",
+    "Labelling",
     "Predictor",
     "Response",
     "Smooth",
+    "Table",
     "Term",
     "build_design",
     "column_roles",

@@ -124,3 +124,8 @@ class Design(Predictor):
     """What each variable took from these rows (levels, centres, scales, knots), by its
     name, as plain data that JSON can hold. Keys in backticks, which no variable can
     have, are for the rest of what `redesign` needs."""
+
+    @property
+    def predictors(self) -> dict[str, Predictor]:
+        """The mean's and then the others, by the prefix of their variables' names."""
+        return {"": self} | {f"{name}_": each for name, each in self.others.items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from foliax.errors import InputError
+from foliax.errors import InputError, some
 from foliax.regression.design._algebra import AREA_FIELDS
 from foliax.regression.design._bases import State
 from foliax.regression.design._design import Field
@@ -108,17 +108,13 @@ def _learn_map(state: State, factor: Factor, adjacency: Any) -> list[str]:
     islands = [areas[i] for i in np.setdiff1d(np.arange(len(areas)), edges)]
     return [
         f"In {factor.name!r}, {len(listed):,} of {len(areas):,} areas {fact}: "
-        f"{_some(listed, 20)}."
+        f"{some(listed, 20)}."
         for listed, fact in (
             (islands, "are islands, with no neighbour on the map"),
             (rowless, "are on the map but have no rows"),
         )
         if listed
     ]
-
-
-def _some(areas: Sequence[Any], most: int = 3) -> str:
-    return ", ".join(map(repr, areas[:most])) + (", …" if len(areas) > most else "")
 
 
 def _matrix_order(factor: Factor, used: list[Any], count: int) -> Sequence[Any]:
@@ -132,7 +128,7 @@ def _matrix_order(factor: Factor, used: list[Any], count: int) -> Sequence[Any]:
     doubt = "may be counted from 0 or from 1" if fitting else "are not its row numbers"
     raise InputError(
         f"The order of the {count:,} rows of the adjacency matrix is ambiguous: it has "
-        f"no labels, and the areas in {factor.name!r} ({_some(used)}) {doubt}. Give a "
+        f"no labels, and the areas in {factor.name!r} ({some(used)}) {doubt}. Give a "
         "DataFrame with the areas as its index and columns, or an edge list."
     )
 
@@ -146,15 +142,15 @@ def _check_same_labels(
     if len(off_map) == len(used):
         raise InputError(
             f"{name!r} and the map have no label in common: the data has "
-            f"{_some(used)} and the map {_some(areas)}."
+            f"{some(used)} and the map {some(areas)}."
         )
     if None not in data | drawn and (0 in data) != (0 in drawn):
         shift = 1 if 0 in data else -1
         if len({(area or 0) + shift for area in data} - drawn) < len(off_map):
             raise InputError(
                 f"{name!r} seems to be counted from {int(shift < 0)} and the map from "
-                f"{int(shift > 0)}: the map lacks {_some(off_map)}, and the data "
-                f"{_some(rowless)}. Count both alike. {cure}"
+                f"{int(shift > 0)}: the map lacks {some(off_map)}, and the data "
+                f"{some(rowless)}. Count both alike. {cure}"
             )
     spellings = {str(area).casefold(): area for area in areas}
     for area in off_map:
@@ -164,6 +160,6 @@ def _check_same_labels(
             )
     if len(off_map) > len(used) / 2 and len(rowless) > len(areas) / 2:
         raise InputError(
-            f"Most areas of {name!r} are not on the map ({_some(off_map)}), and most "
-            f"of the map's have no rows ({_some(rowless)}). Label them alike. {cure}"
+            f"Most areas of {name!r} are not on the map ({some(off_map)}), and most "
+            f"of the map's have no rows ({some(rowless)}). Label them alike. {cure}"
         )

@@ -1,10 +1,10 @@
 """From the family that a user names, or a file records, to a likelihood."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from foliax.errors import InputError, unknown
-from foliax.regression.design import Design, Response
+from foliax.regression.design import Design, Labelling, Response
 from foliax.regression.families import _continuous, _counts, _zeros
 from foliax.regression.families._custom import Family, Own
 from foliax.regression.families._labelled import Categorical, Cumulative, Labelled
@@ -37,7 +37,7 @@ LAWS: dict[str, type[Law]] = {
 MOST_OFFSET_RANGE = 50
 
 
-def labelling(family: str | Family) -> Literal[False, "ordered", "unordered"]:
+def labelling(family: str | Family) -> Labelling:
     """How the family wants its response coded."""
     kind = None if isinstance(family, Family) else _kind(family)
     return "ordered" if kind is Cumulative else kind is Categorical and "unordered"

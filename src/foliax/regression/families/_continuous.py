@@ -18,6 +18,7 @@ from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
     Law,
+    Numbers,
     Parameter,
     Requirement,
     Statistic,
@@ -27,8 +28,6 @@ from foliax.regression.families._links import (
     Tails,
     log_chances,
 )
-
-type Numbers = np.ndarray
 
 SIGMA = Parameter("sigma", plateau="low")
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)

@@ -17,14 +17,13 @@ from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
     Law,
+    Numbers,
     Parameter,
     Requirement,
     Statistic,
     tally,
 )
 from foliax.regression.families._links import CHANCES, Tails, log_chances
-
-type Numbers = np.ndarray
 
 MOST_RATE = 1e18
 """NumPy draws no larger count, and a vague prior can ask for one."""

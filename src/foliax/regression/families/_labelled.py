@@ -17,6 +17,7 @@ from foliax.regression.design import Response
 from foliax.regression.families._law import (
     Auxiliary,
     Law,
+    Numbers,
     Parameter,
     Statistic,
     tally,
@@ -28,8 +29,6 @@ from foliax.regression.families._links import (
     log_chances,
     log_complement,
 )
-
-type Numbers = np.ndarray
 
 FAR = 1e4
 """Stands for an infinite threshold."""

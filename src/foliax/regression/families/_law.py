@@ -22,6 +22,7 @@ from foliax import priors
 from foliax.regression.design import Response
 from foliax.regression.families._links import INVERSES, Tails
 
+type Numbers = np.ndarray
 type Statistic = tuple[Any, ...]
 type Auxiliary = Any
 """A sequence of arrays, each (chains,), or (rows, chains) if it has a predictor."""

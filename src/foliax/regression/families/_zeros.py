@@ -17,10 +17,14 @@ from foliax.regression.families._counts import (
     Poisson,
     trials,
 )
-from foliax.regression.families._law import Auxiliary, Law, Parameter, Statistic
+from foliax.regression.families._law import (
+    Auxiliary,
+    Law,
+    Numbers,
+    Parameter,
+    Statistic,
+)
 from foliax.regression.families._links import log_complement
-
-type Numbers = np.ndarray
 
 PSI = Parameter("psi", "logit", "both")
 
