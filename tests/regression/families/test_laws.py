@@ -10,7 +10,12 @@ from scipy import special, stats
 from foliax._elementary import log
 from foliax.regression._special import beta_tails, gamma_tails
 from foliax.regression.design import build_design
-from foliax.regression.families import choose_family, labelling, restore_family
+from foliax.regression.families import (
+    Distribution,
+    choose_family,
+    labelling,
+    restore_family,
+)
 from foliax.regression.families._choose import LAWS
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression import textbook
@@ -55,7 +60,7 @@ class Case:
             return np.repeat(np.asarray(a)[..., None], draws, -1)
 
         constants = {name: repeated(value) for name, value in self.at.items()}
-        return self.family.distribution({"mu": repeated(self.eta)}, constants)
+        return Distribution(self.family, {"mu": repeated(self.eta)}, constants)
 
     def twin(self, response):
         family = self.family

@@ -93,7 +93,7 @@ class Predictions:
 
     def _distribution(self, rows: np.ndarray) -> Distribution:
         predictors = {name: linear(rows) for name, linear in self._linear.items()}
-        return self._family.distribution(predictors, self._constants)
+        return Distribution(self._family, predictors, self._constants)
 
     def _check(self) -> None:
         if self._kind == "response_params":

@@ -4,12 +4,10 @@ from foliax.regression.families._choose import choose_family, labelling, restore
 from foliax.regression.families._custom import Family
 from foliax.regression.families._distribution import Distribution
 from foliax.regression.families._labelled import Categorical, Cumulative, cut_points
-from foliax.regression.families._law import Parameter
 from foliax.regression.families._likelihood import Likelihood, Observed
-from foliax.regression.families._links import INVERSES, LINKS
+from foliax.regression.families._links import LINKS
 
 __all__ = [
-    "INVERSES",
     "LINKS",
     "Categorical",
     "Cumulative",
@@ -17,7 +15,6 @@ __all__ = [
     "Family",
     "Likelihood",
     "Observed",
-    "Parameter",
     "choose_family",
     "cut_points",
     "labelling",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,8 @@ from jax import Array
 from foliax.errors import InputError
 from foliax.regression.design import Response
 from foliax.regression.families._labelled import Categorical, Cumulative
+from foliax.regression.families._likelihood import Likelihood
 from foliax.regression.families._links import INVERSES, LINKS
-
-if TYPE_CHECKING:
-    from foliax.regression.families._likelihood import Likelihood
 
 REDRAWS = 16
 """So many times a truncated response is drawn again, before its tails are inverted."""
@@ -31,7 +29,7 @@ class Distribution:
 
     def __init__(
         self,
-        likelihood: "Likelihood",
+        likelihood: Likelihood,
         predictors: Mapping[str, np.ndarray],
         constants: Mapping[str, np.ndarray],
     ) -> None:
@@ -140,7 +138,7 @@ class Distribution:
 
 
 @partial(jax.jit, static_argnums=0)
-def _pointwise(likelihood: "Likelihood", rows: Any, etas: Any, fixed: Array) -> Array:
+def _pointwise(likelihood: Likelihood, rows: Any, etas: Any, fixed: Array) -> Array:
     statistic, origin, exposure, constant = jax.tree.map(
         lambda a: jnp.asarray(a)[..., None], rows
     )
@@ -149,5 +147,5 @@ def _pointwise(likelihood: "Likelihood", rows: Any, etas: Any, fixed: Array) -> 
 
 
 @partial(jax.jit, static_argnums=0)
-def _log_mass(likelihood: "Likelihood", ends: Any, eta: Array, auxiliary: Any) -> Array:
+def _log_mass(likelihood: Likelihood, ends: Any, eta: Array, auxiliary: Any) -> Array:
     return likelihood.log_mass((True, True), ends, eta, auxiliary)

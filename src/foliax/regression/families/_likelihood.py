@@ -1,6 +1,6 @@
 """A family as one model uses it: with predictors for some parameters, and with ends."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,6 @@ from foliax.regression import _pool as pool
 from foliax.regression.design import Response
 from foliax.regression.families._continuous import KnownErrors
 from foliax.regression.families._custom import Own
-from foliax.regression.families._distribution import Distribution
 from foliax.regression.families._labelled import Cumulative
 from foliax.regression.families._law import Auxiliary, Law, Parameter, Statistic
 from foliax.regression.families._links import log_between, log_complement
@@ -128,11 +127,6 @@ class Likelihood:
             "censored": list(self.censored),
             "truncated": list(self.truncated),
         }
-
-    def distribution(
-        self, predictors: Mapping[str, np.ndarray], constants: Mapping[str, np.ndarray]
-    ) -> Distribution:
-        return Distribution(self, predictors, constants)
 
     def fitted_to(self, response: Response) -> "Likelihood":
         """With the ends that the response has."""
