@@ -22,9 +22,9 @@ from foliax.regression.analysis._predict import (
     log_likelihood,
     predict,
     predict_summary,
-    r2,
     to_arviz,
 )
+from foliax.regression.analysis._r2 import r2
 from foliax.regression.analysis._summary import moments, summary_columns, summary_text
 
 __all__ = [

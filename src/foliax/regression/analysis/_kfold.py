@@ -15,8 +15,8 @@ from foliax.regression._statement import Statement
 from foliax.regression.analysis._chunks import in_chunks
 from foliax.regression.analysis._columns import group_rows
 from foliax.regression.analysis._draws import Draws, choose_seed, stream
+from foliax.regression.analysis._elpd import log_mean, totals
 from foliax.regression.analysis._fitted import Fitted
-from foliax.regression.analysis._loo import log_mean, totals
 from foliax.regression.analysis._predictions import Predictions
 
 if TYPE_CHECKING:

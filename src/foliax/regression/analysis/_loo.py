@@ -1,6 +1,5 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in chunks."""
 
-import hashlib
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +12,9 @@ from foliax.errors import InputError, warn
 from foliax.inference import ess
 from foliax.regression.analysis._chunks import chunk_length, in_chunks
 from foliax.regression.analysis._draws import Draws
+from foliax.regression.analysis._elpd import log_mean, log_sum, totals
 from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._pareto import smooth_tails
-from foliax.regression.analysis._predict import row_coordinate
 from foliax.regression.analysis._predictions import Predictions
 
 if TYPE_CHECKING:
@@ -104,50 +103,6 @@ def leave_out(log_likelihood: np.ndarray, tail: int) -> np.ndarray:
     impossible = largest == np.inf
     elpd[impossible], shape[impossible] = -np.inf, np.inf
     return np.stack([elpd, within, shape])
-
-
-def log_sum(values: np.ndarray) -> np.ndarray:
-    """log Σ exp over the last axis, in a third of the time that SciPy's takes."""
-    largest = np.nan_to_num(values.max(-1))
-    shifted = values - largest[..., None]
-    with np.errstate(divide="ignore"):
-        return largest + np.log(np.exp(shifted, shifted).sum(-1))
-
-
-def log_mean(values: np.ndarray) -> np.ndarray:
-    return log_sum(values) - math.log(values.shape[-1])
-
-
-def totals(
-    fit: Fitted, rows: np.ndarray, elpd: np.ndarray, within: np.ndarray, unit: str
-) -> dict[str, Any]:
-    """What ArviZ's results share. `unit` is what is left out at a time."""
-    from arviz_stats.base.array import array_stats
-
-    with np.errstate(invalid="ignore"):
-        total, error, parameters, _ = array_stats.loo_summary(elpd, within - elpd)
-    labels = {"row": row_coordinate(fit._training.rows[rows])}
-    marks = {"response": _digest(fit, rows), "left_out": unit}
-    return {
-        "elpd": float(total),
-        "se": float(error),
-        "p": float(parameters),
-        "n_data_points": len(rows),
-        "scale": "log",
-        "elpd_i": xr.DataArray(elpd, labels, "row", "elpd_i", marks),
-    }
-
-
-def _digest(fit: Fitted, rows: np.ndarray) -> str:
-    """Equal for fits that predict the same things, however their labels are coded."""
-    response, weights = fit._training.response.take(rows), fit._training.weights[rows]
-    values = response.values if response.interval is None else response.interval
-    if response.labels is not None or np.isin(values, (0, 1)).all():
-        values = pd.factorize(values.ravel())[0]
-    trials = np.ones(len(rows)) if response.trials is None else response.trials
-    return hashlib.sha256(
-        np.hstack([values.ravel(), trials, weights]) + 0.0
-    ).hexdigest()
 
 
 def _efficiency(fit: Fitted, draws: Draws) -> float:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
+from foliax.regression.design._column import tidy
 from foliax.regression.design._levels import match, plain, whole_as_int
 from foliax.regression.design._limits import check_area_count
-from foliax.regression.design._table import tidy
 
 _FORMS = (
     "adjacency must be an edge list with two columns of areas, a dict from each area "

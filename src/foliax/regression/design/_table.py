@@ -1,19 +1,14 @@
 """The user's table, whatever its library: its columns by name, and its usable rows."""
 
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from foliax.errors import InputError, unknown
-from foliax.regression.design._values import Factor, Numbers, Variable, days
-
-
-def tidy(text: object) -> str:
-    return unicodedata.normalize("NFC", str(text)).strip()
+from foliax.regression.design._column import Column, as_series, shape_of, tidy
+from foliax.regression.design._values import Variable
 
 
 class Table:
@@ -55,8 +50,8 @@ class Table:
             )
         return positions[0]
 
-    def column(self, name: str) -> "_Column":
-        return _Column(name, self._columns[self.position(name)])
+    def column(self, name: str) -> Column:
+        return Column(name, self._columns[self.position(name)])
 
     def has_values(self, name: str) -> bool:
         return tidy(name) in self._positions and not self.column(name).missing().all()
@@ -80,11 +75,11 @@ class Table:
             raise unknown("value of missing:", missing, ["error", "drop"])
         sources = {name: self._columns[self.position(name)] for name in names}
         columns = {
-            n: _Column(n.strip("`"), source)
+            n: Column(n.strip("`"), source)
             for n, source in (sources | {**arrays}).items()
         }
         first = next(iter(columns.values()), None)
-        count = len(first.series if first else _series(self._columns[0]))
+        count = len(first.series if first else as_series(self._columns[0]))
         for column in columns.values():
             if first and len(column.series) != count:
                 raise InputError(
@@ -129,8 +124,8 @@ class Table:
         for source in self._columns:
             if not empty.any():
                 break
-            if _shape(source) == empty.shape:
-                cells = _series(source)[empty]
+            if shape_of(source) == empty.shape:
+                cells = as_series(source)[empty]
                 empty[empty] = cells.isna() | (cells.astype(str).str.strip() == "")
         return empty
 
@@ -142,137 +137,3 @@ def read_column(data: Any, name: str) -> pd.Series:
     return series.set_axis(
         pd.RangeIndex(len(series)) if table.index is None else table.index
     )
-
-
-def _shape(source: Any) -> tuple[int, ...]:
-    if isinstance(source, list | tuple | range):
-        return (len(source),)
-    return tuple(getattr(source, "shape", ()))
-
-
-def _series(source: Any) -> pd.Series:
-    if hasattr(source, "to_pandas"):
-        # Through Arrow, so that large integers stay exact beside a null.
-        exact = getattr(source.dtype, "is_integer", bool)() and hasattr(
-            source, "to_arrow"
-        )
-        source = source.to_pandas(
-            **{"use_pyarrow_extension_array": True} if exact else {}
-        )
-    elif hasattr(source, "__array__") and not hasattr(source, "isna"):
-        source = np.asanyarray(source)
-    return pd.Series(source, copy=False)
-
-
-class _Column:
-    """One column as numbers, times, or categories with tidied labels."""
-
-    def __init__(self, name: str, source: Any) -> None:
-        if len(_shape(source)) != 1:
-            raise InputError(
-                f"{name!r} must have one value a row, not the shape {_shape(source)}."
-            )
-        self.name = name
-        self.notes: list[str] = []
-        self.series = _typed(name, _series(source))
-        self.declared = isinstance(self.series.dtype, pd.CategoricalDtype)
-        self.order = None
-        if self._ordered():
-            self.order = tuple(dict.fromkeys(map(tidy, self.series.cat.categories)))
-        kind = self.series.dtype.kind
-        if kind in "mM":
-            unit = "days since 1970-01-01" if kind == "M" else "days"
-            self.notes.append(f"As a number, {name!r} is in {unit}.")
-        elif kind == "c":
-            raise InputError(f"Column {name!r} holds complex numbers.")
-        elif kind not in "biuf":
-            self.series = self._categories()
-
-    def _categories(self) -> pd.Series:
-        try:
-            codes, levels = self.series.factorize(sort=self._ordered())
-        except (TypeError, NotImplementedError):
-            raise InputError(
-                f"Column {self.name!r} must hold one number or label a row."
-            ) from None
-        levels = pd.Index(levels.tolist())
-        if levels.inferred_type in ("string", "mixed", "mixed-integer"):
-            levels = pd.Index([tidy(level) or None for level in levels.tolist()])
-            if levels.dropna().has_duplicates:
-                self.notes.append(
-                    f"Labels of {self.name!r} that differ only by surrounding spaces "
-                    "count as one."
-                )
-        positions, levels = levels.factorize(sort=not self._ordered())
-        codes = np.append(positions, -1).astype(np.int32)[codes]
-        dtype = pd.CategoricalDtype(pd.Index(levels))
-        return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
-
-    def _ordered(self) -> bool:
-        return bool(getattr(self.series.dtype, "ordered", False))
-
-    def missing(self) -> np.ndarray:
-        if self.series.dtype.kind == "f":  # a nullable column may hold NaN beside NA
-            return np.isnan(self.series.to_numpy(np.float64, na_value=np.nan))
-        return self.series.isna().to_numpy()
-
-    def plain(self, keep: np.ndarray | slice, variable: Variable) -> Any:
-        if isinstance(variable, Numbers):
-            times = self.series.dtype.kind in "mM"
-            return self.series.array[keep] if times else variable.values
-        if variable.declared:
-            levels = pd.Index(variable.levels)
-            dtype = pd.CategoricalDtype(levels, ordered=self.order is not None)
-            return pd.Categorical.from_codes(variable.codes, dtype=dtype)
-        return pd.Index(variable.labels).array.take(variable.codes)
-
-    def variable(self, keep: np.ndarray | slice, rows: pd.Index) -> Variable:
-        series = self.series.iloc[keep]
-        if series.hasnans and (series.dtype.kind in "biuf" or series.isna().all()):
-            values = series.astype("Float64").to_numpy(np.float64, na_value=np.nan)
-            return Numbers(self.name, rows, values)
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            codes, used = pd.factorize(series.cat.codes.to_numpy(), sort=True)
-            levels = series.cat.categories[used].tolist()
-            codes = codes.astype(np.int32)
-            return Factor(
-                self.name, rows, codes, levels, self.declared, order=self.order
-            )
-        if isinstance(series.dtype, pd.DatetimeTZDtype):
-            local = days(series.dt.tz_localize(None))
-            return Numbers(self.name, rows, days(series), True, local)
-        if series.dtype.kind in "mM":
-            return Numbers(self.name, rows, days(series), series.dtype.kind == "M")
-        dtype: Any = getattr(series.dtype, "numpy_dtype", series.dtype)
-        return Numbers(self.name, rows, series.to_numpy(dtype))
-
-
-def _typed(name: str, series: pd.Series) -> pd.Series:
-    """Give numbers, booleans and times held as objects their proper type."""
-    if isinstance(series.dtype, pd.SparseDtype):
-        series = series.sparse.to_dense()
-    if isinstance(series.dtype, pd.PeriodDtype):
-        return series.dt.to_timestamp()
-    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "biufU":
-        series = series.astype(object)
-    if series.dtype.kind == "S":
-        return series.str.decode("utf-8")
-    if series.dtype != object:
-        return series
-    try:
-        match types.infer_dtype(series.dropna()):
-            case "integer":
-                return series.astype("Int64")
-            case "floating" | "mixed-integer-float" | "decimal":
-                return series.where(series.notna(), np.nan).astype(np.float64)
-            case "boolean":
-                return series.astype("boolean")
-            case "date" | "datetime" | "datetime64":
-                return pd.to_datetime(series, utc=True)
-            case "timedelta" | "timedelta64":
-                return pd.to_timedelta(series)
-            case "bytes":
-                return series.str.decode("utf-8")
-    except (OverflowError, ValueError, TypeError) as error:
-        raise InputError(f"Cannot read column {name!r}: {error}") from None
-    return series

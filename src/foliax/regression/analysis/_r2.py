@@ -1,0 +1,48 @@
+"""Bayesian R²."""
+
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError
+from foliax.regression.analysis._chunks import in_chunks
+from foliax.regression.analysis._draws import Draws
+from foliax.regression.analysis._fitted import Fitted
+from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._summary import moments, summary_columns
+
+
+def r2(
+    fit: Fitted,
+    include_group_specific: bool = True,
+    prob: float = 0.95,
+    draws: int | None = None,
+) -> pd.Series:
+    """Bayesian R²: in each draw, var(μ) / (var(μ) + var(y − μ)) over the rows fitted.
+
+    μ is the response's expectation, a count for the binomial family, and the variances
+    are weighted. The result is a mean, an sd and an interval. `draws` is as for `loo`.
+    """
+    design, columns = fit._training, summary_columns(prob)
+    response, weights = design.response, design.weights / design.weights.sum()
+    if fit._recipe.labelled:
+        raise InputError("R² needs a response that is a number, not labels.")
+    if response.interval is not None or response.bounds is not None:
+        raise InputError("R² is not defined for a censored or truncated response.")
+    chosen = Draws.enough(fit.trace, draws, len(weights))
+    factors = None if include_group_specific else ()
+    found = Predictions(fit._recipe, design, chosen, factors=factors)
+    centre = weights @ response.values
+
+    def sums(rows: np.ndarray) -> np.ndarray:
+        mean = found(rows)
+        if response.trials is not None:
+            mean = mean * response.trials[rows, None]
+        parts = mean - centre, response.values[rows, None] - mean
+        return np.array([[weights[rows] @ x, weights[rows] @ x**2] for x in parts])
+
+    total = reduce(np.add, in_chunks(sums, np.flatnonzero(weights), found.width))
+    explained, residual = (total[:, 1] - total[:, 0] ** 2).clip(0)
+    share = explained / (explained + residual)
+    return pd.Series(moments(share, prob)[0], columns, name="r2")
