@@ -111,9 +111,8 @@ class MixtureCoupling(AbstractBijection):
         condition = None if self.cond_shape is None else condition
         if _is_checkerboard(self.shape):
             masked = _merge(first, jnp.zeros_like(first), self.flip, True)
-            raw = _split(run_network(self.network, masked, condition), self.flip, True)[
-                1
-            ]
+            whole = run_network(self.network, masked, condition)
+            raw = _split(whole, self.flip, True)[1]
         else:
             raw = run_network(self.network, first, condition)
         return self.offset + raw.reshape(*raw.shape[:-1], *self.offset.shape)

@@ -79,13 +79,16 @@ def fit(
         split: "rows" shares each batch among all of JAX's devices, and so among the
             processes of `foliax.join_cluster`, each of which makes this same call.
     """
-    counts = {"blocks": blocks, "width": width, "patience": patience}
-    counts |= {
+    counts = {
+        "blocks": blocks,
+        "width": width,
+        "patience": patience,
         "batch_size": batch_size,
         "max_steps": max_steps,
         "components": components,
+        "latent_dim": latent_dim,
     }
-    for name, value in (counts | {"latent_dim": latent_dim}).items():
+    for name, value in counts.items():
         if value is not None and not (
             isinstance(value, int | np.integer) and value > 0
         ):

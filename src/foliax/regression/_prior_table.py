@@ -70,10 +70,8 @@ def choose_priors(
                 default = Normal(centre, float(np.hypot(WIDTH * scales.spread, reach)))
                 coefficients[name] = pick(default, name)
             else:
-                names, default = (
-                    (name, term.name, CLASSES[0]),
-                    Normal(0.0, float(width)),
-                )
+                names = name, term.name, CLASSES[0]
+                default = Normal(0.0, float(width))
                 coefficients[name] = pick(default, *names, also="coefficients")
     factors, processes = terms
     sds = tuple(_sds(factor, weights, scales, pick) for factor in factors)

@@ -100,9 +100,8 @@ def _before_limits(
 
     with np.errstate(all="ignore"):
         shift, log_sd = minimize(loss, np.zeros(2), bounds=[(-5, 5), (-1, 6)]).x
-    return centre + float(spread * shift * np.exp(log_sd)), spread * float(
-        np.exp(max(log_sd, 0))
-    )
+    moved, widening = float(spread * shift * np.exp(log_sd)), np.exp(max(log_sd, 0))
+    return centre + moved, spread * float(widening)
 
 
 def _log_mass(ends: np.ndarray) -> np.ndarray:

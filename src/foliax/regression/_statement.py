@@ -83,9 +83,8 @@ class Statement:
                 "its fit no other."
             )
         if prior_only:
-            if flat := [
-                n for n, prior in self.priors.items() if isinstance(prior, Flat)
-            ]:
+            flat = [n for n, prior in self.priors.items() if isinstance(prior, Flat)]
+            if flat:
                 raise InputError(f"The flat prior on {listed(flat)} has no draws.")
             likelihood = replace(likelihood, silent=True)
             data = data.take(np.arange(1))._replace(weight=np.zeros(1))

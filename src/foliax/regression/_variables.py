@@ -85,9 +85,7 @@ def _of_predictor(linear: Linear, fixed: list[str], first: int) -> Iterator[Plac
             rest.append(place(name, {f"{name}_dim": factor.pairs}))
     for process in linear.processes:
         rest += [place(name, {}) for name in process.scalars]
-        whole = [process.name, f"{process.name}_spatial"][
-            : 1 + (process.kind == "bym2")
-        ]
+        whole = [process.name] + [f"{process.name}_spatial"] * (process.kind == "bym2")
         levels += [(name, {f"{process.name}_dim": process.labels}) for name in whole]
     rest += [place(name, axes, shown=False) for name, axes in levels]
     if shrinkage is not None:

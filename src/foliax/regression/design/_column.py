@@ -107,12 +107,11 @@ def shape_of(source: Any) -> tuple[int, ...]:
 def as_series(source: Any) -> pd.Series:
     if hasattr(source, "to_pandas"):
         # Through Arrow, so that large integers stay exact beside a null.
-        exact = getattr(source.dtype, "is_integer", bool)() and hasattr(
-            source, "to_arrow"
-        )
-        source = source.to_pandas(
-            **{"use_pyarrow_extension_array": True} if exact else {}
-        )
+        whole = getattr(source.dtype, "is_integer", bool)()
+        if whole and hasattr(source, "to_arrow"):
+            source = source.to_pandas(use_pyarrow_extension_array=True)
+        else:
+            source = source.to_pandas()
     elif hasattr(source, "__array__") and not hasattr(source, "isna"):
         source = np.asanyarray(source)
     return pd.Series(source, copy=False)

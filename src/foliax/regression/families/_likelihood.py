@@ -215,9 +215,8 @@ class Likelihood:
             return jnp.zeros(fixed.shape[1])
         values, weights = summary
         auxiliary = self.auxiliary([None] * len(self.varying), fixed)
-        return (weights[:, None] * self.law.normaliser(values[:, None], auxiliary)).sum(
-            0
-        )
+        terms = weights[:, None] * self.law.normaliser(values[:, None], auxiliary)
+        return terms.sum(0)
 
     def auxiliary(self, varying: Iterable[Any], fixed: Any) -> Auxiliary:
         if not self.varying:

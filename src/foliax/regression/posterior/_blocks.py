@@ -190,9 +190,8 @@ def _evidence(
         noise = jnp.zeros((modes.size, len(LEAPS)))
         effects, total, *_ = modes.place(free, noise, jnp.ones(1), None, None)
         image = gram @ effects if gram.ndim == 2 else gram[:, None] * effects
-        total += modes.dependence.unpack(free)[0] + ((pull - image / 2) * effects).sum(
-            0
-        )
+        log_prior = modes.dependence.unpack(free)[0]
+        total += log_prior + ((pull - image / 2) * effects).sum(0)
         return total[0], (total, (pull * effects).sum(0))
 
     slope, (values, explained) = jax.grad(first, has_aux=True)(free)

@@ -220,17 +220,12 @@ class Surrogate:
     def _leap(self, evidence: Callable[[np.ndarray], Any], span: slice) -> float:
         """Go to a higher peak of the evidence, if there is one."""
         values, _, explained = evidence(self.hyper[span])
-        likelihood, count = (
-            self.expander.likelihood,
-            self.expander.data.summary[1].sum(),
-        )
+        likelihood = self.expander.likelihood
+        count = self.expander.data.summary[1].sum()
         if count and likelihood.law.continuous and not likelihood.varying:
             # The dispersion would follow. It makes χ² about the number of rows, and the
             # margin keeps an error in that from passing for an exact fit.
-            whole, more = (
-                1.1 * count,
-                explained - explained[0],
-            )
+            whole, more = 1.1 * count, explained - explained[0]
             values = values - (more + whole * np.log((1 - more / whole).clip(0.05))) / 2
         values = np.nan_to_num(values, nan=-np.inf)
         if abs(leap := LEAPS[values.argmax()]) > 1.5 and values.max() > values[0] + 1:
@@ -274,10 +269,8 @@ class Surrogate:
         whole = level_blocks(self.structure, precisions)
         if not self.blocks:
             return whole
-        spans, first = (
-            iter(self.hyperparameters.spans[2:]),
-            self.structure.penalised[0].start,
-        )
+        spans = iter(self.hyperparameters.spans[2:])
+        first = self.structure.penalised[0].start
         own = [
             block.prior(self.hyper[next(spans)])
             if isinstance(block, ProcessBlock)
