@@ -1,8 +1,20 @@
 """Refusing a job that memory cannot hold, before it starts."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
 import psutil
 
 from foliax.errors import InputError
+
+MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+LAYOUTS = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+"""By controller, so for versions 2 and 1 of Linux's control groups: the files of the
+limit and of the usage, and the prefix of the statistics that count subgroups."""
 
 
 def check_memory(needed_bytes: float, what: str, cure: str) -> None:
@@ -10,9 +22,36 @@ def check_memory(needed_bytes: float, what: str, cure: str) -> None:
 
     `what` is the subject of "would take", and `cure` a sentence on what to change.
     """
-    available = psutil.virtual_memory().available
+    machine = psutil.virtual_memory().available
+    available = min([machine, *_room_in_groups()])
     if needed_bytes > available:
+        where = " within this container's or job's limit" * (available < machine)
         raise InputError(
-            f"{what} would take about {needed_bytes / 1e9:,.1f} GB of memory, and "
-            f"{available / 1e9:,.1f} GB is available. {cure}"
+            f"{what} would take about {_size(needed_bytes)} of memory, and "
+            f"{_size(available)} is available{where}. {cure}"
         )
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def _room_in_groups() -> Iterator[int]:
+    """What each limit on this process leaves, as Docker and SLURM set them."""
+    with suppress(OSError, ValueError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            own = Path(path.lstrip("/"))
+            # A container may see only its own group, and that as the root.
+            for group in (own, *own.parents) if controller in LAYOUTS else ():
+                with suppress(OSError, ValueError, KeyError):
+                    yield _room(GROUPS / controller / group, *LAYOUTS[controller])
+
+
+def _room(group: Path, limit: str, usage: str, prefix: str) -> int:
+    """The usage includes cached files, which the kernel gives up when it must."""
+    most, used = (int((group / name).read_text()) for name in (limit, usage))
+    words = (group / "memory.stat").read_text().split()
+    statistics = dict(zip(words[::2], words[1::2], strict=True))
+    cached = sum(int(statistics[f"{prefix}{a}_file"]) for a in ("active", "inactive"))
+    return max(most - used + cached, 0)

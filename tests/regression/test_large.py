@@ -68,7 +68,7 @@ def test_a_job_too_large_is_refused_before_its_design(monkeypatch):
     data = logistic(200_000, 20)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=4e7))
     monkeypatch.setattr("foliax.regression.design._predictor.fill", None)
-    with pytest.raises(InputError, match=r"200,000 rows and 21 col.* GB .*split="):
+    with pytest.raises(InputError, match=r"200,000 rows and 21 col.* MB .*split="):
         foliax.fit("y ~ .", data, family="bernoulli")
 
 
