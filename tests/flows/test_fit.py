@@ -130,6 +130,14 @@ def test_resuming_gives_the_flow_of_an_unbroken_run(tmp_path):
     assert flows.load(options["checkpoint"]).shape == (3,)
 
 
+def test_a_checkpoint_knows_its_batches_in_any_order(tmp_path):
+    options = QUICK | {"checkpoint": tmp_path / "state.npz", "max_steps": 1}
+    flows.fit(lambda: [TRAIN], **options)
+    flows.fit(lambda: [TRAIN[100:], TRAIN[:100]], **options)
+    with pytest.raises(InputError, match="other data"):
+        flows.fit(lambda: [TRAIN + 1], **options)
+
+
 def test_progress_shows_when_asked(capsys):
     flows.fit(TRAIN, max_steps=30, progress=True, **QUICK)
     assert "validation=" in capsys.readouterr().err

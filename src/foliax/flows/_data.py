@@ -27,6 +27,10 @@ class Rows(NamedTuple):
         for x, condition in zip(self.x, self.condition, strict=True):
             yield x.tobytes() + condition.tobytes()
 
+    def checksum(self) -> int:
+        pairs = zip(self.keys(), self.weights, strict=True)
+        return sum(zlib.crc32(key + weight.tobytes()) for key, weight in pairs)
+
 
 def _join(parts: Sequence[Rows]) -> Rows:
     return Rows(*map(np.concatenate, zip(*parts, strict=True)))
@@ -79,7 +83,9 @@ class Data:
             everything = [self._read(data, condition, weights)]
             self._chunks = lambda: everything
 
-        kept, count = self._survey()
+        self.checksum = 0
+        """Of the rows that a function gives, in whatever order."""
+        kept, count = self._survey(streamed=callable(data))
         held = min(max(round(validation * count), validation > 0), count - 1)
         held = min(held, self._capacity(kept))
         self.validation = kept.take(slice(held))
@@ -123,7 +129,7 @@ class Data:
     def _capacity(self, rows: Rows) -> int:
         return min(SAMPLE_ROWS, max(SAMPLE_VALUES // rows.x[0].size, 100))
 
-    def _survey(self) -> tuple[Rows, int]:
+    def _survey(self, streamed: bool) -> tuple[Rows, int]:
         """A sample in random order, and the count. Notes each column's range."""
         # Not the seed's own stream: data generated from that would be split by value.
         rng = np.random.default_rng([self._seed, zlib.crc32(b"foliax split")])
@@ -146,6 +152,7 @@ class Data:
                 self.high = np.maximum(self.high, rows.x.max(0))
                 whole = (np.floor(rows.x) == rows.x).all(0)
                 self.whole = self.whole & whole
+                self.checksum += rows.checksum() if streamed else 0
                 parts.append(rows)
                 ranks.append(rng.random(size))
                 count, pending = count + size, pending + size

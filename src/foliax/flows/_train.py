@@ -66,7 +66,7 @@ class Trainer:
         self.layout, self.best, self.fixed = _optimise.take_apart(flow)
         if not self.best.size:
             raise InputError("The flow has no parameters to train.")
-        self.team.agree(self._identity(), self.best)
+        self.team.agree(self._identity(), str(self.data.checksum), self.best)
         self.state, self.dtype = _optimise.first_state(self.best), flow.dtype
         if self.split:
             self.state = spread(self.state)
@@ -79,6 +79,7 @@ class Trainer:
             return
         notes = {
             "identity": [*self._identity(), options],
+            "checksum": self.data.checksum,
             "steps": self.steps,
             "scores": list(map(repr, self.scores)),  # JSON has no NaN
         }
@@ -87,7 +88,8 @@ class Trainer:
 
     def resume(self, path: Path, options: str, custom: list) -> None:
         flow, notes, arrays = _files.load_checkpoint(path, custom)
-        if notes["identity"] != [*self._identity(), options]:
+        same_rows = notes.get("checksum") in (None, self.data.checksum)
+        if not same_rows or notes["identity"] != [*self._identity(), options]:
             raise InputError(
                 f"The checkpoint {path} comes from other data or other options. "
                 "Name another file, or delete this one to start again."
