@@ -49,6 +49,7 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
         converged, interrupted = True, False
 
         def __init__(self, formula, data, **options):
+            assert options["split"] == "rows"  # It pools the processes' rows.
             seen.update(options)
 
         def fit(self, **options):

@@ -67,6 +67,7 @@ def check_refusals(share, process):
 
     refused("Missing values", rows=data.assign(x=data.x.mask(data.row == ROWS - 1)))
     refused("whole numbers", rows=data.assign(y=data.y - 99 * (data.row == 0)))
+    refused("0 and 1 have the same rows", rows=table("poisson"))
     refused("no rows", rows=data[: 10 * process])
     refused("Unknown column", rows=data.drop(columns="x") if process else data)
     refused("differ in the type of 'x'", rows=data.astype({"x": [float, str][process]}))

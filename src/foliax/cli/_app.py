@@ -188,6 +188,7 @@ def fit(
         weights=weights,
         missing=missing,
         center_predictors=center_predictors,
+        split=split,
         **({"adjacency": read_maps(maps, table, encoding)} if maps else {}),
     )
     del table

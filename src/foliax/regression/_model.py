@@ -50,6 +50,7 @@ class Model:
         adjacency: Any = None,
         split: Split = None,
     ) -> None:
+        inference.Settings(split=split)  # Refuses a misspelt one.
         with pool.together(split):
             design = build_design(
                 *(formula, data),
@@ -58,6 +59,7 @@ class Model:
                 labelled=labelling(family),
                 adjacency=adjacency,
             )
+            pool.check_shares(design.table)
         statement = Statement(
             design, family, link, priors, center_predictors, split, overwrite=True
         )

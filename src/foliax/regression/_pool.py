@@ -4,6 +4,7 @@ Inside `together`, every process must make the same calls in the same order, and
 gets the same result to the bit. Outside it they concern this process's rows alone.
 """
 
+import hashlib
 import io
 import json
 from collections.abc import Iterator
@@ -19,6 +20,9 @@ from foliax.errors import ClusterError, InputError
 if TYPE_CHECKING:
     from foliax._devices import Split, Team
 
+FEW_ROWS = 10
+"""Shares of so few rows may be alike by chance."""
+
 _team: ContextVar["Team | None"] = ContextVar("team", default=None)
 
 
@@ -32,17 +36,19 @@ def together(split: "Split") -> Iterator[None]:
 
     A process that fails sends its message in place of whatever the others wait for.
     """
-    from foliax._devices import Team  # A design alone needs no JAX.
+    from foliax._devices import Team, watching  # A design alone needs no JAX.
 
     team = Team(split if split == "rows" else None)
     token = _team.set(team if team.size > 1 else None)
     try:
-        yield
-        _exchange(b"")
+        with watching(team):
+            yield
+            _exchange(b"")
     except (_Elsewhere, ClusterError):
         raise
     except Exception as error:
-        team.exchange(b"-" + (str(error) or repr(error)).encode())
+        with watching(team):
+            team.exchange(b"-" + (str(error) or repr(error)).encode())
         raise
     finally:
         _team.reset(token)
@@ -78,6 +84,22 @@ def agree(what: str, value: object) -> None:
             raise InputError(
                 f"The processes differ in {what}: process 0 has {first[:300]}, and "
                 f"process {process} has {other[:300]}."
+            )
+
+
+def check_shares(table: pd.DataFrame) -> None:
+    """Refuse processes that loaded the same table, whose rows would count twice."""
+    if not shared():
+        return
+    hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    telling = len(hashes) > FEW_ROWS and np.ptp(hashes) > 0
+    marks = gather_plain(hashlib.sha256(hashes.data).hexdigest() if telling else None)
+    for process, mark in enumerate(marks):
+        if mark and (first := marks.index(mark)) < process:
+            raise InputError(
+                f"Processes {first} and {process} have the same rows, which would "
+                "count twice. With rows split, give each process only its own share. "
+                "If each has all the data, split the chains."
             )
 
 
