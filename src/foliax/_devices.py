@@ -1,12 +1,13 @@
 """The devices and processes that share a job, and what they tell one another."""
 
+import errno
 import hashlib
 import ipaddress
 import os
 import re
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NoReturn
 
@@ -40,15 +41,26 @@ def join_cluster(
         process: This one's number, from 0.
         timeout: In seconds, for the others to arrive, and for one that falls silent.
     """
-    host, _, port = coordinator.rpartition(":")
+    counts = {"processes": processes, "process": process, "timeout": timeout}
+    for name, value in counts.items():
+        least = 0 if name == "process" else 1
+        if not (isinstance(value, int | np.integer) and value >= least):
+            raise InputError(
+                f"{name} must be a whole number of at least {least}, not {value!r}."
+            )
+    processes, process, timeout = map(int, counts.values())
+    host, _, port = str(coordinator).rpartition(":")
     if not (host and port.isdecimal() and 0 < int(port) < 2**16):
         raise InputError(f"The coordinator must be host:port, not {coordinator!r}.")
-    if not 0 <= process < processes:
+    if process >= processes:
         raise InputError(f"process must be from 0 to {processes - 1}, not {process}.")
     try:
-        address = str(socket.getaddrinfo(host.strip("[]"), None)[0][4][0])
+        places = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
     except OSError as error:
         raise InputError(f"Cannot find the coordinator {host}: {error}.") from None
+    if process == 0:
+        _check_free(coordinator, places)
+    address = str(places[0][4][0])
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         *(coordinator, processes, process),
@@ -72,6 +84,26 @@ def abandon(status: int) -> NoReturn:
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
+
+
+def _check_free(coordinator: str, places: Sequence[tuple]) -> None:
+    """JAX crashes if it cannot listen, and shares a port that another job's holds."""
+    failures = []
+    for family, kind, _, _, place in places:
+        try:
+            with socket.socket(family, kind) as trial:
+                reuse = os.name == "posix"  # Of a port that a job has only just left.
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, reuse)
+                trial.bind(place)
+        except OSError as error:
+            failures.append(error)
+    taken = [error for error in failures if error.errno == errno.EADDRINUSE]
+    if taken or len(failures) == len(places):
+        raise InputError(
+            f"Process 0 cannot listen on {coordinator}: "
+            f"{(taken or failures)[0].strerror}. Give an address of its own machine, "
+            "and a free port."
+        )
 
 
 def _pin_collectives(address: str) -> None:
@@ -172,6 +204,8 @@ def watching(team: Team) -> Iterator[None]:
     """Say what it means when a sum or a message between processes fails."""
     try:
         yield
+    except InputError:
+        raise
     except (RuntimeError, ValueError) as error:
         if team.size == 1 or not re.search("gloo|nccl", str(error), re.IGNORECASE):
             raise

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import foliax
+from foliax import _devices
 from foliax.inference import _placement, _programs
 from tests.inference import member
-from tests.inference.stopped import draws_of, fit
+from tests.inference.stopped import DATA, draws_of, fit
 from tests.regression.compare import assert_moments, moments
 from tests.shared import SLOW
 
@@ -87,11 +88,33 @@ def test_two_processes_give_the_draws_of_one_and_fail_together(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
-    [(("127.0.0.1", 2, 0), "host:port"), (("127.0.0.1:7000", 2, 2), "from 0 to 1")],
+    [
+        (("127.0.0.1", 2, 0), "host:port"),
+        (("127.0.0.1:7000", 2, 2), "from 0 to 1"),
+        (("127.0.0.1:7000", 2, "1"), "process must be a whole number"),
+        (("127.0.0.1:7000", 2, 0, 2.5), "timeout must be a whole number"),
+    ],
 )
 def test_a_cluster_is_checked_before_it_is_joined(arguments, said):
     with pytest.raises(foliax.InputError, match=said):
         foliax.join_cluster(*arguments)
+
+
+def test_a_port_in_use_is_refused():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        coordinator = f"127.0.0.1:{taken.getsockname()[1]}"
+        with pytest.raises(foliax.InputError, match=f"cannot listen on {coordinator}"):
+            foliax.join_cluster(coordinator, 2, 0)
+
+
+def test_a_process_lost_while_rows_are_pooled_is_a_cluster_error(monkeypatch):
+    def lost(message):
+        raise ValueError("Gloo all-gather failed: Connection closed by peer")
+
+    monkeypatch.setattr(_devices.jax, "process_count", lambda: 2)
+    monkeypatch.setattr(_devices, "_gather", lost)
+    with pytest.raises(foliax.ClusterError):
+        foliax.Model("y ~ x", DATA, split="rows")
 
 
 def test_a_gpu_gets_one_wide_batch_and_no_options_meant_for_a_cpu(monkeypatch):
