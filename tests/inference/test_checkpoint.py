@@ -16,7 +16,16 @@ import numpy as np
 import pytest
 
 import foliax
-from foliax.inference import Plan, Problem, Settings, Subject, _checkpoint, _store, run
+from foliax.inference import (
+    Plan,
+    Problem,
+    Settings,
+    Subject,
+    _checkpoint,
+    _placement,
+    _store,
+    run,
+)
 from foliax.priors import Normal
 from foliax.samplers import ConjugateLeaves, Frame, Hamiltonian, Stage, Sweep
 from tests.inference import stopped
@@ -109,6 +118,17 @@ def test_ctrl_c_within_a_piece_leaves_the_batches_level(press_ctrl_c, monkeypatc
     count = part.shape[1]
     assert 512 <= count < 10**5
     np.testing.assert_array_equal(part[:, :3000], draws_of(whole)[:, :count])
+
+
+def test_ctrl_c_is_soon_heard_where_densities_wait_on_a_network(
+    press_ctrl_c, monkeypatch
+):
+    """Processes agree to stop only between pieces, however little work one holds."""
+    monkeypatch.setattr(_store, "PIECE_NUMBERS", 10**9)
+    monkeypatch.setattr(_placement.Placement, "networked", True)
+    press_ctrl_c(after=1)
+    with pytest.warns(UserWarning, match="Ctrl-C stopped the run"):
+        assert draws_of(fit(draws=2000)).shape[1] <= _store.PIECE_SWEEPS
 
 
 def test_a_second_ctrl_c_and_one_in_kfold_end_everything(press_ctrl_c):

@@ -58,6 +58,11 @@ class Placement:
                 "processes can go on with them."
             )
 
+    @property
+    def networked(self) -> bool:
+        """Whether processes meet in every density."""
+        return self._split == "rows" and self.team.size > 1
+
     def mine(self, count: int) -> range:
         return range(self._sharers.index, count, self._sharers.size)
 

@@ -20,6 +20,8 @@ from foliax.samplers import Info
 
 PIECE_WORK, PIECE_NUMBERS = 1e10, 16_000_000
 """A process does at most so much between two checkpoints: a few seconds' worth."""
+PIECE_SWEEPS = 250
+"""With rows split over processes, each density also waits on the network."""
 REPORTED = 1 + len(Info._fields)
 
 
@@ -102,6 +104,8 @@ class Store:
             PIECE_WORK / (share * self._plan.work),
             PIECE_NUMBERS * self.thin / (self._size + REPORTED),
         )
+        if chains.placement.networked:
+            piece = min(piece, PIECE_SWEEPS * chains.count / chains.layout.batches)
         chains.progress.expect(max(goal - self.sweeps, 0) * chains.count)
         with chains.progress.phase("sampling"):
             while self.sweeps < goal and not self.interrupted:
