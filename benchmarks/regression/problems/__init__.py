@@ -48,7 +48,7 @@ _SUITES = {
     "fields": {wider.traffic: "New York traffic accidents, BYM2 on 1,921 areas"},
     "unseen": {
         unseen.wells: "`Wells`, logistic, 3,020 rows",
-        unseen.diamonds: "`diamonds`, gamma, 53,940 rows",
+        unseen.diamond_prices: "`diamonds`, gamma, 53,940 rows",
         unseen.quine: "`quine`, negative binomial, 146 rows",
         unseen.insurance: "`Insurance`, Poisson with an offset, 64 rows",
         unseen.gasoline: "`GasolineYield`, beta, 32 rows",

@@ -8,7 +8,7 @@ def wells():
     return raw(formula, "bernoulli", "carData", "Wells")
 
 
-def diamonds():
+def diamond_prices():
     formula = "price ~ log(carat) + cut + color + clarity"
     return raw(formula, "gamma", "ggplot2", "diamonds")
 

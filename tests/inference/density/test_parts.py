@@ -8,6 +8,8 @@ from scipy import stats
 
 from foliax.inference.density import _doubts
 from foliax.inference.density._affine import settle
+from foliax.inference.density._layer import fit_layer
+from foliax.inference.density._reach import reach
 from foliax.inference.density._tall import choose_flow, encode, fisher_divergence
 from foliax.samplers import LogDensity, Mapped
 
@@ -17,8 +19,15 @@ pytestmark = pytest.mark.usefixtures("x64")
 def funnel(random, count, size=5):
     v = 3 * random.normal(size=(count, 1))
     x = random.normal(size=(count, size)) * np.exp(v / 2)
-    pull = -v / 9 + (np.sum(x**2, 1, keepdims=True) * np.exp(-v) - size) / 2
-    return np.hstack([x, v]), np.hstack([-x * np.exp(-v), pull])
+    return (positions := np.hstack([x, v])), probe_funnel(positions)[1]
+
+
+def probe_funnel(positions):
+    x, v = positions[:, :-1], positions[:, -1:]
+    squares = np.sum(x**2, 1, keepdims=True) * np.exp(-v)
+    levels = -(v**2) / 18 - (squares + x.shape[1] * v) / 2
+    pull = -v / 9 + (squares - x.shape[1]) / 2
+    return levels[:, 0], np.hstack([-x * np.exp(-v), pull])
 
 
 def chain_density(x):
@@ -57,6 +66,37 @@ def test_a_funnels_mouth_is_enough_to_learn_its_neck():
     assert fisher_divergence(*settle(*neck).whiten(*neck)) < 0.01
 
 
+def test_a_flow_is_carried_into_a_neck_whose_shape_the_draws_do_not_show():
+    random, y = np.random.default_rng(0), np.linspace(-2, 2, 20)
+
+    def shrunk(log_tau):
+        share = 1 / (1 + np.exp(-2 * log_tau[:, None]))
+        theta = share * y + share**0.5 * random.normal(size=(len(share), len(y)))
+        return np.column_stack([log_tau, theta])
+
+    def log_density(x):
+        squares = (x[1:] * jnp.exp(-x[0])) ** 2 + (y - x[1:]) ** 2
+        return (1 - len(y)) * x[0] - 0.5 * squares.sum()
+
+    both = jax.jit(jax.vmap(jax.value_and_grad(log_density)))
+
+    def probe(x):
+        return jax.tree.map(np.array, both(x))
+
+    def misfit(flow):
+        return fisher_divergence(
+            *(a[:, 1:] for a in encode(flow, neck, probe(neck)[1]))
+        )
+
+    mouth, neck = (
+        shrunk(random.normal(-0.4, 0.3, 800)),
+        shrunk(random.uniform(-7, -4, 99)),
+    )
+    flow = fit_layer(mouth, probe(mouth)[1], [0])
+    assert misfit(flow) > 100
+    assert misfit(reach(flow, (mouth, probe(mouth)[1]), probe, random)) < 1
+
+
 def test_a_normal_gets_no_flow():
     z = np.random.default_rng(0).normal(size=(500, 4))
     assert choose_flow(z.cumsum(1), np.diff(z, axis=1, append=0)).flow is None
@@ -88,10 +128,19 @@ def test_encoding_inverts_the_flow_and_autodiff_agrees_on_its_volume_and_forces(
 
 @pytest.mark.parametrize(("lowest", "cut_off"), [(-np.inf, False), (-6, True)])
 def test_a_tail_that_ends_before_its_density_is_noticed(lowest, cut_off):
-    positions, forces = funnel(np.random.default_rng(0), 45_000)
-    kept = np.flatnonzero(positions[:, -1] > lowest)[:40_000].reshape(8, -1)
-    found = _doubts.is_cut_off(-positions[kept, -1], kept, lambda i: -forces[i, -1])
-    assert found == cut_off
+    positions = funnel(np.random.default_rng(0), 45_000)[0]
+    draws = positions[positions[:, -1] > lowest][:40_000].reshape(8, 5000, -1)
+    assert _doubts.is_cut_off(draws, 5, -1, probe_funnel) == cut_off
+
+
+def test_a_wall_is_not_taken_for_a_neck():
+    draws = stats.truncnorm(-2.4, 9).rvs((8, 5000, 1), random_state=0)
+
+    def probe(x, lowest=-2.4):
+        return np.where(x > lowest, -(x**2) / 2, -np.inf)[:, 0], -x
+
+    assert not _doubts.is_cut_off(draws, 0, -1, probe)
+    assert _doubts.is_cut_off(draws, 0, -1, lambda x: probe(x, -np.inf))
 
 
 def test_only_divergences_that_follow_one_another_count_as_stuck():

@@ -25,7 +25,7 @@ def fit_affine(positions: np.ndarray, forces: np.ndarray, guess: Affine) -> Affi
     pull = pull - z / (MOST_GROWTH**2 * z.var(0) + 1e-300)
     centre = positions.mean(0)
     if len(centre) > MOST_DENSE:
-        scale = guess.scale * geometric_scale(z, pull)
+        scale = np.asarray(guess.scale) * geometric_scale(z, pull)
         return _low_rank(centre, scale, *guess.restore(z, pull))
     root = guess.root @ conjugate_root(z, pull, np.eye(len(centre)))
     scale = np.linalg.norm(root, axis=1)

@@ -13,14 +13,15 @@ from foliax.inference._frames import fit_frame
 from foliax.inference._warmup import Choice, burn_in, enter, improve
 from foliax.inference.density import _doubts
 from foliax.inference.density._affine import settle
+from foliax.inference.density._reach import reach
 from foliax.inference.density._rescue import secure
 from foliax.inference.density._scouts import Scouts, Survey
 from foliax.inference.density._tall import (
     Points,
     choose_flow,
+    driving,
     encode,
     fisher_divergence,
-    marginal_force,
     retrain,
 )
 from foliax.inference.thesis import Start, warm_up_method
@@ -56,7 +57,7 @@ class _WarmUp:
         self, prepare: Callable[[], tuple[Problem, np.ndarray]], names: Sequence[str]
     ) -> None:
         self._prepare, self._names = prepare, names
-        self._flow: TallFlow | None = None
+        self._drivers: list[int] = []
         self._by_slices = self._by_nuts = False
 
     def doubt(self, record: Record) -> str | None:
@@ -66,14 +67,10 @@ class _WarmUp:
         missing = _doubts.missing_mode(self._witnesses, draws, self._names)
         if missing or self._by_slices:
             return missing
-
-        def force(axis: int, positions: np.ndarray) -> np.ndarray:
-            forces = self._scouts.probe(positions)[1]
-            return marginal_force(self._flow, axis, positions, forces)
-
         diverged = acceptance < _doubts.HOPELESS
         held = diverged if self._by_nuts else _doubts.stuck(acceptance)
-        return _doubts.neck(diverged, held, draws, force, self._names)
+        probe = self._scouts.probe
+        return _doubts.neck(diverged, held, draws, probe, self._names, self._drivers)
 
     def prepare(self) -> Problem:
         problem, self._start = self._prepare()
@@ -85,9 +82,10 @@ class _WarmUp:
         scouts = Scouts(problem.target, self._start, self._names, chains, random)
         sliceable = problem.dimension <= MOST_SLICED
         if scouts.blind.any() and not sliceable:
+            name = self._names[int(scouts.blind.argmax())]
             raise InputError(
-                f"The gradient for {self._names[scouts.blind.argmax()]} is NaN. Look "
-                "for NaN in the data, or in the branch that a jnp.where leaves out."
+                f"The gradient for {name} is NaN. Look for NaN in the data, or in the "
+                "branch that a jnp.where leaves out."
             )
         arrival = scouts.approach()
         weighty = scouts.deficits(arrival) < 6 + math.sqrt(problem.dimension)
@@ -109,9 +107,13 @@ class _WarmUp:
         if flow is None:
             choice = _begin(problem, None, points, starts, chains, scouts.affine)
         else:
-            choice, flow = _with_flow(problem, flow, points, starts, chains, scouts)
-        self._flow = flow
-        plan, self._by_nuts = secure(improve(choice, chains), chains)
+            choice, flow = _with_flow(
+                problem, flow, points, starts, chains, scouts, random
+            )
+        self._drivers = driving(flow)
+        plan, self._by_nuts = secure(
+            improve(choice, chains), chains, len(self._drivers)
+        )
         if flow is None:
             return plan
         count = f"{flow.drivers} directions" if flow.drivers > 1 else "one direction"
@@ -125,19 +127,23 @@ def _with_flow(
     starts: np.ndarray,
     chains: Chains,
     scouts: Scouts,
+    random: np.random.Generator,
 ) -> tuple[Choice, TallFlow]:
     """Each flow takes the chains further into the tails, which trains the next."""
     choice = _begin(problem, flow, points, starts, chains)
     for _ in range(FLOW_ROUNDS):
         sweeps = math.ceil(_points(problem) / chains.count)
         draws = chains.run(choice.sweep(), sweeps, choice.work).values
-        positions = draws.reshape(-1, problem.dimension)
+        positions, starts = draws.reshape(-1, problem.dimension), draws[:, -1]
         points = positions, scouts.probe(positions)[1]
-        before, better = _left(encode(flow, *points)), retrain(flow, *points).flow
-        if better is None or not _left(encode(better, *points)) < 0.7 * before - 1e-4:
+        before, better = _left(encode(flow, *points)), retrain(flow, *points)
+        if not _left(encode(better, *points)) < 0.7 * before - 1e-4:
             break
-        choice = _begin(problem, flow := better, points, draws[:, -1], chains)
-    return choice, flow
+        choice = _begin(problem, flow := better, points, starts, chains)
+    wider = reach(flow, points, scouts.probe, random)
+    if wider is not flow:
+        choice = _begin(problem, wider, points, starts, chains)
+    return choice, wider
 
 
 def _points(problem: Problem) -> int:
@@ -175,7 +181,11 @@ def _begin(
     """Put the chains at `starts`, in coordinates that suit the points, and burn in."""
     if flow is not None:
         points, starts = encode(flow, *points), encode(flow, starts, 0 * starts)[0]
-        size = flow.mean.size + flow.log_sd.size + np.size(flow.mixing)
+        size = sum(
+            each.size
+            for each in (flow.mean, flow.log_sd, flow.mixing)
+            if each is not None
+        )
         problem = _through(problem, flow, 100 * flow.drivers + 0.3 * size)
     affine, dimension = affine or settle(*points), problem.dimension
     frame = Frame.standard(dimension, problem.dense)

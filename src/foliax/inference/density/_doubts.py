@@ -1,11 +1,12 @@
 """Signs that draws miss part of the posterior, which ESS and R-hat do not show."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from foliax.inference.density._pose import MOST_DENSE
+from foliax.inference.density._tall import Probe, marginal_force
 
 HOPELESS = 1e-3
 """A proposal that is accepted less often than this counts as a divergence."""
@@ -14,6 +15,8 @@ GRAVE = 0.003
 MANY, CLUSTERED = 0.01, 1.5
 """So is this share of any divergences, if they lie so many sds to one side."""
 TAIL, MOST_PROBES = 0.03, 4000
+FLANK, MOST_FITTED = 0.4, 1200
+"""The draws beside a tail on which its layer is trained."""
 LEAST_CUT, MOST_ERRORS = 0.2, 3
 MOST_NUMBERS = 10_000_000
 MARGIN = 0.5
@@ -45,53 +48,63 @@ def neck(
     diverged: np.ndarray,
     held: np.ndarray,
     draws: np.ndarray,
-    force: Callable[[int, np.ndarray], np.ndarray],
+    probe: Probe,
     names: Sequence[str],
+    drivers: Sequence[int],
 ) -> str | None:
     """`held` marks those divergences for which the chain's own place was at fault.
 
-    `force` takes an axis and positions.
+    A proposal can leap into a neck from anywhere, so both tails of a flow's
+    `drivers` are tested whatever the divergences say.
     """
-    if not diverged.any():
-        return None
-    faulty = draws[held if held.any() else diverged]
-    shifts = (faulty.mean(0) - draws.mean((0, 1))) / (draws.std((0, 1)) + 1e-300)
-    worst = int(np.abs(shifts).argmax())
-    side = np.sign(shifts[worst])
-    clustered = diverged.mean() > MANY and abs(shifts[worst]) > CLUSTERED
-    if not (
-        clustered
-        or held.mean() > GRAVE
-        or is_cut_off(side * draws[..., worst], draws, lambda x: side * force(worst, x))
-    ):
-        return None
-    return (
-        f"The draws have not converged: {diverged.mean():.1%} of them diverged, where "
-        f"{names[worst]} is {'high' if side > 0 else 'low'}. The posterior has a neck "
-        "or a tail there that the chains cannot enter. Use priors that say more, or, "
-        "if that parameter is a scale, write the model in a non-centred form."
-    )
+    ends, sure = [(axis, side) for axis in drivers for side in (-1, 1)], False
+    if diverged.any():
+        faulty = draws[held if held.any() else diverged]
+        shifts = (faulty.mean(0) - draws.mean((0, 1))) / (draws.std((0, 1)) + 1e-300)
+        worst = int(np.abs(shifts).argmax())
+        ends.insert(0, (worst, 1 if shifts[worst] > 0 else -1))
+        clustered = diverged.mean() > MANY and abs(shifts[worst]) > CLUSTERED
+        sure = clustered or held.mean() > GRAVE
+    for axis, side in dict.fromkeys(ends):
+        if sure or is_cut_off(draws, axis, side, probe, drivers):
+            return (
+                f"The draws have not converged: they stop short where {names[axis]} "
+                f"is {'high' if side > 0 else 'low'}. The posterior has a neck or a "
+                "tail there that the chains cannot enter. Use priors that say more, "
+                "or, if that parameter is a scale, write the model in a non-centred "
+                "form."
+            )
+    return None
 
 
 def is_cut_off(
-    values: np.ndarray, draws: np.ndarray, force: Callable[[np.ndarray], np.ndarray]
+    draws: np.ndarray, axis: int, side: int, probe: Probe, drivers: Sequence[int] = ()
 ) -> bool:
-    """Whether the upper tail of `values`, (chain, draw), ends before the density does.
+    """Whether the draws' tail on one side of an axis ends before the density does.
 
     By Stein's identity, E[(x − c) · force + 1 | x > c] is 0 in a whole tail. In one
     that is cut off it is not, because no force accounts for the end. The test takes
-    visits to the tail as independent.
+    visits to the tail as independent, and the terms' sd as at least 1, which it is in
+    an exponential tail: a sample without its rare deep visits would show less.
     """
-    cut = np.quantile(values, 1 - TAIL)
+    values = side * draws[..., axis]
+    flank, cut = np.quantile(values, [1 - FLANK, 1 - TAIL])
     inside = values > cut
     visits = _runs(inside)[inside]
     taken = slice(None, None, math.ceil(len(visits) / MOST_PROBES) or 1)
-    if len(np.unique(visits[taken])) < 10:
+    if (count := len(np.unique(visits[taken]))) < 10:
         return False
-    terms = (values[inside][taken] - cut) * force(draws[inside][taken]) + 1
-    error = np.linalg.norm(np.bincount(visits[taken], terms - terms.mean())) / len(
-        terms
-    )
+    tail, excess = draws[inside][taken], values[inside][taken] - cut
+    beyond = tail[np.argsort(excess)[-10:]]
+    beyond[:, axis] += side * excess.max() / 2
+    if np.isneginf(probe(beyond)[0]).mean() > 0.5:
+        return False  # A wall of the model's own.
+    near = np.argwhere(values > flank)
+    near = draws[*near[:: math.ceil(len(near) / MOST_FITTED)].T]
+    force = marginal_force(drivers, axis, *((x, probe(x)[1]) for x in (near, tail)))
+    terms = excess * side * force + 1
+    spread = np.linalg.norm(np.bincount(visits[taken], terms - terms.mean()))
+    error = max(spread / len(terms), count**-0.5)
     return bool(terms.mean() > max(LEAST_CUT, MOST_ERRORS * error))
 
 

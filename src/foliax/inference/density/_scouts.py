@@ -128,8 +128,8 @@ class Scouts:
         before, self.affine = self.affine, fit_affine(*survey.points, self.affine)
         if not self.affine.scale.max() < 1e60:
             raise InputError(
-                f"{self._names[self.affine.scale.argmax()]} ran off to infinity, so "
-                "the posterior is not proper. Give it a proper prior."
+                f"{self._names[int(self.affine.scale.argmax())]} ran off to infinity, "
+                "so the posterior is not proper. Give it a proper prior."
             )
         turn = math.pi / 2 / np.median(self._step_sizes)
         self._leaps = int(np.clip(turn + 1, LEAST_LEAPS, MOST_LEAPS))

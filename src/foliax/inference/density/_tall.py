@@ -1,9 +1,10 @@
 """Choose a tall flow for positions and the forces at them: which drivers, how many."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from foliax.inference.density._affine import settle
@@ -18,6 +19,8 @@ ENOUGH = 0.05
 BINS, TRIED = 6, 3
 
 type Points = tuple[np.ndarray, np.ndarray]
+type Probe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""Gives the log density and the force at each position."""
 
 
 class Trained(NamedTuple):
@@ -40,10 +43,6 @@ def choose_flow(
 ) -> Trained:
     """Add drivers one by one, for as long as each removes much of the divergence."""
     dimension = positions.shape[1]
-
-    def inner(s: np.ndarray, pull: np.ndarray) -> TallFlow | None:
-        return choose_flow(s, pull, MOST_INNER).flow if s.shape[1] > 1 else None
-
     # A location on which many others hang shows in no bin, but has a large force.
     stiffest = np.argsort(-forces.std(0) * positions.std(0))
     best = Trained(None, [], settle(positions, forces).whiten(positions, forces))
@@ -55,7 +54,7 @@ def choose_flow(
             for order, some in ((np.argsort(left), count), (stiffest, 1))
             for j in order[~np.isin(order, best.drivers)][:some]
         )
-        found = [_train(positions, forces, [*best.drivers, j], inner) for j in tried]
+        found = [_train(positions, forces, [*best.drivers, j]) for j in tried]
         other = min(found, key=lambda each: each.divergence)
         if not other.divergence < GAIN * best.divergence:
             break
@@ -63,43 +62,54 @@ def choose_flow(
     return best
 
 
-def retrain(flow: TallFlow, positions: np.ndarray, forces: np.ndarray) -> Trained:
+def retrain(flow: TallFlow, positions: np.ndarray, forces: np.ndarray) -> TallFlow:
     """A flow of the same shape, which shares its compiled programs."""
-
-    def inner(s: np.ndarray, pull: np.ndarray) -> TallFlow | None:
-        return flow.inner and retrain(flow.inner, s, pull).flow
-
-    drivers = np.argsort(flow.order)[: flow.drivers].tolist()
-    return _train(positions, forces, drivers, inner)
+    layer = fit_layer(positions, forces, driving(flow))
+    inner = flow.inner and retrain(flow.inner, *_marginal(layer, positions, forces))
+    return replace(layer, inner=inner)
 
 
-def _train(
-    positions: np.ndarray,
-    forces: np.ndarray,
-    drivers: list[int],
-    inner: Callable[[np.ndarray, np.ndarray], TallFlow | None],
-) -> Trained:
-    """`inner` trains the drivers' own flow, on their marginal forces."""
+def driving(flow: TallFlow | None) -> list[int]:
+    """The axes that are drivers."""
+    return [] if flow is None else np.argsort(flow.order)[: flow.drivers].tolist()
+
+
+def _train(positions: np.ndarray, forces: np.ndarray, drivers: list[int]) -> Trained:
+    """The drivers get a flow of their own, trained on their marginal forces."""
     flow = fit_layer(positions, forces, drivers)
-    marginal = (a[:, : len(drivers)] for a in encode(flow, positions, forces))
-    flow = replace(flow, inner=inner(*marginal))
+    if len(drivers) > 1:
+        inner = choose_flow(*_marginal(flow, positions, forces), MOST_INNER).flow
+        flow = replace(flow, inner=inner)
     points = encode(flow, positions, forces)
     return Trained(flow, drivers, settle(*points).whiten(*points))
 
 
+def _marginal(layer: TallFlow, positions: np.ndarray, forces: np.ndarray) -> Points:
+    z, pull = encode(layer, positions, forces)
+    return z[:, : layer.drivers], pull[:, : layer.drivers]
+
+
 def marginal_force(
-    flow: TallFlow | None, axis: int, positions: np.ndarray, forces: np.ndarray
+    drivers: Sequence[int], axis: int, near: Points, points: Points
 ) -> np.ndarray:
-    """The force along an axis, with the rest following it as a flow has them do.
+    """The force along an axis, with the rest following it as they do in `near`.
 
     It has the same mean as the plain force, at each place, and far less noise.
     """
-    if len(positions[0]) == 1:
-        return forces[:, 0]
-    if flow is None or flow.order[axis] >= flow.drivers:
-        flow = fit_layer(positions, forces, [axis])
-    pulls = encode(replace(flow, inner=None), positions, forces)[1]
-    return pulls[:, flow.order[axis]] / flow.scale[axis]
+    drivers = list(dict.fromkeys([axis, *drivers]))
+    if len(drivers) == points[0].shape[1]:
+        return points[1][:, axis]
+    layer = fit_layer(*near, drivers)
+    return _marginal(layer, *points)[1][:, 0] / layer.scale[axis]
+
+
+def decode(flow: TallFlow, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Positions, and the log-determinants at them."""
+    positions, log_determinants = _decode(flow, z)
+    return np.array(positions), np.array(log_determinants)
+
+
+_decode = jax.jit(jax.vmap(TallFlow.position, (None, 0)))
 
 
 def encode(flow: TallFlow, positions: np.ndarray, forces: np.ndarray) -> Points:
