@@ -17,6 +17,7 @@ from foliax.inference.density._reach import reach
 from foliax.inference.density._rescue import secure
 from foliax.inference.density._scouts import Scouts, Survey
 from foliax.inference.density._tall import (
+    ENOUGH,
     Points,
     choose_flow,
     driving,
@@ -110,10 +111,12 @@ class _WarmUp:
             choice, flow = _with_flow(
                 problem, flow, points, starts, chains, scouts, random
             )
-        self._drivers = driving(flow)
-        plan, self._by_nuts = secure(
-            improve(choice, chains), chains, len(self._drivers)
-        )
+        choice, self._drivers = improve(choice, chains), driving(flow)
+        if flow is not None and _left(encode(flow, *points)) > ENOUGH:
+            # The drivers keep their own tails, which one block would seldom enter.
+            singles = max(choice.singles, min(flow.drivers, problem.dense))
+            choice = replace(choice, singles=singles)
+        plan, self._by_nuts = secure(choice, chains)
         if flow is None:
             return plan
         count = f"{flow.drivers} directions" if flow.drivers > 1 else "one direction"

@@ -40,17 +40,12 @@ class Trial(NamedTuple):
         return self.share / risk / math.sqrt(self.plan.work)
 
 
-def secure(choice: Choice, chains: Chains, drivers: int) -> tuple[Plan, bool]:
-    """A plan that does not stick, if there is one, and whether its move is NUTS.
-
-    A flow leaves its drivers' own tails as they are, which blocks of one suit best.
-    """
-    singles = choice.singles or min(drivers, choice.problem.dense)
+def secure(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
+    """A plan that does not stick, if there is one, and whether its move is NUTS."""
     rungs = [r for more in RAISES if (r := choice.rung + more) < len(KICKS)]
-    others = [replace(choice, rung=rung, singles=singles) for rung in rungs]
     trials: list[Trial] = []
-    for each in others if singles == choice.singles else [choice, *others]:
-        trials.append(last := _try(each.plan(), chains))
+    for rung in rungs:
+        trials.append(last := _try(replace(choice, rung=rung).plan(), chains))
         if last.share > GOOD_SHARE and last.divergences < FEW_DIVERGENCES:
             return last.plan, False
     best = max(trials, key=lambda trial: trial.merit)
