@@ -23,6 +23,10 @@ class Diagnostics(NamedTuple):
     ess_tail: np.ndarray
     r_hat: np.ndarray
 
+    @property
+    def ess(self) -> np.ndarray:
+        return np.minimum(self.ess_bulk, self.ess_tail)
+
 
 def diagnose(draws: np.ndarray) -> Diagnostics:
     """Diagnose draws with axes (chain, draw, parameter)."""

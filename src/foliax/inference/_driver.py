@@ -12,11 +12,9 @@ from jax import Array
 
 from foliax._devices import Split
 from foliax.inference import _programs
-from foliax.inference._placement import Layout, Placement, cores, in_threads, on_cpu
+from foliax.inference._placement import Layout, Placement, cores, on_cpu
 from foliax.inference._progress import Progress
 from foliax.samplers import Foliation, Info, Sweep
-
-__all__ = ["Chains", "Layout", "Record", "in_threads"]
 
 CALL_WORK = 1e8
 """About how much work one compiled call does, so that Ctrl-C and progress are prompt.

@@ -127,6 +127,6 @@ class Result:
 def need(diagnostics: Diagnostics) -> np.ndarray:
     """How many times longer each parameter must be sampled, roughly: 1 or less if it
     meets the criteria, and infinite if there is no telling."""
-    ess = np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail)
+    ess = diagnostics.ess
     times = np.maximum(LEAST_ESS / ess, (diagnostics.r_hat - 1) / (MOST_R_HAT - 1))
     return np.where(np.isnan(times), np.inf, times)

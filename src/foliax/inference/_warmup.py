@@ -229,7 +229,7 @@ def _best_blocks(choice: Choice, divergences: np.ndarray, chains: Chains) -> Cho
     def rate(choice: Choice) -> float:
         record = _run(choice, chains, 100 * chains.count)
         found = diagnose(record.values[..., : choice.problem.dense])
-        return np.minimum(found.ess_bulk, found.ess_tail).min() / choice.work
+        return found.ess.min() / choice.work
 
     return max(choice, split, key=rate)
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,7 +17,9 @@ from foliax.inference import Result, in_threads, trace_name
 from foliax.interop._posterior import Posterior, Values
 
 CHUNK_WORK = 2**18
-"""About so many numbers are reported at a time."""
+"""About so many numbers are reported by one call."""
+WIDEST, MOST_BATCHES = 256, 32
+"""A call goes through batches of draws, so that the model's own arrays stay small."""
 
 
 class Reporter:
@@ -33,7 +36,9 @@ class Reporter:
             "The draws of the model's variables and deterministics",
             "Ask for fewer draws, or record fewer deterministics.",
         )
-        self._chunk = int(np.clip(CHUNK_WORK // size, 1, 256))
+        self._width = int(np.clip(CHUNK_WORK // size, 1, WIDEST))
+        batches = int(np.clip(CHUNK_WORK // size // WIDEST, 1, MOST_BATCHES))
+        self._chunk = batches * self._width
         empty = [np.empty((0, 0, *each.shape)) for each in self._shapes]
         self._dataset(dict(zip(self._order, empty, strict=True)), ("chain", "draw"))
         groups = posterior.data.items()
@@ -46,7 +51,7 @@ class Reporter:
         arrays = [np.empty((len(positions), *a.shape), a.dtype) for a in self._shapes]
         attributes, began = trace["posterior"].attrs, time.perf_counter()
         report: Callable[[np.ndarray], Any] = (
-            jax.jit(jax.vmap(self._report))
+            jax.jit(partial(jax.lax.map, self._report, batch_size=self._width))
             .lower(np.zeros((self._chunk, dimension)))
             .compile()
         )

@@ -4,8 +4,6 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from foliax.inference import Plan, diagnose
 from foliax.inference._driver import Chains
 from foliax.inference._warmup import KICKS, Choice
@@ -78,7 +76,7 @@ def _try(plan: Plan, chains: Chains) -> Trial:
     thrice = diverged[:, 2:] & diverged[:, 1:-1] & diverged[:, :-2]
     return Trial(
         plan,
-        np.minimum(found.ess_bulk, found.ess_tail).min() / diverged.size,
+        found.ess.min() / diverged.size,
         diverged.mean(),
         max(thrice.mean() - diverged.mean() ** 3, 0),
     )

@@ -34,7 +34,7 @@ def design_of(fit: Fitted, data: Any = None, **options: Any) -> Design:
 def elements(fit: Fitted, levels: bool) -> list[Element]:
     """In the summary's order. `levels` adds each group's own effects."""
     recipe, found, every = fit._recipe, fit._diagnostics, []
-    sizes = iter(np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)).tolist())
+    sizes = iter(np.nan_to_num(found.ess).tolist())
     for variable in recipe.parameters + recipe.levels * levels:
         names, draws = fit._variable(variable)
         every += [
@@ -47,7 +47,7 @@ def elements(fit: Fitted, levels: bool) -> list[Element]:
 def worst_diagnostics(fit: Fitted) -> tuple[int, float]:
     """The least ESS and the largest R-hat, of a fit that converged."""
     found = fit._diagnostics
-    return int(np.minimum(found.ess_bulk, found.ess_tail).min()), found.r_hat.max()
+    return int(found.ess.min()), found.r_hat.max()
 
 
 def varying(fit: Fitted) -> dict[str, str]:
