@@ -1,7 +1,8 @@
 """Work on rows × draws, a few rows at a time, on all cores."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -33,7 +34,13 @@ def in_chunks[T](
         yield from map(function, chunks)
         return
     with _libraries().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, chunks)
+        # `pool.map` would let results pile up ahead of a slow reader.
+        pending: deque[Future[T]] = deque()
+        for chunk in chunks:
+            pending.append(pool.submit(function, chunk))
+            if len(pending) > 4 * threads:
+                yield pending.popleft().result()
+        yield from (each.result() for each in pending)
 
 
 @cache
