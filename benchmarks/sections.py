@@ -38,7 +38,7 @@ SECTIONS = {
     "limits": ["python -m benchmarks.regression.passes --limits"],
     "features": ["python -m benchmarks.features small large"],
     "analysis": [
-        "python -m benchmarks.regression.analysis sleepstudy verbagg --runs 1"
+        "python -m benchmarks.regression.analysis sleepstudy verbagg --runs 3"
     ],
     "million": ["python -m benchmarks.regression.analysis --rows 1000000"],
     "thesis_blocks": [

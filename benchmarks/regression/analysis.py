@@ -77,12 +77,17 @@ def theirs(path, problem, *settings):
     def predict(kind):
         return run(model.predict, kind=kind, data=data, random_seed=0)
 
+    def loo():
+        trace = run(likelihood)
+        trace["posterior"] = posterior  # Bambi's additions would change r_eff.
+        return arviz_stats.loo(trace, pointwise=True).elpd
+
     mean, likelihood = model.family.likelihood.parent, model.compute_log_likelihood
     tasks = {
         "mean": lambda: predict("response_params")["posterior"][mean],
         "response": lambda: predict("response")["posterior_predictive"][response],
         "log-likelihood": lambda: run(likelihood)["log_likelihood"][response],
-        "loo": lambda: arviz_stats.loo(run(likelihood), pointwise=True).elpd,
+        "loo": loo,
     }
     return timed(tasks, *settings)
 

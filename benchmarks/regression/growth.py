@@ -34,7 +34,7 @@ def measure(rows):
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     levels = sum("[" in name for name in summary.index)
     took = f"{whole:.0f} s" + ("" if fit.converged else ", not converged")
-    print(f"| {rows:,} | {levels:,} | {each:.1f} ms | {memory:.2f} GB | {took} |")
+    print(f"| {rows:,} | {levels:,} | {each:.3g} ms | {memory:.2f} GB | {took} |")
 
 
 if __name__ == "__main__":

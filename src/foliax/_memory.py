@@ -8,6 +8,8 @@ import psutil
 
 from foliax.errors import InputError
 
+TRIFLE = 2**20
+"""So few bytes are not worth the millisecond that a check takes."""
 MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 LAYOUTS = {
     "": ("memory.max", "memory.current", ""),
@@ -22,6 +24,8 @@ def check_memory(needed_bytes: float, what: str, cure: str) -> None:
 
     `what` is the subject of "would take", and `cure` a sentence on what to change.
     """
+    if needed_bytes < TRIFLE:
+        return
     machine = psutil.virtual_memory().available
     available = min([machine, *_room_in_groups()])
     if needed_bytes > available:
