@@ -90,11 +90,13 @@ def compare(name, sampler, runs):
     ratios = [ours["rate"] / theirs["rate"] for ours, theirs in pairs]
     ratio = statistics.median_low(ratios)
     ours, theirs = pairs[ratios.index(ratio)]
+    ends = ratio, min(ratios), max(ratios)
+    ratio, least, most = (f"{float(f'{each:.3g}'):,g}" for each in ends)
     cells = [
         (TITLES | MODELS)[name],
         f"{ours['rate']:,.0f}",
         f"{theirs['rate']:,.{int(theirs['rate'] < 100)}f} {in_words(peer)}",
-        f"**{ratio:.3g}×**" + f" ({min(ratios):.3g}–{max(ratios):.3g})" * (runs > 1),
+        f"**{ratio}×**" + f" ({least}–{most})" * (runs > 1),
         ", ".join(f"{each['warmup']:.2f} s" for each in (ours, theirs)),
         f"{max(disagreement(*pair) for pair in pairs):.1f}",
     ]

@@ -113,6 +113,11 @@ class TallFlow:
     def drivers(self) -> int:
         return len(self.order) - self.mean.shape[1]
 
+    @property
+    def core(self) -> int:
+        """How many leading coordinates no layer makes Gaussian."""
+        return self.drivers if self.inner is None else self.inner.core
+
     def position(self, coordinates: Array) -> tuple[Any, Array]:
         s, z = jnp.split(coordinates, [self.drivers])
         s, log_determinant = (s, 0.0) if self.inner is None else self.inner.position(s)

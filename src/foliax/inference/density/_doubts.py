@@ -16,8 +16,8 @@ MANY, CLUSTERED = 0.01, 1.5
 """So is this share of any divergences, if they lie so many sds to one side."""
 TAIL, MOST_PROBES = 0.03, 4000
 FLANK, MOST_FITTED = 0.4, 1200
-"""The draws beside a tail on which its layer is trained."""
-LEAST_CUT, MOST_ERRORS = 0.2, 3
+"""The draws beside a tail that help to train its layer."""
+LEAST_CUT, MOST_ERRORS = 0.3, 3
 MOST_NUMBERS = 10_000_000
 MARGIN = 0.5
 """A witness is missed if it lies this share of the draws' range beyond that range."""
@@ -99,8 +99,8 @@ def is_cut_off(
     beyond[:, axis] += side * excess.max() / 2
     if np.isneginf(probe(beyond)[0]).mean() > 0.5:
         return False  # A wall of the model's own.
-    near = np.argwhere(values > flank)
-    near = draws[*near[:: math.ceil(len(near) / MOST_FITTED)].T]
+    near = np.argwhere((values > flank) & ~inside)
+    near = np.vstack([draws[*near[:: math.ceil(len(near) / MOST_FITTED) or 1].T], tail])
     force = marginal_force(drivers, axis, *((x, probe(x)[1]) for x in (near, tail)))
     terms = excess * side * force + 1
     spread = np.linalg.norm(np.bincount(visits[taken], terms - terms.mean()))

@@ -9,9 +9,9 @@ import numpy as np
 from foliax.inference.density._tall import Points, Probe, decode, encode, retrain
 from foliax.samplers import TallFlow
 
-STRETCH, MOST_ROUNDS = 1.6, 7
+MOST_STRETCH, MOST_ROUNDS = 1.7, 7
 DEPTH = 12
-"""How far the drivers' log density may fall, on the way out."""
+"""How far the core's log density may fall, on the way out."""
 NEW, OLD = 400, 400
 """So many points are tried in a round, and so many draws hold the fit in the bulk."""
 HARMLESS = 0.5
@@ -44,8 +44,8 @@ def reach(
 
 
 def _misfits(flow: TallFlow, points: Points) -> np.ndarray:
-    """At each point, how far the rest given the drivers are from standard normal."""
-    return np.square(np.add(*encode(flow, *points)))[:, flow.drivers :].sum(1)
+    """At each point, how far the rest given the core are from standard normal."""
+    return np.square(np.add(*encode(flow, *points)))[:, flow.core :].sum(1)
 
 
 def _push(
@@ -55,17 +55,20 @@ def _push(
     probe: Probe,
     random: np.random.Generator,
 ) -> Points:
-    """Points beyond the front at which the drivers still have some density.
+    """Points beyond the front at which the core still has some density.
 
-    Each is moved out along one driver, so that a short tail does not hold back a long.
+    Each is moved out along one axis, so that a short tail does not hold back a long.
     """
-    count = flow.drivers
     z = encode(flow, bulk, 0 * bulk)[0]
     middle, level = np.median(z, axis=0), np.median(_settled(flow, z, probe)[0])
-    z = encode(flow, front, 0 * front)[0][random.integers(len(front), size=NEW)]
-    rows, axes = np.arange(NEW), random.integers(count, size=NEW)
-    z[rows, axes] += (STRETCH - 1) * (z[rows, axes] - middle[axes])
-    z[:, count:] = random.standard_normal(z[:, count:].shape)
+    out = (encode(flow, front, 0 * front)[0] - middle)[:, : flow.core]
+    chances = out.ravel() ** 2
+    picked = random.choice(out.size, NEW, p=chances / chances.sum())
+    rows, axes = np.unravel_index(picked, out.shape)
+    z = random.standard_normal((NEW, len(middle)))
+    z[:, : flow.core] = middle[: flow.core] + out[rows]
+    more = random.uniform(0, MOST_STRETCH - 1, NEW)
+    z[np.arange(NEW), axes] += more * out[rows, axes]
     marginal, positions, forces = _settled(flow, z, probe)
     kept = marginal > level - DEPTH
     return positions[kept], forces[kept]
@@ -74,17 +77,17 @@ def _push(
 def _settled(
     flow: TallFlow, z: np.ndarray, probe: Probe
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The drivers' log density, roughly, and positions and forces to go with it.
+    """The core's log density, roughly, and positions and forces to go with it.
 
     A Newton step on the rest makes up for a flow whose mean is astray.
     """
     positions, log_determinants = decode(flow, z)
     levels, forces = probe(positions)
     step = np.add(*encode(flow, positions, forces))
-    step[:, : flow.drivers] = 0
+    step[:, : flow.core] = 0
     moved = decode(flow, z + step)[0]
     others, pulls = probe(moved)
     better = others > levels
     positions[better], forces[better] = moved[better], pulls[better]
-    noise = 0.5 * np.square(z[:, flow.drivers :]).sum(1)
+    noise = 0.5 * np.square(z[:, flow.core :]).sum(1)
     return np.fmax(levels, others) + log_determinants + noise, positions, forces

@@ -78,10 +78,21 @@ def _train(positions: np.ndarray, forces: np.ndarray, drivers: list[int]) -> Tra
     """The drivers get a flow of their own, trained on their marginal forces."""
     flow = fit_layer(positions, forces, drivers)
     if len(drivers) > 1:
-        inner = choose_flow(*_marginal(flow, positions, forces), MOST_INNER).flow
-        flow = replace(flow, inner=inner)
+        flow = replace(flow, inner=_inner(*_marginal(flow, positions, forces)))
     points = encode(flow, positions, forces)
     return Trained(flow, drivers, settle(*points).whiten(*points))
+
+
+def _inner(positions: np.ndarray, forces: np.ndarray) -> TallFlow | None:
+    """If the drivers need a flow, the rest hang on the first, unless that is far worse.
+
+    One that hung the first on a later one could suit the bulk and lose the neck.
+    """
+    found = choose_flow(positions, forces, MOST_INNER)
+    if found.flow is None:
+        return None
+    plain = _train(positions, forces, [0])
+    return (found if found.divergence < GAIN**2 * plain.divergence else plain).flow
 
 
 def _marginal(layer: TallFlow, positions: np.ndarray, forces: np.ndarray) -> Points:
