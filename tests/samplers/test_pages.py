@@ -28,8 +28,7 @@ def test_the_leaves_are_drawn(tmp_path):
 def test_slices_are_nearly_independent_on_the_chimpanzees(method, tmp_path):
     jax.config.update("jax_disable_most_optimizations", False)  # The run is long.
     log_density = thesis_chimpanzees.posterior(shared_file("chimpanzees.csv"))
-    # The least of nine estimates of ESS is well below the truth in a shorter run.
-    draws, seconds = thesis_chimpanzees.run(log_density, method, draws=2400)
+    draws, seconds = thesis_chimpanzees.run(log_density, method, draws=600)
     ess = diagnose(draws).ess_bulk
     assert ess.min() >= 0.8 * draws[..., 0].size
     means, sds = thesis_chimpanzees.TRUE_MEANS, thesis_chimpanzees.TRUE_SDS

@@ -16,6 +16,8 @@ KNOTS = np.array([-4.0, -2.0, 0.0, 2.0, 4.0])
 """Where a tall layer's functions may bend, in halves of a driver's sd."""
 MOST_CROSSED = 3
 """With up to so many drivers, each also multiplies the others' hinges."""
+FAR = 50
+"""So many sds out, a density that is NaN has overflowed, and counts as zero."""
 
 
 class Map(Protocol):
@@ -37,7 +39,8 @@ class Mapped:
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         placed, log_determinant = self.map.position(position)
         log_density, draw = self.target.evaluate(placed)
-        return log_density + log_determinant, draw
+        overflowed = jnp.isnan(log_density) & (jnp.abs(position).max() > FAR)
+        return jnp.where(overflowed, -jnp.inf, log_density + log_determinant), draw
 
     def force(self, position: Array) -> Array:
         gradient = jax.grad(lambda position: self.evaluate(position)[0])(position)
