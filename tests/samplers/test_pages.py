@@ -28,7 +28,8 @@ def test_the_leaves_are_drawn(tmp_path):
 def test_slices_are_nearly_independent_on_the_chimpanzees(method, tmp_path):
     jax.config.update("jax_disable_most_optimizations", False)  # The run is long.
     log_density = thesis_chimpanzees.posterior(shared_file("chimpanzees.csv"))
-    draws, seconds = thesis_chimpanzees.run(log_density, method, draws=600)
+    # ESS a draw is estimated to about ±0.05 from 600 draws a chain, too roughly here.
+    draws, seconds = thesis_chimpanzees.run(log_density, method, draws=12_000)
     ess = diagnose(draws).ess_bulk
     assert ess.min() >= 0.8 * draws[..., 0].size
     means, sds = thesis_chimpanzees.TRUE_MEANS, thesis_chimpanzees.TRUE_SDS
