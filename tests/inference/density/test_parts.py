@@ -11,7 +11,7 @@ from foliax.inference.density._affine import settle
 from foliax.inference.density._layer import fit_layer
 from foliax.inference.density._reach import reach
 from foliax.inference.density._tall import choose_flow, encode, fisher_divergence
-from foliax.samplers import LogDensity, Mapped
+from foliax.samplers import Affine, LogDensity, Mapped
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -131,6 +131,13 @@ def test_a_tail_that_ends_before_its_density_is_noticed(lowest, cut_off):
     positions = funnel(np.random.default_rng(0), 45_000)[0]
     draws = positions[positions[:, -1] > lowest][:40_000].reshape(8, 5000, -1)
     assert _doubts.is_cut_off(draws, 5, -1, probe_funnel) == cut_off
+
+
+def test_a_nan_counts_as_zero_density_only_far_out():
+    target = LogDensity.of(lambda x: jnp.log(x[0]))
+    mapped = Mapped(target, Affine.diagonal(np.zeros(1), np.ones(1), 1))
+    assert np.isnan(mapped.evaluate(jnp.array([-3.0]))[0])
+    assert np.isneginf(mapped.evaluate(jnp.array([-300.0]))[0])
 
 
 def test_a_wall_is_not_taken_for_a_neck():

@@ -101,7 +101,7 @@ def is_cut_off(
         return False  # A wall of the model's own.
     near = np.argwhere((values > flank) & ~inside)
     near = np.vstack([draws[*near[:: math.ceil(len(near) / MOST_FITTED) or 1].T], tail])
-    force = marginal_force(drivers, axis, *((x, probe(x)[1]) for x in (near, tail)))
+    force = marginal_force(drivers, axis, near, probe(near)[1])[-len(tail) :]
     terms = excess * side * force + 1
     spread = np.linalg.norm(np.bincount(visits[taken], terms - terms.mean()))
     error = max(spread / len(terms), count**-0.5)

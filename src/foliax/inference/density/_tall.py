@@ -101,17 +101,17 @@ def _marginal(layer: TallFlow, positions: np.ndarray, forces: np.ndarray) -> Poi
 
 
 def marginal_force(
-    drivers: Sequence[int], axis: int, near: Points, points: Points
+    drivers: Sequence[int], axis: int, positions: np.ndarray, forces: np.ndarray
 ) -> np.ndarray:
-    """The force along an axis, with the rest following it as they do in `near`.
+    """The force along an axis, with the rest following it as a layer has them do.
 
     It has the same mean as the plain force, at each place, and far less noise.
     """
     drivers = list(dict.fromkeys([axis, *drivers]))
-    if len(drivers) == points[0].shape[1]:
-        return points[1][:, axis]
-    layer = fit_layer(*near, drivers)
-    return _marginal(layer, *points)[1][:, 0] / layer.scale[axis]
+    if len(drivers) == positions.shape[1]:
+        return forces[:, axis]
+    layer = fit_layer(positions, forces, drivers)
+    return _marginal(layer, positions, forces)[1][:, 0] / layer.scale[axis]
 
 
 def decode(flow: TallFlow, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
