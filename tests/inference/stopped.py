@@ -32,7 +32,7 @@ def draws_of(result):
 def lengthen(patch=setattr):
     """Make the fit take many pieces, several checks, and thinning."""
     patch(_store, "PIECE_NUMBERS", PIECE)
-    patch(_result, "LEAST_ESS", 60_000)
+    patch(_result, "MIN_ESS", 60_000)
     patch(_run, "STORED_NUMBERS", 32 * 4 * 2500)
     patch(_run, "WATCHED", 1)
 

@@ -292,7 +292,7 @@ class Mirrored:
         draw = self.sign * position
         return -0.5 * ((draw - self.centre) ** 2).sum(), draw
 
-    def force(self, position):
+    def gradient(self, position):
         return jax.grad(lambda x: self.evaluate(x)[0])(position)
 
 

@@ -54,7 +54,7 @@ class Shaped:
         head, rest = jnp.split(position, [self.count])
         return self.shape(head).sum() - 0.5 * rest @ rest, position
 
-    def force(self, position):
+    def gradient(self, position):
         return jax.grad(lambda position: self.evaluate(position)[0])(position)
 
 

@@ -120,5 +120,5 @@ def test_a_kernel_that_never_goes_downhill_is_rejected(monkeypatch):
     monkeypatch.setattr("foliax.samplers._hamiltonian.metropolis", greedy)
     monkeypatch.setattr(_programs, "compiled_advance", lambda one_core: fresh)
     monkeypatch.setattr("foliax.inference._warmup.ROUNDS", 0)
-    monkeypatch.setattr("foliax.inference._warmup.KICKS", (0,))
+    monkeypatch.setattr("foliax.inference._warmup.LEAPFROG_STEPS", (0,))
     assert least_p_value(plain, 20) < 1e-9

@@ -62,7 +62,7 @@ def test_a_spent_budget_keeps_its_draws_and_says_so(monkeypatch):
 
 
 def test_sampling_goes_on_until_the_criteria_hold_and_thins_to_fit(monkeypatch):
-    monkeypatch.setattr("foliax.inference._result.LEAST_ESS", 60_000)
+    monkeypatch.setattr("foliax.inference._result.MIN_ESS", 60_000)
     monkeypatch.setattr(_run, "STORED_NUMBERS", 32 * 4 * 2500)
     monkeypatch.setattr(_run, "WATCHED", 1)
     result = fit()

@@ -27,7 +27,7 @@ class Density:
     def evaluate(self, position):
         return self.log_density(position), position
 
-    def force(self, position):
+    def gradient(self, position):
         return jax.grad(self.log_density)(position)
 
 

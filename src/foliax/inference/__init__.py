@@ -7,14 +7,16 @@ from foliax.inference._ending import Ending, Past
 from foliax.inference._marginal import fit_mixture, through_mixture
 from foliax.inference._placement import cores, in_threads
 from foliax.inference._problem import Plan, Problem
-from foliax.inference._result import LEAST_ESS, MOST_R_HAT, Result, Variable, trace_name
+from foliax.inference._result import MAX_R_HAT, MIN_ESS, Result, Variable, trace_name
 from foliax.inference._run import check_size, run
 from foliax.inference._settings import Settings
 from foliax.inference._several import join
 
+LEAST_ESS, MOST_R_HAT = MIN_ESS, MAX_R_HAT
+
 __all__ = [
-    "LEAST_ESS",
-    "MOST_R_HAT",
+    "MAX_R_HAT",
+    "MIN_ESS",
     "Diagnostics",
     "Ending",
     "Past",

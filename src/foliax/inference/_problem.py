@@ -15,7 +15,7 @@ class Problem:
     """How many leading positions may be correlated enough to need a dense frame."""
     density_work: float
     """The counted work of one chain's density: roughly nanoseconds of one core."""
-    force_work: float
+    gradient_work: float
     selector: Selector | None = None
     """Set if the first coordinate picks a component of a mixture."""
     modes: tuple["Problem", ...] = ()

@@ -16,8 +16,8 @@ from foliax.inference._diagnostics import Diagnostics
 from foliax.inference._driver import Record
 from foliax.inference._ending import Ending
 
-LEAST_ESS = 1000
-MOST_R_HAT = 1.01
+MIN_ESS = 1000
+MAX_R_HAT = 1.01
 MIN_MOMENT_ESS = 400
 """Of means and sds. An ESS of 1,000 is hardly ever estimated below this."""
 
@@ -117,7 +117,7 @@ class Result:
         name = [name for v in variables for name in v.element_names][worst]
         return (
             f"The draws have not converged: {name} {what}. The criteria are "
-            f"ESS ≥ {LEAST_ESS:,} and R-hat ≤ {MOST_R_HAT} for every parameter. Ask "
+            f"ESS ≥ {MIN_ESS:,} and R-hat ≤ {MAX_R_HAT} for every parameter. Ask "
             "for more draws, or use priors that say more."
         )
 
@@ -138,6 +138,6 @@ def need(
     """How many times longer each parameter must be sampled, roughly: 1 or less if it
     meets the criteria, and infinite if there is no telling."""
     ess = diagnostics.ess
-    times = np.maximum(LEAST_ESS / ess, (diagnostics.r_hat - 1) / (MOST_R_HAT - 1))
+    times = np.maximum(MIN_ESS / ess, (diagnostics.r_hat - 1) / (MAX_R_HAT - 1))
     times = np.maximum(times, MIN_MOMENT_ESS / moments)
     return np.where(np.isnan(times), np.inf, times)

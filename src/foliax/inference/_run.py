@@ -21,7 +21,7 @@ from foliax.inference._moments import moment_ess
 from foliax.inference._placement import Layout
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
-from foliax.inference._result import LEAST_ESS, Result, need
+from foliax.inference._result import MIN_ESS, Result, need
 from foliax.inference._settings import Settings
 from foliax.inference._several import warm_up
 from foliax.inference._store import Store, check_room
@@ -151,7 +151,7 @@ def _until_converged(
     if not store.goal:
         # R-hat needs about 200 draws a chain, and more than that costs little if cheap.
         cheap = min(1000, 2e8 / (plan.work * chains.count))
-        wanted = int(max(200, 2 * LEAST_ESS / chains.count, cheap))
+        wanted = int(max(200, 2 * MIN_ESS / chains.count, cheap))
         store.goal = max(min(wanted, budget), store.sweeps)
         store.watched = list(range(min(chains.recorded, WATCHED)))
     while True:

@@ -65,7 +65,7 @@ def join(
         dimension=first.dimension + 1,
         dense=1,
         density_work=count * first.density_work,
-        force_work=count * first.force_work,
+        gradient_work=count * first.gradient_work,
         selector=target.selector,
         modes=tuple(modes),
         switches=first.switches,

@@ -26,7 +26,7 @@ from foliax.samplers import (
     Target,
 )
 
-KICKS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
+LEAPFROG_STEPS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
 ORDERS = {3: 3, 4: 2}
 """Of the quadrature, where that measures better than even spacing."""
 MOST_KICKS, MOST_TURNS = 512, 32
@@ -49,14 +49,14 @@ class Choice:
     problem: Problem
     frame: Frame
     rung: int = 0
-    """The main block's number of kicks, as a position in `KICKS`."""
+    """The main block's number of kicks, as a position in `LEAPFROG_STEPS`."""
     turns: int = 1
     """How many quarter turns its path lasts, each with that many kicks."""
     singles: int = 0
 
     @property
     def kicks(self) -> int:
-        return KICKS[self.rung] * self.turns
+        return LEAPFROG_STEPS[self.rung] * self.turns
 
     @property
     def switching(self) -> int:
@@ -67,13 +67,16 @@ class Choice:
     def work(self) -> float:
         return (
             self.problem.density_work * (1 + self.singles + self.switching)
-            + self.problem.force_work * self.kicks
+            + self.problem.gradient_work * self.kicks
         )
 
     def sweep(self, **options: float) -> Sweep:
         move = Independence(**options)
         if self.kicks:
-            order, angle = ORDERS.get(KICKS[self.rung], 1), self.turns * math.pi / 2
+            order, angle = (
+                ORDERS.get(LEAPFROG_STEPS[self.rung], 1),
+                self.turns * math.pi / 2,
+            )
             move = Hamiltonian(self.kicks, order, angle=angle, **options)
         each = self.problem.switches[1]
         rest = self.problem.dimension - self.singles - each * self.switching
@@ -167,7 +170,7 @@ def burn_in(choice: Choice, chains: Chains) -> Choice:
         record = chains.run(choice.sweep(), 6, choice.work)
         level, rise = (now := record.log_density.mean()), now - level
         acceptance = record.info.acceptance[..., choice.singles].mean()
-        if acceptance < 0.5 and choice.rung + 1 < len(KICKS):
+        if acceptance < 0.5 and choice.rung + 1 < len(LEAPFROG_STEPS):
             choice = replace(choice, rung=choice.rung + 1)
         elif rise < noise:
             break
@@ -218,7 +221,11 @@ def best_kicks(choice: Choice, chains: Chains) -> tuple[Choice, float]:
     """
     best = try_out(replace(choice, turns=1), chains)
     climbing = best.acceptance < ACCEPTANCE
-    while climbing and best.acceptance < ACCEPTANCE and best.choice.kicks < KICKS[-1]:
+    while (
+        climbing
+        and best.acceptance < ACCEPTANCE
+        and best.choice.kicks < LEAPFROG_STEPS[-1]
+    ):
         other = try_out(replace(best.choice, rung=best.choice.rung + 1), chains)
         if best.acceptance > 0.6 and other.acceptance < best.acceptance + 0.04:
             break  # A wall: kicks buy little.
@@ -284,4 +291,4 @@ def _affordable(work: float) -> int:
 
 @jit
 def _forces(target: Target, positions: Array) -> Array:
-    return jax.vmap(target.force)(positions)
+    return jax.vmap(target.gradient)(positions)

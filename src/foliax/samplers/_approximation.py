@@ -34,7 +34,7 @@ class LogDensity:
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         return -self.potential.value(position).astype(position.dtype), position
 
-    def force(self, position: Array) -> Array:
+    def gradient(self, position: Array) -> Array:
         gradient = self.potential.gradient(position)
         return jnp.where(jnp.isfinite(gradient), -gradient, 0)
 

@@ -22,7 +22,7 @@ class Target(Protocol):
         """The log density, and the position as users know it, which draws record."""
         ...
 
-    def force(self, position: Array) -> Array:
+    def gradient(self, position: Array) -> Array:
         """The gradient of the log density, as exactly as is cheap."""
         ...
 
@@ -53,9 +53,9 @@ class ConjugateLeaves:
             position, log_density + log_determinant, draw, coordinates
         )
 
-    def force_at(self, coordinates: Array) -> Array:
+    def gradient_at(self, coordinates: Array) -> Array:
         (position, volume), pull_back = jax.vjp(self.frame.position, coordinates)
-        return pull_back((self.target.force(position), jnp.ones_like(volume)))[0]
+        return pull_back((self.target.gradient(position), jnp.ones_like(volume)))[0]
 
     def noise(self, key: Array, batch: tuple[int, ...]) -> None:
         return None
@@ -83,6 +83,6 @@ class ConjugateLeaves:
         leaf = Leaf(
             start=point(state),
             at=lambda block: point(self.state_at(put(block))),
-            force=lambda block: take(self.force_at(put(block))),
+            force=lambda block: take(self.gradient_at(put(block))),
         )
         return leaf, None

@@ -153,7 +153,7 @@ class DualLeaves:
         stand_in = self.centre + self.basis @ flat
 
         def force(coordinates: Array) -> Array:
-            whole = self.target.force(stand_in + steps @ (coordinates - start))
+            whole = self.target.gradient(stand_in + steps @ (coordinates - start))
             return jnp.clip(whole @ steps, -MOST_FORCE, MOST_FORCE)
 
         here = Point(start, log_density, state, jnp.asarray(False))

@@ -42,7 +42,7 @@ class Mapped:
         overflowed = jnp.isnan(log_density) & (jnp.abs(position).max() > FAR)
         return jnp.where(overflowed, -jnp.inf, log_density + log_determinant), draw
 
-    def force(self, position: Array) -> Array:
+    def gradient(self, position: Array) -> Array:
         gradient = jax.grad(lambda position: self.evaluate(position)[0])(position)
         return jnp.where(jnp.isfinite(gradient), gradient, 0)
 

@@ -90,9 +90,9 @@ class ThroughMixture:
         log_density, draw = self.target.evaluate(placed)
         return log_density + rest, draw
 
-    def force(self, position: Array) -> Array:
+    def gradient(self, position: Array) -> Array:
         (placed, rest), pull_back = jax.vjp(self._place, position)
-        return pull_back((self.target.force(placed), jnp.ones_like(rest)))[0]
+        return pull_back((self.target.gradient(placed), jnp.ones_like(rest)))[0]
 
     def _place(self, position: Array) -> tuple[Array, Array]:
         mixture = jax.tree.map(jnp.asarray, self.mixture)
@@ -128,7 +128,7 @@ class Switching:
         found = jax.lax.map(lambda mode: mode.state_at(position[1:]), self.modes)
         return (found.log_density + self.log_volumes)[chosen] + rest, found.draw[chosen]
 
-    def force(self, position: Array) -> Array:
+    def gradient(self, position: Array) -> Array:
         chosen, _ = self.selector.choose(position[0])
-        found = jax.lax.map(lambda mode: mode.force_at(position[1:]), self.modes)
+        found = jax.lax.map(lambda mode: mode.gradient_at(position[1:]), self.modes)
         return jnp.concatenate([-position[:1], found[chosen]])

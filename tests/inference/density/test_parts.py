@@ -118,7 +118,7 @@ def test_encoding_inverts_the_flow_and_autodiff_agrees_on_its_volume_and_forces(
     @jax.vmap
     def judge(z):
         jacobian = jax.jacfwd(lambda z: flow.position(z)[0])(z)
-        return *flow.position(z), jnp.linalg.slogdet(jacobian)[1], target.force(z)
+        return *flow.position(z), jnp.linalg.slogdet(jacobian)[1], target.gradient(z)
 
     placed, claimed, volumes, true_pulls = judge(z)
     np.testing.assert_allclose(placed, positions[:5], atol=1e-9)

@@ -57,7 +57,7 @@ def gaps(formula, family, link=None, forces=False, share=slice(None), **options)
     cuts = np.cumsum([v.size for v in variables])[:-1]
     problem = model._statement.problem(split=options.get("split"))
     evaluate = jax.jit(jax.vmap(Posterior.evaluate, (None, 0)))
-    force = jax.jit(lambda target, position: target.force(position))
+    force = jax.jit(lambda target, position: target.gradient(position))
     centred, step, found = options.get("center_predictors", True), 1e-5, []
     for target, size, volume in plain_targets(problem):
         for position in np.random.default_rng(1).normal(size=(3, size)):
@@ -200,5 +200,5 @@ def test_a_gaussian_models_levels_are_standard_normal_given_the_hyperparameters(
     problem = foliax.Model(formula, table("gaussian"))._statement.problem()
     target = replace(problem.target, rough_tiles=problem.target.tiles)
     position = 2 * np.random.default_rng(2).normal(size=problem.dimension)
-    force = jax.jit(type(target).force)(target, position)
+    force = jax.jit(type(target).gradient)(target, position)
     np.testing.assert_allclose(force[5:], -position[5:], atol=1e-3)

@@ -40,7 +40,7 @@ def test_the_gradient_of_a_family_that_needs_digamma(terms):
     position, step = np.random.default_rng(0).normal(size=(2, problem.dimension))
     ends = position + 1e-5 * np.array([step, -step])
     density = jax.jit(jax.vmap(type(problem.target).evaluate, (None, 0)))
-    force = jax.jit(jax.vmap(type(problem.target).force, (None, 0)))
+    force = jax.jit(jax.vmap(type(problem.target).gradient, (None, 0)))
     above, below = np.asarray(density(problem.target, ends)[0])
     slope = np.asarray(force(problem.target, ends)).mean(0) @ step
     assert slope == pytest.approx((above - below) / 2e-5, rel=1e-4)

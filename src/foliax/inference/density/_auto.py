@@ -151,7 +151,8 @@ def _with_flow(
 
 def _points(problem: Problem) -> int:
     affordable = min(
-        SURVEY_WORK / (10 * problem.force_work), MOST_FLOW_NUMBERS / problem.dimension
+        SURVEY_WORK / (10 * problem.gradient_work),
+        MOST_FLOW_NUMBERS / problem.dimension,
     )
     return int(np.clip(affordable, LEAST_POINTS, POINTS))
 
@@ -209,7 +210,7 @@ def _through(problem: Problem, map: Affine | TallFlow, work: float) -> Problem:
         problem,
         target=Mapped(problem.target, map),
         density_work=problem.density_work + work,
-        force_work=problem.force_work + 2 * work,
+        gradient_work=problem.gradient_work + 2 * work,
     )
 
 

@@ -29,7 +29,7 @@ def pose(
     if start is None:
         raise InputError(explain(float(compiled(starts[0]))))
     try:
-        jax.eval_shape(target.force, start)
+        jax.eval_shape(target.gradient, start)
     except (ValueError, NotImplementedError) as error:
         raise InputError(
             f"JAX cannot differentiate the log density. {error}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from foliax.inference import Plan, diagnose
 from foliax.inference._driver import Chains
-from foliax.inference._warmup import KICKS, Choice
+from foliax.inference._warmup import LEAPFROG_STEPS, Choice
 from foliax.inference.density._doubts import HOPELESS
 from foliax.samplers import BlackJax, Stage, Sweep
 
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 
 def secure(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
     """A plan that does not stick, if there is one, and whether its move is NUTS."""
-    rungs = [r for more in RAISES if (r := choice.rung + more) < len(KICKS)]
+    rungs = [r for more in RAISES if (r := choice.rung + more) < len(LEAPFROG_STEPS)]
     trials: list[Trial] = []
     for rung in rungs:
         trials.append(last := _try(replace(choice, rung=rung).plan(), chains))
@@ -55,7 +55,7 @@ def secure(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
 
 def _nuts(choice: Choice, chains: Chains) -> Plan:
     """BlackJAX's, on the same frame."""
-    move, work = BlackJax(acceptance=0.93), FORCES * choice.problem.force_work
+    move, work = BlackJax(acceptance=0.93), FORCES * choice.problem.gradient_work
 
     def sweep() -> Sweep:
         return replace(choice.sweep(), stages=(Stage(move, choice.problem.dimension),))

@@ -79,15 +79,15 @@ def sweep_work(method: Method, problem: Problem) -> float:
     for stage in method.stages(problem.dimension):
         end += stage.size * stage.blocks
         held, move = end - stage.size, stage.subsampler
-        solve = 6 * (problem.force_work * (1 + held / 2) + 0.3 * held**3)
+        solve = 6 * (problem.gradient_work * (1 + held / 2) + 0.3 * held**3)
         solve *= method.is_curved and held > 0
         points = {Elliptical: 4, BlackJax: 16}.get(type(move), 1)
         if isinstance(move, Slice | AdaptiveRejection):
             points = 8 * stage.size
         block = points * (solve + problem.density_work) + problem.dimension**2
-        block += problem.force_work * getattr(move, "kicks", 0)
+        block += problem.gradient_work * getattr(move, "kicks", 0)
         if method.name == "orthogonal_gradient":
-            block += stage.size * (solve + problem.force_work)
+            block += stage.size * (solve + problem.gradient_work)
         total += stage.blocks * block
     return total
 

@@ -34,7 +34,7 @@ def axis_scales(target: LogDensity, start: np.ndarray) -> np.ndarray:
 
     @jit
     def search(start: Array) -> Array:
-        level, force = target.evaluate(start)[0], target.force(start)
+        level, force = target.evaluate(start)[0], target.gradient(start)
 
         def scale(index: Array) -> Array:
             def narrow(turn: Array, logarithm: Array) -> Array:

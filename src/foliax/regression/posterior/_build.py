@@ -144,10 +144,13 @@ def _assemble(
     rest = 200 + (60 + 0.3 * atlas.dense) * atlas.size + 30 * len(data.summary[0])
     count, row_work = cutting.count * cutting.length, likelihood.row_work
     density_work = count * (0.11 * width + row_work + 1.5 * varying)
-    force_work = count * (0.13 * width + row_work / 3 + 1.5 * varying)
+    gradient_work = count * (0.13 * width + row_work / 3 + 1.5 * varying)
     rest += 0.12 * sum(modes)
-    density_work, force_work = density_work + rest + work, force_work + rest + 3 * work
-    return Problem(posterior, atlas.size, atlas.dense, density_work, force_work)
+    density_work, gradient_work = (
+        density_work + rest + work,
+        gradient_work + rest + 3 * work,
+    )
+    return Problem(posterior, atlas.size, atlas.dense, density_work, gradient_work)
 
 
 def _with_mixture(problem: Problem, chart: Collapsed, linear: Linear) -> Problem:

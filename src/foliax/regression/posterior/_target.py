@@ -50,7 +50,7 @@ class Posterior:
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         return _for_one_chain(Posterior.evaluate_batch)(self, position)
 
-    def force(self, position: Array) -> Array:
+    def gradient(self, position: Array) -> Array:
         return _for_one_chain(Posterior.force_batch)(self, position)
 
     def evaluate_batch(self, position: Array) -> tuple[Array, Array]:
