@@ -9,7 +9,9 @@ import pytest
 
 import foliax
 from foliax.cli._app import split_priors
+from foliax.cli._console import ADVICE
 from foliax.cli._demo import FORMULA, TRUTH, simulate
+from foliax.errors import Advice
 from tests.regression.analysis.made_up import made_up
 
 COMMAND = [sys.executable, "-m", "foliax"]
@@ -130,6 +132,7 @@ def test_both_sides_of_a_prior_may_hold_an_equals_sign():
         ("age ~ dose", ["--weights", "aeg"], "Did you mean 'age'"),
         ("dose ~ age", ["--family", "poisson"], "in row 2"),
         ("age ~ clinic", ["--na", "east"], "--missing drop"),
+        ("age ~ 0 + Intercept", [], "give --no-center-predictors instead"),
     ],
 )
 def test_bad_input_is_one_message_with_status_2(formula, options, message, run, file):
@@ -138,6 +141,14 @@ def test_bad_input_is_one_message_with_status_2(formula, options, message, run, 
     assert err.startswith("Error: ")
     assert err.count("\n") == 1
     assert message in err
+
+
+def test_the_command_has_words_for_all_advice():
+    assert set(ADVICE) == set(Advice)
+
+
+def test_a_users_text_is_not_reworded(run, file):
+    assert 'missing="drop"' in run("fit", 'age ~ `missing="drop"`', file)[2]
 
 
 def test_a_path_that_is_no_file(run, tmp_path):

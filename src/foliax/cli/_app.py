@@ -15,7 +15,7 @@ from typer import Argument, Option
 import foliax
 from foliax.cli import _long_runs as long_runs
 from foliax.cli import _options as reading
-from foliax.cli._console import say, say_notes
+from foliax.cli._console import say, say_error, say_notes
 from foliax.errors import ClusterError, ConvergenceWarning, InputError, bare
 
 BAD_INPUT = 2
@@ -60,10 +60,10 @@ def _run(arguments: list[str] | None) -> None:
     try:
         app(arguments, prog_name="foliax")
     except (InputError, OSError) as error:
-        say(f"Error: {error}", sys.stderr)
+        say_error(error)
         sys.exit(BAD_INPUT)
     except ClusterError as error:
-        say(f"Error: {error}", sys.stderr)
+        say_error(error)
         sys.exit(LOST_PROCESS)
     except MemoryError:
         say("Error: There is not enough memory for this model and data.", sys.stderr)

@@ -5,26 +5,29 @@ import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-_AS_OPTIONS = {
-    'missing="drop"': "--missing drop",
-    "center_predictors=False": "--no-center-predictors",
-    'kind="mean"': "--kind mean",
-    "needs adjacency": "needs --adjacency",
-    "adjacency is given": "--adjacency is given",
-    "adjacency must be a dict with a map for each column's name": (
-        "each needs its own --adjacency column=file"
-    ),
-    "Convert it to dates.": "Give its --date-format, such as '%d/%m/%Y'.",
-    "Convert it to numbers.": "Save it as plain numbers.",
-    "Correct or empty such cells.": "Correct such cells, or name them with --na.",
+from foliax.errors import Advice, InputError
+
+ADVICE = {
+    Advice.DROP_MISSING: "--missing drop",
+    Advice.DO_NOT_CENTER: "--no-center-predictors",
+    Advice.PREDICT_MEAN: "--kind mean",
+    Advice.PREDICT_LINK: "--kind link",
+    Advice.ADJACENCY: "--adjacency",
+    Advice.MAP_PER_COLUMN: "each needs its own --adjacency column=file",
+    Advice.CONVERT_TO_DATES: "Give its --date-format, such as '%d/%m/%Y'.",
+    Advice.CONVERT_TO_NUMBERS: "Save it as plain numbers.",
+    Advice.CORRECT_CELLS: "Correct such cells, or name them with --na.",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
-    for argument, option in _AS_OPTIONS.items():
-        text = text.replace(argument, option)
     print(printable(text), file=stream, flush=True)
+
+
+def say_error(error: Exception) -> None:
+    text = error.worded(ADVICE) if isinstance(error, InputError) else error
+    say(f"Error: {text}", sys.stderr)
 
 
 def say_notes(notes: Iterable[str]) -> None:

@@ -35,7 +35,7 @@ def read_maps(paths: Mapping[str, Path], table: pd.DataFrame, encoding: str) -> 
             grid = read_file(path, set(), FileOptions(encoding))
             maps[column] = _map(grid, table) if isinstance(grid, Grid) else grid[0]
         except InputError as error:
-            raise InputError(f"In --adjacency {path}: {error}") from None
+            raise error.prefixed(f"In --adjacency {path}: ") from None
     return maps.get("", maps)
 
 

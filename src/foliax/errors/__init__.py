@@ -2,14 +2,51 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
 from pathlib import Path
 
 from foliax.errors._spellings import CLASSES, PARTS, bare, mistyped
 
 
+class Advice(StrEnum):
+    """What would cure an error, where the command has its own words for it.
+
+    The values are the words for Python's callers.
+    """
+
+    DROP_MISSING = 'missing="drop"'
+    DO_NOT_CENTER = "center_predictors=False"
+    PREDICT_MEAN = 'kind="mean"'
+    PREDICT_LINK = 'kind="link"'
+    ADJACENCY = "adjacency"
+    MAP_PER_COLUMN = "adjacency must be a dict with a map for each column's name"
+    CONVERT_TO_DATES = "Convert it to dates."
+    CONVERT_TO_NUMBERS = "Convert it to numbers."
+    CORRECT_CELLS = "Correct or empty such cells."
+
+
 class InputError(ValueError):
-    """A table, formula, prior or option cannot be used. The message says why."""
+    """A table, formula, prior or option cannot be used. The message says why.
+
+    The message is given in parts, so that any `Advice` among them stays data.
+
+    >>> error = InputError("Use ", Advice.DROP_MISSING, ".").prefixed("In s(x): ")
+    >>> str(error), error.worded({Advice.DROP_MISSING: "--missing drop"})
+    ('In s(x): Use missing="drop".', 'In s(x): Use --missing drop.')
+    """
+
+    def __init__(self, *parts: str | Advice) -> None:
+        super().__init__("".join(parts))
+        self.parts = parts
+
+    def prefixed(self, prefix: str) -> "InputError":
+        """The error with its context, such as the term that raised it, in front."""
+        return InputError(prefix, *self.parts)
+
+    def worded(self, words: Mapping[Advice, str]) -> str:
+        """The message with its advice in other words."""
+        return "".join(words[p] if isinstance(p, Advice) else p for p in self.parts)
 
 
 class ClusterError(RuntimeError):

@@ -72,7 +72,7 @@ def kfold(
         try:
             statement = recipe.state(replace(design, weights=weights))
         except InputError as error:
-            raise InputError(f"Without fold {fold} of {k}: {error}") from None
+            raise error.prefixed(f"Without fold {fold} of {k}: ") from None
         settings = inference.Settings(seed=seed + fold, progress=progress)
         result = inference.run(statement.problem, settings)
         if result.interrupted:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from foliax.errors import InputError
+from foliax.errors import Advice, InputError
 from foliax.inference import trace_name
 from foliax.regression.analysis._chunks import in_chunks
 from foliax.regression.analysis._draws import ENOUGH, Draws, check_size
@@ -99,8 +99,9 @@ def summarise(
     columns = summary_columns(prob)
     if kind == "response" and fit._recipe.labelled:
         raise InputError(
-            'Labels have no mean or interval. Use kind="mean" for the probability of '
-            "each label."
+            "Labels have no mean or interval. Use ",
+            Advice.PREDICT_MEAN,
+            " for the probability of each label.",
         )
     every = np.arange(len(index))
     parts = in_chunks(lambda rows: moments(found(rows), prob), every, found.width)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from foliax.errors import InputError, unknown
+from foliax.errors import Advice, InputError, unknown
 from foliax.regression.analysis._chunks import chunk_length
 from foliax.regression.analysis._draws import Draws, choose_seed, stream
 from foliax.regression.analysis._fitted import Recipe
@@ -109,5 +109,9 @@ class Predictions:
             raise unknown("parameter", self._parameter, known)
         if self._kind == "response" and self._parameter != "mu":
             raise InputError(
-                f'The parameter {self._parameter!r} takes kind="link" or kind="mean".'
+                f"The parameter {self._parameter!r} takes ",
+                Advice.PREDICT_LINK,
+                " or ",
+                Advice.PREDICT_MEAN,
+                ".",
             )

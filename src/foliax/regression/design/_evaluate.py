@@ -251,4 +251,4 @@ class Evaluator:
                 function(state, pool.joined(x), *arguments, **keywords)
             return function(state, x, *arguments, **keywords)
         except InputError as error:
-            raise InputError(f"In {node.text}: {error}") from None
+            raise error.prefixed(f"In {node.text}: ") from None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from foliax.errors import InputError, some
+from foliax.errors import Advice, InputError, some
 from foliax.regression.design._algebra import AREA_FIELDS
 from foliax.regression.design._bases import State
 from foliax.regression.design._calls import bind
@@ -38,21 +38,24 @@ def assign_maps(fields: Sequence[Node], adjacency: Any) -> dict[Node, Any]:
     names = {n: field_variable(n).text for n in fields if n.calls(*AREA_FIELDS)}
     if adjacency is not None and not names:
         raise InputError(
-            "adjacency is given, but the formula has no car(), icar() or bym2() term."
+            Advice.ADJACENCY,
+            " is given, but the formula has no car(), icar() or bym2() term.",
         )
     if not (isinstance(adjacency, Mapping) and adjacency.keys() & set(names.values())):
         if adjacency is not None and len(set(names.values())) > 1:
             raise InputError(
-                "The formula has areas in several columns, so adjacency must be a dict "
-                "with a map for each column's name."
+                "The formula has areas in several columns, so ",
+                Advice.MAP_PER_COLUMN,
+                ".",
             )
         adjacency = dict.fromkeys(names.values(), adjacency)
     maps = {node: adjacency.get(name) for node, name in names.items()}
     for node, found in maps.items():
         if found is None:
             raise InputError(
-                f"{node.text} needs adjacency, to say which areas of {names[node]!r} "
-                "are neighbours."
+                f"{node.text} needs ",
+                Advice.ADJACENCY,
+                f", to say which areas of {names[node]!r} are neighbours.",
             )
     return maps
 
@@ -75,7 +78,7 @@ def build_field(node: Node, evaluator: Evaluator, adjacency: Any) -> Field:
                 raise InputError(f"There must be at least {fewest} times.")
             edges = np.arange(len(levels) - 1)[:, None] + [0, 1]
     except InputError as error:
-        raise InputError(f"In {node.text}: {error}") from None
+        raise error.prefixed(f"In {node.text}: ") from None
     return Field(node.text, node.value, levels, index.astype(np.int32), edges)
 
 

@@ -5,7 +5,7 @@ Functions that foliax lacks by name are in `foliax.errors`, with the other spell
 
 from collections.abc import Collection
 
-from foliax.errors import InputError
+from foliax.errors import Advice, InputError
 from foliax.regression.design._algebra import FIELDS
 from foliax.regression.design._syntax import Node
 
@@ -21,7 +21,6 @@ _ADDITIONS = {
 """What follows the bar in brms's `y | trials(n)`."""
 
 _NAMES = {
-    "Intercept": "For brms's 0 + Intercept, give center_predictors=False instead.",
     "T": "For R's T, write True.",
     "F": "For R's F, write False.",
     "NULL": "For R's NULL, write None.",
@@ -60,6 +59,12 @@ def _has_bar(node: Node) -> bool:
 
 
 def check_foreign_columns(used: Collection[str], present: Collection[str]) -> None:
+    if "Intercept" in used and "Intercept" not in present:
+        raise InputError(
+            "Unknown column 'Intercept'. For brms's 0 + Intercept, give ",
+            Advice.DO_NOT_CENTER,
+            " instead.",
+        )
     for name, advice in _NAMES.items():
         if name in used and name not in present:
             raise InputError(f"Unknown column {name!r}. {advice}")

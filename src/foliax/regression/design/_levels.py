@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foliax.errors import InputError, unknown
+from foliax.errors import Advice, InputError, unknown
 from foliax.regression import _pool as pool
 from foliax.regression.design._bases import State
 from foliax.regression.design._functions import as_factor
@@ -111,7 +111,8 @@ def conform(variable: Variable, trained: State) -> Variable:
     if dates != (trained["type"] == "dates"):
         raise InputError(
             f"Column {variable.name!r} held {trained['type']} when the model was "
-            f"fitted, and now does not. Convert it to {trained['type']}."
+            "fitted, and now does not. ",
+            Advice.CONVERT_TO_NUMBERS if dates else Advice.CONVERT_TO_DATES,
         )
     if isinstance(variable, Factor) and all(
         isinstance(level, int | float) for level in variable.levels

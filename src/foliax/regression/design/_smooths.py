@@ -37,7 +37,7 @@ def build_smooth(node: Node, evaluator: Evaluator) -> Smooth:
             state.update(learn_spline(pool.joined(x), knots))
         return Smooth(node.text, spline_columns(state, x))
     except InputError as error:
-        raise InputError(f"In {node.text}: {error}") from None
+        raise error.prefixed(f"In {node.text}: ") from None
 
 
 def _quantile_knots(distinct: np.ndarray, k: Any) -> np.ndarray:

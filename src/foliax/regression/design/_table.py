@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from foliax.errors import InputError, unknown
+from foliax.errors import Advice, InputError, unknown
 from foliax.regression.design._column import Column, as_series, shape_of, tidy
 from foliax.regression.design._values import Variable
 
@@ -148,8 +148,9 @@ class Table:
             if missing == "error":
                 raise InputError(
                     f"Missing values in {share}: {where}. The first is in row "
-                    f"{rows[int(counted.argmax())]}. Fill them in, or use "
-                    'missing="drop" to leave those rows out.'
+                    f"{rows[int(counted.argmax())]}. Fill them in, or use ",
+                    Advice.DROP_MISSING,
+                    " to leave those rows out.",
                 )
             notes.append(f"Dropped {share} with missing values: {where}.")
         if incomplete.all():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foliax.errors import InputError
+from foliax.errors import Advice, InputError
 from foliax.regression.design._values import Factor, Numbers
 
 FEW_LEVELS = 20
@@ -68,8 +68,9 @@ def check_not_numbers(factor: Factor, response: bool = False) -> None:
                 f"{factor.cell(int(np.argmin(dates)))}. Correct or empty it.{cure}"
             )
         raise InputError(
-            f"Column {name!r} holds dates as text, such as {factor.cell(0)}. "
-            f"Convert it to dates.{cure}"
+            f"Column {name!r} holds dates as text, such as {factor.cell(0)}. ",
+            Advice.CONVERT_TO_DATES,
+            cure,
         )
     numeric = plain | _matching(factor, _FORMATTED)
     if many:
@@ -79,14 +80,18 @@ def check_not_numbers(factor: Factor, response: bool = False) -> None:
     if plain.all() or (numeric.all() and not _is_most(factor, plain)):
         raise InputError(
             f"Column {name!r} holds numbers as text, such as "
-            f"{factor.cell(int(np.argmin(plain)))}. Convert it to numbers.{cure}"
+            f"{factor.cell(int(np.argmin(plain)))}. ",
+            Advice.CONVERT_TO_NUMBERS,
+            cure,
         )
     stray = ~plain if numeric.all() else ~numeric
     count = int(stray[factor.codes].sum())
     cells = "1 cell is" if count == 1 else f"{count:,} cells are"
     raise InputError(
         f"Column {name!r} holds numbers, but {cells} text, such as "
-        f"{factor.cell(int(np.argmax(stray)))}. Correct or empty such cells.{cure}"
+        f"{factor.cell(int(np.argmax(stray)))}. ",
+        Advice.CORRECT_CELLS,
+        cure,
     )
 
 
