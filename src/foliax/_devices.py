@@ -22,7 +22,7 @@ type Split = Literal["chains", "rows"] | None
 AXIS = "devices"
 """The mesh's only axis."""
 PARCEL = 2**24
-"""At most so many bytes of each process travel at a time."""
+"""At most so many bytes of each process travel at a time, which bounds the buffers."""
 
 
 def join_cluster(
@@ -63,7 +63,9 @@ def join_cluster(
     address = str(places[0][4][0])
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
-        *(coordinator, processes, process),
+        coordinator_address=coordinator,
+        num_processes=processes,
+        process_id=process,
         cluster_detection_method="deactivate",
         coordinator_bind_address=coordinator,
         initialization_timeout=timeout,

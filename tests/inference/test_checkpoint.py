@@ -10,12 +10,14 @@ import warnings
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
 import foliax
+from foliax._devices import digest
 from foliax.inference import (
     Plan,
     Problem,
@@ -26,6 +28,7 @@ from foliax.inference import (
     _store,
     run,
 )
+from foliax.inference._warmup import Choice
 from foliax.priors import Normal
 from foliax.samplers import ConjugateLeaves, Frame, Hamiltonian, Stage, Sweep
 from tests.inference import stopped
@@ -269,6 +272,20 @@ def test_each_write_costs_only_its_new_draws(path, monkeypatch):
     assert np.diff(changes).tolist() == [50 + 2] * 10
 
 
+def test_a_plan_is_known_by_the_digest_that_files_already_hold():
+    """Or else their runs would go on to other draws."""
+    states = [np.arange(3.0)]
+    layout = _placement.Layout(chains=1, batches=1)
+    chains = SimpleNamespace(snapshot=lambda: states, layout=layout, recorded=1)
+    problem = Problem(None, 3, 3, 1.0, 1.0)
+    plan = Choice(problem, Frame.standard(3, 3), rung=3).plan()
+    assert plan.description.endswith("4 leapfrog steps")
+    held = digest(
+        "conjugate directions, one block, Hamiltonian moves of 4 kicks", states
+    )
+    assert _store.Store(plan, chains, 1, None, None)._origin == held.hex()
+
+
 def test_version_1_opens_and_goes_on(path):
     shutil.copy(FIXTURE, path)
     data = {"y": [1.0, 3, 2, 5, 4, 7], "x": [0.0, 1, 2, 3, 4, 5]}
@@ -300,9 +317,9 @@ def sample(target, path, draws, angle, probe=None):
     """With such short steps that a chain stays near where it is."""
 
     def warm(problem, chains, random):
-        frame = Frame.standard(2, 2)
+        preconditioner = Frame.standard(2, 2)
         move = Hamiltonian(2, angle=angle)
-        sweep = Sweep(ConjugateLeaves(target, frame), (Stage(move, 2),))
+        sweep = Sweep(ConjugateLeaves(target, preconditioner), (Stage(move, 2),))
         starts = target.centre + angle + random.normal(size=(chains.count, 2))
         chains.place(sweep.foliation, target.sign * starts)
         return Plan(sweep, 100, "")

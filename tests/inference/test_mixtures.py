@@ -66,14 +66,14 @@ def fresh_programs():
 
 
 @pytest.mark.usefixtures("fresh_programs")
-@pytest.mark.parametrize("fault", ["shares", "frames", "mixture"])
+@pytest.mark.parametrize("fault", ["shares", "preconditioners", "mixture"])
 def test_a_term_left_out_is_exposed(monkeypatch, fault):
     choose, terms = Selector.choose, NormalMixture.log_terms
     if fault == "shares":
         monkeypatch.setattr(
             Selector, "choose", lambda s, u: (choose(s, u)[0], -u * u / 2)
         )
-    elif fault == "frames":
+    elif fault == "preconditioners":
         monkeypatch.setattr(Frame, "log_volume", 0.0)
     else:
         monkeypatch.setattr(NormalMixture, "log_terms", lambda *a: 0.5 * terms(*a))

@@ -1,4 +1,4 @@
-"""Warm-up finds the frame, the blocks and the kicks that a target needs."""
+"""Warm-up finds the preconditioner, blocks and leapfrog steps that a target needs."""
 
 from dataclasses import dataclass, field
 
@@ -8,22 +8,24 @@ import numpy as np
 import pytest
 
 from foliax.inference import Problem, Settings, run
-from foliax.inference._frames import fit_frame
+from foliax.inference._preconditioner import fit_preconditioner
 from foliax.samplers import Frame
 
 pytestmark = pytest.mark.usefixtures("x64")
 
 
-def test_few_draws_of_a_normal_give_its_frame():
+def test_few_draws_of_a_normal_give_its_preconditioner():
     random = np.random.default_rng(0)
     root = np.eye(8) + np.tril(random.normal(0, 0.3, (8, 8)))
     root[6:], root[:, 6:] = np.diag(np.arange(8.0))[6:], np.diag(np.arange(8.0))[:, 6:]
     centre, z = random.normal(size=8), random.normal(size=(200, 8))
-    positions, forces = centre + z @ root.T, -z @ np.linalg.inv(root)
-    frame, left = fit_frame(positions, forces, Frame.standard(8, 6))
-    np.testing.assert_allclose(frame.centre, centre, atol=0.02)
-    np.testing.assert_allclose(frame.scale, [6, 7])
-    whitened = np.linalg.solve(root[:6, :6], frame.directions)
+    positions, gradients = centre + z @ root.T, -z @ np.linalg.inv(root)
+    preconditioner, left = fit_preconditioner(
+        positions, gradients, Frame.standard(8, 6)
+    )
+    np.testing.assert_allclose(preconditioner.centre, centre, atol=0.02)
+    np.testing.assert_allclose(preconditioner.scale, [6, 7])
+    whitened = np.linalg.solve(root[:6, :6], preconditioner.directions)
     np.testing.assert_allclose(whitened @ whitened.T, np.eye(6), atol=0.05)
     assert left.max() < 0.01
 
@@ -31,13 +33,15 @@ def test_few_draws_of_a_normal_give_its_frame():
 def test_a_skewed_direction_is_found_and_straightened():
     random = np.random.default_rng(0)
     turn = np.linalg.qr(random.normal(size=(4, 4)))[0]
-    along, forces = (z := random.normal(size=(3000, 4))), -z
+    along, gradients = (z := random.normal(size=(3000, 4))), -z
     along[:, 0] = np.log(random.exponential(size=3000))
-    forces[:, 0] = 1 - np.exp(along[:, 0])
-    frame, left = fit_frame(along @ turn.T, forces @ turn.T, Frame.standard(4, 4))
-    bent = frame.directions[:, np.abs(frame.skew).argmax()]
+    gradients[:, 0] = 1 - np.exp(along[:, 0])
+    preconditioner, left = fit_preconditioner(
+        along @ turn.T, gradients @ turn.T, Frame.standard(4, 4)
+    )
+    bent = preconditioner.directions[:, np.abs(preconditioner.skew).argmax()]
     assert abs(bent @ turn[:, 0]) > 0.99 * np.linalg.norm(bent)
-    z = frame.coordinates(along @ turn.T)
+    z = preconditioner.coordinates(along @ turn.T)
     assert np.abs(np.mean(z**3, axis=0)).max() < 0.3  # It was 1.14.
     assert left.max() < 0.05
 

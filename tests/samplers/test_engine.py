@@ -1,4 +1,4 @@
-"""The engine's moves, along conjugate directions with bent rulers."""
+"""The engine's moves, along conjugate directions with bent transforms."""
 
 from dataclasses import dataclass
 
@@ -85,15 +85,17 @@ def test_a_frame_without_its_determinant_fails():
 
 
 def test_a_frame_has_the_inverse_and_determinant_that_autodiff_finds():
-    frame = bent()
+    preconditioner = bent()
 
     @jax.jit
     def check(coordinates):
-        position, claimed = frame.position(coordinates)
-        jacobian = jax.jacfwd(lambda z: frame.position(z)[0])(coordinates)
+        position, claimed = preconditioner.position(coordinates)
+        jacobian = jax.jacfwd(lambda z: preconditioner.position(z)[0])(coordinates)
         return position, claimed - jnp.linalg.slogdet(jacobian)[1]
 
     coordinates = 2 * np.random.default_rng(0).normal(size=(6, 5))
     positions, gaps = jax.vmap(check)(coordinates)
-    np.testing.assert_allclose(frame.coordinates(np.asarray(positions)), coordinates)
+    np.testing.assert_allclose(
+        preconditioner.coordinates(np.asarray(positions)), coordinates
+    )
     np.testing.assert_allclose(gaps, gaps[0])

@@ -21,7 +21,7 @@ from foliax.flows._rectangular import Tall
 from foliax.flows._square import Dense, Logit
 from foliax.flows._tables import find_column
 
-MAX_COLUMNS = 4096
+MAX_COLUMNS = 4096  # the dense layers cost its cube in every step
 FEW = 8  # up to this many latent dimensions, rich mixtures repay their cost
 REACH = 2  # networks see standardised values, and few rows lie beyond two sds
 DEFENSIVE = 0.01  # the weight of a wide component, and about its cost in nats
@@ -86,10 +86,8 @@ def default_flow(
         layers.append(Tall(size, latent_dim, matrix=matrix, noise=noise, **options))
 
     components = components or (8 if latent_dim <= FEW else 2)
-    options |= {
-        "components": components,
-        "defensive": DEFENSIVE if components > 1 else None,
-    }
+    defensive = DEFENSIVE if components > 1 else None
+    options |= {"components": components, "defensive": defensive}
 
     # A random rotation would blur the columns again. This deals the values into odd and
     # even, which sets any two in different halves within a few blocks.

@@ -84,7 +84,8 @@ def _moments(
 
 
 def _bend(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and width, from a grid, that bring each column nearest to normal."""
+    """The centre c and width w, from a grid, that bring each asinh((x − c) / w) nearest
+    to normal."""
     x, weights = x[:1000], weights[:1000] / weights[:1000].sum()
     spread = typical(x - np.median(x, 0))
     centres = [*np.quantile(x, [0, 0.05, 0.25, 0.5, 0.75, 0.95, 1], 0)]

@@ -108,7 +108,7 @@ class Logit(AbstractBijection):
         values = map(parameter, (lower, upper, scale))
         self.lower, self.upper, self.scale = non_trainable(tuple(values))
 
-    def _frame(self) -> tuple[Array, Array, Array, Array]:
+    def _affine(self) -> tuple[Array, Array, Array, Array]:
         """Which values have two bounds, which have any, and x = origin + unit · u."""
         low, high = jnp.isfinite(self.lower), jnp.isfinite(self.upper)
         origin = jnp.where(low, self.lower, jnp.where(high, self.upper, 0))
@@ -117,19 +117,19 @@ class Logit(AbstractBijection):
         return low & high, low | high, origin, unit
 
     def _log_det(self, z: Array) -> Array:
-        two, bounded, _, unit = self._frame()
+        two, bounded, _, unit = self._affine()
         terms = jax.nn.log_sigmoid(z) + jnp.where(two, jax.nn.log_sigmoid(-z), 0)
         return jnp.where(bounded, terms + jnp.log(abs(unit)), 0).sum()
 
     def transform_and_log_det(self, x: Array, condition: Array | None = None) -> tuple:
-        two, bounded, origin, unit = self._frame()
+        two, bounded, origin, unit = self._affine()
         y = origin + unit * jnp.where(two, jax.nn.sigmoid(x), jax.nn.softplus(x))
         ends = jax.lax.stop_gradient((self.lower, self.upper))
         y = jnp.clip(y, jnp.nextafter(*ends), jnp.nextafter(*ends[::-1]))
         return jnp.where(bounded, y, x), self._log_det(x)
 
     def inverse_and_log_det(self, y: Array, condition: Array | None = None) -> tuple:
-        two, bounded, origin, unit = self._frame()
+        two, bounded, origin, unit = self._affine()
         u, rest = (y - origin) / unit, (origin + unit - y) / unit
         u, rest = (jnp.where(v > 0, v, jnp.finfo(y.dtype).eps) for v in (u, rest))
         z = jnp.where(two, jnp.log(u) - jnp.log(rest), u + jnp.log(-jnp.expm1(-u)))

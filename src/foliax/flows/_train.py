@@ -3,7 +3,6 @@
 import itertools
 import math
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from foliax._devices import AXIS, Split, Team, spread
-from foliax.errors import InputError
+from foliax.errors import InputError, warn
 from foliax.flows import _files, _optimise
 from foliax.flows._data import Data, Rows, in_batches
 from foliax.flows._flow import Flow
@@ -21,7 +20,7 @@ from foliax.flows._initialise import initialise
 
 CHECK_STEPS = 25, 250  # the flow is validated once an epoch, within these limits
 GAIN = 1e-3  # in nats a dimension: a smaller gain does not put off stopping
-SAVE_SECONDS = 10
+SAVE_SECONDS = 10  # a kill loses little, and writing takes a small share of the time
 # To score up to this many values, wasting a gradient costs less than compiling again.
 SMALL_VALIDATION = 50_000
 
@@ -171,10 +170,9 @@ class Trainer:
                     callback(Progress(self.steps, training, score))
         save()
         if self.skipped:
-            warnings.warn(
+            warn(
                 f"{self.skipped} steps were skipped because the log density or its "
-                "gradient was not finite. Some rows may be outside the support.",
-                stacklevel=3,
+                "gradient was not finite. Some rows may be outside the support."
             )
         best = self._better(self._validate()) if self.steps % self.period else self.best
         arrays = self.layout.build(np.asarray(best), self.fixed)

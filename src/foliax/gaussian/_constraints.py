@@ -93,7 +93,7 @@ class Constraints:
         return precision, rows, values[rest] - share @ self.first_values
 
     def shift(self, shift: ndarray) -> ndarray:
-        """An equivalent shift, with no pull along the null vectors."""
+        """An equivalent shift, with no part along the null vectors."""
         shift = shift + self.values @ self.rows
         if self.null is None or not shift.any():
             return shift

@@ -20,7 +20,7 @@ from foliax.errors import InputError
 type Matrix = Any  # an array, a CSR array or a LinearOperator
 
 EPS = float(np.finfo(float).eps)
-MAX_DENSE = 10_000  # the most rows that a sparse matrix or a function is expanded to
+MAX_DENSE = 10_000  # the most rows that are expanded to a dense matrix: 800 MB
 _TILE = 128  # a tile and its mirror image stay in the cache
 
 

@@ -1,6 +1,5 @@
 """Approximations M of a precision's inverse, from which N(0, M) can be drawn."""
 
-import importlib
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -82,7 +81,9 @@ class Multigrid:
     name, thread_safe = "multigrid", True
 
     def __init__(self, matrix: Any) -> None:
-        self._relax = _pyamg("relaxation.relaxation").gauss_seidel
+        from pyamg.relaxation.relaxation import gauss_seidel  # Slow to import.
+
+        self._relax = gauss_seidel
         self.scale, self.levels = _scale(matrix), []
         while matrix.shape[0] > _COARSEST:
             scale, interpolation = _scale(matrix), _interpolation(matrix)
@@ -119,11 +120,6 @@ class Multigrid:
         return x
 
 
-def _pyamg(module: str) -> Any:
-    """Imported on use, since most problems never need it."""
-    return importlib.import_module(f"pyamg.{module}")
-
-
 def hubs(matrix: Any) -> ndarray:
     """Marks the rows, such as an intercept's, that are far longer than the rest."""
     lengths = np.diff(matrix.indptr)
@@ -136,6 +132,8 @@ def _interpolation(matrix: Any) -> Any:
     The step follows strong links only, with the others moved to the diagonal, and
     leaves hubs out. Otherwise one long row would make the next level dense.
     """
+    from pyamg.aggregation import standard_aggregation
+
     size, starts, hub = matrix.shape[0], matrix.indptr[:-1], hubs(matrix)
     row, column = np.repeat(np.arange(size), np.diff(matrix.indptr)), matrix.indices
     own = row == column
@@ -150,5 +148,5 @@ def _interpolation(matrix: Any) -> Any:
     step.data *= (-4 / 3 / total)[row]
     step.data[own] += 1
     step.eliminate_zeros()
-    groups = _pyamg("aggregation.aggregate").standard_aggregation(step)[0]
+    groups = standard_aggregation(step)[0]
     return narrow(step @ groups.astype(float))

@@ -15,7 +15,7 @@ from foliax.geometry._family import ExponentialFamily
 from foliax.geometry._generator import Expansion, as_point
 
 # The most products of pairs of columns that are worth storing: about 1 MB.
-_MOST_PAIRS = 2**17
+_MAX_PAIRS = 2**17
 
 
 class ScalarFamily(ExponentialFamily):
@@ -152,7 +152,7 @@ class GeneralizedLinear(ExponentialFamily):
         natural = design @ point
         means, variances = self.family.moments(natural)
         columns = design if directions is None else design @ directions
-        if columns.size * columns.shape[1] <= _MOST_PAIRS:
+        if columns.size * columns.shape[1] <= _MAX_PAIRS:
             # Under vmap this is one matrix product for all the chains together.
             pairs = columns[:, :, None] * columns[:, None, :]
             metric = jnp.tensordot(weights * variances, pairs, 1)

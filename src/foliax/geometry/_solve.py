@@ -16,7 +16,7 @@ from foliax.geometry._generator import Generator, as_point
 from foliax.geometry._newton import RUNNING, first_status, iterate
 from foliax.geometry._status import Solution, Status, explain
 
-_MAX_STAGES = 200
+_MAX_STAGES = 200  # a backstop: strides double after each success
 
 
 def as_directions(values: ArrayLike, size: int | None = None) -> Array:

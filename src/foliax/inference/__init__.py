@@ -5,12 +5,12 @@ from foliax.inference._checkpoint import Subject
 from foliax.inference._diagnostics import Diagnostics, diagnose, ess
 from foliax.inference._ending import Ending, Past
 from foliax.inference._marginal import fit_mixture, through_mixture
+from foliax.inference._multimodal import join
 from foliax.inference._placement import cores, in_threads
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._result import MAX_R_HAT, MIN_ESS, Result, Variable, trace_name
 from foliax.inference._run import check_size, run
 from foliax.inference._settings import Settings
-from foliax.inference._several import join
 
 LEAST_ESS, MOST_R_HAT = MIN_ESS, MAX_R_HAT
 

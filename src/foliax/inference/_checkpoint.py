@@ -31,8 +31,8 @@ SCHEMA = (
     "CREATE TABLE parts (name TEXT PRIMARY KEY, npz BLOB)",
     "CREATE TABLE draws (sweep INTEGER PRIMARY KEY, crc INTEGER, numbers BLOB)",
 )
-PROBES = 4
-READ_BYTES = 2**23
+PROBES = 4  # another density will not agree at so many points by chance
+READ_BYTES = 2**23  # draws are read in pieces, so that they are never held twice
 
 
 class Subject(NamedTuple):
@@ -127,7 +127,7 @@ class Checkpoint:
             if not self._failed:
                 warn(
                     f"Cannot add to the checkpoint {self.name}: {error}. What it holds "
-                    "is safe. The run goes on, and will try again.",
+                    "is safe. The run goes on, and will try again."
                 )
             self._failed = True
         else:

@@ -16,7 +16,7 @@ TAILS = (0.05, 0.95)
 """Tail ESS is the lesser ESS of the indicators of draws below these quantiles, as in
 the paper. `arviz.summary` takes p and 1 − p from `rcParams["stats.ci_prob"]`, by
 default 0.89, which is too far inside to vouch for the ends of a 95% interval."""
-FEWEST_DRAWS = 4
+MIN_DRAWS = 4  # each half of a chain needs two, for a variance
 
 
 class Diagnostics(NamedTuple):
@@ -34,7 +34,7 @@ class Diagnostics(NamedTuple):
 def diagnose(draws: np.ndarray) -> Diagnostics:
     """Diagnose draws with axes (chain, draw, parameter)."""
     chains, length, parameters = draws.shape
-    if length < FEWEST_DRAWS:
+    if length < MIN_DRAWS:
         return Diagnostics(*np.full((3, parameters), np.nan))
     size = 2 * chains * (length // 2)
     scores = ndtri((np.arange(2 * size - 1) / 2 + 0.625) / (size + 0.25))
@@ -89,6 +89,7 @@ def _normal_scores(
 
 
 def _r_hat(draws: np.ndarray) -> np.ndarray:
+    """√(var(chain means) / mean(chain variances) + 1 − 1/n), for chains of n draws."""
     between = draws.mean(2).var(1, ddof=1)
     within = draws.var(2, ddof=1).mean(1)
     return np.sqrt((between / within).astype(float) + 1 - 1 / draws.shape[2])

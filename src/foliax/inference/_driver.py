@@ -116,28 +116,21 @@ class Chains:
         with self.progress.phase("compile"), jax.enable_x64():
             state = _programs.start.eval_shape(sweep.foliation, batch)
             state = jax.tree.map(lambda a: a.update(sharding=home), state)
-            arguments = (sweep, state, np.zeros(2, np.uint32), (0, 0), True)
+            lower = partial(self._advance.lower, sweep, state, np.zeros(2, np.uint32))
+            capacity = self._capacity(dimension)
             tasks = [
-                lambda: self._advance.lower(
-                    *arguments, self._capacity(dimension)
-                ).compile(),
+                lambda: lower(span=(0, 0), positions=True, capacity=capacity).compile(),
                 partial(_programs.start, sweep.foliation, batch),
                 *(partial(other, batch) for other in others),
             ]
             self.placement.each(lambda task: task(), tasks)
 
     def run(
-        self,
-        sweep: Sweep,
-        sweeps: int,
-        work: float,
-        positions: bool = False,
-        thin: int = 1,
+        self, sweep: Sweep, sweeps: int, work: float, positions: bool = False
     ) -> Record:
-        """Advance every chain and keep `sweeps` states, one in every `thin`.
+        """Advance every chain, and record its draws or else its `positions`.
 
-        `work` is that of one sweep of one chain. The record holds draws, or else
-        `positions`.
+        `work` is that of one sweep of one chain.
         """
         width, dimension = self._states[self._mine[0]].position.shape
         size = dimension if positions else self.recorded
@@ -149,7 +142,7 @@ class Chains:
                 whole[places, batch] = part
 
         self._runs += 1
-        span = range(0, sweeps * thin, thin)
+        span = range(sweeps)
         self.advance(sweep, work, span, keep, positions=positions, stream=self._runs)
         for whole in arrays:
             self.placement.complete(whole.swapaxes(0, 1))
@@ -193,8 +186,12 @@ class Chains:
                     self.seed, spawn_key=(stream, batch, origin)
                 ).generate_state(2)
                 self._states[batch], parts = self._advance(
-                    *(placed[batch], self._states[batch], key),
-                    *((first - origin, end - origin), positions, capacity),
+                    placed[batch],
+                    self._states[batch],
+                    key,
+                    span=(first - origin, end - origin),
+                    positions=positions,
+                    capacity=capacity,
                 )
                 taken = slice(first - origin + -first % thin, end - origin, thin)
                 values, reports = (np.asarray(part)[taken] for part in parts)

@@ -18,11 +18,11 @@ from foliax.samplers import NormalMixture, Selector, ThroughMixture
 
 POINTS = 256
 """Of a round, and a quarter of those of the first, which must see every basin."""
-MAX_ROUNDS = 40
+MAX_ROUNDS = 40  # a backstop: an unfinished fit costs acceptance, never exactness
 PATH_ESS, FINAL_ESS = 100, 1000
 """The effective points that let β rise, and that settle the last fit, for each two
 dimensions: about 10 and 100 for each component."""
-COMPONENTS = 8
+COMPONENTS = 8  # always so many, so that fits share compiled code
 POWERS = 1, 0.4, 0.15
 """Components are fitted to these powers of the density. The posterior of a log sd has
 ridges with exponential tails, in which a chain would stick for want of proposals."""
@@ -30,7 +30,7 @@ WIDER = 2.5
 """Copies of the middle ones have so many times their sds."""
 SHARES = 0.68, 0.15, 0.08, 0.05, 0.03, 0.01
 """Of those three sets, the copies, the peaks, and q₀."""
-EM_STEPS, EM_POINTS = 10, 1024
+EM_STEPS, EM_POINTS = 10, 1024  # few, since every round fits again
 
 
 def through_mixture(problem: Problem, mixture: NormalMixture) -> Problem:
@@ -93,6 +93,7 @@ def _log_q(mixture: NormalMixture, x: np.ndarray) -> np.ndarray:
 
 
 def _ess(weights: np.ndarray) -> np.ndarray:
+    """Kish's effective sample size, 1 / Σw², of weights that sum to 1."""
     return 1 / (weights**2).sum(-1)
 
 

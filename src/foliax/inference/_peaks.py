@@ -12,11 +12,12 @@ from scipy.special import softmax
 
 from foliax.samplers import NormalMixture
 
-MAX_STARTS, MAX_STEPS = 24, 30
-NUDGE = 0.01
+MAX_STARTS, MAX_STEPS = 24, 30  # four starts for each peak that is kept
+DIFFERENCE = 0.01
 """Far above rounding, and far below the scale on which a log sd's density bends."""
 LONGEST_STEP, WIDEST = 2.0, 2.0
-"""The last is an sd. A plateau has no curvature to give it one."""
+"""A Newton step and an sd are cut to these, since a plateau has no curvature to bound
+them."""
 PEAKS = 6
 """Always so many components, some of them repeats, so that fits share compiled code."""
 
@@ -63,8 +64,9 @@ def find_peaks(
 def _newton(
     log_density: LogDensity, x: np.ndarray, heights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A step uphill from each point, and the inverse of the curvature's size there."""
-    size, axes = x.shape[1], NUDGE * np.eye(x.shape[1])
+    """The step |H|⁻¹g from each point, and |H|⁻¹: H with its eigenvalues made
+    positive."""
+    size, axes = x.shape[1], DIFFERENCE * np.eye(x.shape[1])
     first, second = np.array(list(combinations(range(size), 2)), int).reshape(-1, 2).T
     moves = np.vstack([axes, -axes, axes[first] + axes[second]])
     found = log_density((x[:, None] + moves).reshape(-1, size)).reshape(len(x), -1)
@@ -72,8 +74,8 @@ def _newton(
     up, down, both = np.split(rises, [size, 2 * size], axis=1)
     hessian = (up + down)[..., None] * np.eye(size)
     hessian[:, second, first] = both - up[:, first] - up[:, second]
-    values, vectors = np.linalg.eigh(hessian / NUDGE**2)
+    values, vectors = np.linalg.eigh(hessian / DIFFERENCE**2)
     covariances = vectors / np.abs(values).clip(WIDEST**-2)[:, None] @ vectors.mT
-    step = (covariances @ (up - down)[..., None])[..., 0] / (2 * NUDGE)
+    step = (covariances @ (up - down)[..., None])[..., 0] / (2 * DIFFERENCE)
     length = np.linalg.norm(step, axis=1, keepdims=True)
     return step / np.maximum(length / LONGEST_STEP, 1), covariances

@@ -16,7 +16,7 @@ from jax import Array
 from foliax._devices import Split, Team, spread
 from foliax.errors import InputError
 
-WIDEST, WIDEST_ON_GPU = 16, 64
+WIDEST, WIDEST_ON_GPU = 16, 64  # chains in a batch: enough to fill the vector units
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ class Problem:
     target: Target
     dimension: int
     dense: int
-    """How many leading positions may be correlated enough to need a dense frame."""
+    """How many leading positions may be correlated, and get a dense preconditioner."""
     density_work: float
     """The counted work of one chain's density: roughly nanoseconds of one core."""
     gradient_work: float

@@ -16,8 +16,8 @@ from foliax.inference._diagnostics import Diagnostics
 from foliax.inference._driver import Record
 from foliax.inference._ending import Ending
 
-MIN_ESS = 1000
-MAX_R_HAT = 1.01
+MIN_ESS = 1000  # a mean's Monte Carlo error is then 3% of the sd
+MAX_R_HAT = 1.01  # as Vehtari et al. (2021) advise
 MIN_MOMENT_ESS = 400
 """Of means and sds. An ESS of 1,000 is hardly ever estimated below this."""
 
@@ -55,7 +55,7 @@ class Result:
     record: Record
     diagnostics: Diagnostics
     attributes: dict[str, Any]
-    doubt: str | None = None
+    failed_check: str | None = None
     """A reason not to trust the draws, whatever their diagnostics."""
     ending: Ending | None = None
     moments: np.ndarray | float = math.inf
@@ -68,9 +68,8 @@ class Result:
 
     @property
     def converged(self) -> bool:
-        return self.doubt is None and bool(
-            need(self.diagnostics, self.moments).max() <= 1
-        )
+        enough = need(self.diagnostics, self.moments).max() <= 1
+        return self.failed_check is None and bool(enough)
 
     def trace(self, variables: Sequence[Variable]) -> xr.DataTree:
         """The draws, cut into `variables`, and the sampler's statistics."""
@@ -106,8 +105,8 @@ class Result:
     def verdict(self, variables: Sequence[Variable]) -> str | None:
         """None if the run converged, and else a sentence on where it falls short."""
         worst = need(self.diagnostics, self.moments).argmax()
-        if self.converged or self.doubt:
-            return self.doubt
+        if self.converged or self.failed_check:
+            return self.failed_check
         bulk, tail, r_hat = (each[worst] for each in self.diagnostics)
         what = f"has ESS {np.floor(min(bulk, tail)):,.0f} and R-hat {r_hat:.3f}"
         if np.isnan(r_hat):
@@ -126,10 +125,8 @@ class Result:
         verdict, draws = self.verdict(variables), self.record[0].shape[1]
         cut = f"Ctrl-C stopped the run at {draws:,} draws a chain." * self.interrupted
         if verdict or cut:
-            warn(
-                " ".join(filter(None, [cut, verdict])),
-                ConvergenceWarning if verdict else UserWarning,
-            )
+            category = ConvergenceWarning if verdict else UserWarning
+            warn(" ".join(filter(None, [cut, verdict])), category)
 
 
 def need(

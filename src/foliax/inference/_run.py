@@ -12,33 +12,38 @@ import numpy as np
 
 from foliax._compiled import holding_programs
 from foliax._devices import Team, watching
+from foliax._memory import check_memory
 from foliax._process import one_blas_thread
 from foliax.errors import InputError
 from foliax.inference._checkpoint import Checkpoint
 from foliax.inference._diagnostics import Diagnostics, diagnose
 from foliax.inference._driver import Chains
 from foliax.inference._moments import moment_ess
-from foliax.inference._placement import Layout
+from foliax.inference._multimodal import warm_up
+from foliax.inference._placement import Layout, cores
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
 from foliax.inference._result import MIN_ESS, Result, need
 from foliax.inference._settings import Settings
-from foliax.inference._several import warm_up
-from foliax.inference._store import Store, check_room
+from foliax.inference._store import REPORTED, Store
 
 BUDGET_SWEEPS = 1_000_000
-"""By default a fit stops after this many sweeps over all chains, ..."""
+"""By default a fit stops after so many sweeps over all chains, 1,000 for each effective
+draw that it needs, ..."""
 BUDGET_WORK = 3e11
-"""... or this much work, but not before `LEAST_BUDGET` sweeps a chain."""
-LEAST_BUDGET = 2000
-STORED_NUMBERS, LEAST_STORED = 100_000_000, 480
-"""By default draws are thinned so as to hold so many numbers, or draws a chain."""
+"""... or this much work, five minutes of a core, but not before `MIN_BUDGET` sweeps a
+chain."""
+MIN_BUDGET = 2000  # ten times what R-hat needs of chains that mix
+STORED_NUMBERS, MIN_STORED = 100_000_000, 480
+"""By default draws are thinned to so many numbers, 800 MB, or to so many draws a
+chain."""
 WATCHED = 40
-"""So many parameters, the first or the worst yet, must pass before all are tried."""
+"""Diagnostics are costly, so these few parameters, the first or worst, must pass
+first."""
 LATE_AGREEMENT = 0.8
 """Half of a stationary run falls twice as far short of the criteria as the whole. If
 the later half falls only so many times as far, the earlier one was not stationary."""
-MAX_RESTARTS = 3
+MAX_RESTARTS = 3  # chains that keep drifting must end in a verdict
 
 type WarmUp = Callable[[Problem, Chains, np.random.Generator], Plan]
 
@@ -98,8 +103,14 @@ def run(
 def check_size(settings: Settings, size: int, chains: int = 16) -> None:
     """Refuse, before any work, draws of `size` numbers that memory cannot hold."""
     held = settings.past.ending.draws if settings.past else 0
-    draws = settings.draws or max(LEAST_STORED, held)
-    check_room(settings.chains or chains, draws, size)
+    draws = settings.draws or max(MIN_STORED, held)
+    chains = settings.chains or chains
+    diagnostics = 40 * size + 12 * min(size, max(2, cores())) * draws
+    check_memory(
+        8 * chains * (draws * (size + REPORTED) + diagnostics),
+        f"{chains:,} chains of {draws:,} draws of {size:,} parameters",
+        "Ask for fewer draws or chains.",
+    )
 
 
 def _resumed(settings: Settings, file: Checkpoint) -> Settings:
@@ -134,8 +145,8 @@ def _chains(
 def _limits(plan: Plan, chains: Chains) -> tuple[int, int]:
     """The most sweeps that a chain takes by default, and the most draws it keeps."""
     sweeps = min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
-    budget = max(LEAST_BUDGET, int(sweeps / chains.count))
-    room = max(LEAST_STORED, STORED_NUMBERS // (chains.count * chains.recorded))
+    budget = max(MIN_BUDGET, int(sweeps / chains.count))
+    room = max(MIN_STORED, STORED_NUMBERS // (chains.count * chains.recorded))
     return budget, min(room, budget)
 
 

@@ -10,7 +10,7 @@ from foliax.errors import InputError, unknown
 from foliax.inference._checkpoint import Subject
 from foliax.inference._ending import Past
 
-MOST_CHAINS = 4096
+MAX_CHAINS = 4096  # each needs its own warm-up, and 200 draws for R-hat
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Settings:
                     f"{name} must be a whole number of at least {least}, not {value!r}."
                 )
             object.__setattr__(self, name, value and int(value))
-        if (self.chains or 0) > MOST_CHAINS:
-            raise InputError(f"chains is limited to {MOST_CHAINS:,}.")
+        if (self.chains or 0) > MAX_CHAINS:
+            raise InputError(f"chains is limited to {MAX_CHAINS:,}.")
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise InputError(f"checkpoint must be a path, not {self.checkpoint!r}.")
         if self.split not in (None, "chains", "rows"):

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from foliax._devices import digest
-from foliax._memory import check_memory
 from foliax.errors import InputError
 from foliax.inference._driver import Chains, Record
 from foliax.inference._ending import Ending, Past
-from foliax.inference._placement import cores
 from foliax.inference._problem import Plan
 from foliax.samplers import Info
 
@@ -42,7 +40,9 @@ class Store:
         save: Callable[[Ending, np.ndarray], None] | None,
     ) -> None:
         self._plan, self._chains, self._save = plan, chains, save
-        self._origin = digest(plan.description, chains.snapshot()).hex()
+        # Files hold this digest, and so fix the words that go into it.
+        described = plan.description.replace("leapfrog steps", "kicks")
+        self._origin = digest(described, chains.snapshot()).hex()
         self._room = max(room, past.ending.draws if past else 0)
         layout, self._size = chains.layout, chains.recorded
         shape = (layout.batches, layout.width, self._size + REPORTED)
@@ -62,8 +62,14 @@ class Store:
     def ending(self) -> Ending:
         chains = self._chains
         return Ending(
-            *(chains.seed, chains.count, self.sweeps, self.thin),
-            *(chains.layout.batches, self.goal, self.watched, self._origin),
+            seed=chains.seed,
+            chains=chains.count,
+            sweeps=self.sweeps,
+            thin=self.thin,
+            batches=chains.layout.batches,
+            goal=self.goal,
+            watched=self.watched,
+            origin=self._origin,
             arrays=[chains.positions, chains.draws, *chains.snapshot()],
             restarts=self.restarts,
         )
@@ -104,15 +110,14 @@ class Store:
             for i in range(self._count):
                 self._rows[i] = self._rows[2 * i]
         goal = math.ceil(sweeps / self.thin) * self.thin
-        share = (
-            len(chains.placement.mine(chains.layout.batches)) / chains.layout.batches
-        )
+        batches = chains.layout.batches
+        share = len(chains.placement.mine(batches)) / batches
         piece = min(
             PIECE_WORK / (share * self._plan.work),
             PIECE_NUMBERS * self.thin / (self._size + REPORTED),
         )
         if chains.placement.networked:
-            piece = min(piece, PIECE_SWEEPS * chains.count / chains.layout.batches)
+            piece = min(piece, PIECE_SWEEPS * chains.count / batches)
         chains.progress.expect(max(goal - self.sweeps, 0) * chains.count)
         with chains.progress.phase("sampling"):
             while self.sweeps < goal and not self.interrupted:
@@ -166,13 +171,3 @@ class Store:
         self.goal, self.watched = ending.goal, ending.watched
         self.restarts = ending.restarts
         ending.resume(self._chains, self._plan.sweep.foliation, self._origin)
-
-
-def check_room(chains: int, draws: int, size: int) -> None:
-    """Refuse draws of `size` numbers that would not fit beside their diagnostics."""
-    working = 40 * size + 12 * min(size, max(2, cores())) * draws
-    check_memory(
-        8 * chains * (draws * (size + REPORTED) + working),
-        f"{chains:,} chains of {draws:,} draws of {size:,} parameters",
-        "Ask for fewer draws or chains.",
-    )

@@ -1,4 +1,5 @@
-"""Warm-up: learn conjugate directions, then pick blocks and kicks by counted work."""
+"""Warm-up: learn a preconditioner, then pick blocks and leapfrog steps by counted
+work."""
 
 import math
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from foliax._compiled import jit
 from foliax.errors import InputError
 from foliax.inference._diagnostics import diagnose
 from foliax.inference._driver import Chains, Record
-from foliax.inference._frames import fit_frame
+from foliax.inference._preconditioner import fit_preconditioner
 from foliax.inference._problem import Plan, Problem
 from foliax.samplers import (
     ConjugateLeaves,
@@ -27,15 +28,16 @@ from foliax.samplers import (
 )
 
 LEAPFROG_STEPS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
+"""Each about √2 times the last."""
 ORDERS = {3: 3, 4: 2}
 """Of the quadrature, where that measures better than even spacing."""
-MOST_KICKS, MOST_TURNS = 512, 32
-ROUNDS = 6
+MAX_STEPS, MAX_TURNS = 512, 32  # bound a path as the depth of its tree does for NUTS
+ROUNDS = 6  # a backstop: refitting ends once a round gains under 15%
 ACCEPTANCE = 0.8
 """A lower rate can look cheaper in a short trial, but hides tails that hold chains."""
-MOST_SINGLES = 8
-"""At most this many directions get a block of their own."""
-SETTLING_ROUNDS, SETTLING_SWEEPS = 10, 8
+MAX_SINGLES = 8
+"""At most so many directions get a block of their own, as each costs a density."""
+SETTLING_ROUNDS, SETTLING_SWEEPS = 10, 8  # a healthy chain is seldom low for 8 sweeps
 FAR_OUT = 4
 """In steps from the median log density to its lower quartile: 2.7 sds of a normal."""
 IDLE, PATIENCE = 0.02, 4
@@ -47,15 +49,15 @@ class Choice:
     """A candidate sweep: `singles` blocks of one direction, then one of the rest."""
 
     problem: Problem
-    frame: Frame
+    preconditioner: Frame
     rung: int = 0
-    """The main block's number of kicks, as a position in `LEAPFROG_STEPS`."""
+    """The main block's steps in a quarter turn, as an index to `LEAPFROG_STEPS`."""
     turns: int = 1
-    """How many quarter turns its path lasts, each with that many kicks."""
+    """How many quarter turns its path lasts."""
     singles: int = 0
 
     @property
-    def kicks(self) -> int:
+    def steps(self) -> int:
         return LEAPFROG_STEPS[self.rung] * self.turns
 
     @property
@@ -67,17 +69,15 @@ class Choice:
     def work(self) -> float:
         return (
             self.problem.density_work * (1 + self.singles + self.switching)
-            + self.problem.gradient_work * self.kicks
+            + self.problem.gradient_work * self.steps
         )
 
     def sweep(self, **options: float) -> Sweep:
         move = Independence(**options)
-        if self.kicks:
-            order, angle = (
-                ORDERS.get(LEAPFROG_STEPS[self.rung], 1),
-                self.turns * math.pi / 2,
-            )
-            move = Hamiltonian(self.kicks, order, angle=angle, **options)
+        if self.steps:
+            order = ORDERS.get(LEAPFROG_STEPS[self.rung], 1)
+            angle = self.turns * math.pi / 2
+            move = Hamiltonian(self.steps, order, angle=angle, **options)
         each = self.problem.switches[1]
         rest = self.problem.dimension - self.singles - each * self.switching
         stages = [Stage(move, rest)]
@@ -85,11 +85,12 @@ class Choice:
             stages.append(Stage(Independence(), each, self.switching))
         if self.singles:
             stages.insert(0, Stage(Independence(heaviness=0.3), 1, self.singles))
-        return Sweep(ConjugateLeaves(self.problem.target, self.frame), tuple(stages))
+        leaves = ConjugateLeaves(self.problem.target, self.preconditioner)
+        return Sweep(leaves, tuple(stages))
 
     def plan(self) -> Plan:
-        kicks = self.kicks
-        move = f"Hamiltonian moves of {kicks} kicks" if kicks else "independence moves"
+        move = f"Hamiltonian moves of {self.steps} leapfrog steps"
+        move = move if self.steps else "independence moves"
         others = self.singles + self.switching
         blocks = f"{others + 1} blocks" if others else "one block"
         return Plan(self.sweep(), self.work, f"conjugate directions, {blocks}, {move}")
@@ -105,14 +106,14 @@ def one_mode(problem: Problem, chains: Chains, random: np.random.Generator) -> C
 
 def enter(choice: Choice, chains: Chains) -> None:
     """Compile what `improve` will need first."""
-    forces = partial(_forces, choice.problem.target)
-    chains.compile(choice.sweep(), choice.problem.dimension, forces)
+    gradients = partial(_gradients, choice.problem.target)
+    chains.compile(choice.sweep(), choice.problem.dimension, gradients)
 
 
 def improve(choice: Choice, chains: Chains) -> Choice:
-    """Learn the frame, the kicks and the blocks, from chains that have burnt in."""
+    """Learn the preconditioner, the steps and the blocks, from burnt-in chains."""
     problem = choice.problem
-    forces = partial(_forces, problem.target)
+    gradients = partial(_gradients, problem.target)
     first = try_out(choice, chains)
     best, left = choice, np.zeros(0)
     least = first.cost if first.acceptance >= ACCEPTANCE else math.inf
@@ -122,16 +123,16 @@ def improve(choice: Choice, chains: Chains) -> Choice:
         draws = max(_affordable(choice.work), min(4 * problem.dense, 2000))
         record = _run(choice, chains, min(draws * (turn + 1), 4000))
         positions = record.values.reshape(-1, problem.dimension)
-        frame, divergences = fit_frame(
-            positions, chains.map(forces, positions), choice.frame
+        preconditioner, divergences = fit_preconditioner(
+            positions, chains.map(gradients, positions), choice.preconditioner
         )
-        choice = replace(choice, frame=frame)
+        choice = replace(choice, preconditioner=preconditioner)
         chains.place(choice.sweep().foliation, chains.positions)
-        choice, cost = best_kicks(choice, chains)
+        choice, cost = tune_steps(choice, chains)
         gain = least / cost
         if gain > 1:
             best, least, left = choice, cost, divergences
-        if gain < 1.15 and (turn > 0 or best.kicks < 4):
+        if gain < 1.15 and (turn > 0 or best.steps < 4):
             break
     chains.place(best.sweep().foliation, chains.positions)
     return _best_blocks(best, left, chains)
@@ -163,7 +164,8 @@ def disperse(
 
 
 def burn_in(choice: Choice, chains: Chains) -> Choice:
-    """Run until the log density stops rising, with more kicks while too few land."""
+    """Run until the log density stops rising, with more steps while most are
+    rejected."""
     level = chains.log_densities.mean()
     noise = math.sqrt(choice.problem.dimension / chains.count)
     for _ in range(100):
@@ -187,11 +189,11 @@ def settle(choice: Choice, chains: Chains, random: np.random.Generator) -> None:
     """
     sweep, idle = choice.sweep(), np.zeros(chains.count, int)
     for _ in range(SETTLING_ROUNDS):
-        _, levels, info = chains.run(sweep, SETTLING_SWEEPS, choice.work)
+        _, log_p, info = chains.run(sweep, SETTLING_SWEEPS, choice.work)
         rates = info.acceptance[..., choice.singles].mean(1)
         idle = (idle + 1) * (rates < IDLE * np.median(rates))
-        low, middle = np.quantile(levels, [0.25, 0.5])
-        stuck = (levels.max(1) < middle - FAR_OUT * (middle - low)) | (idle > PATIENCE)
+        low, middle = np.quantile(log_p, [0.25, 0.5])
+        stuck = (log_p.max(1) < middle - FAR_OUT * (middle - low)) | (idle > PATIENCE)
         if stuck.all() or not (stuck.any() or idle.any()):
             return
         positions, idle[stuck] = chains.positions, 0
@@ -205,40 +207,37 @@ class Trial(NamedTuple):
     choice: Choice
     acceptance: float
     holding: float
-    """The duration if every accepted draw were independent of those before it."""
+    """The duration if accepted draws were independent: 1 + 2 Σₖ P(k rejections)."""
     drifting: float
-    """That of the slowest direction, from its autocorrelation."""
+    """That of the slowest direction: (1 + ρ) / (1 − ρ), for its autocorrelation ρ."""
 
     @property
     def cost(self) -> float:
         return self.choice.work * max(self.holding, self.drifting)
 
 
-def best_kicks(choice: Choice, chains: Chains) -> tuple[Choice, float]:
-    """The fewest kicks that are accepted often enough, and their work per fresh draw.
+def tune_steps(choice: Choice, chains: Chains) -> tuple[Choice, float]:
+    """The fewest leapfrog steps accepted often enough, and their work per fresh draw.
 
     The path is then lengthened for as long as some direction only drifts along it.
     """
     best = try_out(replace(choice, turns=1), chains)
     climbing = best.acceptance < ACCEPTANCE
-    while (
-        climbing
-        and best.acceptance < ACCEPTANCE
-        and best.choice.kicks < LEAPFROG_STEPS[-1]
-    ):
+    most = LEAPFROG_STEPS[-1]
+    while climbing and best.acceptance < ACCEPTANCE and best.choice.steps < most:
         other = try_out(replace(best.choice, rung=best.choice.rung + 1), chains)
         if best.acceptance > 0.6 and other.acceptance < best.acceptance + 0.04:
-            break  # A wall: kicks buy little.
+            break  # A wall: more steps buy little.
         best = other
     while not climbing and best.choice.rung and best.acceptance > ACCEPTANCE + 0.05:
         other = try_out(replace(best.choice, rung=best.choice.rung - 1), chains)
         if other.acceptance < ACCEPTANCE:
             break
         best = other
-    while best.drifting > 3 * best.holding and 2 * best.choice.kicks <= MOST_KICKS:
+    while best.drifting > 3 * best.holding and 2 * best.choice.steps <= MAX_STEPS:
         rung, turns = max(best.choice.rung, 1), 2 * best.choice.turns
         other = try_out(replace(best.choice, rung=rung, turns=turns), chains)
-        if other.cost > 1.2 * best.cost or turns > MOST_TURNS:
+        if other.cost > 1.2 * best.cost or turns > MAX_TURNS:
             break
         best = other
     return best.choice, best.cost
@@ -253,7 +252,7 @@ def try_out(choice: Choice, chains: Chains) -> Trial:
         holding += 2 * held.mean()
         held = held[:, :-1] * rejection[:, lag:]
 
-    z = choice.frame.coordinates(record.values)
+    z = choice.preconditioner.coordinates(record.values)
     z = np.concatenate([z, record.values[..., : choice.problem.dense]], axis=2)
     jumps = np.mean(np.diff(z, axis=1) ** 2, axis=(0, 1)) / (z.var((0, 1)) + 1e-300)
     luck = math.sqrt(8 * math.log(len(jumps)) / rejection.size)
@@ -264,12 +263,11 @@ def try_out(choice: Choice, chains: Chains) -> Trial:
 def _best_blocks(choice: Choice, divergences: np.ndarray, chains: Chains) -> Choice:
     """Give the least normal directions blocks of their own, if that measures better."""
     singles = int(np.sum(divergences > 0.5))
-    few = 0 < singles <= min(MOST_SINGLES, choice.problem.dimension - 1)
+    few = 0 < singles <= min(MAX_SINGLES, choice.problem.dimension - 1)
     to_blame = divergences[:singles].sum() > divergences.sum() / 2
-    if not (few and to_blame) or choice.kicks < max(4, 2 * singles):
+    if not (few and to_blame) or choice.steps < max(4, 2 * singles):
         return choice
-    split = replace(choice, singles=singles)
-    split, _ = best_kicks(split, chains)
+    split, _ = tune_steps(replace(choice, singles=singles), chains)
 
     def rate(choice: Choice) -> float:
         record = _run(choice, chains, 100 * chains.count)
@@ -285,10 +283,10 @@ def _run(choice: Choice, chains: Chains, draws: int, **options: float) -> Record
 
 
 def _affordable(work: float) -> int:
-    """How many draws one trial takes."""
+    """How many draws one trial takes: about a tenth of a second's work."""
     return int(np.clip(1e8 / work, 128, 2000))
 
 
 @jit
-def _forces(target: Target, positions: Array) -> Array:
+def _gradients(target: Target, positions: Array) -> Array:
     return jax.vmap(target.gradient)(positions)

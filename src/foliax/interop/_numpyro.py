@@ -108,13 +108,13 @@ def _is_imputed(name: str, sites: Mapping[str, Any]) -> bool:
     return stem != name and f"{stem}_observed" in sites
 
 
-def _in_use(law: Any) -> Any:
-    inner = law
+def _in_use(distribution: Any) -> Any:
+    inner = distribution
     while not isinstance(inner, distributions.MaskedDistribution):
         if not isinstance(inner, distributions.ExpandedDistribution):
-            return jnp.ones(law.batch_shape, bool)
+            return jnp.ones(distribution.batch_shape, bool)
         inner = inner.base_dist
-    return jnp.broadcast_to(inner._mask, law.batch_shape)
+    return jnp.broadcast_to(inner._mask, distribution.batch_shape)
 
 
 def _is_latent(site: Any) -> bool:
@@ -137,12 +137,12 @@ def _check(sites: Mapping[str, Any], given: Values) -> None:
             "The function has no numpyro.sample site to infer. If it is a log density, "
             "give init."
         )
-    refuse_discrete([name for name, law in latent.items() if law.support.is_discrete])
+    refuse_discrete([name for name in latent if latent[name].support.is_discrete])
     for name in given.keys() - latent.keys():
         raise unknown("parameter in init", name, latent)
     for name, site in sites.items():
         if isinstance(latent.get(name), distributions.Delta):
-            raise InputError(f"{name!r} has a Delta law. Use numpyro.deterministic.")
+            raise InputError(f"{name!r} is a Delta. Use numpyro.deterministic.")
         if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
             raise InputError(
                 f"The plate {name!r} has a subsample_size, and exact sampling needs "

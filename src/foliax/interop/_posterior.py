@@ -13,7 +13,7 @@ from jax import Array
 from foliax._compiled import jit
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.inference.density import MOST_DIMENSION
+from foliax.inference.density import MAX_DIMENSION
 from foliax.samplers import LogDensity
 
 type Values = Mapping[str, Any]
@@ -43,9 +43,9 @@ class Posterior:
                     "of the trace, such as 'chain' or 'draw'."
                 )
         size = sum(variable.size for variable in self.variables)
-        if not 0 < size <= MOST_DIMENSION:
+        if not 0 < size <= MAX_DIMENSION:
             raise InputError(
-                f"There must be between 1 and {MOST_DIMENSION:,} parameters, but there "
+                f"There must be between 1 and {MAX_DIMENSION:,} parameters, but there "
                 f"are {size:,}."
             )
 

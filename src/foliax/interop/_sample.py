@@ -18,14 +18,14 @@ from foliax._devices import Split
 from foliax.errors import InputError, unknown
 from foliax.geometry import Generator
 from foliax.inference import Problem, Settings, Subject
-from foliax.inference.density import REACH, pose, run_density
-from foliax.inference.thesis import find_start, run_method, warn_of_troubles
+from foliax.inference.density import START_RADIUS, pose, run_density
+from foliax.inference.thesis import find_start, run_method, warn_of_failures
 from foliax.interop._posterior import Posterior, check_call, of_function
 from foliax.interop._trace import Reporter
 from foliax.samplers import DirectionRule, LogDensity, Method, Subsampler
 from foliax.samplers._method import NAMES
 
-TRIED_STARTS = 100
+TRIED_STARTS = 100  # as many as Stan tries
 
 
 def sample(
@@ -79,7 +79,7 @@ def sample(
             generator is not convex, or an option cannot be used.
 
     Warns:
-        ConvergenceWarning: If the draws miss the criteria, a neck or a mode, or if
+        ConvergenceWarning: If the draws miss the criteria, a funnel or a mode, or if
             there were NaN densities or failed solves, which `sample_stats` counts.
     """
     if split == "rows":
@@ -152,12 +152,12 @@ def _sample(
     variables = posterior.variables
     shapes = [(variable.name, variable.shape) for variable in variables]
     text = re.sub(r" at 0x\w+", "", repr((shapes, method)))
-    subject = Subject(text, partial(_levels, target))
+    subject = Subject(text, partial(_log_densities, target))
     settings = replace(settings, subject=subject)
 
     def prepare() -> tuple[Problem, np.ndarray]:
         shape = (TRIED_STARTS if posterior.report else 1, len(start))
-        offsets = np.random.default_rng(0).uniform(-REACH, REACH, shape)
+        offsets = np.random.default_rng(0).uniform(-START_RADIUS, START_RADIUS, shape)
         offsets[0] = 0
         return pose(target, start + offsets, posterior.explain)
 
@@ -165,14 +165,14 @@ def _sample(
         names = [name for variable in variables for name in variable.element_names]
         result = run_density(prepare, settings, names)
         if posterior.report is None:  # In a model a NaN is an overflow, far out.
-            warn_of_troubles(result)
+            warn_of_failures(result)
     else:
         result = run_method(lambda: find_start(method, *prepare()), settings)
     result.warn(variables)
     return reporter.trace(result)
 
 
-def _levels(target: LogDensity, draws: np.ndarray) -> Any:
+def _log_densities(target: LogDensity, draws: np.ndarray) -> Any:
     return jit(jax.vmap(target.evaluate))(draws)[0]
 
 

@@ -18,8 +18,8 @@ from foliax.inference import Result, in_threads, trace_name
 from foliax.interop._posterior import Posterior, Values
 
 CHUNK_WORK = 2**18
-"""About so many numbers are reported by one call."""
-WIDEST, MOST_BATCHES = 256, 32
+"""About so many numbers, 2 MB, are reported by one call, and stay in the cache."""
+WIDEST, MAX_BATCHES = 256, 32
 """A call goes through batches of draws, so that the model's own arrays stay small."""
 
 
@@ -38,7 +38,7 @@ class Reporter:
             "Ask for fewer draws, or record fewer deterministics.",
         )
         self._width = int(np.clip(CHUNK_WORK // size, 1, WIDEST))
-        batches = int(np.clip(CHUNK_WORK // size // WIDEST, 1, MOST_BATCHES))
+        batches = int(np.clip(CHUNK_WORK // size // WIDEST, 1, MAX_BATCHES))
         self._chunk = batches * self._width
         empty = [np.empty((0, 0, *each.shape)) for each in self._shapes]
         self._dataset(dict(zip(self._order, empty, strict=True)), ("chain", "draw"))

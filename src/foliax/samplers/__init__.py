@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from foliax._lazy import on_first_use
 from foliax.samplers._conjugate import ConjugateLeaves, ConjugateState, Target
-from foliax.samplers._frame import Frame
 from foliax.samplers._hamiltonian import Hamiltonian, Independence
 from foliax.samplers._leaf import Info, Leaf, Point, Subsampler, metropolis
 from foliax.samplers._mixture import NormalMixture, Selector, Switching, ThroughMixture
+from foliax.samplers._preconditioner import Frame
 from foliax.samplers._sweep import Foliation, Stage, Sweep
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from foliax._compiled import jit
 from foliax.errors import InputError
 from foliax.geometry import Generator, Status
 
-MODE_STEPS = 500
+MODE_STEPS = 500  # more than the default, as the start may be far and F not convex
 
 
 @jax.tree_util.register_dataclass

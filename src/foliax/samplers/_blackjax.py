@@ -9,16 +9,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from foliax.samplers._leaf import Info, Leaf, Point, troubles
+from foliax.samplers._leaf import Info, Leaf, Point, failures
 
 
-def steered(evaluate: Callable[[Array], tuple[Array, Array]]) -> Callable:
+def with_gradient(evaluate: Callable[[Array], tuple[Array, Array]]) -> Callable:
     """The function whose value and gradient are the pair that `evaluate` gives."""
 
     def log_density(x: Array) -> Array:
         still = lax.stop_gradient(x)
-        value, force = lax.stop_gradient(evaluate(still))
-        return value + force @ (x - still)
+        value, gradient = lax.stop_gradient(evaluate(still))
+        return value + gradient @ (x - still)
 
     return log_density
 
@@ -36,7 +36,7 @@ class BlackJax:
 
     `build(log_density, step_size, size)` makes the algorithm. Its state must be a
     function of the position, and its info must have an `acceptance_rate`, which warm-up
-    brings near `acceptance`. Gradients are the leaf's force, which may be approximate.
+    brings near `acceptance`. Gradients are the leaf's, which may be approximate.
     A divergence is reported as an acceptance of 0.
     """
 
@@ -51,7 +51,7 @@ class BlackJax:
 
     def step(self, noise: Array, leaf: Leaf) -> tuple[Point, Info]:
         start = leaf.start.coordinates
-        log_density = steered(lambda x: (leaf.at(x).log_density, leaf.force(x)))
+        log_density = with_gradient(lambda x: (leaf.at(x).log_density, leaf.force(x)))
         algorithm = self.build(log_density, self.step_size, len(start))
         state, info = algorithm.step(noise, algorithm.init(start))
         point = leaf.at(state.position)
@@ -61,7 +61,7 @@ class BlackJax:
         moved = jnp.isfinite(point.log_density)
         return (
             jax.tree.map(lambda a, b: jnp.where(moved, a, b), point, leaf.start),
-            Info(jnp.where(diverged, 0.0, info.acceptance_rate), *troubles(point)),
+            Info(jnp.where(diverged, 0.0, info.acceptance_rate), *failures(point)),
         )
 
     def adapt(self, acceptance: float) -> Self:

@@ -1,7 +1,7 @@
 """The leaves of a quadratic generator: planes along conjugate directions.
 
 Newton's method and the determinant drop out, and the sweep is Gibbs sampling in the
-frame's coordinates. It is exact for any target, log-concave or not.
+preconditioner's coordinates. It is exact for any target, log-concave or not.
 """
 
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from foliax.samplers._frame import Frame
 from foliax.samplers._leaf import Leaf, Point
+from foliax.samplers._preconditioner import Frame
 
 
 class Target(Protocol):
@@ -38,23 +38,25 @@ class ConjugateState(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ConjugateLeaves:
-    """The foliation whose blocks are runs of a frame's directions."""
+    """The foliation whose blocks are runs of a preconditioner's directions."""
 
     target: Target
-    frame: Frame
+    preconditioner: Frame
 
     def init(self, position: Array) -> ConjugateState:
-        return self.state_at(self.frame.coordinates(jnp.asarray(position)))
+        return self.state_at(self.preconditioner.coordinates(jnp.asarray(position)))
 
     def state_at(self, coordinates: Array) -> ConjugateState:
-        position, log_determinant = self.frame.position(coordinates)
+        position, log_determinant = self.preconditioner.position(coordinates)
         log_density, draw = self.target.evaluate(position)
         return ConjugateState(
             position, log_density + log_determinant, draw, coordinates
         )
 
     def gradient_at(self, coordinates: Array) -> Array:
-        (position, volume), pull_back = jax.vjp(self.frame.position, coordinates)
+        """∇ (log π(T(z)) + log |det T′(z)|), for the preconditioner T."""
+        transform = self.preconditioner.position
+        (position, volume), pull_back = jax.vjp(transform, coordinates)
         return pull_back((self.target.gradient(position), jnp.ones_like(volume)))[0]
 
     def noise(self, key: Array, batch: tuple[int, ...]) -> None:

@@ -14,10 +14,10 @@ from jax import Array
 
 from foliax import geometry
 from foliax.geometry import Generator
-from foliax.samplers._frame import Numbers
 from foliax.samplers._leaf import normal_noise
+from foliax.samplers._preconditioner import Numbers
 
-ANCHOR_STEPS = 40
+ANCHOR_STEPS = 40  # a failure costs only efficiency, so the search is short
 
 
 class Known(NamedTuple):
@@ -87,7 +87,10 @@ class Gradients:
             usable = generator.contains(anchor)
             if known.taken.size:
                 found = geometry.minimize(
-                    *(generator, anchor, known.taken, known.level),
+                    generator,
+                    anchor,
+                    directions=known.taken,
+                    level=known.level,
                     tolerance=1e-3,
                     max_steps=ANCHOR_STEPS,
                 )

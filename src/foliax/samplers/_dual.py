@@ -6,7 +6,7 @@ the leaf is π / det(AᵀGA).
 
 A leaf depends only on the spans of the directions, so they are made conjugate under the
 metric at a fixed centre. That metric also gives each leaf a flat stand-in, on which the
-Gaussian approximation sets the units and forces are taken. The stand-in is the same
+Gaussian approximation sets the units and gradients are taken. The stand-in is the same
 from every point of the leaf, as subsamplers need.
 """
 
@@ -34,7 +34,7 @@ from foliax.samplers._leaf import Leaf, Point
 
 TOLERANCE = 1e-6
 """Of Newton's decrement. One more step follows, so points are off by its square."""
-MOST_FORCE = 10.0
+MAX_GRADIENT = 10.0
 """A steep wall would otherwise fling a trajectory further than any solve can follow."""
 DEPENDENT = 1e-6
 """A direction with a smaller sine to those before it counts as in their span."""
@@ -152,12 +152,12 @@ class DualLeaves:
         start = flat @ (self.precision @ along)
         stand_in = self.centre + self.basis @ flat
 
-        def force(coordinates: Array) -> Array:
+        def gradient(coordinates: Array) -> Array:
             whole = self.target.gradient(stand_in + steps @ (coordinates - start))
-            return jnp.clip(whole @ steps, -MOST_FORCE, MOST_FORCE)
+            return jnp.clip(whole @ steps, -MAX_GRADIENT, MAX_GRADIENT)
 
         here = Point(start, log_density, state, jnp.asarray(False))
-        return Leaf(here, lambda x: Point(x, *move(x - start)), force), memory
+        return Leaf(here, lambda x: Point(x, *move(x - start)), gradient), memory
 
     def _ask_rule(
         self, noise: Any, position: Array, first: Array | int, taken: Array, size: int

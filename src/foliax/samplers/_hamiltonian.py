@@ -20,20 +20,21 @@ from numpy.polynomial.legendre import leggauss
 from foliax.samplers._leaf import Info, Leaf, Point, metropolis, normal_noise
 
 SHORTEST_TURN = 0.02
-"""A local move turns by between this share of the full angle and all of it."""
-MOST_ORDER = 4
+"""A local move's share of the angle is log-uniform from this to 1, so that some are
+accepted where the target is up to 50 times as narrow as the reference."""
+MAX_ORDER = 4  # every order is padded to this, so that one program serves all
 
 type Phase = tuple[Array, Array]
 
 
 def _rule(order: int) -> np.ndarray:
-    """The nodes in a run of length 1, their weights, and the gap after each."""
+    """The Gauss-Legendre nodes on [0, 1], their weights, and the gap after each."""
     nodes, weights = leggauss(order)
     rule = np.array([nodes + 1, weights, np.diff(nodes, append=nodes[0] + 2)]) / 2
-    return np.pad(rule, ((0, 0), (0, MOST_ORDER - order)))
+    return np.pad(rule, ((0, 0), (0, MAX_ORDER - order)))
 
 
-_RULES = np.array([_rule(order + 1) for order in range(MOST_ORDER)])
+_RULES = np.array([_rule(order + 1) for order in range(MAX_ORDER)])
 
 
 @jax.tree_util.register_dataclass
@@ -56,6 +57,8 @@ class Independence:
         return normal_noise(key, (*batch, size + 3))
 
     def step(self, noise: Array, leaf: Leaf) -> tuple[Point, Info]:
+        """Draw log s² ~ N(log(1 + h(mean(x²) − 1)), 2h / size), h the `heaviness`, and
+        v ~ N(0, s²). Accept on the energy −log π(x) − log p(s² | x) + |v|² / 2s²."""
         start = leaf.start.coordinates
         length, threshold = ndtr(noise[-2:]).astype(start.dtype)
         noise = noise.astype(start.dtype)
@@ -69,8 +72,8 @@ class Independence:
         def log_scale_density(x: Array) -> Array:
             return -0.5 * jnp.log(variance / typical_variance(x)) ** 2 / spread
 
-        def push(x: Array) -> Array:
-            """What the leaf's density adds to the reference's acceleration."""
+        def acceleration(x: Array) -> Array:
+            """s² ∇ log(π(x) p(s² | x)), less the reference's own acceleration −x."""
             return variance * (leaf.force(x) + jax.grad(log_scale_density)(x)) + x
 
         def energy(point: Point, velocity: Array) -> Array:
@@ -79,7 +82,7 @@ class Independence:
 
         velocity = jnp.sqrt(variance) * noise[:-3]
         angle = self.angle * self._share(length)
-        end, end_velocity = self._travel((start, velocity), angle, push)
+        end, end_velocity = self._travel((start, velocity), angle, acceleration)
         proposal = leaf.at(end)
         log_ratio = energy(leaf.start, velocity) - energy(proposal, end_velocity)
         return metropolis(leaf.start, proposal, log_ratio, threshold)
@@ -91,7 +94,7 @@ class Independence:
         jitter = 1 + width * (2 * (uniform - self.local) / (1 - self.local) - 1)
         return jnp.where(uniform < self.local, short, jitter)
 
-    def _travel(self, phase: Phase, angle: Array, push: Callable) -> Phase:
+    def _travel(self, phase: Phase, angle: Array, acceleration: Callable) -> Phase:
         return _turn(phase, jnp.cos(angle), jnp.sin(angle))
 
 
@@ -100,11 +103,12 @@ class Independence:
 class Hamiltonian(Independence):
     """Split Hamiltonian Monte Carlo (Shahbaba et al. 2014).
 
-    What the leaf's density adds to the reference acts through `kicks` pushes, each of
-    which costs one force. A nearly normal leaf needs few. One compiled program serves
-    any number of them, from 1 up.
+    `kicks` is the number of leapfrog steps. Each costs one gradient: it adds to the
+    velocity what the leaf's density adds to the reference's acceleration, and then
+    follows the reference exactly. A nearly normal leaf needs few. One compiled program
+    serves any number of them, from 1 up.
 
-    The pushes come in runs of `order`, at Gauss-Legendre nodes (Laskar and Robutel
+    The steps come in runs of `order`, at Gauss-Legendre nodes (Laskar and Robutel
     2001). That all but removes the error of first order in what is added, which rules
     when many directions are each nearly normal. An order of 1 spaces them evenly, which
     is the most stable. `kicks` is rounded up to a multiple of it.
@@ -113,20 +117,21 @@ class Hamiltonian(Independence):
     kicks: Array | int = 4
     order: Array | int = 1
 
-    def _travel(self, phase: Phase, angle: Array, push: Callable) -> Phase:
-        order = jnp.clip(self.order, 1, MOST_ORDER)
+    def _travel(self, phase: Phase, angle: Array, acceleration: Callable) -> Phase:
+        order = jnp.clip(self.order, 1, MAX_ORDER)
         runs = -(-self.kicks // order)
         lead, weights, gaps = jnp.asarray(_RULES)[order - 1] * (angle / runs)
         cos, sin = jnp.cos(gaps), jnp.sin(gaps)
 
-        def kick(index: Array, phase: Phase) -> Phase:
+        def leapfrog(index: Array, phase: Phase) -> Phase:
             (x, velocity), node = phase, index % order
-            return _turn((x, velocity + weights[node] * push(x)), cos[node], sin[node])
+            velocity += weights[node] * acceleration(x)
+            return _turn((x, velocity), cos[node], sin[node])
 
-        # Every kick is followed by the turn to the next, so the last turns too far.
+        # Every step ends with the turn to the next, so the last turns too far.
         cos_lead, sin_lead = jnp.cos(lead[0]), jnp.sin(lead[0])
         phase = jax.lax.fori_loop(
-            0, runs * order, kick, _turn(phase, cos_lead, sin_lead)
+            0, runs * order, leapfrog, _turn(phase, cos_lead, sin_lead)
         )
         return _turn(phase, cos_lead, -sin_lead)
 

@@ -83,8 +83,8 @@ def uniform_noise(key: Array, shape: tuple[int, ...]) -> Array:
     return jax.lax.optimization_barrier(row).reshape(shape)
 
 
-def troubles(point: Point) -> Array:
-    """How many NaN densities and failed solves one point adds."""
+def failures(point: Point) -> Array:
+    """How many NaN densities and failed solves one point adds: 0 or 1 of each."""
     return jnp.array([jnp.isnan(point.log_density), point.unsolved], jnp.int32)
 
 

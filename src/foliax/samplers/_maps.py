@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, permutations
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +10,13 @@ import numpy as np
 from jax import Array
 
 from foliax.samplers._conjugate import Target
-from foliax.samplers._frame import Numbers
+from foliax.samplers._preconditioner import Numbers
 
 KNOTS = np.array([-4.0, -2.0, 0.0, 2.0, 4.0])
-"""Where a tall layer's functions may bend, in halves of a driver's sd."""
-MOST_CROSSED = 3
-"""With up to so many drivers, each also multiplies the others' hinges."""
+"""Where a tall layer's functions bend, in half sds: every sd, to the last with data."""
+MAX_CROSSED = 3
+"""Up to so many conditioning variables also multiply each other's hinges. Beyond, those
+5k(k − 1) features would swamp the rest."""
 FAR = 50
 """So many sds out, a density that is NaN has overflowed, and counts as zero."""
 
@@ -63,10 +64,6 @@ class Affine:
     stretch: Numbers
     """(k,)"""
 
-    @classmethod
-    def diagonal(cls, centre: np.ndarray, scale: np.ndarray, rank: int) -> Self:
-        return cls(centre, scale, np.eye(len(centre), rank), np.ones(rank))
-
     @property
     def root(self) -> np.ndarray:
         """The map's matrix."""
@@ -75,16 +72,18 @@ class Affine:
     def position(self, coordinates: Any) -> tuple[Any, Any]:
         return self.centre + self.scale * self._stretched(coordinates, 1), 0.0
 
-    def whiten(self, positions: Any, forces: Any) -> tuple[Any, Any]:
-        """The coordinates of positions, and the forces in those coordinates."""
+    def whiten(self, positions: Any, gradients: Any) -> tuple[Any, Any]:
+        """z = S⁻¹(x − centre) and Sᵀg, for positions x, gradients g and the `root`
+        S."""
         return (
             self._stretched((positions - self.centre) / self.scale, -1),
-            self._stretched(forces * self.scale, 1),
+            self._stretched(gradients * self.scale, 1),
         )
 
-    def restore(self, coordinates: Any, forces: Any) -> tuple[Any, Any]:
+    def restore(self, coordinates: Any, gradients: Any) -> tuple[Any, Any]:
         """The inverse of `whiten`."""
-        return self.position(coordinates)[0], self._stretched(forces, -1) / self.scale
+        positions = self.position(coordinates)[0]
+        return positions, self._stretched(gradients, -1) / self.scale
 
     def _stretched(self, x: Any, power: int) -> Any:
         return x + (x @ self.axes * (self.stretch**power - 1)) @ self.axes.T
@@ -95,7 +94,7 @@ class Affine:
 class TallFlow:
     """A factored tall layer, after which comes a square one.
 
-    A few coordinates s, the drivers, pass through `inner`. Given them the rest are
+    A few conditioning variables s pass through `inner`. Given them the rest are
     Gaussian: γ = μ(s) + σ(s) · z. Here μ and log σ are linear in `features(s)`, so that
     least squares trains them, and a funnel or a parabola is matched exactly.
     """
@@ -108,21 +107,21 @@ class TallFlow:
     mixing: Numbers | None
     """(rest, rest), which takes γ to the rest's axes."""
     order: Numbers
-    """The place of each axis among the drivers and then the rest."""
+    """The place of each axis in (s, γ)."""
     centre: Numbers
     scale: Numbers
 
     @property
-    def drivers(self) -> int:
+    def latent_dim(self) -> int:
         return len(self.order) - self.mean.shape[1]
 
     @property
     def core(self) -> int:
         """How many leading coordinates no layer makes Gaussian."""
-        return self.drivers if self.inner is None else self.inner.core
+        return self.latent_dim if self.inner is None else self.inner.core
 
     def position(self, coordinates: Array) -> tuple[Any, Array]:
-        s, z = jnp.split(coordinates, [self.drivers])
+        s, z = jnp.split(coordinates, [self.latent_dim])
         s, log_determinant = (s, 0.0) if self.inner is None else self.inner.position(s)
         mean, log_sd = self.given(s)
         rest = mean + jnp.exp(log_sd) * z
@@ -140,16 +139,16 @@ _PERMUTATION: Any = {"unique_indices": True, "mode": "promise_in_bounds"}
 
 
 def features(s: Any) -> Any:
-    """1, the drivers and smooth hinges in each, then products of those."""
+    """1, s and the hinges softplus(2sᵢ − knot), then products of those."""
     xp, count = s.__array_namespace__(), s.shape[-1]
     each = [s[..., i : i + 1] for i in range(count)]
     hinges = [xp.logaddexp(2 * x - KNOTS, 0.0) for x in each]
     products = [a * b for a, b in combinations_with_replacement(each, 2)]
-    if count <= MOST_CROSSED:
+    if count <= MAX_CROSSED:
         products += [each[i] * hinges[j] for i, j in permutations(range(count), 2)]
     return xp.concatenate([xp.ones_like(each[0]), s, *hinges, *products], axis=-1)
 
 
-def linear_features(drivers: int) -> int:
+def linear_features(latent_dim: int) -> int:
     """How many of the features grow only linearly."""
-    return 1 + drivers * (1 + len(KNOTS))
+    return 1 + latent_dim * (1 + len(KNOTS))

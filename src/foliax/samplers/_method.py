@@ -35,7 +35,7 @@ SUBSAMPLERS: dict[str, Subsampler] = {
     "nuts": BlackJax(),
 }
 FOR_BLOCKS = Independence | Elliptical | BlackJax
-DEFAULT_BLOCKS = 2
+DEFAULT_BLOCKS = 2  # the fewest in which a leaf depends on the generator
 
 
 @dataclass(frozen=True, eq=False)

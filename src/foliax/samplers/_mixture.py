@@ -21,7 +21,7 @@ from jax import Array
 from scipy import special
 
 from foliax.samplers._conjugate import ConjugateLeaves, Target
-from foliax.samplers._frame import Numbers
+from foliax.samplers._preconditioner import Numbers
 
 
 class Selector(NamedTuple):
@@ -112,15 +112,15 @@ class Switching:
     """
 
     modes: ConjugateLeaves
-    """Each mode's target and frame, stacked along a first axis."""
+    """Each mode's target and preconditioner, stacked along a first axis."""
     log_volumes: Numbers
-    """What each frame leaves out of its log-determinant."""
+    """What each preconditioner leaves out of its log-determinant."""
     selector: Selector
 
     @classmethod
     def of(cls, modes: Sequence[ConjugateLeaves], shares: np.ndarray) -> Self:
         stacked = jax.tree.map(lambda *each: jnp.stack(each), *modes)
-        volumes = np.array([each.frame.log_volume for each in modes])
+        volumes = np.array([each.preconditioner.log_volume for each in modes])
         return cls(stacked, volumes, Selector.of(shares))
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:

@@ -18,19 +18,20 @@ from foliax.samplers._leaf import (
     Leaf,
     Point,
     axis_by_axis,
+    failures,
     metropolis,
-    troubles,
     uniform_noise,
 )
 
 FIRST_POINTS = (-1.0, -0.35, 0.0, 0.35, 1.0)
 """Times the reach. They must not depend on the chain's own place on the leaf."""
-MOST_PROPOSALS = 11
+MAX_PROPOSALS = 11  # with the first points, a table of 16
 UPRIGHT = 1e6
 """The slope that stands for a chord that does not exist."""
 DEPTH = 12.0
-"""How far below its top the hull runs where the density is zero."""
-LEAST_DECAY, MOST_DECAY = 0.5, 1e3
+"""How far below its top the hull runs where the density is zero: e⁻¹² wastes no
+proposals."""
+MIN_DECAY, MAX_DECAY = 0.5, 1e3  # of the hull's tails, which must have finite mass
 
 
 class _Hull(NamedTuple):
@@ -78,7 +79,7 @@ def _hull(x: Array, y: Array) -> _Hull:
     knots = jnp.column_stack([x[:-1], x[:-1] + across]).ravel()
     heights = jnp.column_stack([y[:-1], y[:-1] + across * (slopes + left)]).ravel()
     last = jnp.max(jnp.where(real, jnp.arange(len(real)), 0))
-    decays = jnp.clip(jnp.array([slopes[0], -slopes[last]]), LEAST_DECAY, MOST_DECAY)
+    decays = jnp.clip(jnp.array([slopes[0], -slopes[last]]), MIN_DECAY, MAX_DECAY)
     return _Hull(jnp.append(knots, x[-1]), jnp.append(heights, y[-1]), decays)
 
 
@@ -116,7 +117,7 @@ class AdaptiveRejection:
     reach: Array | float = 4.0
 
     def noise(self, key: Array, batch: tuple[int, ...], size: int) -> Array:
-        return uniform_noise(key, (*batch, size, 1 + 3 * MOST_PROPOSALS))
+        return uniform_noise(key, (*batch, size, 1 + 3 * MAX_PROPOSALS))
 
     def step(self, noise: Array, leaf: Leaf) -> tuple[Point, Info]:
         return axis_by_axis(self._step, noise, leaf)
@@ -125,7 +126,7 @@ class AdaptiveRejection:
         self, noise: Array, start: Point, x: Array, at: Callable[[Array], Point]
     ) -> tuple[Point, Info]:
         first = self.reach * jnp.array(FIRST_POINTS, x.dtype)
-        uniforms, most = noise[1:].reshape(-1, 3), len(first) + MOST_PROPOSALS
+        uniforms, most = noise[1:].reshape(-1, 3), len(first) + MAX_PROPOSALS
 
         def advance(search: _Search) -> _Search:
             proposals = search.passes - len(first)
@@ -141,7 +142,7 @@ class AdaptiveRejection:
                 point,
                 jnp.maximum(excess, 0) - jnp.maximum(own_excess, 0),
                 ~laying & (jnp.log(verdict) < excess),
-                search.counts + troubles(point),
+                search.counts + failures(point),
             )
 
         empty = jnp.full(most, -jnp.inf, x.dtype)

@@ -20,19 +20,19 @@ from foliax.samplers._leaf import (
     Leaf,
     Point,
     axis_by_axis,
+    failures,
     metropolis,
     normal_noise,
-    troubles,
     uniform_noise,
 )
 
-MOST_SHRINKS = 40
-MOST_WIDTHS = 32
-"""A slice's interval steps out to at most this many widths."""
-LEAST_WIDTH = 2.0
+MAX_SHRINKS = 40  # each about halves the interval, so these leave 10⁻¹² of it
+MAX_WIDTHS = 32
+"""A slice steps out to so many widths: by default 128 sds, far into any tail."""
+MIN_WIDTH = 2.0
 """Adaptation stops here: a wide interval costs little, and reaches other modes."""
 FREEDOM = 4
-"""The degrees of freedom of the elliptical slice's Student t."""
+"""Of the elliptical slice's Student t: heavy tails, and yet a finite variance."""
 
 
 class _Search(NamedTuple):
@@ -71,7 +71,7 @@ def _search(
             jnp.where(side, x + outwards * (stepping & inside), ends),
             jnp.where(side & stepping, (steps - 1) * inside, steps),
             jnp.where(found, len(uniforms), shrinks + ~stepping),
-            tally + jnp.append(jnp.array([True, inside], jnp.int32), troubles(point)),
+            tally + jnp.append(jnp.array([True, inside], jnp.int32), failures(point)),
         )
 
     search = _Search(start, ends, steps, jnp.int32(0), jnp.zeros(4, jnp.int32))
@@ -92,7 +92,7 @@ class Slice:
     width: Array | float = 4.0
 
     def noise(self, key: Array, batch: tuple[int, ...], size: int) -> Array:
-        return uniform_noise(key, (*batch, size, 3 + MOST_SHRINKS))
+        return uniform_noise(key, (*batch, size, 3 + MAX_SHRINKS))
 
     def step(self, noise: Array, leaf: Leaf) -> tuple[Point, Info]:
         return axis_by_axis(self._step, noise, leaf)
@@ -100,19 +100,19 @@ class Slice:
     def adapt(self, acceptance: float) -> Self:
         """Widen if most points tried were in the slice, and narrow if few were."""
         width = float(self.width) * (acceptance / 0.35) ** 2
-        return replace(self, width=max(width, min(float(self.width), LEAST_WIDTH)))
+        return replace(self, width=max(width, min(float(self.width), MIN_WIDTH)))
 
     def _step(
         self, noise: Array, start: Point, x: Array, at: Callable[[Array], Point]
     ) -> tuple[Point, Info]:
         height = start.log_density + jnp.log(noise[0])
-        leftwards = (MOST_WIDTHS * noise[1]).astype(jnp.int32)
+        leftwards = (MAX_WIDTHS * noise[1]).astype(jnp.int32)
         return _search(
             start,
             lambda offset: at(x + offset),
             lambda point: point.log_density > height,
             self.width * (jnp.arange(2) - noise[2]),
-            jnp.array([leftwards, MOST_WIDTHS - 1 - leftwards]),
+            jnp.array([leftwards, MAX_WIDTHS - 1 - leftwards]),
             noise[3:],
         )
 
@@ -129,7 +129,7 @@ class Elliptical:
         first, second = jax.random.split(key)
         return (
             normal_noise(first, (*batch, 2 * size + FREEDOM)),
-            uniform_noise(second, (*batch, 2 + MOST_SHRINKS)),
+            uniform_noise(second, (*batch, 2 + MAX_SHRINKS)),
         )
 
     def step(self, noise: Any, leaf: Leaf) -> tuple[Point, Info]:

@@ -119,19 +119,19 @@ def _solve(
     coordinates = down(basis, x)
     if dual:
         z = solve(coordinates)
-        pull = up(basis, z)  # Σ⁻¹r, for the residual r
+        score = up(basis, z)  # Σ⁻¹r, for the residual r
         value = -((z * coordinates).sum(0) + log_det) / 2
-        expected, lever = diagonal, pull * variance - x
+        expected, lever = diagonal, score * variance - x
     else:
         across = x - up(basis, coordinates)  # so that rounding scales with Σ, not x
         z = solve(down(basis, across * weights))
         residual = across - up(basis, z)
-        pull, z = residual * weights, z + coordinates
-        value = -((pull * residual + jnp.log(variance)).sum(axis) + log_det) / 2
-        expected, lever = weights * (1 - weights * diagonal), pull
+        score, z = residual * weights, z + coordinates
+        value = -((score * residual + jnp.log(variance)).sum(axis) + log_det) / 2
+        expected, lever = weights * (1 - weights * diagonal), score
 
     def derivative(d_basis: Array, d_x: Array, d_variance: Array) -> Array:
-        terms = (pull**2 - expected) / 2 * arrange(d_variance) - pull * arrange(d_x)
+        terms = (score**2 - expected) / 2 * arrange(d_variance) - score * arrange(d_x)
         by_basis = (down(d_basis, lever) * z).sum(0) - trace(d_basis)
         return (terms.sum(axis) + by_basis).reshape(shape)
 

@@ -51,7 +51,7 @@ def test_a_banana():
 
 
 @SLOW
-def test_a_neck_that_is_missed_is_reported_though_ess_and_r_hat_pass(monkeypatch):
+def test_a_funnel_that_is_missed_is_reported_though_ess_and_r_hat_pass(monkeypatch):
     def schools(p):
         tau, gaps = jnp.exp(p["log_tau"]), p["theta"] - p["mu"]
         y, errors = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11] * 2])
@@ -63,7 +63,7 @@ def test_a_neck_that_is_missed_is_reported_though_ess_and_r_hat_pass(monkeypatch
     with pytest.warns(ConvergenceWarning) as caught:
         init = {"mu": 0.0, "log_tau": 0.0, "theta": np.zeros(8)}
         posterior = sample(schools, init, draws=15_000)
-    assert "log_tau is low. The posterior has a neck" in str(caught[-1].message)
+    assert "log_tau is low. The posterior has a funnel" in str(caught[-1].message)
     assert not posterior.attrs["converged"]
 
 

@@ -1,4 +1,4 @@
-"""The generator, the flow and the doubts, on exact draws."""
+"""The generator, the flow and the checks, on exact draws."""
 
 import jax
 import jax.numpy as jnp
@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from foliax.inference.density import _doubts
-from foliax.inference.density._affine import settle
+from foliax.inference.density import _checks
+from foliax.inference.density._affine import settle, standard
 from foliax.inference.density._layer import fit_layer
-from foliax.inference.density._reach import reach
+from foliax.inference.density._tails import extend_to_tails
 from foliax.inference.density._tall import choose_flow, encode, fisher_divergence
-from foliax.samplers import Affine, LogDensity, Mapped
+from foliax.samplers import LogDensity, Mapped
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -19,15 +19,15 @@ pytestmark = pytest.mark.usefixtures("x64")
 def funnel(random, count, size=5):
     v = 3 * random.normal(size=(count, 1))
     x = random.normal(size=(count, size)) * np.exp(v / 2)
-    return (positions := np.hstack([x, v])), probe_funnel(positions)[1]
+    return (positions := np.hstack([x, v])), evaluate_funnel(positions)[1]
 
 
-def probe_funnel(positions):
+def evaluate_funnel(positions):
     x, v = positions[:, :-1], positions[:, -1:]
     squares = np.sum(x**2, 1, keepdims=True) * np.exp(-v)
-    levels = -(v**2) / 18 - (squares + x.shape[1] * v) / 2
-    pull = -v / 9 + (squares - x.shape[1]) / 2
-    return levels[:, 0], np.hstack([-x * np.exp(-v), pull])
+    log_p = -(v**2) / 18 - (squares + x.shape[1] * v) / 2
+    g = -v / 9 + (squares - x.shape[1]) / 2
+    return log_p[:, 0], np.hstack([-x * np.exp(-v), g])
 
 
 def chain_density(x):
@@ -49,20 +49,20 @@ def test_a_normal_is_whitened_whether_dense_or_of_low_rank(size, count):
     root = np.eye(size) + axes * [20, 8, -0.9, -0.97] @ axes.T
     root *= np.exp(3 * random.normal(size=(size, 1)))
     z = random.normal(size=(2 * count, size))
-    positions, forces = 5 + z @ root.T, -z @ np.linalg.inv(root)
-    affine = settle(positions[:count], forces[:count])
+    positions, gradients = 5 + z @ root.T, -z @ np.linalg.inv(root)
+    affine = settle(positions[:count], gradients[:count])
     lengths = np.linalg.svd(np.linalg.solve(affine.root, root), compute_uv=False)
     assert lengths.max() < 1.5 and lengths.min() > 1 / 1.5
-    back = affine.restore(*affine.whiten(positions, forces))
-    np.testing.assert_allclose(back, (positions, forces), rtol=1e-6)
+    back = affine.restore(*affine.whiten(positions, gradients))
+    np.testing.assert_allclose(back, (positions, gradients), rtol=1e-6)
 
 
 def test_a_funnels_mouth_is_enough_to_learn_its_neck():
-    positions, forces = funnel(np.random.default_rng(0), 3000)
+    positions, gradients = funnel(np.random.default_rng(0), 3000)
     mouth = positions[:, -1] > -2
-    found = choose_flow(positions[mouth][:600], forces[mouth][:600])
-    assert found.drivers == [5]
-    neck = encode(found.flow, positions[~mouth], forces[~mouth])
+    found = choose_flow(positions[mouth][:600], gradients[mouth][:600])
+    assert found.conditioning == [5]
+    neck = encode(found.flow, positions[~mouth], gradients[~mouth])
     assert fisher_divergence(*settle(*neck).whiten(*neck)) < 0.01
 
 
@@ -80,21 +80,23 @@ def test_a_flow_is_carried_into_a_neck_whose_shape_the_draws_do_not_show():
 
     both = jax.jit(jax.vmap(jax.value_and_grad(log_density)))
 
-    def probe(x):
+    def evaluate(x):
         return jax.tree.map(np.array, both(x))
 
     def misfit(flow):
         return fisher_divergence(
-            *(a[:, 1:] for a in encode(flow, neck, probe(neck)[1]))
+            *(a[:, 1:] for a in encode(flow, neck, evaluate(neck)[1]))
         )
 
     mouth, neck = (
         shrunk(random.normal(-0.4, 0.3, 800)),
         shrunk(random.uniform(-7, -4, 99)),
     )
-    flow = fit_layer(mouth, probe(mouth)[1], [0])
+    flow = fit_layer(mouth, evaluate(mouth)[1], [0])
     assert misfit(flow) > 100
-    assert misfit(reach(flow, (mouth, probe(mouth)[1]), probe, random)) < 1
+    assert (
+        misfit(extend_to_tails(flow, (mouth, evaluate(mouth)[1]), evaluate, random)) < 1
+    )
 
 
 def test_a_normal_gets_no_flow():
@@ -102,16 +104,16 @@ def test_a_normal_gets_no_flow():
     assert choose_flow(z.cumsum(1), np.diff(z, axis=1, append=0)).flow is None
 
 
-def test_encoding_inverts_the_flow_and_autodiff_agrees_on_its_volume_and_forces():
-    positions, forces = chain_points(np.random.default_rng(0), 800)
-    found = choose_flow(positions, forces)
+def test_encoding_inverts_the_flow_and_autodiff_agrees_on_its_volume_and_gradients():
+    positions, gradients = chain_points(np.random.default_rng(0), 800)
+    found = choose_flow(positions, gradients)
     assert found.divergence < 0.05 and found.flow.inner is not None
     random = np.random.default_rng(1)
     flow = jax.tree.map(
         lambda a: a + 0.02 * random.normal(size=a.shape) if a.dtype == float else a,
         found.flow,
     )
-    z, pulls = encode(flow, positions[:5], forces[:5])
+    z, slopes = encode(flow, positions[:5], gradients[:5])
     target = Mapped(LogDensity.of(chain_density), flow)
 
     @jax.jit
@@ -120,46 +122,46 @@ def test_encoding_inverts_the_flow_and_autodiff_agrees_on_its_volume_and_forces(
         jacobian = jax.jacfwd(lambda z: flow.position(z)[0])(z)
         return *flow.position(z), jnp.linalg.slogdet(jacobian)[1], target.gradient(z)
 
-    placed, claimed, volumes, true_pulls = judge(z)
+    placed, claimed, volumes, true_slopes = judge(z)
     np.testing.assert_allclose(placed, positions[:5], atol=1e-9)
     assert np.ptp(claimed - volumes) < 1e-9 < np.ptp(volumes)
-    np.testing.assert_allclose(pulls, true_pulls, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(slopes, true_slopes, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("lowest", "cut_off"), [(-np.inf, False), (-6, True)])
 def test_a_tail_that_ends_before_its_density_is_noticed(lowest, cut_off):
     positions = funnel(np.random.default_rng(0), 45_000)[0]
     draws = positions[positions[:, -1] > lowest][:40_000].reshape(8, 5000, -1)
-    assert _doubts.is_cut_off(draws, 5, -1, probe_funnel) == cut_off
+    assert _checks.is_cut_off(draws, 5, -1, evaluate_funnel) == cut_off
 
 
 def test_a_nan_counts_as_zero_density_only_far_out():
     target = LogDensity.of(lambda x: jnp.log(x[0]))
-    mapped = Mapped(target, Affine.diagonal(np.zeros(1), np.ones(1), 1))
+    mapped = Mapped(target, standard(np.zeros(1)))
     assert np.isnan(mapped.evaluate(jnp.array([-3.0]))[0])
     assert np.isneginf(mapped.evaluate(jnp.array([-300.0]))[0])
 
 
-def test_a_wall_is_not_taken_for_a_neck():
+def test_a_wall_is_not_taken_for_a_funnel():
     draws = stats.truncnorm(-2.4, 9).rvs((8, 5000, 1), random_state=0)
 
-    def probe(x, lowest=-2.4):
+    def evaluate(x, lowest=-2.4):
         return np.where(x > lowest, -(x**2) / 2, -np.inf)[:, 0], -x
 
-    assert not _doubts.is_cut_off(draws, 0, -1, probe)
-    assert _doubts.is_cut_off(draws, 0, -1, lambda x: probe(x, -np.inf))
+    assert not _checks.is_cut_off(draws, 0, -1, evaluate)
+    assert _checks.is_cut_off(draws, 0, -1, lambda x: evaluate(x, -np.inf))
 
 
 def test_only_divergences_that_follow_one_another_count_as_stuck():
     acceptance = 1.0 * (np.random.default_rng(0).random((8, 5000)) > 0.3)
-    assert not _doubts.stuck(acceptance).any()
+    assert not _checks.stuck(acceptance).any()
     acceptance[2, 100:160] = 0
-    assert _doubts.stuck(acceptance)[2, 100:160].all()
+    assert _checks.stuck(acceptance)[2, 100:160].all()
 
 
-def test_a_witness_off_a_thin_ridge_shows_a_missing_mode():
+def test_a_pilot_chain_off_a_thin_ridge_shows_a_missing_mode():
     ridge = stats.multivariate_normal(cov=[[1, 0.999], [0.999, 1]], seed=0)
-    draws, witnesses = ridge.rvs((4, 500)), ridge.rvs(16)
-    assert _doubts.missing_mode(witnesses, draws, "ab") is None
-    witnesses[3] = [1, -1]
-    assert "a mode that they miss" in _doubts.missing_mode(witnesses, draws, "ab")
+    draws, pilot_ends = ridge.rvs((4, 500)), ridge.rvs(16)
+    assert _checks.missing_mode(pilot_ends, draws, "ab") is None
+    pilot_ends[3] = [1, -1]
+    assert "a mode that they miss" in _checks.missing_mode(pilot_ends, draws, "ab")

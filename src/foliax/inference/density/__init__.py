@@ -1,7 +1,7 @@
 """The engine's warm-up for a density of which nothing is known."""
 
 from foliax.inference.density._auto import run_density
-from foliax.inference.density._pose import MOST_DIMENSION, pose
-from foliax.inference.density._scouts import REACH
+from foliax.inference.density._pilots import START_RADIUS
+from foliax.inference.density._pose import MAX_DIMENSION, pose
 
-__all__ = ["MOST_DIMENSION", "REACH", "pose", "run_density"]
+__all__ = ["MAX_DIMENSION", "START_RADIUS", "pose", "run_density"]

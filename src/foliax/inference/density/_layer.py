@@ -1,8 +1,9 @@
-"""Train one tall layer on positions and the forces at them.
+"""Train one tall layer on positions and the log density's gradients there.
 
-It minimises the Fisher divergence of the rest given the drivers, Σ (z + σ · force)².
-Where they are conditionally Gaussian that reaches zero on any sample, so a few hundred
-points fix the layer far into tails that they never visited.
+It minimises the Fisher divergence of the rest given the conditioning variables s, Σ (z
++ σ(s) g)² for z = (y − μ(s)) / σ(s) and the gradient g in y. Where the rest are
+conditionally Gaussian that reaches zero on any sample, so a few hundred points fix the
+layer far into tails that they never visited.
 """
 
 import numpy as np
@@ -11,30 +12,30 @@ from foliax.inference.density._affine import settle
 from foliax.samplers import TallFlow
 from foliax.samplers._maps import features, linear_features
 
-MOST_MIXED = 100
-"""With more dimensions than this the rest keep the user's axes."""
-ITERATIONS = 40
-LEAST_NOISE = 1e-3
+MAX_MIXED = 100
+"""The mixing matrix has d² entries, so beyond this the rest keep the user's axes."""
+ITERATIONS = 40  # a backstop: training ends once two steps gain under 2%
+MIN_NOISE = 1e-3
 """Without it, bends that cancel on the points would part beyond them."""
 MEAN_LOG_NORMAL = -0.635
 """E log |z|."""
 
 
 def fit_layer(
-    positions: np.ndarray, forces: np.ndarray, drivers: list[int]
+    positions: np.ndarray, gradients: np.ndarray, conditioning: list[int]
 ) -> TallFlow:
     """Take Gauss-Newton steps on the mean, the scale and the mixing in turn."""
-    count, dimension = len(drivers), positions.shape[1]
-    first = np.concatenate([drivers, np.delete(np.arange(dimension), drivers)])
+    count, dimension = len(conditioning), positions.shape[1]
+    first = np.r_[conditioning, np.delete(np.arange(dimension), conditioning)]
     centre, scale = positions.mean(0), positions.std(0) + 1e-300
     s, y = np.hsplit(((positions - centre) / scale)[:, first], [count])
-    f = (forces * scale)[:, first[count:]]
+    f = (gradients * scale)[:, first[count:]]
     terms = features(s)
     slow, linear = terms[:, : linear_features(count)], terms[:, : 1 + count]
     fit_mean, fit_sd = _Regression(terms, count), _Regression(slow, count)
 
     mixing = None
-    if dimension <= MOST_MIXED:
+    if dimension <= MAX_MIXED:
         rest = y - linear @ np.linalg.lstsq(linear, y)[0]
         # With each point's own scale taken out, a funnel's ends do not drown the rest.
         size = np.sqrt((np.sum(rest**2, 1) + 1e-9) / (np.sum(f**2, 1) + 1e-9))[:, None]
@@ -74,19 +75,19 @@ class _Regression:
     Bends have a normal prior, and so vanish unless the points call for them.
     """
 
-    def __init__(self, terms: np.ndarray, drivers: int) -> None:
+    def __init__(self, terms: np.ndarray, latent_dim: int) -> None:
         self._terms, size = terms, terms.shape[1]
         self._pairs = (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1)
-        self._prior = np.diag(np.where(np.arange(size) > drivers, 10.0, 1e-6))
+        self._prior = np.diag(np.where(np.arange(size) > latent_dim, 10.0, 1e-6))
 
     def __call__(
         self, weights: np.ndarray, targets: np.ndarray, noise: np.ndarray
     ) -> np.ndarray:
         gram = (weights.T @ self._pairs).reshape(-1, *self._prior.shape)
         gram += gram * np.eye(len(self._prior)) * 1e-13
-        gram += (noise[:, None, None] + LEAST_NOISE) * self._prior
-        pulls = (weights * targets).T @ self._terms
-        return np.linalg.solve(gram, pulls[..., None])[..., 0].T
+        gram += (noise[:, None, None] + MIN_NOISE) * self._prior
+        right = (weights * targets).T @ self._terms
+        return np.linalg.solve(gram, right[..., None])[..., 0].T
 
 
 def _turn(u: np.ndarray, f: np.ndarray, sd: np.ndarray) -> np.ndarray:

@@ -11,9 +11,9 @@ from foliax.errors import InputError
 from foliax.inference import Problem
 from foliax.samplers import LogDensity
 
-MOST_DIMENSION = 20_000
-MOST_DENSE = 500
-"""With more parameters the generator is of low rank plus a diagonal."""
+MAX_DIMENSION = 20_000  # 8,000 draws of so many take 1.3 GB
+MAX_DENSE = 500
+"""A dense generator costs d² a step, so beyond this it is a diagonal plus low rank."""
 
 
 def pose(
@@ -36,6 +36,6 @@ def pose(
         ) from error
     counts: Any = compiled.cost_analysis() or {}
     own = 0.3 * counts.get("flops", 0) + 4 * counts.get("transcendentals", 0)
-    dense = dimension if dimension <= MOST_DENSE else 1
+    dense = dimension if dimension <= MAX_DENSE else 1
     rest = 200 + 60 * dimension + 0.3 * dense**2
     return Problem(target, dimension, dense, own + rest, 2 * own + rest), start

@@ -5,7 +5,7 @@ from foliax.inference.thesis._named import (
     check_size,
     run_method,
     warm_up_method,
-    warn_of_troubles,
+    warn_of_failures,
 )
 from foliax.inference.thesis._start import find_start
 
@@ -15,5 +15,5 @@ __all__ = [
     "find_start",
     "run_method",
     "warm_up_method",
-    "warn_of_troubles",
+    "warn_of_failures",
 ]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +26,12 @@ from foliax.samplers import (
 )
 from foliax.samplers._approximation import inspect, least_curvature
 
-MOST_DIMENSION = 500
-MOST_WORK = 1e9
+MAX_DIMENSION = 500  # every leaf takes dense matrices, at a cost of its cube
+MAX_WORK = 1e9
 """Of one chain's sweep: about a second."""
-LEAST_ROUNDS, MOST_ROUNDS = 3, 12
-MOST_KICKS = 16
-CHECKED_POINTS = 100
+MIN_ROUNDS, MAX_ROUNDS = 3, 12  # each 1.3 times as long as the last
+MAX_STEPS = 16  # of leapfrog. Gradients are approximate, so a shorter path does better
+CHECKED_POINTS = 100  # for convexity. Each costs a Hessian
 
 
 class Start(NamedTuple):
@@ -43,32 +44,28 @@ class Start(NamedTuple):
 
 def run_method(prepare: Callable[[], Start], settings: Settings) -> Result:
     """Sample, and warn of NaN densities and failed solves."""
-    starts: list[Start] = []
+    start = cache(prepare)
 
     def pose() -> Problem:
-        starts.append(start := prepare())
-        work = sweep_work(start.method, start.problem)
-        return replace(start.problem, density_work=work)
+        problem, method, _ = start()
+        return replace(problem, density_work=sweep_work(method, problem))
 
-    def warm(problem: Problem, chains: Chains, random: np.random.Generator) -> Plan:
-        return warm_up_method(starts[0], chains, random)
-
-    result = run(pose, settings, warm)
-    warn_of_troubles(result)
+    result = run(pose, settings, lambda _, *rest: warm_up_method(start(), *rest))
+    warn_of_failures(result)
     return result
 
 
 def check_size(method: Method, problem: Problem) -> None:
     """Refuse a problem that the method would take hours over."""
-    if problem.dimension > MOST_DIMENSION:
+    if problem.dimension > MAX_DIMENSION:
         raise InputError(
-            f"{method.name} is limited to {MOST_DIMENSION} parameters, and there are "
+            f"{method.name} is limited to {MAX_DIMENSION} parameters, and there are "
             f"{problem.dimension:,}. Use method='auto'."
         )
-    if (work := sweep_work(method, problem)) > MOST_WORK:
+    if (work := sweep_work(method, problem)) > MAX_WORK:
         raise InputError(
             f"One sweep of {method.name} would take about {work / 1e9:.2g} seconds for "
-            f"each chain, and the limit is {MOST_WORK / 1e9:g}. Use method='auto', or "
+            f"each chain, and the limit is {MAX_WORK / 1e9:g}. Use method='auto', or "
             "larger blocks with the hamiltonian subsampler."
         )
 
@@ -92,7 +89,7 @@ def sweep_work(method: Method, problem: Problem) -> float:
     return total
 
 
-def warn_of_troubles(result: Result) -> None:
+def warn_of_failures(result: Result) -> None:
     """Warn, at the user's own call, of proposals rejected for numerical reasons."""
     info = result.record.info
     for counts, message in (
@@ -111,10 +108,7 @@ def warn_of_troubles(result: Result) -> None:
         ),
     ):
         if count := int(counts.sum()):
-            warn(
-                message.format(count),
-                ConvergenceWarning,
-            )
+            warn(message.format(count), ConvergenceWarning)
 
 
 def warm_up_method(start: Start, chains: Chains, random: np.random.Generator) -> Plan:
@@ -132,7 +126,7 @@ def warm_up_method(start: Start, chains: Chains, random: np.random.Generator) ->
     share = sum(s.size * s.blocks for s in sweep.stages) / problem.dimension
     length = max(10, max(400, 4 * problem.dimension) / chains.count) / share
     chains.run(sweep, math.ceil(10 / share), work)
-    for turn in range(1, MOST_ROUNDS + 1):
+    for turn in range(1, MAX_ROUNDS + 1):
         record = chains.run(sweep, math.ceil(length * 1.3**turn), work, positions=True)
         positions = record.values.reshape(-1, problem.dimension)
         if record.info.failed_solves.any():
@@ -144,7 +138,7 @@ def warm_up_method(start: Start, chains: Chains, random: np.random.Generator) ->
             _tuned(sweep, record) if change < 1 else sweep, foliation=refitted
         )
         moving = record.info.acceptance.mean((0, 1)).min() > 0.2
-        if turn >= LEAST_ROUNDS and change < 0.3 and moving:
+        if turn >= MIN_ROUNDS and change < 0.3 and moving:
             break
     return Plan(sweep, work, _describe(method, sweep))
 
@@ -200,8 +194,8 @@ def _adapt(move: Any, acceptance: float) -> Any:
         return move.adapt(acceptance)
     if not isinstance(move, Hamiltonian) or acceptance > 0.75:
         return move
-    if move.kicks < MOST_KICKS:
-        return replace(move, kicks=min(2 * int(move.kicks), MOST_KICKS))
+    if move.kicks < MAX_STEPS:
+        return replace(move, kicks=min(2 * int(move.kicks), MAX_STEPS))
     return replace(move, angle=0.6 * move.angle) if acceptance < 0.5 else move
 
 

@@ -34,15 +34,16 @@ def axis_scales(target: LogDensity, start: np.ndarray) -> np.ndarray:
 
     @jit
     def search(start: Array) -> Array:
-        level, force = target.evaluate(start)[0], target.gradient(start)
+        log_p, gradient = target.evaluate(start)[0], target.gradient(start)
 
         def scale(index: Array) -> Array:
             def narrow(turn: Array, logarithm: Array) -> Array:
                 steps = jnp.exp(logarithm) * jnp.array([-1, 1])
                 moved = jax.vmap(lambda step: start.at[index].add(step))(steps)
-                change = jax.vmap(target.evaluate)(moved)[0] - level
+                change = jax.vmap(target.evaluate)(moved)[0] - log_p
                 # Uphill a wall or the bend ends the search, and downhill the fall.
-                near = (jnp.abs(change - force[index] * steps) < 0.5) & (change > -0.5)
+                bend = change - gradient[index] * steps
+                near = (jnp.abs(bend) < 0.5) & (change > -0.5)
                 return logarithm + jnp.where(near.any(), 16, -16) * 0.5**turn
 
             return jnp.exp(jax.lax.fori_loop(0, 7, narrow, 0.0))

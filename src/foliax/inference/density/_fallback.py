@@ -1,4 +1,4 @@
-"""More kicks, and then NUTS, for a posterior on which the cheapest plan sticks."""
+"""More leapfrog steps, and then NUTS, where the cheapest plan sticks."""
 
 import math
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from foliax.inference import Plan, diagnose
 from foliax.inference._driver import Chains
 from foliax.inference._warmup import LEAPFROG_STEPS, Choice
-from foliax.inference.density._doubts import HOPELESS
+from foliax.inference.density._checks import DIVERGENT
 from foliax.samplers import BlackJax, Stage, Sweep
 
 GOOD_SHARE, POOR_SHARE = 0.3, 0.05
@@ -15,12 +15,12 @@ GOOD_SHARE, POOR_SHARE = 0.3, 0.05
 FEW_DIVERGENCES, MANY_REPEATS = 0.003, 0.02
 """Proposals that diverge point to places where a longer run would stick."""
 RAISES = (0, 1, 3, 4, 5)
-"""The rungs above the cheapest plan's that are tried."""
-FORCES = 64
+"""The rungs above the cheapest plan's that are tried: up to about 6 times its steps."""
+NUTS_GRADIENTS = 64
 """About what one step of NUTS takes on such a posterior."""
-TRIAL_WORK, LEAST_SWEEPS, MOST_DRAWS = 5e8, 60, 4000
-ADAPTATIONS = 10
-WATCHED = 200
+TRIAL_WORK, MIN_SWEEPS, MAX_DRAWS = 5e8, 60, 4000  # about half a second a trial
+ADAPTATIONS = 10  # rounds of 100 draws, for NUTS's step size
+WATCHED = 200  # parameters diagnosed in a trial, which bounds its cost
 
 
 class Trial(NamedTuple):
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
         return self.share / risk / math.sqrt(self.plan.work)
 
 
-def secure(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
+def robust_plan(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
     """A plan that does not stick, if there is one, and whether its move is NUTS."""
     rungs = [r for more in RAISES if (r := choice.rung + more) < len(LEAPFROG_STEPS)]
     trials: list[Trial] = []
@@ -54,8 +54,9 @@ def secure(choice: Choice, chains: Chains) -> tuple[Plan, bool]:
 
 
 def _nuts(choice: Choice, chains: Chains) -> Plan:
-    """BlackJAX's, on the same frame."""
-    move, work = BlackJax(acceptance=0.93), FORCES * choice.problem.gradient_work
+    """BlackJAX's, on the same preconditioner."""
+    move = BlackJax(acceptance=0.93)
+    work = NUTS_GRADIENTS * choice.problem.gradient_work
 
     def sweep() -> Sweep:
         return replace(choice.sweep(), stages=(Stage(move, choice.problem.dimension),))
@@ -67,12 +68,12 @@ def _nuts(choice: Choice, chains: Chains) -> Plan:
 
 
 def _try(plan: Plan, chains: Chains) -> Trial:
-    draws = min(MOST_DRAWS, TRIAL_WORK / plan.work)
+    draws = min(MAX_DRAWS, TRIAL_WORK / plan.work)
     record = chains.run(
-        plan.sweep, max(LEAST_SWEEPS, int(draws / chains.count)), plan.work
+        plan.sweep, max(MIN_SWEEPS, int(draws / chains.count)), plan.work
     )
     found = diagnose(record.values[..., :: math.ceil(chains.recorded / WATCHED)])
-    diverged = record.info.acceptance[..., -1] < HOPELESS
+    diverged = record.info.acceptance[..., -1] < DIVERGENT
     thrice = diverged[:, 2:] & diverged[:, 1:-1] & diverged[:, :-2]
     return Trial(
         plan,

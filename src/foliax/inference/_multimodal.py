@@ -14,22 +14,22 @@ from foliax.inference._driver import Chains
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._warmup import (
     Choice,
-    best_kicks,
     burn_in,
     disperse,
     one_mode,
     settle,
     try_out,
+    tune_steps,
 )
 from foliax.samplers import ConjugateLeaves, Frame, Switching
 
 MIN_SHARE = 0.01
 """Each mode is proposed at least so often, in case its weight is underestimated."""
-NOTICED = 1e-3
+NOTABLE_MASS = 1e-3
 """A mode of more mass starts with a chain in it. Should jumps be too rare to carry that
 chain out again, R-hat then says so."""
-BRIDGE_DRAWS = 512
-ENOUGH = 0.6
+BRIDGE_DRAWS = 512  # the masses only set how often a mode is proposed, so few do
+MIXTURE_ACCEPTANCE = 0.6
 """A fitted mixture's tails are wide on purpose, which costs acceptance and holds no
 chain. Above this rate, gradients do not repay their compiling."""
 
@@ -42,8 +42,8 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
         choice = _selector_first(problem)
         disperse(problem, choice.sweep(), chains, random)
         choice = burn_in(choice, chains)
-        if choice.kicks or try_out(choice, chains).acceptance < ENOUGH:
-            choice = best_kicks(choice, chains)[0]
+        if choice.steps or try_out(choice, chains).acceptance < MIXTURE_ACCEPTANCE:
+            choice = tune_steps(choice, chains)[0]
     else:
         choice = one_mode(problem, chains, random)
     settle(choice, chains, random)
@@ -51,15 +51,14 @@ def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Pl
 
 
 def join(
-    modes: Sequence[Problem], masses: np.ndarray, frames: Sequence[Frame] = ()
+    modes: Sequence[Problem], masses: np.ndarray, preconditioners: Sequence[Frame] = ()
 ) -> Problem:
     """One problem, from those of modes whose densities add up to the whole."""
     first, count = modes[0], len(modes)
-    frames = frames or [Frame.standard(first.dimension, first.dense)] * count
-    target = Switching.of(
-        [ConjugateLeaves(m.target, f) for m, f in zip(modes, frames, strict=True)],
-        np.maximum(masses / masses.sum(), MIN_SHARE),
-    )
+    identities = [Frame.standard(first.dimension, first.dense)] * count
+    targets = [mode.target for mode in modes]
+    leaves = list(map(ConjugateLeaves, targets, preconditioners or identities))
+    target = Switching.of(leaves, np.maximum(masses / masses.sum(), MIN_SHARE))
     return Problem(
         target,
         dimension=first.dimension + 1,
@@ -82,21 +81,20 @@ def _weigh(problem: Problem, chains: Chains, random: np.random.Generator) -> Cho
     for mode in problem.modes:
         choices.append(choice := one_mode(mode, chains, random))
         settle(choice, chains, random)
-        ends.append(choice.frame.coordinates(chains.positions))
+        ends.append(choice.preconditioner.coordinates(chains.positions))
         log_masses.append(_log_mass(choice, chains, random))
     masses = softmax(log_masses)
-    joined = join(problem.modes, masses, [choice.frame for choice in choices])
+    joined = join(problem.modes, masses, [choice.preconditioner for choice in choices])
     assert joined.selector is not None
 
-    homes = np.cumsum(masses).searchsorted(
-        (np.arange(chains.count) + 0.5) / chains.count
-    )
-    lacking = np.setdiff1d(np.flatnonzero(masses > NOTICED), homes)
+    quantiles = (np.arange(chains.count) + 0.5) / chains.count
+    homes = np.cumsum(masses).searchsorted(quantiles)
+    notable = np.flatnonzero(masses > NOTABLE_MASS)
+    lacking = np.setdiff1d(notable, homes)
     spare = np.flatnonzero(homes == masses.argmax())[1:][: len(lacking)]
     homes[spare] = lacking[: len(spare)]
     starts = np.array(ends)[homes, np.arange(chains.count)]
-    weighty = [c for c, mass in zip(choices, masses, strict=True) if mass > NOTICED]
-    hardest = max(weighty, key=lambda choice: choice.kicks)
+    hardest = max((choices[i] for i in notable), key=lambda choice: choice.steps)
     choice = replace(_selector_first(joined), rung=hardest.rung, turns=hardest.turns)
     chains.place(
         choice.sweep().foliation,
@@ -108,14 +106,15 @@ def _weigh(problem: Problem, chains: Chains, random: np.random.Generator) -> Cho
 def _log_mass(choice: Choice, chains: Chains, random: np.random.Generator) -> float:
     """By the geometric bridge (Meng and Wong 1996) from the standard normal q to the
     mode π: with w = π / q, the mass is E_q[√w] / E_π[1 / √w]."""
-    frame, sweep = choice.frame, choice.sweep()
+    preconditioner, sweep = choice.preconditioner, choice.sweep()
     sweeps = -(-BRIDGE_DRAWS // chains.count)
     record = chains.run(sweep, sweeps, choice.work, positions=True)
-    own = record.log_density + 0.5 * (frame.coordinates(record.values) ** 2).sum(-1)
+    drawn = preconditioner.coordinates(record.values)
+    own = record.log_density + 0.5 * (drawn**2).sum(-1)
     fresh = []
     for z in random.standard_normal((sweeps, chains.count, choice.problem.dimension)):
-        chains.place(sweep.foliation, frame.positions(z))
+        chains.place(sweep.foliation, preconditioner.positions(z))
         fresh.append(chains.log_densities + 0.5 * (z**2).sum(-1))
     fresh = np.nan_to_num(fresh, nan=-np.inf)
     above, below = (np.logaddexp.reduce(a / 2, None) for a in (fresh, -own))
-    return float(above - below) + frame.log_volume
+    return float(above - below) + preconditioner.log_volume

@@ -1,4 +1,4 @@
-"""Conjugate directions, and a ruler along each."""
+"""The preconditioner: conjugate directions, each with a sinh-arcsinh transform."""
 
 import math
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ type Numbers = Array | np.ndarray
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Frame:
-    """Coordinates z in which a target is close to standard normal.
+    """A preconditioner: coordinates z in which a target is close to standard normal.
 
     The first k positions are `centre + directions @ sinh(tail · asinh(z) + skew)`: the
-    directions are conjugate under a quadratic generator, and the sinh-arcsinh ruler of
-    Jones and Pewsey (2009) takes up skewness and heavy tails along each. The rest, for
-    which a dense matrix would cost too much, are `centre + scale · z`.
+    directions are conjugate under a quadratic generator, and the sinh-arcsinh transform
+    of Jones and Pewsey (2009) takes up skewness and heavy tails along each. The rest,
+    for which a dense matrix would cost too much, are `centre + scale · z`.
     """
 
     centre: Numbers
@@ -38,7 +38,7 @@ class Frame:
 
     @classmethod
     def standard(cls, dimension: int, dense: int) -> Self:
-        """The frame whose coordinates are the positions."""
+        """The identity map, with `dense` directions."""
         return cls(
             np.zeros(dimension),
             np.eye(dense),
@@ -54,7 +54,8 @@ class Frame:
         return float(np.linalg.slogdet(self.directions)[1] + np.log(widths).sum())
 
     def position(self, coordinates: Array) -> tuple[Array, Array]:
-        """The position, and the log-determinant of the map up to a constant."""
+        """The position, and the log-determinant up to a constant: the sum of log
+        cosh(tail · asinh(z) + skew) − ½ log(1 + z²)."""
         head, rest = jnp.split(coordinates, [len(self.skew)])
         sign = jnp.where(head < 0, -1, 1)
         arcsinh = sign * log(sign * head + jnp.sqrt(1 + head**2))
