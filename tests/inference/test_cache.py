@@ -24,3 +24,10 @@ def test_the_cache_is_private_and_keyed(tmp_path, settings):
     folder.chmod(0o777)
     with pytest.raises(foliax.InputError, match="other users"):
         foliax.use_compile_cache(tmp_path)
+
+
+def test_a_tilde_means_the_home_folder(tmp_path, settings, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    assert foliax.use_compile_cache("~/cache").parent == tmp_path / "home" / "cache"

@@ -19,6 +19,7 @@ import pytest
 import foliax
 from foliax._devices import digest
 from foliax.inference import (
+    Ending,
     Plan,
     Problem,
     Settings,
@@ -284,6 +285,11 @@ def test_a_plan_is_known_by_the_digest_that_files_already_hold():
         "conjugate directions, one block, Hamiltonian moves of 4 kicks", states
     )
     assert _store.Store(plan, chains, 1, None, None)._origin == held.hex()
+
+
+def test_a_numpy_seed_of_zero_can_be_written():
+    ending = Ending(Settings(seed=np.int64(0)).seed, chains=2, sweeps=1, thin=1)
+    assert Ending.from_bytes(ending.to_bytes()).seed == 0
 
 
 def test_version_1_opens_and_goes_on(path):

@@ -23,7 +23,8 @@ def use_compile_cache(directory: str | os.PathLike[str] | None = None) -> Path:
     """
     processor = hashlib.sha256(_processor().encode()).hexdigest()[:12]
     name = f"jaxlib-{version('jaxlib')}-{platform.machine()}-{processor}"
-    folder = Path(directory or platformdirs.user_cache_path("foliax")) / name
+    parent = Path(directory or platformdirs.user_cache_path("foliax"))
+    folder = parent.expanduser() / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.stat()
     if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o077):

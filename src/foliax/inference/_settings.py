@@ -35,7 +35,7 @@ class Settings:
                 raise InputError(
                     f"{name} must be a whole number of at least {least}, not {value!r}."
                 )
-            object.__setattr__(self, name, value and int(value))
+            object.__setattr__(self, name, None if value is None else int(value))
         if (self.chains or 0) > MAX_CHAINS:
             raise InputError(f"chains is limited to {MAX_CHAINS:,}.")
         if not isinstance(self.checkpoint, str | os.PathLike | None):
