@@ -9,6 +9,7 @@ from scipy import stats
 
 from foliax import flows
 from foliax.errors import InputError
+from foliax.flows import _data, _train
 
 QUICK = {"blocks": 1, "components": 1, "width": 16, "batch_size": 64, "latent_dim": 1}
 
@@ -98,7 +99,7 @@ def test_batches_train_as_well_as_an_array():
 
 def test_held_out_rows_stay_out_when_batches_change_order():
     options = {"names": None, "condition_names": None, "validation": 0.1, "seed": 0}
-    data = flows._data.Data(reshuffled(), None, None, **options)
+    data = _data.Data(reshuffled(), None, None, **options)
     batches = data.batches(64, 0)
     for _ in range(2):
         epoch = [next(batches) for _ in range(29)]
@@ -109,7 +110,7 @@ def test_held_out_rows_stay_out_when_batches_change_order():
 def test_data_generated_from_the_same_seed_is_split_at_random():
     x = np.random.default_rng(0).random(2000)
     options = {"names": None, "condition_names": None, "validation": 0.1, "seed": 0}
-    held = flows._data.Data(x, None, None, **options).validation.x
+    held = _data.Data(x, None, None, **options).validation.x
     assert stats.kstest(held.ravel(), "uniform").pvalue > 0.001
 
 
@@ -216,7 +217,7 @@ def test_a_frame_with_bounds_counts_and_a_condition(tmp_path):
 @pytest.fixture
 def untrained(monkeypatch):
     """`fit` returns the flow that it would start from."""
-    trainer = flows._train.Trainer
+    trainer = _train.Trainer
     monkeypatch.setattr(
         trainer, "start", lambda self, flow: setattr(self, "flow", flow)
     )

@@ -20,7 +20,7 @@ from foliax.flows import _layer
 from foliax.flows._layer import AnyLayer, Layer, Shape
 from foliax.flows._tables import Names, as_points
 
-CHUNK_VALUES = 2**16  # how many values of data pass through the layers at a time
+CHUNK_VALUES = 2**16  # data pass the layers in chunks, which bounds the activations
 
 
 class Flow(AbstractDistribution):

@@ -76,7 +76,8 @@ def typical(x: np.ndarray) -> np.ndarray:
 def _moments(
     x: np.ndarray, weights: Any, centre: np.ndarray, width: np.ndarray
 ) -> tuple:
-    """The arguments of `Standardise`."""
+    """`Standardise`'s arguments, with the mean and sd of asinh((x − centre) /
+    width)."""
     angle = np.arcsinh((x - centre) / width)
     mean = np.average(angle, 0, weights)
     sd = np.average((angle - mean) ** 2, 0, weights) ** 0.5

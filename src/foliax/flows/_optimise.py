@@ -19,8 +19,8 @@ from paramax import NonTrainable, unwrap
 from foliax.flows._data import Rows
 from foliax.flows._flow import Flow
 
-WARM_UP = 20  # steps over which the learning rate rises
-MEMORY = 100  # steps that the running average of the parameters spans
+WARM_UP = 20  # steps over which the rate rises, as Adam's first moments are noise
+MEMORY = 100  # steps in the running average, as in b2 below, to even out batch noise
 
 _ADAM = optax.chain(optax.clip_by_global_norm(1), optax.scale_by_adam(b2=0.99))
 

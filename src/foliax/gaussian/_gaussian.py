@@ -15,7 +15,7 @@ from foliax.gaussian._factors import factorise, positive_diagonal
 
 _THESIS = ("elimination", "conjugate_gradient", "conjugate_directions")
 METHODS = ("auto", "cholesky", "krylov", *_THESIS)
-_CHUNK_VALUES = 2**24  # draws are made this many values at a time
+_CHUNK_VALUES = 2**24  # draws are made 128 MB at a time, to bound temporaries
 
 
 class Gaussian:

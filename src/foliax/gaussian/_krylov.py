@@ -31,7 +31,7 @@ from foliax.gaussian._preconditioners import Preconditioner
 
 type Product = Callable[[ndarray], ndarray]
 
-_BLOCK_VALUES = 2**16  # draws go together in blocks of about this size
+_BLOCK_VALUES = 2**16  # draws go together in blocks that stay in the cache
 _BASIS_VALUES = 2**26  # a longer basis is not kept, but computed a second time
 _THREADS = 4  # each holds a basis, and more would only wait for memory
 _RISK = 1e-6  # about the chance that the trial solve misses an eigenvalue below μ

@@ -11,7 +11,7 @@ from foliax.errors import InputError
 from foliax.gaussian._inputs import EPS
 
 _DEPENDENT = 1e-10  # a unit row this near the span of others adds nothing
-_MAX_VALUES = 10**8  # of rows that are held as a dense array
+_MAX_VALUES = 10**8  # of rows that are held as a dense array: 800 MB
 
 
 def _by_row(function: np.ufunc, rows: Any, entries: ndarray) -> ndarray:

@@ -41,7 +41,7 @@ def solve_definite(matrix: Array, right: Array) -> Elimination:
 
 
 def _diagonal(matrix: Array) -> Array:
-    """As a strided slice, which fuses where `jnp.diag`'s gather does not."""
+    """The diagonal, as a strided slice, which fuses where a gather does not."""
     return lax.slice(matrix.ravel(), (0,), (matrix.size,), (matrix.shape[1] + 1,))
 
 

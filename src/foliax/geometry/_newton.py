@@ -48,7 +48,7 @@ def first_status(*cases: tuple[Array, Status | Array], otherwise: int) -> Array:
 
 
 def _quadratic_form(metric: Array, step: Array) -> Array:
-    """A sum, since under `vmap` a batch of small matrix products is slower."""
+    """sᵀGs, as a sum, since under `vmap` small matrix products are slower."""
     return jnp.sum(metric * step * step[:, None])
 
 

@@ -96,7 +96,7 @@ def _r_hat(draws: np.ndarray) -> np.ndarray:
 
 
 def ess(draws: np.ndarray) -> np.ndarray:
-    """Draws over their autocorrelation time, by Geyer's initial monotone sequence."""
+    """ESS = draws / (1 + 2 Σₖ ρₖ), summed over Geyer's initial monotone sequence."""
     _, chains, length = draws.shape
     means = draws.mean(2, keepdims=True)
     padded = fft.next_fast_len(2 * length, real=True)

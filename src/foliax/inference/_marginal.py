@@ -48,7 +48,7 @@ def through_mixture(problem: Problem, mixture: NormalMixture) -> Problem:
 def fit_mixture(
     log_density: LogDensity, centre: np.ndarray, sds: np.ndarray
 ) -> NormalMixture:
-    """q₀ is N(`centre`, `sds`²)."""
+    """A mixture of normals close to the density, from q₀ = N(`centre`, `sds`²)."""
     random, scale = np.random.default_rng(0), max(1, len(centre) / 2)
     wide = NormalMixture.of(np.ones(1), centre[None], np.diag(sds**2)[None])
     proposals, beta, x = [wide] * 4, 0.0, _draw(wide, 4 * POINTS, random)
@@ -100,7 +100,7 @@ def _ess(weights: np.ndarray) -> np.ndarray:
 def _em(
     x: np.ndarray, weights: np.ndarray, random: np.random.Generator
 ) -> NormalMixture:
-    """From seeds that k-means++ spreads out.
+    """A mixture fitted by weighted EM, from seeds that k-means++ spreads out.
 
     Each covariance is shrunk towards the pooled one, as by two more effective points,
     so that none collapses on a single heavy point.

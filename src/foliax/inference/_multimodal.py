@@ -76,7 +76,7 @@ def _selector_first(problem: Problem) -> Choice:
 
 
 def _weigh(problem: Problem, chains: Chains, random: np.random.Generator) -> Choice:
-    """Leaves each chain in a mode, in about the right proportions."""
+    """Warm up and weigh each mode, and share the chains among them by their masses."""
     choices, log_masses, ends = [], [], []
     for mode in problem.modes:
         choices.append(choice := one_mode(mode, chains, random))
@@ -104,8 +104,8 @@ def _weigh(problem: Problem, chains: Chains, random: np.random.Generator) -> Cho
 
 
 def _log_mass(choice: Choice, chains: Chains, random: np.random.Generator) -> float:
-    """By the geometric bridge (Meng and Wong 1996) from the standard normal q to the
-    mode π: with w = π / q, the mass is E_q[√w] / E_π[1 / √w]."""
+    """A mode's log mass, by the geometric bridge (Meng and Wong 1996) from the standard
+    normal q to the mode π: with w = π / q, the mass is E_q[√w] / E_π[1 / √w]."""
     preconditioner, sweep = choice.preconditioner, choice.sweep()
     sweeps = -(-BRIDGE_DRAWS // chains.count)
     record = chains.run(sweep, sweeps, choice.work, positions=True)

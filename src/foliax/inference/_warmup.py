@@ -244,7 +244,7 @@ def tune_steps(choice: Choice, chains: Chains) -> tuple[Choice, float]:
 
 
 def try_out(choice: Choice, chains: Chains) -> Trial:
-    """Unlike the acceptance rate, `holding` charges for places where chains stick."""
+    """A short run. Unlike its acceptance, `holding` charges for where chains stick."""
     record = _run(choice, chains, _affordable(choice.work), local=1e-9)
     rejection = 1 - record.info.acceptance[..., choice.singles]
     held, holding = rejection, 1.0

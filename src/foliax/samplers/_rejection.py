@@ -63,7 +63,7 @@ class _Hull(NamedTuple):
 
 
 def _hull(x: Array, y: Array) -> _Hull:
-    """From a sorted table, whose last point is repeated to fill it."""
+    """The hull of a sorted table, whose last point is repeated to fill it."""
     widths, finite = jnp.diff(x), jnp.isfinite(y)
     top = jnp.where(finite.any(), jnp.max(y, where=finite, initial=-jnp.inf), 0)
     y = jnp.where(finite, y, top - DEPTH)

@@ -91,7 +91,7 @@ def _invert_small(layout: _Layout, basis: Array, weights: Array) -> Inverse:
 
 
 def _invert_large(layout: _Layout, basis: Array, weights: Array) -> Inverse:
-    """N exceeds LONG, so the points are in rows."""
+    """Every J inverted by Cholesky. N exceeds LONG, so the points are in rows."""
     weighted = basis.T * weights[:, None]
     root = jnp.linalg.cholesky(weighted @ basis, symmetrize_input=False)
     identity = jnp.broadcast_to(jnp.eye(len(basis.T), dtype=root.dtype), root.shape)

@@ -57,7 +57,7 @@ def distance(first: Affine, second: Affine) -> float:
 def _low_rank(
     centre: np.ndarray, scale: np.ndarray, positions: np.ndarray, gradients: np.ndarray
 ) -> Affine:
-    """The residual z + g lies in the span of whatever the diagonal has missed.
+    """The diagonal, stretched in the leading span of z + g, which is what it missed.
 
     Half the points find that span and the others measure it, since among so many
     directions some always look wide by chance.

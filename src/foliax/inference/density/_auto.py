@@ -58,7 +58,7 @@ def run_density(
 
 @dataclass
 class _WarmUp:
-    """It remembers what the draws are checked against afterwards."""
+    """The warm-up, which remembers what the draws are checked against afterwards."""
 
     _start: Callable[[], np.ndarray]
     _names: Sequence[str]
@@ -138,7 +138,7 @@ def _with_flow(
     pilots: PilotChains,
     random: np.random.Generator,
 ) -> tuple[Choice, TallFlow]:
-    """Each flow takes the chains further into the tails, which trains the next."""
+    """Retrain the flow by rounds, as each takes the chains further into the tails."""
     choice = _begin(problem, flow, points, starts, chains)
     for _ in range(FLOW_ROUNDS):
         sweeps = math.ceil(_points(problem) / chains.count)
@@ -162,7 +162,7 @@ def _points(problem: Problem) -> int:
 
 
 def _flow_that_pays(problem: Problem, points: Points) -> TallFlow | None:
-    """Leapfrog steps grow with the divergence, and a flow costs less than one more."""
+    """A flow, if it cuts the divergence: it costs less than one more leapfrog step."""
     if problem.dimension == 1 or (plain := _divergence(points)) < WORTH_A_FLOW:
         return None
     flow = choose_flow(*points).flow
@@ -228,7 +228,7 @@ def _apart(pilot: PilotDraws, affine: Affine, count: int) -> np.ndarray:
 def _slices(
     problem: Problem, pilot: PilotDraws, chains: Chains, random: np.random.Generator
 ) -> Plan:
-    """Gradients say nothing of walls, so the draws' own moments are the only guide."""
+    """A plan of slices, scaled by the draws' moments, since gradients miss walls."""
     positions = pilot.points[0]
     sds = positions.std(0) + 1e-300
     unit = (positions - positions.mean(0)) / sds

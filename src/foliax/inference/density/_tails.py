@@ -31,7 +31,7 @@ def extend_to_tails(
     evaluate: ValueAndGradient,
     random: np.random.Generator,
 ) -> TallFlow:
-    """A flow that fits out there already is returned itself."""
+    """The flow retrained on points ever further out, or itself if it fits there."""
     some = random.permutation(len(points[0]))[:OLD]
     bulk = known = points[0][some], points[1][some]
     typical = _misfits(flow, bulk).mean()
