@@ -85,9 +85,19 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
         "progress": True,
         "checkpoint": file.with_name("trial.csv.run"),
         "split": "rows",
+        "adjacency": None,
         "levels": True,
         "cache": True,
     }
+
+
+def test_the_options_for_files_reach_the_reader(run, tmp_path):
+    (path := tmp_path / "a.txt").write_text("old#file\n1,5#2\n-9#3\n2,5#5\n4#x\n3#1\n")
+    options = "--separator # --decimal , --skip-rows 1 --no-header --na -9 --na x"
+    arguments = "fit", "V1 ~ V2", path, "--show-priors", "--missing=drop"
+    status, out, _ = run(*arguments, *options.split())
+    assert status == 0
+    assert "Dropped 2 of 5 rows" in out
 
 
 def test_a_cache_that_cannot_be_made_does_not_stop_the_fit(run, file, monkeypatch):

@@ -1,5 +1,7 @@
-"""Arrow's parser and Python's must read a file alike."""
+"""Delimited text is split as Python's `csv` splits it, or else refused."""
 
+import csv
+import io
 import random
 
 import pytest
@@ -8,55 +10,57 @@ from foliax.cli import _delimited
 from foliax.cli._options import FileOptions
 from foliax.errors import InputError
 
-PLAIN = ["1.5", "", "NA", "é", "b c", '"b"', '""', '"b,c"', '"5"" disk"', "7 "]
-ODD = [
-    " b",
-    ' "b,c"',
-    '"b" ',
-    '"b"c',
-    '5"',
-    '"b',
-    '"b\nc"',
-    '"\r"',
-    '"a\\"b"',
-    ",",
-    "\n",
-]
-TOPS = ["", "", "Title\n\n", '"Two\nlines"\n', 'Of 5" disks\r', "\ufeff"]
+PLAIN = ["1.5", "", "NA", "é", "b c", '"b"', '""', '"b,c"', '"5"" disk"', "7 ", " b"]
+ODD = [' "b,c"', '"b" ', '"b"c', '5"', '"b\nc"', '"b, "', '"b,  ""c"""', ",,,", "\n"]
+TOPS = ["", "", "Title\n\n", '"Two\nlines"\n', 'Of 5" disks\n']
 
 
-def outcome(text):
-    """The rows that are not blank, by number, or the error."""
-    try:
-        grid = _delimited.text_grid(text.encode(), {"x", "y"}, FileOptions())
-    except InputError as error:
-        return str(error)
-    rows = enumerate(zip(*(c.to_pylist() for c in grid.columns), strict=True))
-    return grid.names, {grid.first_row + i: row for i, row in rows if any(row)}
+def grid(text, **options):
+    return _delimited.text_grid(text.encode(), {"x", "y"}, FileOptions(**options))
 
 
-def some_file(rng):
-    cells = PLAIN * 6 + ODD
-    rows = [",".join(rng.choices(cells, k=3)) for _ in range(rng.randrange(5))]
-    header = rng.choice(["x,y,z", '"","x","y"', "x,y"])
-    text = rng.choice(TOPS) + "\n".join([header, *rows]) + rng.randrange(3) * "\n"
-    text = text.replace(",", rng.choice(",;\t"))
-    return text.replace("\n", rng.choice(["\n", "\r\n", "\r"]))
+def tidied(rows):
+    """The rows that are not blank, by number."""
+    rows = {i: [" ".join(cell.split()) for cell in row] for i, row in rows}
+    return {i: row for i, row in rows.items() if any(row)}
 
 
-def test_both_parsers_read_the_same(monkeypatch):
+@pytest.mark.parametrize("separator", ",;\t ")
+def test_cells_and_row_numbers_are_those_of_csv(separator):
     rng = random.Random(0)
-    texts = [some_file(rng) for _ in range(600)]
-    outcomes = list(map(outcome, texts))
-    monkeypatch.setattr(_delimited, "_regular", lambda *_: None)
-    for text, expected in zip(texts, outcomes, strict=True):
-        assert outcome(text) == expected, repr(text)
+    for _ in range(60):
+        rows = [",".join(rng.choices(PLAIN * 2 + ODD, k=3)) for _ in range(4)]
+        text = rng.choice(TOPS) + "\n".join(["x,y,z", *rows]) + rng.randrange(3) * "\n"
+        text = text.replace(",", separator)
+        text = text.replace("\n", rng.choice(["\n", "\r\n", "\r"]))
+        file = io.StringIO(text, newline="")
+        records = list(csv.reader(file, delimiter=separator, skipinitialspace=True))
+        expected = list(enumerate(records, 1))[records.index(["x", "y", "z"]) + 1 :]
+        cells = grid(text, separator=separator).cells
+        found = ((i, row.dropna()) for i, row in cells.iterrows())
+        assert tidied(found) == tidied(expected), repr(text)
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["x,y\n1,a b\n", '"","x","y"\r\n"1",1,"a, b"\r\n', "Title\n\nx\ty\n1\t2\n\n"],
-)
-def test_regular_files_need_no_python_loop(monkeypatch, text):
-    monkeypatch.delattr(_delimited, "from_rows")
-    assert len(outcome(text)[1]) == 1
+def test_rows_across_arrows_blocks(monkeypatch):
+    monkeypatch.setattr(_delimited, "_BLOCK_BYTES", 256)
+    text = "x,y\n" + '1,"a\nb"\n' * 300
+    cells = grid(text + "2\n3,c,,d\n").cells
+    assert cells.y.tolist()[:300] == ["a\nb"] * 300
+    assert cells.loc[302].count() == 1
+    assert cells.loc[303].tolist() == ["3", "c", "", "d"]
+    with pytest.raises(InputError, match="opens a cell in row 302 "):
+        grid(text + '2,"c\n' + "3,d\n" * 300)
+    with pytest.raises(InputError, match="longer than 256 bytes"):
+        grid(text + "2," + "c" * 1000)
+
+
+def test_one_very_long_row_does_not_widen_all_the_others():
+    with pytest.raises(InputError, match="5,001 cells"):
+        grid("x,y\n" + "1,2\n" * 5000 + "," * 5000)
+
+
+def test_a_stray_quote_in_a_skipped_title_does_no_harm():
+    text = '"Of 5" disks"\nx,y\n1,2\n'
+    with pytest.raises(InputError, match="opens a cell in row 1 "):
+        grid(text)
+    assert grid(text, skip_rows=1).cells.y.tolist() == ["2"]

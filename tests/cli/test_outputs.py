@@ -159,6 +159,12 @@ def test_csv_keeps_the_input_and_runs_no_formula(run, fit, saved):
     assert Path("out.csv").read_text() == out
 
 
+def test_input_columns_of_one_name_keep_their_own_cells(run, saved):
+    Path("new.csv").write_text("id,x,kind,g,id\n01,1,NA,A,02\n")
+    (row,) = strictly(run("predict", saved, "new.csv", "--json")[1])
+    assert (row["id"], row["id_input"]) == ("01", "02")
+
+
 def test_classes_take_a_line_each(run):
     made_up("kind ~ x + (1 | g)", DATA, family="categorical").save("fit.nc")
     Path("new.csv").write_text("x\n1\n2\n")
@@ -174,6 +180,7 @@ def test_classes_take_a_line_each(run):
         ("x,kind,g\n1,west,A\n", "FIT new.csv -o out.csv", "Row 2 .* 'west'"),
         ("x,kind,g\nhigh,NA,A\n", "FIT new.csv", "'high' in row 2"),
         ("x,g\n1,A\n", "FIT new.csv", "Unknown column 'kind'"),
+        ("x,kind,g,x\n1,NA,A,2\n", "FIT new.csv", "2 columns named 'x'"),
         ("x,kind,g\n", "FIT new.csv", "no rows"),
         ("", "FIT data.csv -o data.csv", "replace the input"),
         ("", "data.csv FIT", "not a fit"),

@@ -296,6 +296,7 @@ def test_workbook(read):
     frame = pd.read_csv(io.StringIO(CLEAN), parse_dates=["day"]).fillna("")
     book = openpyxl.Workbook()
     book.active.append(["About this survey"])
+    book.create_sheet("empty")
     sheet = book.create_sheet("results")
     for row in (["Pay by city"], [], list(frame), *frame.itertuples(index=False)):
         sheet.append([None, *row])

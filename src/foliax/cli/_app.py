@@ -13,9 +13,9 @@ import typer
 from typer import Argument, Option
 
 import foliax
-from foliax.cli import _long_runs as long_runs
-from foliax.cli import _options as reading
+from foliax.cli import _cluster
 from foliax.cli._console import say, say_error, say_notes
+from foliax.cli._options import FileOptions, with_file_options
 from foliax.errors import ClusterError, ConvergenceWarning, InputError, bare
 
 BAD_INPUT = 2
@@ -49,52 +49,39 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = _run(arguments)
+    _cluster.leave(status)
+    sys.exit(status)
+
+
+def _run(arguments: list[str] | None) -> int:
     try:
-        _run(arguments)
+        return app(arguments, prog_name="foliax")
     except SystemExit as stop:
-        long_runs.Cluster.leave(int(stop.code or 0))
-        raise
-
-
-def _run(arguments: list[str] | None) -> None:
-    try:
-        app(arguments, prog_name="foliax")
-    except (InputError, OSError) as error:
+        return int(stop.code or 0)
+    except (InputError, OSError, ClusterError) as error:
         say_error(error)
-        sys.exit(BAD_INPUT)
-    except ClusterError as error:
-        say_error(error)
-        sys.exit(LOST_PROCESS)
+        return LOST_PROCESS if isinstance(error, ClusterError) else BAD_INPUT
     except MemoryError:
         say("Error: There is not enough memory for this model and data.", sys.stderr)
-        sys.exit(BAD_INPUT)
+        return BAD_INPUT
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+@app.callback(invoke_without_command=True)
+def _main_options(
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
 
-        say(f"foliax {version('foliax')}")
+        say(f"foliax {metadata.version('foliax')}")
         raise typer.Exit
 
 
-@app.callback()
-def _main_options(
-    version: Annotated[
-        bool,
-        Option(
-            "--version",
-            callback=_show_version,
-            is_eager=True,
-            help="Print the version.",
-        ),
-    ] = False,
-) -> None:
-    pass
-
-
 @app.command()
+@with_file_options
 def fit(
+    options: FileOptions,
     formula: Annotated[str, Argument(help="Such as 'y ~ x + (1 | g)'.")],
     data: Annotated[Path, Argument(help=f"A {_FORMATS} file.")],
     family: Annotated[
@@ -144,30 +131,21 @@ def fit(
     json: Json = False,
     progress: Progress = True,
     cache: Cache = True,
-    checkpoint: long_runs.Checkpoint = None,
-    split: long_runs.Split = None,
-    coordinator: long_runs.Coordinator = None,
-    processes: long_runs.Processes = None,
-    process: long_runs.Process = None,
-    sheet: reading.Sheet = None,
-    encoding: reading.Encoding = "utf-8",
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    date_format: reading.DateFormat = None,
-    na: reading.Na = None,
-    skip_rows: reading.SkipRows = None,
-    skip_footer: reading.SkipFooter = None,
-    pad_rows: reading.PadRows = False,
-    header: reading.Header = True,
-    row_names: reading.RowNames = False,
-    codes: reading.Codes = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Keep the draws here as they come, or go on from it.")
+    ] = None,
+    split: Annotated[
+        Literal["chains", "rows"] | None, Option(help="Share these among devices.")
+    ] = None,
+    coordinator: Annotated[str | None, Option(help="Process 0's host:port.")] = None,
+    processes: Annotated[int | None, Option(min=1, help="How many share it.")] = None,
+    process: Annotated[int | None, Option(min=0, help="This one, from 0.")] = None,
 ) -> None:
     """Fit a regression to a data file and print its summary.
 
     The status is 0 on success, 2 for bad input, 3 if the fit did not converge, 4 if
     another process was lost, and 130 after Ctrl-C, which keeps the draws so far.
     """
-    options = reading.FileOptions.among(locals())
     from foliax.cli import _outputs
     from foliax.cli._maps import map_paths, read_maps
     from foliax.cli._read import read_table
@@ -178,8 +156,9 @@ def fit(
     outputs = {"--output": output, "--report": report, "--checkpoint": checkpoint}
     if not process:
         _outputs.check(outputs, [data, *maps.values()])
-    long_runs.Cluster.join(split, coordinator, processes, process)
-    write_report = _outputs.report_writer() if report else None
+    _cluster.join(split, coordinator, processes, process)
+    if report:
+        _outputs.check_plots_installed()
     ordinal = bare(family) == "cumulative"
     table, notes = read_table(data, formula, weights, options, ordinal=ordinal)
     say_notes(notes)
@@ -194,7 +173,7 @@ def fit(
         missing=missing,
         center_predictors=center_predictors,
         split=split,
-        **({"adjacency": read_maps(maps, table, encoding)} if maps else {}),
+        adjacency=read_maps(maps, table, options.encoding) if maps else None,
     )
     del table
     if show_priors:
@@ -211,21 +190,23 @@ def fit(
         checkpoint=checkpoint,
         split=split,
     )
-    long_runs.Cluster.waiting = False
+    _cluster.waiting = False
     if process:  # Process 0 speaks for all.
         return
     try:
         if output:
             result.save(output)
-        if report and write_report:
-            write_report(result, report)
+        if report:
+            result.report(report)
     finally:
         _outputs.print_fit(result, levels, json)
     _finish(result)
 
 
 @app.command()
+@with_file_options
 def predict(
+    options: FileOptions,
     fit: Annotated[Path, Argument(help="A file from foliax fit --output.")],
     data: Annotated[Path, Argument(help=f"New rows: a {_FORMATS} file.")],
     kind: Annotated[
@@ -250,24 +231,11 @@ def predict(
         Path | None, Option("--output", "-o", help="By default, standard output.")
     ] = None,
     json: Json = False,
-    sheet: reading.Sheet = None,
-    encoding: reading.Encoding = "utf-8",
-    separator: reading.Separator = None,
-    decimal: reading.Decimal = None,
-    date_format: reading.DateFormat = None,
-    na: reading.Na = None,
-    skip_rows: reading.SkipRows = None,
-    skip_footer: reading.SkipFooter = None,
-    pad_rows: reading.PadRows = False,
-    header: reading.Header = True,
-    row_names: reading.RowNames = False,
-    codes: reading.Codes = None,
 ) -> None:
     """Predict new rows from a saved fit, and write them with the results as CSV.
 
     The status is 0 on success, 2 for bad input, and 3 if the fit had not converged.
     """
-    options = reading.FileOptions.among(locals())
     from foliax.cli import _outputs
     from foliax.cli._predict import predict_file
     from foliax.cli._tables import choose_writer, write_table
@@ -276,7 +244,11 @@ def predict(
     _outputs.check({"--output": output}, [fit, data])
     result = foliax.load(fit)
     table = predict_file(
-        *(result, data, options, group_effects, missing),
+        result,
+        data,
+        options,
+        groups=group_effects,
+        missing=missing,
         kind=kind,
         parameter=parameter,
         prob=prob,

@@ -1,47 +1,65 @@
-"""A grid of cells under a header, and how the header is found."""
+"""A grid of text cells, and how its header is found."""
 
-import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from foliax.cli._options import FileOptions
 from foliax.errors import InputError
 
-HEAD_ROWS = 100
-_BATCH = 500
-"""So many rows are Python strings at a time, which take far more room than Arrow's."""
+TEXT = pd.StringDtype("pyarrow", np.nan)
+_PADDING = pc.TrimOptions(" \t\r\n\0\u00a0\u202f\u200b\u3000\ufeff")
 
-type Rows = Sequence[Sequence[str]]
+type Rows = list[list[str]]
 
 
 @dataclass
 class Grid:
-    names: list[str]
-    columns: list[Any]
-    """Arrow arrays of text: one for each name, and one for all cells past the last."""
-    first_row: int
-    """The number that a spreadsheet would show beside the first row of `columns`."""
+    cells: pd.DataFrame
+    """The rows under the header. A column with no heading is named ""."""
     separator: str | None = None
-    exact: set[int] = field(default_factory=set)
+    exact: set[str] = field(default_factory=set)
     """The columns of a sheet that hold true fractions, written here with a point."""
     notes: list[str] = field(default_factory=list)
 
 
+def as_cells(columns: Iterable[pa.Array]) -> pd.DataFrame:
+    """Trimmed text, with rows numbered as in a spreadsheet. Short rows end in NaN."""
+    texts = (pc.call_function("utf8_trim", [c], _PADDING) for c in columns)
+    table = pa.table({str(j): column for j, column in enumerate(texts)})
+    cells = table.to_pandas(types_mapper=lambda _: TEXT)
+    return cells.set_axis(cells.index + 1)
+
+
+def first_rows(cells: pd.DataFrame, options: FileOptions) -> Rows:
+    """The rows that may hold the header, each as long as it was written."""
+    rows = cells.head(options.head_rows).to_numpy(object).tolist()
+    rows = [[cell.strip() for cell in row if isinstance(cell, str)] for row in rows]
+    return [row if any(row) else [] for row in rows]
+
+
+def first_cell(cells: pd.Series) -> str:
+    return f"{cells.iloc[0]!r} in row {cells.index[0]}"
+
+
 def is_numeric(cell: str) -> bool:
-    return re.fullmatch(r"\s*[+-]?[\d.,]+\s*", cell) is not None
+    return re.fullmatch(r"[+-]?[\d.,]+", cell) is not None
 
 
-def _tidy(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.strip().splitlines()))
+def _names(row: list[str], options: FileOptions) -> list[str]:
+    if not options.header:
+        return [f"V{j + 1}" for j in range(len(row))]
+    return [unicodedata.normalize("NFC", " ".join(cell.splitlines())) for cell in row]
 
 
-def _numbered(row: Sequence[str]) -> list[str]:
-    return [f"V{j + 1}" for j in range(len(row))]
+def _folded(names: Iterable[str]) -> set[str]:
+    return set(map(str.casefold, names))
 
 
 def find_header(head: Rows, wanted: set[str], options: FileOptions) -> tuple[int, int]:
@@ -49,17 +67,15 @@ def find_header(head: Rows, wanted: set[str], options: FileOptions) -> tuple[int
 
     It is the row with most of those names among those too full to be a title.
     """
-    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+    filled = [sum(map(bool, row)) for row in head]
     places = [i for i in range(options.skip_rows or 0, len(head)) if filled[i]]
     if not places:
         return -1, len(head)
+    if not options.header or options.skip_rows is not None:
+        places = places[:1]
     usual = sorted(filled[i] for i in places)[len(places) // 2]
-    folded = {name.casefold() for name in wanted}
-    found = {i: len(folded & {_tidy(c).casefold() for c in head[i]}) for i in places}
-    if not options.header:
-        return len(wanted & set(_numbered(head[places[0]]))), places[0]
-    if options.skip_rows is not None:
-        return found[places[0]], places[0]
+    folded = _folded(wanted)
+    found = {i: len(folded & _folded(_names(head[i], options))) for i in places}
     places = [i for i in places if filled[i] > usual / 2 or found[i] == len(folded)]
     # One match below the first full row may be a cell that says "y".
     places[1:] = [
@@ -74,22 +90,4 @@ def header_names(head: Rows, start: int, options: FileOptions) -> tuple[list[str
     if start >= len(head):
         after = f" after row {options.skip_rows}" if options.skip_rows else ""
         raise InputError(f"The file is empty{after}.")
-    if not options.header:
-        return _numbered(head[start]), start
-    return [_tidy(cell) for cell in head[start]], start + 1
-
-
-def from_rows(names: list[str], rows: Iterable[list[str]], skip: int) -> Grid:
-    """Cells that a row lacks are null."""
-    width = len(names)
-    chunks: list[list[Any]] = [[] for _ in range(width + 1)]
-    for batch in itertools.batched(rows, _BATCH):
-        if max(map(len, batch)) > width:
-            batch = [
-                [*r[:width], "".join(r[width:])] if r[width:] else r for r in batch
-            ]
-        transposed = itertools.zip_longest(*batch, [None] * (width + 1))
-        for column, cells in zip(chunks, transposed, strict=True):
-            column.append(pa.array(cells[:-1], pa.large_string()))
-    columns = [pa.chunked_array(column, pa.large_string()) for column in chunks]
-    return Grid(names, columns, skip + 1)
+    return _names(head[start], options), start + options.header

@@ -12,7 +12,6 @@ from foliax.cli._console import say_notes
 from foliax.cli._grid import Grid, is_numeric
 from foliax.cli._options import FileOptions
 from foliax.cli._read import read_file
-from foliax.cli._rows import PADDING
 from foliax.errors import InputError
 
 
@@ -32,7 +31,7 @@ def read_maps(paths: Mapping[str, Path], table: pd.DataFrame, encoding: str) -> 
     maps = {}
     for column, path in paths.items():
         try:
-            grid = read_file(path, set(), FileOptions(encoding))
+            grid = read_file(path, set(), FileOptions(encoding=encoding))
             maps[column] = _map(grid, table) if isinstance(grid, Grid) else grid[0]
         except InputError as error:
             raise error.prefixed(f"In --adjacency {path}: ") from None
@@ -41,12 +40,7 @@ def read_maps(paths: Mapping[str, Path], table: pd.DataFrame, encoding: str) -> 
 
 def _map(grid: Grid, table: pd.DataFrame) -> Any:
     """The first row of the grid is a header, or else part of the map."""
-    cells = pd.DataFrame(
-        {j: column.to_pandas() for j, column in enumerate(grid.columns)}
-    )
-    first = [*grid.names, ""]
-    cells = pd.concat([pd.DataFrame([first]), cells]).fillna("")
-    cells = cells.apply(lambda column: column.str.strip(PADDING)).to_numpy(object)
+    cells = np.vstack([grid.cells.columns, grid.cells.to_numpy(object, na_value="")])
     if not _in_data(["NA"], table):
         cells = np.where(cells == "NA", "", cells)
     cells = cells[(cells != "").sum(axis=1) > 1]  # not titles, remarks or empty rows

@@ -1,62 +1,73 @@
 """What the user can say about how a file is written."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Annotated, Any
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
-Sheet = Annotated[str | None, Option(help="The workbook's sheet, by name.")]
-Encoding = Annotated[str, Option(help="Such as cp1252 or utf-16.")]
-Separator = Annotated[str | None, Option(help="One character, 'tab' or 'space'.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
-DateFormat = Annotated[str | None, Option(help="Such as '%d/%m/%Y'.")]
-Na = Annotated[
-    list[str] | None,
-    Option(
-        metavar="<str>", help="A spelling of missing values; '' for none. Repeatable."
-    ),
-]
-SkipRows = Annotated[
-    int | None, Option(min=0, max=10**9, help="Rows above the header.")
-]
-SkipFooter = Annotated[
-    int | None, Option(min=0, help="Rows with content below the data.")
-]
-PadRows = Annotated[
-    bool, Option("--pad-rows", help="Take short rows to lack their last cells.")
-]
-RowNames = Annotated[
-    bool, Option("--row-names", help="Rows start with a name that has no heading.")
-]
-Codes = Annotated[
-    list[str] | None,
-    Option(metavar="<column>", help="Use its numbers, not their labels. Repeatable."),
-]
-Header = Annotated[bool, Option(help="Without a header the columns are V1, V2, ...")]
+from foliax.errors import InputError
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-@dataclass(frozen=True)
+@dataclass
 class FileOptions:
     """None leaves the choice to the reader, which stops where the file is ambiguous."""
 
-    encoding: str = "utf-8"
-    separator: str | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    na: tuple[str, ...] | None = None
-    skip_rows: int | None = None
-    skip_footer: int | None = None
-    pad_rows: bool = False
-    header: bool = True
-    row_names: bool = False
-    sheet: str | None = None
-    codes: tuple[str, ...] | None = None
+    sheet: Annotated[str | None, Option(help="The workbook's sheet, by name.")] = None
+    encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8"
+    separator: Annotated[str | None, Option(help="A character, tab or space.")] = None
+    decimal: Annotated[Literal[".", ","] | None, Option(help="Decimal mark.")] = None
+    date_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y'.")] = None
+    na: Annotated[
+        list[str] | None,
+        Option(metavar="<str>", help="A missing value's text, or ''. Repeatable."),
+    ] = None
+    skip_rows: Annotated[
+        int | None, Option(min=0, max=10**9, help="Rows above the header.")
+    ] = None
+    skip_footer: Annotated[
+        int | None, Option(min=0, help="Rows with content below the data.")
+    ] = None
+    pad_rows: Annotated[
+        bool, Option("--pad-rows", help="Take short rows to lack their last cells.")
+    ] = False
+    header: Annotated[bool, Option(help="Without one, columns are V1, V2, ...")] = True
+    row_names: Annotated[
+        bool, Option("--row-names", help="Rows start with a name that has no heading.")
+    ] = False
+    codes: Annotated[
+        list[str] | None,
+        Option(metavar="<column>", help="Use its numbers, not labels. Repeatable."),
+    ] = None
 
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> "FileOptions":
-        """From all of a command's arguments, by name."""
-        given = {field.name: arguments[field.name] for field in fields(cls)}
-        for name in ("na", "codes"):
-            given[name] = tuple(given[name] or ()) or None
-        return cls(**given)
+    def __post_init__(self) -> None:
+        if self.separator is None:
+            return
+        self.separator = mark = _SEPARATOR_NAMES.get(self.separator, self.separator)
+        if len(mark) != 1 or mark in '"\r\n' or not mark.isascii():
+            raise InputError(
+                "--separator must be 'tab', 'space' or one ASCII character such as "
+                f"';', not {mark!r}."
+            )
+
+    @property
+    def head_rows(self) -> int:
+        """How far down the header is looked for, which is further than titles go."""
+        return (self.skip_rows or 0) + 100
+
+
+def with_file_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with an option for each field, in place of its first parameter."""
+    fields = inspect.signature(FileOptions).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        command(FileOptions(**{name: given.pop(name) for name in fields}), **given)
+
+    gathering.__dict__["__signature__"] = inspect.Signature([*own, *fields.values()])
+    return gathering

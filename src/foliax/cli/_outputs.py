@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +35,12 @@ def _same_file(first: Path, second: Path) -> bool:
         return os.path.realpath(first) == os.path.realpath(second)
 
 
-def report_writer() -> Callable[["foliax.Fit", Path], None]:
+def check_plots_installed() -> None:
     os.environ["MPLBACKEND"] = "agg"
     try:
-        from foliax.plots import write_report
+        from foliax.plots import write_report  # noqa: F401
     except ImportError as error:
         raise InputError(str(error)) from None
-    return write_report
 
 
 def as_json(value: Any, indent: int | None = None) -> str:

@@ -4,14 +4,13 @@ import gzip
 import io
 import re
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from foliax.cli._columns import Columns
 from foliax.cli._delimited import text_grid
-from foliax.cli._frame import Frame
 from foliax.cli._grid import Grid, is_numeric
 from foliax.cli._options import FileOptions
 from foliax.cli._typed import FORMATS, ValueLabels, read_typed
@@ -28,7 +27,6 @@ from foliax.regression.design import (
 MAX_BYTES = 8_000_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _OTHER_FORMATS = (".json", ".jsonl", ".por", ".rda", ".rdata", ".zip")
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def read_table(
@@ -43,22 +41,19 @@ def read_table(
     `ordinal` says that the model takes the response's labels as a scale.
     """
 
-    def weighting(names: list[str]) -> dict[str, bool]:
-        return {split_weights(weights, names)[0]: False} if weights else {}
-
-    wanted = {*columns_named(formula), *weighting([])}
-
-    def used(names: list[str]) -> dict[str, bool]:
-        columns = columns_used(formula, [name for name in names if name])
-        return columns | weighting(names)
-
+    wanted = set(columns_named(formula))
+    if weights:
+        wanted.add(split_weights(weights, [])[0])
     found = read_file(path, wanted, options)
-    if not isinstance(found, Grid):
-        table, labels = found
-        scales = columns_named(formula)[:1] if ordinal else ()
-        return with_labels(table, labels, used(list(map(str, table))), options, scales)
-    frame = Frame(found, options)
-    return frame.to_pandas(used(found.names)), frame.notes
+    header = found.cells if isinstance(found, Grid) else found[0]
+    names = [name for name in map(str, header) if name]
+    used = columns_used(formula, names)
+    if weights:
+        used[split_weights(weights, names)[0]] = False
+    if isinstance(found, Grid):
+        return Columns(found, options).typed(used), found.notes
+    scales = columns_named(formula)[:1] if ordinal else ()
+    return with_labels(*found, used, options, scales)
 
 
 def read_new_rows(
@@ -83,58 +78,51 @@ def read_new_rows(
         }
         table, _ = with_labels(table, labels, dict.fromkeys(columns, True), options)
         return table, table, []
-    frame = Frame(found, options)
-    table = frame.to_pandas(
+    reader = Columns(found, options)
+    table = reader.typed(
         {name: name not in valued for name in columns},
-        {name: column.texts for name, column in columns.items() if column.texts},
+        {name: column.texts for name, column in columns.items()},
     )
-    return table, frame.as_written(table, set(found.names) - {"", *valued}), frame.notes
+    written = reader.text.copy(deep=False)
+    for name in valued.intersection(table):
+        written[name] = table[name]
+    return table, written, found.notes
 
 
 def read_file(
     path: Path, wanted: set[str], options: FileOptions
 ) -> Grid | tuple[pd.DataFrame, ValueLabels]:
     """The file's cells under its header or, if it stores types, its table."""
-    options = _checked(options)
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"Cannot read {path}: save it as CSV, xlsx, Parquet or RDS.")
     if options.sheet is not None and suffix not in WORKBOOKS:
         raise InputError(f"--sheet is for workbooks, and {path} is not one.")
     if suffix in FORMATS:
-        if options != FileOptions(options.encoding, na=options.na, codes=options.codes):
+        if options != FileOptions(
+            encoding=options.encoding, na=options.na, codes=options.codes
+        ):
             raise InputError(f"Options for text do not apply to {FORMATS[suffix]}.")
         return read_typed(path, _content(path), options)
     if options.codes:
         raise InputError(f"--codes is for files with value labels, not for {path}.")
+    try:
+        pd.to_datetime(["-"], format=options.date_format or "%Y", errors="coerce")
+    except (ValueError, re.error) as error:
+        raise InputError(f"Cannot use that --date-format: {error}") from None
     read = sheet_grid if suffix in WORKBOOKS else text_grid
     grid = read(_content(path), wanted, options)
-    numeric = sum(map(is_numeric, grid.names))
-    if wanted and numeric > len(grid.names) / 2 and not wanted & set(grid.names):
+    names = [name for name in grid.cells.columns if name]
+    if (
+        wanted
+        and wanted.isdisjoint(names)
+        and 2 * sum(map(is_numeric, names)) > len(names)
+    ):
         raise InputError(
             "The file's first row holds numbers, not the formula's columns. If it has "
             "no header, give --no-header and call the columns V1, V2, …"
         )
     return grid
-
-
-def _checked(options: FileOptions) -> FileOptions:
-    if options.decimal not in (None, ".", ","):
-        raise InputError(f"--decimal must be . or , and not {options.decimal!r}.")
-    if options.date_format is not None:
-        try:
-            pd.to_datetime(["-"], format=options.date_format, errors="coerce")
-        except (ValueError, re.error) as error:
-            raise InputError(f"Cannot use that --date-format: {error}") from None
-    if options.separator is None:
-        return options
-    separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
-    if len(separator) != 1 or separator in '"\r\n' or not separator.isascii():
-        raise InputError(
-            "--separator must be 'tab', 'space' or one ASCII character such as ';', "
-            f"not {separator!r}."
-        )
-    return replace(options, separator=separator)
 
 
 def _content(path: Path) -> bytes:

@@ -4,25 +4,25 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from foliax._files import replacing
-from foliax.cli._cells import compute
 from foliax.cli._console import printable
+from foliax.cli._grid import TEXT
 from foliax.cli._outputs import as_json
 from foliax.cli._read import WORKBOOKS
 from foliax.cli._typed import FORMATS
 from foliax.errors import InputError
 
-type Writer = Callable[[pa.Table], Iterator[bytes]]
+type Writer = Callable[[pd.DataFrame], Iterator[bytes]]
 
 _ROWS = 20_000
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^\s*[+-][\d.,]*\d([eE][+-]?\d+)?\s*$"
+"""So many rows are formatted at a time, which bounds the memory."""
+_FORMULA = r"\s*[=+\-@]|[\t\r]"
+_NUMBER = r"\s*[+-][\d.,]*\d([eE][+-]?\d+)?\s*"
 
 
 def choose_writer(path: Path | None, in_json: bool) -> Writer:
@@ -33,7 +33,9 @@ def choose_writer(path: Path | None, in_json: bool) -> Writer:
 
 
 def write_table(table: pd.DataFrame, writer: Writer, path: Path | None) -> None:
-    chunks = writer(pa.table({str(n): _cells(column) for n, column in table.items()}))
+    """Numbers and booleans are written as they are, and all else as text."""
+    texts = {n: TEXT for n, dtype in table.dtypes.items() if dtype.kind not in "biuf"}
+    chunks = writer(table.astype(texts))
     if path is not None:
         with replacing(path) as partial, partial.open("wb") as file:
             file.writelines(chunks)
@@ -45,36 +47,26 @@ def write_table(table: pd.DataFrame, writer: Writer, path: Path | None) -> None:
         sys.stdout.buffer.flush()
 
 
-def _cells(column: pd.Series) -> Any:
-    """Numbers and booleans as they are, and all else as text."""
-    if column.dtype.kind not in "biuf":
-        column = column.astype(str).where(column.notna())
-        return pa.array(column, pa.large_string(), from_pandas=True)
-    return pa.array(column, from_pandas=True)
-
-
-def _json(table: pa.Table) -> Iterator[bytes]:
+def _json(table: pd.DataFrame) -> Iterator[bytes]:
+    records = pa.table(table)
     for start in range(0, len(table), _ROWS):
-        rows = map(as_json, table.slice(start, _ROWS).to_pylist())
+        rows = map(as_json, records.slice(start, _ROWS).to_pylist())
         yield ((",\n" if start else "[\n") + ",\n".join(rows)).encode()
     yield b"\n]\n"
 
 
-def _csv(table: pa.Table) -> Iterator[bytes]:
-    names = _inert(pa.array(table.column_names, pa.large_string())).to_pylist()
-    table = pa.table(list(map(_inert, table.columns)), names)
-    for start in range(0, len(table), _ROWS):
-        options = pyarrow.csv.WriteOptions(include_header=not start)
-        pyarrow.csv.write_csv(table.slice(start, _ROWS), text := io.BytesIO(), options)
+def _csv(table: pd.DataFrame) -> Iterator[bytes]:
+    names = _inert(pd.Series(table.columns, dtype=TEXT)).tolist()
+    columns = [pa.array(_inert(column)) for _, column in table.items()]
+    for i, batch in enumerate(pa.table(columns, names).to_batches(_ROWS)):
+        options = pyarrow.csv.WriteOptions(include_header=not i)
+        pyarrow.csv.write_csv(batch, text := io.BytesIO(), options)
         yield text.getvalue()
 
 
-def _inert(cells: Any) -> Any:
+def _inert(cells: pd.Series) -> pd.Series:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
-    if cells.type != pa.large_string():
+    if cells.dtype != TEXT:
         return cells
-    formulas, numbers = (
-        compute.match_substring_regex(cells, pattern) for pattern in (_FORMULA, _NUMBER)
-    )
-    marked = compute.utf8_replace_slice(cells, 0, 0, "'")
-    return compute.if_else(compute.and_not(formulas, numbers), marked, cells)
+    runs = cells.str.match(f"({_FORMULA})") & ~cells.str.fullmatch(_NUMBER)
+    return cells.mask(runs, "'" + cells)
