@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -19,8 +20,11 @@ def plain_numbers(cells: pd.Series) -> pd.Series | None:
     for kind in (pa.int64(), pa.float64()):
         with suppress(pa.ArrowInvalid):
             texts[:SAMPLE].cast(kind)  # a failing cast is slow, so fail on a few
-            exact = {pa.int64(): pd.Int64Dtype()}.get  # beside a missing value too
-            return texts.cast(kind).to_pandas(types_mapper=exact).set_axis(cells.index)
+            values = texts.cast(kind)
+            if kind == pa.int64():  # pandas' own stay exact beside a missing value
+                values = values.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+                return values.set_axis(cells.index)
+            return pd.Series(np.array(values), cells.index, copy=False)
     return None
 
 

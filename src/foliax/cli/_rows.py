@@ -22,12 +22,10 @@ def data_rows(grid: Grid, options: FileOptions) -> pd.DataFrame:
     """The named columns, without empty rows, repeats of the header, or the footer."""
     cells, names = grid.cells, list(grid.cells.columns)
     width = max(j for j, name in enumerate(names) if name) + 1
-    some = cells[cells.iloc[:, 0].isin(["", names[0]])]
-    if len(some):
-        some = some.fillna("")
-        cells = cells.drop(
-            some.index[some.eq("").all(axis=1) | some.eq(names).all(axis=1)]
-        )
+    if (suspects := cells.iloc[:, 0].isin(["", names[0]])).any():
+        some = cells[suspects].fillna("")
+        empty, header = some.eq("").all(axis=1), some.eq(names).all(axis=1)
+        cells = cells.drop(some.index[empty | header])
     footer = options.skip_footer
     if footer is None and (footer := _footer_rows(cells, width)):
         first = cells.index[-footer]
