@@ -21,6 +21,7 @@ import numpy as np
 import foliax
 from benchmarks.regression.problems import PROBLEMS, SUITES, problems_named
 from foliax._elementary import exp
+from tests.regression.simulate import problem_of
 
 ONE_THREAD = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
@@ -66,8 +67,10 @@ def force(position, target):
 
 def passes(plan):
     """Densities and forces in a sweep, from the description of its plan."""
-    blocks, kicks = (re.search(rf"(\d+) {word}", plan) for word in ("blocks", "kicks"))
-    return f"{blocks[1] if blocks else 1} + {kicks[1] if kicks else 0}"
+    blocks, steps = (
+        re.search(rf"(\d+) {word}", plan) for word in ("blocks", "leapfrog")
+    )
+    return f"{blocks[1] if blocks else 1} + {steps[1] if steps else 0}"
 
 
 def profile(name, double, single):
@@ -82,8 +85,8 @@ def profile(name, double, single):
     sweeps = chains * posterior.sizes["draw"] * attributes["thin"]
     ess = summary[["ess_bulk", "ess_tail"]].min(axis=None)
 
-    problem = model._statement.problem()
-    tiles = problem.target.tiles
+    problem = problem_of(model)
+    tiles = problem.target.likelihoods[0].tiles
     rows, (part,) = np.count_nonzero(tiles.weight), tiles.parts
     counts = np.array([part.directions.shape[-1], 1, len(part.indices)])
     start = np.random.default_rng(0).normal(size=(problem.dimension, chains // 2))

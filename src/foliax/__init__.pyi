@@ -10,9 +10,9 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .inference import use_compile_cache as use_compile_cache
 from .interop import sample as sample
+from .regression._compare import compare as compare
 from .regression._fit import Fit as Fit
 from .regression._fit import load as load
 from .regression._model import Model as Model
 from .regression._model import fit as fit
-from .regression.analysis import compare as compare
 from .regression.families import Family as Family

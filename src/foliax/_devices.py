@@ -15,7 +15,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from foliax.errors import ClusterError, InputError
+from foliax.errors import ClusterError, InputError, whole_number
 
 type Split = Literal["chains", "rows"] | None
 
@@ -41,14 +41,9 @@ def join_cluster(
         process: This one's number, from 0.
         timeout: In seconds, for the others to arrive, and for one that falls silent.
     """
-    counts = {"processes": processes, "process": process, "timeout": timeout}
-    for name, value in counts.items():
-        least = 0 if name == "process" else 1
-        if not (isinstance(value, int | np.integer) and value >= least):
-            raise InputError(
-                f"{name} must be a whole number of at least {least}, not {value!r}."
-            )
-    processes, process, timeout = map(int, counts.values())
+    processes = whole_number("processes", processes)
+    process = whole_number("process", process, least=0)
+    timeout = whole_number("timeout", timeout)
     host, _, port = str(coordinator).rpartition(":")
     if not (host and port.isdecimal() and 0 < int(port) < 2**16):
         raise InputError(f"The coordinator must be host:port, not {coordinator!r}.")

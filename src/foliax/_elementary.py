@@ -8,8 +8,9 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.polynomial import Chebyshev, Polynomial
+
+from foliax._arrays import Array, custom_jvp, is_jax, xp
 
 # log1p(x) = s · f(s²) for s = x / (2 + x), with f(q) = 2 atanh(√q) / √q on [0, 1/9].
 _SERIES = Polynomial(2 / np.arange(1, 41, 2)).convert([0, 1 / 9], Chebyshev)
@@ -25,7 +26,7 @@ _FRACTION, _ONE, _WHOLE = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
 
 
 def horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
-    total = jnp.full_like(x, coefficients[-1])
+    total = xp.full_like(x, coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
@@ -33,15 +34,17 @@ def horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
 
 def log1p(x: Array) -> Array:
     """For −½ ≤ x ≤ 1."""
+    if not is_jax(x):
+        return np.log1p(x)
     s = x / (2 + x)
     return s * horner(_LOG1P, s * s)
 
 
-@jax.custom_jvp
+@custom_jvp
 def exp(x: Array) -> Array:
     """The exponential. It overflows from 709.4 on, a little early."""
-    if x.dtype != jnp.float64:
-        return jnp.exp(x)
+    if not is_jax(x) or x.dtype != jnp.float64:
+        return xp.exp(x)
     x = jnp.clip(x, -709, 710)
     whole = jnp.floor(x * (1 / math.log(2)) + 0.5)
     r = x - whole * _LOG2[0] - whole * _LOG2[1]
@@ -53,11 +56,11 @@ def exp(x: Array) -> Array:
 exp.defjvps(lambda tangent, found, _: tangent * found)
 
 
-@jax.custom_jvp
+@custom_jvp
 def log(x: Array) -> Array:
     """The logarithm, to a small absolute error."""
-    if x.dtype != jnp.float64:
-        return jnp.log(x)
+    if not is_jax(x) or x.dtype != jnp.float64:
+        return xp.log(x)
     bits = jax.lax.bitcast_convert_type(x, jnp.int64)
     mantissa = jax.lax.bitcast_convert_type(bits & _FRACTION | _ONE, jnp.float64)
     exponent = jax.lax.bitcast_convert_type(bits >> 52 | _WHOLE, jnp.float64)

@@ -10,10 +10,7 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
-import jax.numpy as jnp
-from jax import Array
-from jax.nn import log_sigmoid
-
+from foliax._arrays import Array, log_sigmoid, xp
 from foliax.errors import InputError, unknown
 
 __all__ = [
@@ -104,7 +101,7 @@ class StudentT(Prior):
 
     @staticmethod
     def log_kernel(x: Array, nu: Array | int, mu: Array | float, sigma: Array) -> Array:
-        return -0.5 * (nu + 1) * jnp.log1p(((x - mu) / sigma) ** 2 / nu)
+        return -0.5 * (nu + 1) * xp.log1p(((x - mu) / sigma) ** 2 / nu)
 
 
 @dataclass(frozen=True)
@@ -124,7 +121,7 @@ class Laplace(Prior):
 
     @staticmethod
     def log_kernel(x: Array, mu: Array, b: Array) -> Array:
-        return -jnp.abs(x - mu) / b
+        return -xp.abs(x - mu) / b
 
 
 @dataclass(frozen=True)
@@ -133,7 +130,7 @@ class Flat(Prior):
 
     @staticmethod
     def log_kernel(x: Array) -> Array:
-        return jnp.zeros_like(x)
+        return xp.zeros_like(x)
 
 
 @dataclass(frozen=True)
@@ -194,7 +191,7 @@ class Gamma(Prior):
 
     @staticmethod
     def log_kernel(x: Array, alpha: Array, beta: Array) -> Array:
-        return (alpha - 1) * jnp.log(x) - beta * x
+        return (alpha - 1) * xp.log(x) - beta * x
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from arviz_stats.base import array_stats
 
-MOST_ERRORS = 4.7
+MAX_ERRORS = 4.7
 """Standard errors. A thousand right figures exceed this once in four hundred runs."""
 
 
@@ -32,13 +32,13 @@ def assert_moments(draws, expected, name=""):
     for kind, (value, error) in moments(draws).items():
         truth, slack = expected[kind]
         errors = abs(value - truth) / np.hypot(error, slack)
-        assert errors < MOST_ERRORS, f"{kind} of {name}: {value} against {truth}"
+        assert errors < MAX_ERRORS, f"{kind} of {name}: {value} against {truth}"
 
 
 def assert_share_below(draws, cut, share, slack=0.0):
     below = (draws <= cut).astype(float)
     error = np.sqrt(share * (1 - share) / array_stats.ess(below, method="mean"))
-    assert abs(below.mean() - share) < MOST_ERRORS * np.hypot(error, slack)
+    assert abs(below.mean() - share) < MAX_ERRORS * np.hypot(error, slack)
 
 
 def assert_matches_grid(draws, grid, log_density):

@@ -14,7 +14,7 @@ import foliax
 from foliax.errors import InputError
 from foliax.priors import Flat, Horseshoe, Normal
 from tests.regression.posterior.test_density import gaps
-from tests.regression.simulate import MAP, ROWS, table
+from tests.regression.simulate import MAP, ROWS, problem_of, table
 from tests.regression.traps import KINDS
 
 STATED = [
@@ -51,7 +51,9 @@ def check_statements(share):
         whole = foliax.Model(formula, data, **options)
         model = foliax.Model(formula, data[share], split="rows", **options)
         assert list(model.priors) == list(whole.priors)
-        assert model._statement.variables() == whole._statement.variables()
+        assert (
+            model._stated.regression.variables() == whole._stated.regression.variables()
+        )
         for name, prior in whole.priors.items():
             found = model.priors[name].arguments
             assert found == pytest.approx(prior.arguments, rel=1e-5), (formula, name)
@@ -59,8 +61,8 @@ def check_statements(share):
 
     data = table("gaussian").assign(y=lambda d: np.sin(d.row / 3) + d.x / 5)
     formula = "y ~ s(row) + z + (1 | few); sigma ~ s(x)"
-    whole = foliax.Model(formula, data)._recipe.learned
-    learned = foliax.Model(formula, data[share], split="rows")._recipe.learned
+    whole = foliax.Model(formula, data)._stated.recipe.learned
+    learned = foliax.Model(formula, data[share], split="rows")._stated.recipe.learned
     assert len(whole["s(row)"]["knots"]) > 20
     assert all(learned[s]["knots"] == whole[s]["knots"] for s in ("s(row)", "s(x)"))
 
@@ -92,12 +94,12 @@ def check_refusals(share, process):
 
 
 def check_densities(share, cases):
-    """The density is exact, and its surrogate is that of the whole table."""
+    """The density is exact, and its approximation is that of the whole table."""
 
     def centre(rows, split):
         model = foliax.Model(formula, rows, family=family, split=split, **options)
-        chart = model._statement.problem(split=split).target.atlas.charts[0]
-        return np.vstack([chart.reference, chart.coefficients.reference])
+        own = problem_of(model, split=split).target.prior.maps[0]
+        return np.vstack([own.reference, own.coefficients.reference])
 
     for formula, family, options in cases:
         with jax.enable_x64():
@@ -114,7 +116,7 @@ def check_modes(process):
     def shape(rows, split):
         model = foliax.Model(formula, rows, split=split, **options)
         with jax.enable_x64():
-            problem = model._statement.problem(split=split)
+            problem = problem_of(model, split=split)
         return problem.dimension, len(problem.modes), problem.switches
 
     for kind, number in (("torn_groups", 2), ("instruments", 1), ("meta_analysis", 0)):

@@ -1,5 +1,7 @@
 """Small simulated regressions. Equal shapes let tests share compiled code."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from scipy import special
 
 import foliax
 from foliax.priors import HalfNormal
+from foliax.regression.posterior import build_problem
 
 ROWS = 120
 MEANS = {
@@ -106,3 +109,20 @@ def table(family, link="logit", seed=0):
 
 def left(family):
     return "p(y, trials)" if family in ("binomial", "zero_inflated_binomial") else "y"
+
+
+def problem_of(model, split=None):
+    """What the engine would sample."""
+    return build_problem(model._stated.regression, split=split == "rows")
+
+
+@functools.cache
+def relatedness():
+    """The shared branch lengths of a tree whose tips are 0 to 79, in a shuffled
+    order."""
+    random, shared = np.random.default_rng(3), np.diag(np.full(80, 0.2))
+    for depth in range(1, 6):
+        clade = np.arange(80) >> depth
+        shared += (clade == clade[:, None]) * random.uniform(0.1, 1, 80)[clade]
+    order = random.permutation(80)
+    return pd.DataFrame(shared, order, order)

@@ -116,7 +116,7 @@ def test_a_kernel_that_never_goes_downhill_is_rejected(monkeypatch):
         return metropolis(current, point, 1e9 * rise, uniform)[0], _
 
     advance = _programs.advance
-    fresh = jax.jit(lambda *arguments: advance(*arguments), static_argnums=5)
+    fresh = jax.jit(lambda *a, **k: advance(*a, **k), static_argnames="capacity")
     monkeypatch.setattr("foliax.samplers._hamiltonian.metropolis", greedy)
     monkeypatch.setattr(_programs, "compiled_advance", lambda one_core: fresh)
     monkeypatch.setattr("foliax.inference._warmup.ROUNDS", 0)

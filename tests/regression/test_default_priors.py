@@ -12,8 +12,8 @@ from scipy import special
 
 import foliax
 from foliax.priors import LKJ, Normal, StudentT
-from foliax.regression import _column_scales
 from foliax.regression.design import build_design
+from foliax.regression.terms import _column_scales
 from tests.regression.simulate import table
 from tests.regression.textbook import PRIORS
 
@@ -213,5 +213,6 @@ def test_restating_a_default_leaves_a_far_slope_centred(given):
     )
     assert str(again) == str(plain)
     assert "year|few centred" in again.notes[0]
-    (factor,) = again._statement._linears[0].factors
-    assert factor.shift == pytest.approx([0, data.year.mean()])
+    assert again._stated.regression.terms[2].prior.shift[0] == pytest.approx(
+        [0, data.year.mean()]
+    )

@@ -9,10 +9,10 @@ from scipy import linalg, stats
 
 import foliax
 from foliax.priors import Normal
-from foliax.regression._fields import Process
 from foliax.regression.design import build_design
+from foliax.regression.terms._field import standardised
 from tests.regression.compare import assert_matches_grid, assert_moments
-from tests.regression.simulate import MAP, table
+from tests.regression.simulate import MAP, problem_of, table
 from tests.shared import SLOW, shared_file
 
 RANDOM = np.random.default_rng(0)
@@ -46,11 +46,11 @@ def test_a_random_walk_with_gaps_matches_quadrature():
 
 
 @pytest.mark.parametrize("term", ["rw2(t)", "s(t, k=50)"])
-def test_the_surrogate_finds_a_quick_wiggle(term, x64):
+def test_the_approximation_finds_a_quick_wiggle(term, x64):
     """Its evidence is flat for small sds, where the wiggle passes for noise."""
     times = np.arange(240)
     data = {"t": times, "y": np.random.default_rng(1).normal(np.sin(times / 2), 0.1)}
-    problem = foliax.Model(f"y ~ {term}", data)._statement.problem()
+    problem = problem_of(foliax.Model(f"y ~ {term}", data))
     _, draw = jax.jit(type(problem.target).evaluate)(
         problem.target, np.zeros(problem.dimension)
     )
@@ -59,7 +59,7 @@ def test_the_surrogate_finds_a_quick_wiggle(term, x64):
 
 def test_bym2_scales_each_component_and_leaves_islands_standard():
     (field,) = build_design("y ~ bym2(parent)", table("poisson"), adjacency=MAP).fields
-    root = Process.of(field).root
+    root = standardised(*field.intrinsic())[0].root
     covariance, place = root @ root.T, field.levels.index
     for members in (range(13), range(13, 18), [18, 19, 30]):
         at = [place(str(area)) for area in members]
@@ -75,7 +75,8 @@ def test_new_yorks_scaling_is_the_published_one():
     rows = {"y": data["y"], "area": 1 + np.arange(data["N"])}
     edges = np.column_stack([data["node1"], data["node2"]])
     (field,) = build_design("y ~ icar(area)", rows, adjacency=edges).fields
-    assert Process.of(field).typical ** 2 == pytest.approx(data["scaling_factor"], 1e-3)
+    typical = standardised(*field.intrinsic()[:2], np.zeros(data["N"], int))[1][0]
+    assert typical**2 == pytest.approx(data["scaling_factor"], 1e-3)
 
 
 @SLOW

@@ -54,7 +54,7 @@ def test_explicit_chains_and_draws_are_obeyed_and_judged(chains, draws):
 
 def test_a_spent_budget_keeps_its_draws_and_says_so(monkeypatch):
     monkeypatch.setattr(_run, "BUDGET_SWEEPS", 1)
-    monkeypatch.setattr(_run, "LEAST_BUDGET", 20)
+    monkeypatch.setattr(_run, "MIN_BUDGET", 20)
     with pytest.warns(foliax.ConvergenceWarning):
         result = fit()
     assert not result.converged

@@ -12,7 +12,6 @@ import pytest
 import foliax
 from foliax.geometry import Euclidean
 from foliax.priors import Normal
-from foliax.regression._statement import Statement
 from foliax.samplers import Hamiltonian, Method
 from tests.regression.analysis.made_up import made_up
 from tests.regression.first_defaults.make import DATA, FAR, GIVEN, OPTIONS, RARE
@@ -27,14 +26,14 @@ class Stated(Exception):
 
 @pytest.fixture
 def stated(monkeypatch):
-    """The statement that a call is about to sample."""
+    """The regression that a call is about to sample."""
 
-    def stop(statement, *arguments):
-        raise Stated(statement)
+    def stop(regression, *arguments):
+        raise Stated(regression)
 
     def catch(call):
         with monkeypatch.context() as patch, pytest.raises(Stated) as caught:
-            patch.setattr(Statement, "problem", stop)
+            patch.setattr("foliax.regression._sample.build_problem", stop)
             call()
         return caught.value.args[0]
 
@@ -54,16 +53,16 @@ def test_an_old_fit_keeps_its_priors_and_its_centring(name, stated, tmp_path):
             lambda fit=fit: fit.extend(1, progress=False),
             lambda fit=fit: fit.kfold(2, progress=False),
         ):
-            statement = stated(call)
-            assert statement.priors == old.priors
-            assert not statement.far_slopes
+            regression = stated(call)
+            assert regression.priors == old.priors
+            assert not any(term.moved_priors for term in regression.terms.values())
 
 
 def test_a_new_fit_keeps_its_slopes_centred_and_rescales_to_folds(stated, tmp_path):
     fit = again(made_up(FAR, DATA, family="poisson", priors=GIVEN), tmp_path)
-    statement = stated(lambda: fit.kfold(2, progress=False))
-    assert statement.far_slopes
-    assert statement.priors["Intercept"] != fit.priors["Intercept"]
+    regression = stated(lambda: fit.kfold(2, progress=False))
+    assert any(term.moved_priors for term in regression.terms.values())
+    assert regression.priors["Intercept"] != fit.priors["Intercept"]
 
 
 def test_an_old_fit_goes_on_with_its_wide_prior_and_its_method():

@@ -15,7 +15,7 @@ from tests.regression.compare import (
     draws_of,
     moments,
 )
-from tests.regression.simulate import table
+from tests.regression.simulate import problem_of, table
 from tests.shared import SLOW
 
 
@@ -185,11 +185,11 @@ def test_30_000_crossed_groups_need_memory_linear_in_the_rows(x64):
     data["y"] = random.normal(random.normal(0, 2, 30_000)[data["a"]])
     model = foliax.Model("y ~ (1 | a) + (1 | b)", data)
     tracemalloc.start()
-    problem = model._statement.problem()
+    problem = problem_of(model)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * len(data["y"])
-    sigma, sd, _ = np.exp(problem.target.atlas.charts[0].reference[:, 0])
+    sigma, sd, _ = np.exp(problem.target.prior.maps[0].reference[:, 0])
     assert (sigma, sd) == pytest.approx((1, 2), rel=0.1)
 
 

@@ -9,6 +9,7 @@ from foliax.priors import Normal
 from foliax.regression._generator import posterior_generator
 from foliax.samplers import Method
 from tests.geometry.conftest import _float64, quick_compilation  # noqa: F401
+from tests.regression.simulate import problem_of
 from tests.shared import SLOW
 
 RANDOM = np.random.default_rng(0)
@@ -55,9 +56,9 @@ def test_orthogonal_gibbs_agrees_with_the_engine_on_a_multilevel_model():
 
 
 def test_with_normal_priors_the_generator_is_the_posterior_one():
-    problem = foliax.Model(
-        "count ~ x", DATA, family="poisson", priors=PRIORS
-    )._statement.problem()
+    problem = problem_of(
+        foliax.Model("count ~ x", DATA, family="poisson", priors=PRIORS)
+    )
     generator = posterior_generator(problem)
 
     def gap(position):
@@ -70,7 +71,7 @@ def test_with_normal_priors_the_generator_is_the_posterior_one():
 
 def test_a_family_with_a_dispersion_gets_a_convex_generator():
     generator = posterior_generator(
-        foliax.Model("size ~ x", DATA, family="gamma")._statement.problem()
+        problem_of(foliax.Model("size ~ x", DATA, family="gamma"))
     )
     points = 3 * np.random.default_rng(0).normal(size=(20, 3))
     assert np.linalg.eigvalsh(jax.jit(jax.vmap(generator.metric))(points)).min() > 0

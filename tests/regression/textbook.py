@@ -4,11 +4,11 @@
 """
 
 import numpy as np
-from scipy import linalg, special, stats
-from scipy.sparse.csgraph import connected_components
+from scipy import special, stats
 
 from foliax import priors
 from tests.regression.simulate import MEANS
+from tests.regression.terms.twins import prefix, twin
 
 INVERSES = {"identity": lambda eta: eta, "log": np.exp, **MEANS}
 PRIORS = {
@@ -92,45 +92,71 @@ def log_likelihood(family, link, response, eta, at):
 
 
 def log_posterior(model, design, centred, at):
-    chosen, total = model.priors, 0
+    chosen = model.priors
     if model.family == "categorical":
         classes = range(len(design.response.labels) - 1)
         each = [{name: a[..., i] for name, a in at.items()} for i in classes]
-        totals, eta = zip(
-            *(_part(design, design, chosen, centred, a) for a in each), strict=True
-        )
-        total, eta = sum(totals), np.array(eta)
+        total = sum(_terms(design, chosen, centred, a) for a in each)
+        eta = np.array([predictors(design, a)["mu"] for a in each])
     else:
-        total, eta = _part(design, design, chosen, centred, at)
+        total, etas = _terms(design, chosen, centred, at), predictors(design, at)
+        eta = etas.pop("mu")
+        at = at | {
+            k: INVERSES["logit" if k == "psi" else "log"](v) for k, v in etas.items()
+        }
     for name in ("sigma", "nu", "alpha", "kappa", "psi", "width"):
         total += _prior(chosen[name], at[name]) if name in chosen else 0
-    for name, predictor in design.others.items():
-        own = [
-            {
-                k.removeprefix(f"{name}_"): v
-                for k, v in d.items()
-                if k.startswith(f"{name}_")
-            }
-            for d in (chosen, at)
-        ]
-        more, value = _part(design, predictor, own[0], centred, own[1])
-        total, at = (
-            total + more,
-            at | {name: INVERSES["logit" if name == "psi" else "log"](value)},
-        )
     rows = log_likelihood(model.family, model.link, design.response, eta, at)
     return total + design.weights @ rows
 
 
+def predictors(design, at):
+    found = {}
+    for name, predictor in design.predictors.items():
+        added = (twin(term, lambda *_: 0, at)[2][name] for term in predictor.effects)
+        found[name] = (
+            predictor.offset
+            + predictor.matrix @ _coefficients(predictor, name, at)
+            + sum(added)
+        )
+    return found
+
+
+def _coefficients(predictor, name, at):
+    values = (at.get(prefix(name) + term.name, 0.0) for term in predictor.terms)
+    return np.hstack([[], *values])
+
+
+def _terms(design, chosen, centred, at):
+    """The log prior of all but the family's parameters."""
+    total = sum(
+        _population(design, name, chosen, centred, at) for name in design.predictors
+    )
+    for term in design.all_terms:
+        if term.section != "population":
+            more, normals, _ = twin(term, lambda k, x: _prior(chosen[k], x), at)
+            for effects, covariance in normals:
+                more += stats.multivariate_normal(
+                    cov=covariance, allow_singular=True
+                ).logpdf(effects)
+            total += more
+    return total
+
+
 def _prior(prior, value):
+    if isinstance(prior, priors.LKJ):
+        return (prior.eta - 1) * np.linalg.slogdet(value)[1]
     return PRIORS[type(prior).__name__](*prior.arguments.values()).logpdf(value).sum()
 
 
-def _part(design, predictor, chosen, centred, at):
-    """One predictor's log prior and value."""
+def _population(design, own, chosen, centred, at):
+    predictor, start = design.predictors[own], prefix(own)
     names = [name for term in predictor.terms for name in term.column_names]
-    values = np.hstack([[], *(at.get(term.name, 0.0) for term in predictor.terms)])
-    eta = predictor.offset + predictor.matrix @ values
+    values = _coefficients(predictor, own, at)
+    chosen, at = (
+        {k.removeprefix(start): v for k, v in d.items() if k.startswith(start)}
+        for d in (chosen, at)
+    )
     means = np.average(predictor.matrix, 0, design.weights)
     on_prior_scale = dict(zip(names, values, strict=True))
     if centred and "Intercept" in names:
@@ -147,19 +173,7 @@ def _part(design, predictor, chosen, centred, at):
         sds = np.sqrt(np.average((predictor.matrix - means) ** 2, 0, design.weights))
         prior = chosen[names[shrunk.index(True)]]
         total += _horseshoe(prior, (values * sds)[shrunk], design.weights.sum(), at)
-    for group in predictor.groups:
-        more, effects = _group(group, chosen, at)
-        total, eta = total + more, eta + (effects[group.index] * group.matrix).sum(1)
-    for field in predictor.fields:
-        total, eta = (
-            total + _field(field, chosen, at),
-            eta + at[field.name][field.index],
-        )
-    for smooth in predictor.smooths:
-        sd, u = at[f"{smooth.name}_sigma"], at[smooth.name]
-        total += _prior(chosen[f"{smooth.name}_sigma"], sd)
-        total, eta = total + stats.norm(0, sd).logpdf(u).sum(), eta + smooth.matrix @ u
-    return total, eta
+    return total
 
 
 def _horseshoe(prior, values, rows, at):
@@ -176,52 +190,3 @@ def _horseshoe(prior, values, rows, at):
         + square.logpdf(slab**2)
         + np.log(slab)
     )
-
-
-def _group(group, chosen, at):
-    g, names = group.factor, [term.name for term in group.terms]
-    sds = np.hstack([at[f"{name}|{g}_sigma"] for name in names])
-    effects = np.vstack([at[f"{name}|{g}"] for name in names]).T
-    keys = [
-        f"{term.name}|{g}_sigma{column.removeprefix(term.name)}"
-        for term in group.terms
-        for column in term.column_names
-    ]
-    total = sum(_prior(chosen[key], sd) for key, sd in zip(keys, sds, strict=True))
-    correlation = np.eye(len(sds))
-    if group.correlated:
-        correlation[np.triu_indices(len(sds), 1)] = at[f"{g}_cor"]
-        correlation += np.triu(correlation, 1).T
-        total += (chosen[f"{g}_cor"].eta - 1) * np.linalg.slogdet(correlation)[1]
-    normal = stats.multivariate_normal(cov=correlation * np.outer(sds, sds))
-    return total + normal.logpdf(effects).sum(), effects
-
-
-def _field(field, chosen, at):
-    size, name = len(field.levels), field.name
-    sd, rho, effects = at[f"{name}_sigma"], at.get(f"{name}_rho"), at[name]
-    total = _prior(chosen[f"{name}_sigma"], sd)
-    if rho is not None:
-        total += _prior(
-            chosen[f"{name}_rho"], (1 + rho) / 2 if field.kind == "ar1" else rho
-        )
-    near = np.zeros((size, size))
-    near[*field.edges.T] = near[*field.edges.T[::-1]] = 1
-    own = np.diag(np.maximum(near.sum(0), 1))
-    covariance = linalg.pinvh(own - near)
-    match field.kind:
-        case "car":
-            covariance = np.linalg.inv(own - rho * near)
-        case "ar1":
-            covariance = linalg.toeplitz(rho ** np.arange(size))
-        case "rw2":
-            steps = np.diff(np.eye(size), 2, axis=0)
-            covariance = linalg.pinvh(steps.T @ steps)
-        case "bym2":
-            _, part = connected_components(near)
-            logs = np.log(np.diag(covariance))
-            covariance *= rho / np.exp([logs[part == each].mean() for each in part])
-            rest = effects - (effects := at[f"{name}_spatial"])
-            total += stats.norm(0, sd * np.sqrt(1 - rho)).logpdf(rest).sum()
-    normal = stats.multivariate_normal(cov=sd**2 * covariance, allow_singular=True)
-    return total + normal.logpdf(effects)

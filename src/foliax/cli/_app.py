@@ -106,6 +106,10 @@ def fit(
             help="The map for car(), icar() or bym2(): two columns of neighbours.",
         ),
     ] = None,
+    matrix: Annotated[
+        list[str] | None,
+        Option(metavar="<name=file>", help="For gr(g, cov=name) or prec=. Repeatable."),
+    ] = None,
     missing: Missing = "error",
     center_predictors: Annotated[
         bool, Option(help="Apply the Intercept's prior with predictors centred.")
@@ -148,14 +152,16 @@ def fit(
     """
     from foliax.cli import _outputs
     from foliax.cli._maps import map_paths, read_maps
+    from foliax.cli._matrices import matrix_paths, read_matrices
     from foliax.cli._read import read_table
 
     priors, maps = split_priors(prior or []), map_paths(adjacency or [])
+    matrices = matrix_paths(matrix or [])
     if show_priors and (output or report):
         raise InputError("--show-priors fits nothing, so there is nothing to write.")
     outputs = {"--output": output, "--report": report, "--checkpoint": checkpoint}
     if not process:
-        _outputs.check(outputs, [data, *maps.values()])
+        _outputs.check(outputs, [data, *maps.values(), *matrices.values()])
     _cluster.join(split, coordinator, processes, process)
     if report:
         _outputs.check_plots_installed()
@@ -174,6 +180,7 @@ def fit(
         center_predictors=center_predictors,
         split=split,
         adjacency=read_maps(maps, table, options.encoding) if maps else None,
+        matrices=read_matrices(matrices, options.encoding),
     )
     del table
     if show_priors:

@@ -13,6 +13,7 @@ ADVICE = {
     Advice.PREDICT_MEAN: "--kind mean",
     Advice.PREDICT_LINK: "--kind link",
     Advice.ADJACENCY: "--adjacency",
+    Advice.MATRICES: "--matrix name=file",
     Advice.MAP_PER_COLUMN: "each needs its own --adjacency column=file",
     Advice.CONVERT_TO_DATES: "Give its --date-format, such as '%d/%m/%Y'.",
     Advice.CONVERT_TO_NUMBERS: "Save it as plain numbers.",

@@ -14,6 +14,7 @@ from foliax.errors import some
 from foliax.inference import trace_name
 from foliax.regression.analysis import design_of, recipe_of
 from foliax.regression.design import Design
+from foliax.regression.terms import prefix_of
 
 
 def predict_file(
@@ -51,8 +52,8 @@ def _notes(fit: "foliax.Fit", design: Design) -> Iterator[str]:
     """A misspelt group would otherwise pass for a new one without a word."""
     yield from design.notes
     every = {
-        group.factor: (f"{prefix}{group.factor}__factor_dim", group.levels)
-        for prefix, predictor in design.predictors.items()
+        group.factor: (f"{prefix_of(name)}{group.factor}__factor_dim", group.levels)
+        for name, predictor in design.predictors.items()
         for group in predictor.groups
     }
     for factor, (axis, levels) in every.items():

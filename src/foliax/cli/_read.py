@@ -21,8 +21,8 @@ from foliax.regression.design import (
     columns_named,
     columns_to_predict,
     columns_used,
-    split_weights,
 )
+from foliax.regression.formula._weights import split_weights
 
 MAX_BYTES = 8_000_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")

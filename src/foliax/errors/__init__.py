@@ -4,6 +4,7 @@ import difflib
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
+from numbers import Integral
 from pathlib import Path
 
 from foliax.errors._spellings import CLASSES, PARTS, bare, mistyped
@@ -20,6 +21,7 @@ class Advice(StrEnum):
     PREDICT_MEAN = 'kind="mean"'
     PREDICT_LINK = 'kind="link"'
     ADJACENCY = "adjacency"
+    MATRICES = "matrices="
     MAP_PER_COLUMN = "adjacency must be a dict with a map for each column's name"
     CONVERT_TO_DATES = "Convert it to dates."
     CONVERT_TO_NUMBERS = "Convert it to numbers."
@@ -87,6 +89,15 @@ def unknown(
     if nearest:
         return InputError(f"{opening} Did you mean {nearest!r}?")
     return InputError(f"{opening} Choose from: {some(choices, 20)}.")
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    """The value of an argument that counts something, as Python's own integer."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(
+            f"{name} must be a whole number of at least {least}, not {value!r}."
+        )
+    return int(value)
 
 
 def some(items: Sequence[object], most: int = 3) -> str:

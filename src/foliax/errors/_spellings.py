@@ -95,12 +95,11 @@ _TERMS = _table(
         "inv_logit plogis expit": "Write I(1 / (1 + exp(-x))).",
         "ifelse where": "Write the arithmetic, as in I((x > 0) * x).",
         "bf brmsformula Formula": "Give several formulas as a list of texts.",
-        "gr": "Its options are not supported. For plain groups, write (1 | g).",
     },
     "acos ar arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
     "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr cs cse "
     "cumsum cut diag diff Error exp10 expp1 fcor frailty gp Helmert hsgp lag lo log1m "
-    "logb ma max me mean median mi min mm mmc mo mvbind polym prod ps pspline rank rcs "
+    "logb ma max me mean median mi min mmc mo mvbind polym prod ps pspline rank rcs "
     "round sar sd seq sinc sinh sort strata t t2 te ti toep tp trunc tt unstr us",
 )
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from foliax._devices import watching
 from foliax._fork import check_not_forked
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError, unknown, whole_number
 from foliax.flows import _checks, _layer
 from foliax.flows._data import Data
 from foliax.flows._default import MAX_COLUMNS, Bounds, default_flow
@@ -81,22 +81,12 @@ def fit(
             processes of `foliax.join_cluster`, each of which makes this same call.
     """
     check_not_forked()
-    counts = {
-        "blocks": blocks,
-        "width": width,
-        "patience": patience,
-        "batch_size": batch_size,
-        "max_steps": max_steps,
-        "components": components,
-        "latent_dim": latent_dim,
-    }
-    for name, value in counts.items():
-        if value is not None and not (
-            isinstance(value, int | np.integer) and value > 0
-        ):
-            raise InputError(
-                f"`{name}` must be a positive whole number, not {value!r}."
-            )
+    batch_size = whole_number("`batch_size`", batch_size)
+    counts = {"blocks": blocks, "width": width, "patience": patience}
+    unset = {"max_steps": max_steps, "components": components, "latent_dim": latent_dim}
+    for name, value in (counts | unset).items():
+        if name in counts or value is not None:
+            whole_number(f"`{name}`", value)
     if not 0 <= validation < 1 or not 0 < learning_rate < np.inf:
         raise InputError(
             "`validation` must be in [0, 1), and `learning_rate` positive."
@@ -139,7 +129,7 @@ def fit(
 
     trainer = Trainer(
         table,
-        batch_size=int(batch_size),
+        batch_size=batch_size,
         rate=learning_rate,
         patience=patience,
         seed=int(seed),

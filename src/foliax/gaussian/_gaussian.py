@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError, unknown, whole_number
 from foliax.gaussian import _inputs
 from foliax.gaussian._choose import choose
 from foliax.gaussian._constraints import Constraints
@@ -61,9 +61,9 @@ class Gaussian:
         size: int | None = None,
     ) -> None:
         _check_options(method, preconditioner, directions, tolerance)
-        draws = _inputs.whole(draws, "draws", 0)
-        limit = _inputs.whole(max_iterations, "max_iterations", 1)
-        stated = None if size is None else _inputs.whole(size, "size", 1)
+        draws = whole_number("`draws`", draws, least=0)
+        limit = whole_number("`max_iterations`", max_iterations)
+        stated = None if size is None else whole_number("`size`", size)
         matrix = _inputs.read_precision(precision, stated or length(shift))
         size = int(matrix.shape[0])
         if stated not in (None, size):
@@ -113,7 +113,7 @@ class Gaussian:
 
     def sample(self, draws: int = 100, seed: int | np.random.Generator = 0) -> ndarray:
         """Independent draws, as a (draws, p) array of float64."""
-        draws, rng = _inputs.whole(draws, "draws", 0), _inputs.generator(seed)
+        draws, rng = whole_number("`draws`", draws, least=0), _inputs.generator(seed)
         chunk = max(4, _CHUNK_VALUES // len(self.mean))
         if 0 < draws <= chunk:
             return self._chunk(rng, draws)

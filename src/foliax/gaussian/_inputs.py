@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from foliax._process import private_arrays
-from foliax.errors import InputError
+from foliax.errors import InputError, whole_number
 
 type Matrix = Any  # an array, a CSR array or a LinearOperator
 
@@ -32,18 +32,10 @@ def not_definite() -> InputError:
     )
 
 
-def whole(value: Any, name: str, least: int) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(
-            f"`{name}` must be a whole number of at least {least}, not {value!r}."
-        )
-    return int(value)
-
-
 def generator(seed: Any) -> np.random.Generator:
     if isinstance(seed, np.random.Generator):
         return seed
-    return np.random.default_rng(whole(seed, "seed", 0))
+    return np.random.default_rng(whole_number("`seed`", seed, least=0))
 
 
 def probes(count: int, size: int) -> ndarray:

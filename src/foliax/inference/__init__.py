@@ -12,8 +12,6 @@ from foliax.inference._result import MAX_R_HAT, MIN_ESS, Result, Variable, trace
 from foliax.inference._run import check_size, run
 from foliax.inference._settings import Settings
 
-LEAST_ESS, MOST_R_HAT = MIN_ESS, MAX_R_HAT
-
 __all__ = [
     "MAX_R_HAT",
     "MIN_ESS",

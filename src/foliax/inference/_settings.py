@@ -3,10 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from foliax._devices import Split
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError, unknown, whole_number
 from foliax.inference._checkpoint import Subject
 from foliax.inference._ending import Past
 
@@ -29,13 +27,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):
-            value = getattr(self, name)
-            whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-            if value is not None and not (whole and value >= least):
-                raise InputError(
-                    f"{name} must be a whole number of at least {least}, not {value!r}."
-                )
-            object.__setattr__(self, name, None if value is None else int(value))
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value, least))
         if (self.chains or 0) > MAX_CHAINS:
             raise InputError(f"chains is limited to {MAX_CHAINS:,}.")
         if not isinstance(self.checkpoint, str | os.PathLike | None):

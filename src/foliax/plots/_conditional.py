@@ -7,7 +7,7 @@ import pandas as pd
 
 from foliax.errors import InputError
 from foliax.plots._figures import (
-    MOST_PANELS,
+    MAX_PANELS,
     as_label,
     label_positions,
     panels,
@@ -16,18 +16,18 @@ from foliax.plots._figures import (
 )
 from foliax.plots._libraries import Axes, Figure, dates, plt
 from foliax.plots._parameters import Names
+from foliax.regression._fit import Fit
 from foliax.regression.analysis import (
-    Fitted,
     conditional_effects,
     explanatory,
     recipe_of,
 )
 
-_MOST_COLOURS = 10
+_MAX_COLOURS = 10
 _DRAWS = 1000
 
 
-def conditional(fit: Fitted, names: Names = None, **options: Any) -> Figure:
+def conditional(fit: Fit, names: Names = None, **options: Any) -> Figure:
     """Of `names`, the first is along x, the next sets colours, and the rest panels.
 
     Classes of the response take the colours. Without names, each predictor has a panel.
@@ -40,11 +40,11 @@ def conditional(fit: Fitted, names: Names = None, **options: Any) -> Figure:
         total, what = len(every), "predictors"
         tables = [
             ("", conditional_effects(fit, name, **options))
-            for name in every[:MOST_PANELS]
+            for name in every[:MAX_PANELS]
         ]
     else:
         tables = _split(conditional_effects(fit, names, **options), fit)
-        total, what, tables = len(tables), "panels", tables[:MOST_PANELS]
+        total, what, tables = len(tables), "panels", tables[:MAX_PANELS]
     figure, grid = panels(len(tables), sharey=True)
     for axes, (title, table) in zip(grid, tables, strict=True):
         _draw(axes, table, room_for_ticks(len(tables)))
@@ -64,7 +64,7 @@ def conditional(fit: Fitted, names: Names = None, **options: Any) -> Figure:
     return figure
 
 
-def _split(table: pd.DataFrame, fit: Fitted) -> list[tuple[str, pd.DataFrame]]:
+def _split(table: pd.DataFrame, fit: Fit) -> list[tuple[str, pd.DataFrame]]:
     """A title and a table for each panel, indexed by x and perhaps the colour."""
     names = table.index.names
     rest: list[Any] = list(range(1, len(names)))
@@ -96,12 +96,12 @@ def _draw(axes: Axes, table: pd.DataFrame, room: int) -> None:
         x = part.index.get_level_values(0)
         mean, _, low, high = part.to_numpy().T
         colour = f"C{i}"
-        if len(parts) > _MOST_COLOURS:
+        if len(parts) > _MAX_COLOURS:
             colour = plt.get_cmap("viridis")(i / (len(parts) - 1))
         if x.dtype.kind in "iufmM":
             x = x.to_numpy("M8[ms]") if x.dtype.kind == "M" else x.to_numpy()
             x = x / np.timedelta64(1, "D") if x.dtype.kind == "m" else x
-            if len(parts) <= _MOST_COLOURS:
+            if len(parts) <= _MAX_COLOURS:
                 axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             axes.plot(x, mean, color=colour)
         else:
@@ -123,7 +123,7 @@ def _draw(axes: Axes, table: pd.DataFrame, room: int) -> None:
 def _legend(figure: Figure, axes: Axes, index: pd.Index) -> None:
     if index.nlevels > 1:
         values = index.get_level_values(1).unique()
-        some = np.unique(np.linspace(0, len(values) - 1, _MOST_COLOURS).astype(int))
+        some = np.unique(np.linspace(0, len(values) - 1, _MAX_COLOURS).astype(int))
         figure.legend(
             [axes.lines[i] for i in some],
             [as_label(_text(values[i]), 20) for i in some],

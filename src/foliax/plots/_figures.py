@@ -10,8 +10,8 @@ import numpy as np
 from foliax.plots._libraries import Axes, Figure, arviz_plots, plt
 
 WIDTH = 9
-MOST_PANELS = 12
-MOST_TICKS = 40
+MAX_PANELS = 12
+MAX_TICKS = 40
 LONGEST_LABEL = 44
 _ARVIZ_INTERNALS = "Dataset.to_array is|Found chain dimension|.* look binary"
 """Warnings about how ArviZ is written or called, which a user cannot act on."""

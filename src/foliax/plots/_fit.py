@@ -10,7 +10,8 @@ from foliax.plots._groups import groups
 from foliax.plots._libraries import Figure
 from foliax.plots._parameters import coefficients, ranks, traces
 from foliax.plots._predictive import predictive
-from foliax.regression.analysis import Fitted, conditional_effects
+from foliax.regression._fit import Fit
+from foliax.regression.analysis import conditional_effects
 
 KINDS: dict[str, Callable[..., Figure]] = {
     "coefficients": coefficients,
@@ -22,7 +23,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
 }
 
 
-def plot_fit(fit: Fitted, kind: str = "coefficients", **options: Any) -> Figure:
+def plot_fit(fit: Fit, kind: str = "coefficients", **options: Any) -> Figure:
     """A Matplotlib figure of a fit.
 
     Args:

@@ -10,8 +10,8 @@ import xarray as xr
 from foliax.errors import InputError, unknown
 from foliax.inference import trace_name
 from foliax.plots._figures import (
-    MOST_PANELS,
-    MOST_TICKS,
+    MAX_PANELS,
+    MAX_TICKS,
     as_label,
     label_positions,
     panels,
@@ -20,9 +20,10 @@ from foliax.plots._figures import (
 )
 from foliax.plots._libraries import Axes, Figure
 from foliax.plots._parameters import Names
-from foliax.regression.analysis import Draws, Fitted, moments, summary_columns, varying
+from foliax.regression._fit import Fit
+from foliax.regression.analysis import Draws, moments, summary_columns, varying
 
-_MOST_LEVELS = 1000
+_MAX_LEVELS = 1000
 """A ranking of more is drawn from so many, evenly spaced."""
 _DRAWS = 2000
 
@@ -35,7 +36,7 @@ class _Effects(NamedTuple):
     in_time: bool
 
 
-def groups(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
+def groups(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
     summary_columns(prob)
     known = varying(fit)
     if not known:
@@ -51,11 +52,9 @@ def groups(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
         for name in dict.fromkeys(chosen)
         for each in _effects(fit, name, known[name])
     ]
-    shown = every[:MOST_PANELS]
+    shown = every[:MAX_PANELS]
     named = [len(e.levels) for e in shown if not e.in_time]
-    height = max(
-        2.8, 0.8 + 0.16 * max((n for n in named if n <= MOST_TICKS), default=0)
-    )
+    height = max(2.8, 0.8 + 0.16 * max((n for n in named if n <= MAX_TICKS), default=0))
     figure, grid = panels(len(shown), height)
     for axes, effects in zip(grid, shown, strict=True):
         summary = moments(
@@ -72,7 +71,7 @@ def groups(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
     return figure
 
 
-def _effects(fit: Fitted, name: str, kind: str) -> Iterator[_Effects]:
+def _effects(fit: Fit, name: str, kind: str) -> Iterator[_Effects]:
     """One set of levels for each of a variable's columns and classes."""
     posterior, selection = fit.trace["posterior"], Draws(fit.trace, _DRAWS).selection
     array = posterior.dataset[trace_name(name)].isel(selection)
@@ -100,9 +99,9 @@ def _in_time(axes: Axes, summary: np.ndarray) -> None:
 
 def _ranked(axes: Axes, summary: np.ndarray, levels: list[str]) -> None:
     count, order = len(levels), np.argsort(summary[:, 0])
-    places = np.linspace(0, count - 1, min(count, _MOST_LEVELS)).round().astype(int)
+    places = np.linspace(0, count - 1, min(count, _MAX_LEVELS)).round().astype(int)
     mean, _, low, high = summary[order[places]].T
-    few = count <= MOST_TICKS
+    few = count <= MAX_TICKS
     axes.hlines(places + 1, low, high, linewidth=1.2 if few else 0.6, alpha=0.6)
     axes.plot(mean, places + 1, "o", color="navy", markersize=4 if few else 1)
     axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)

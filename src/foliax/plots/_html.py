@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from foliax.inference import LEAST_ESS, MOST_R_HAT
+from foliax.inference import MAX_R_HAT, MIN_ESS
 from foliax.regression.analysis import recipe_of, summary_text, worst_diagnostics
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ def verdict(fit: "Fit") -> str:
         head = "Converged."
         text += (
             f"The chains agree (R-hat is at most {r_hat:.3f}; the limit is "
-            f"{MOST_R_HAT}), and every parameter's draws are worth at least {ess:,} "
-            f"independent ones ({LEAST_ESS:,} are required)."
+            f"{MAX_R_HAT}), and every parameter's draws are worth at least {ess:,} "
+            f"independent ones ({MIN_ESS:,} are required)."
         )
     else:
         head, text = "Warning: do not rely on these results.", text + fit.verdict

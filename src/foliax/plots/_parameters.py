@@ -10,8 +10,8 @@ import xarray as xr
 from foliax.errors import InputError, unknown
 from foliax.inference import diagnose
 from foliax.plots._figures import (
-    MOST_PANELS,
-    MOST_TICKS,
+    MAX_PANELS,
+    MAX_TICKS,
     WIDTH,
     as_label,
     by_arviz,
@@ -20,9 +20,9 @@ from foliax.plots._figures import (
     part_of,
 )
 from foliax.plots._libraries import Figure
+from foliax.regression._fit import Fit
 from foliax.regression.analysis import (
     Element,
-    Fitted,
     elements,
     moments,
     recipe_of,
@@ -31,11 +31,11 @@ from foliax.regression.analysis import (
 
 type Names = str | Iterable[str] | None
 
-MOST_CHAINS = 32
-MOST_STEPS = 500
+MAX_CHAINS = 32
+MAX_STEPS = 500
 
 
-def _choose(fit: Fitted, names: Names) -> list[Element]:
+def _choose(fit: Fit, names: Names) -> list[Element]:
     """Whole variables or single elements, or by default the summary's parameters."""
     every = elements(fit, levels=names is not None)
     if names is None:
@@ -54,13 +54,13 @@ def _lowest(chosen: list[Element], scores: list[Any], most: int) -> list[Element
     return [chosen[i] for i in np.sort(np.argsort(scores, kind="stable")[:most])]
 
 
-def coefficients(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Figure:
+def coefficients(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
     """By default the coefficients alone, since an intercept's scale would hide them."""
     summary_columns(prob)
     chosen = _choose(fit, names)
     if names is None:
         others = {
-            *recipe_of(fit).family.constants,
+            *recipe_of(fit).observation.constants,
             "Intercept",
             "horseshoe_tau",
             "horseshoe_slab",
@@ -72,7 +72,7 @@ def coefficients(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Fig
             if p.variable not in others and not p.variable.endswith(spreads)
         ] or chosen
     scores = [p.draws.std() / max(abs(p.draws.mean()), 1e-300) for p in chosen]
-    shown = _lowest(chosen, scores, MOST_TICKS)
+    shown = _lowest(chosen, scores, MAX_TICKS)
     figure = by_arviz(
         "plot_forest",
         _dataset(shown, slice(None)),
@@ -104,11 +104,11 @@ def coefficients(fit: Fitted, names: Names = None, *, prob: float = 0.95) -> Fig
     return figure
 
 
-def traces(fit: Fitted, names: Names = None) -> Figure:
+def traces(fit: Fit, names: Names = None) -> Figure:
     shown, part = _least_sampled(fit, names)
     chains, length = shown[0].draws.shape
-    steps = slice(None, None, math.ceil(length / MOST_STEPS))
-    data = _dataset(shown, steps).isel(chain=slice(MOST_CHAINS))
+    steps = slice(None, None, math.ceil(length / MAX_STEPS))
+    data = _dataset(shown, steps).isel(chain=slice(MAX_CHAINS))
     _, columns, size = layout(len(shown), height=2)
     style = {"trace": {"linewidth": 0.5, "alpha": 0.7}, "xlabel": False}
     figure = by_arviz("plot_trace", data, size, col_wrap=columns, visuals=style)
@@ -118,7 +118,7 @@ def traces(fit: Fitted, names: Names = None) -> Figure:
     return figure
 
 
-def ranks(fit: Fitted, names: Names = None) -> Figure:
+def ranks(fit: Fit, names: Names = None) -> Figure:
     """Each chain's distribution function of its ranks among all, less the uniform's.
 
     The band is the Dvoretzky–Kiefer–Wolfowitz bound at 5% for all chains together, at
@@ -145,9 +145,9 @@ def ranks(fit: Fitted, names: Names = None) -> Figure:
     return figure
 
 
-def _least_sampled(fit: Fitted, names: Names) -> tuple[list[Element], str]:
+def _least_sampled(fit: Fit, names: Names) -> tuple[list[Element], str]:
     chosen = _choose(fit, names)
-    shown = _lowest(chosen, [p.ess for p in chosen], MOST_PANELS)
+    shown = _lowest(chosen, [p.ess for p in chosen], MAX_PANELS)
     return shown, part_of(len(shown), len(chosen), "parameters: the lowest ESS")
 
 

@@ -5,25 +5,25 @@ import xarray as xr
 
 from foliax.plots._figures import WIDTH, as_label, by_arviz, label_positions, panels
 from foliax.plots._libraries import Axes, Figure, plt
+from foliax.regression._fit import Fit
 from foliax.regression.analysis import (
-    Fitted,
     choose_seed,
     design_of,
     predict,
     recipe_of,
 )
-from foliax.regression.design import Response
+from foliax.regression.data import Response
 
-_MOST_ROWS = 5000
+_MAX_ROWS = 5000
 _DRAWS = 200
 _CURVES = 40
-_MOST_COUNTS = 60
+_MAX_COUNTS = 60
 _HUGE = 1e150
 """Draws from a prior can overflow."""
 _SIZE = (WIDTH, 4)
 
 
-def predictive(fit: Fitted, *, seed: int | None = 0) -> Figure:
+def predictive(fit: Fit, *, seed: int | None = 0) -> Figure:
     """The check that suits the response: labels, 0 and 1, counts, times or numbers."""
     design, seed = design_of(fit), choose_seed(seed)
     random = np.random.default_rng(seed)
@@ -50,7 +50,7 @@ def predictive(fit: Fitted, *, seed: int | None = 0) -> Figure:
             observed = _fill_in(response, simulated, random)
             name += ", with censored values filled in by the model"
         whole = (pooled == np.round(pooled)).all() and pooled.min() >= 0
-        if whole and np.quantile(observed, 0.98) <= _MOST_COUNTS:
+        if whole and np.quantile(observed, 0.98) <= _MAX_COUNTS:
             figure = _counts(observed, simulated, name)
         else:
             figure = _densities(observed, simulated, name)
@@ -69,7 +69,7 @@ def _sample_rows(weights: np.ndarray, random: np.random.Generator) -> np.ndarray
     ends, count = np.cumsum(weights[order]), len(order)
     if np.ptp(weights[order]) or (weights == np.round(weights)).all():
         count = max(count, round(ends[-1]))
-    count = min(count, _MOST_ROWS)
+    count = min(count, _MAX_ROWS)
     return order[np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)]
 
 
@@ -144,7 +144,7 @@ def _counts(
     usual = max(
         np.quantile(each, 0.995, method="higher") for each in (observed, simulated)
     )
-    top = len(labels) - 1 if labels else int(min(usual + 1, _MOST_COUNTS + 1))
+    top = len(labels) - 1 if labels else int(min(usual + 1, _MAX_COUNTS + 1))
     figure = by_arviz(
         "plot_ppc_rootogram",
         _tree(*(np.minimum(v, top).astype(int) for v in (observed, simulated))),

@@ -15,13 +15,14 @@ from foliax.errors import InputError
 from foliax.plots._fit import plot_fit
 from foliax.plots._html import model, summary_table, tag, verdict
 from foliax.plots._libraries import Figure, plt
+from foliax.regression._fit import Fit
 from foliax.regression.analysis import explanatory, varying
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
 
-MOST_PARAMETERS = 2000
-MOST_ROWS_FOR_LOO = 50_000
+MAX_PARAMETERS = 2000
+MAX_ROWS_FOR_LOO = 50_000
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -82,7 +83,7 @@ def _page(fit: "Fit") -> Iterator[str]:
     yield from (tag("h1", fit.formula), verdict(fit))
     yield from (tag("h2", "Model and priors"), model(fit))
     yield from (tag("h2", "Estimates"), tag("p", _COLUMNS))
-    yield f'<div class="scroll">{summary_table(fit, MOST_PARAMETERS)}</div>'
+    yield f'<div class="scroll">{summary_table(fit, MAX_PARAMETERS)}</div>'
     yield _figure(fit, "coefficients")
     if explanatory(fit):
         yield from (tag("h2", "Effects of the predictors"), _figure(fit, "conditional"))
@@ -95,14 +96,14 @@ def _page(fit: "Fit") -> Iterator[str]:
     yield _figure(fit, "rank")
     made = fit.trace["posterior"].attrs
     version, seed = made["inference_library_version"], made["seed"]
-    yield tag("footer", f"Fitted by foliax {version}, with seed {seed}.")
+    yield tag("footer", f"Fit by foliax {version}, with seed {seed}.")
     yield "</body>\n</html>\n"
 
 
 def _cross_validation(fit: "Fit", rows: int) -> str:
-    if rows > MOST_ROWS_FOR_LOO:
+    if rows > MAX_ROWS_FOR_LOO:
         return (
-            f"Past {MOST_ROWS_FOR_LOO:,} rows a report leaves out cross-validation. "
+            f"Past {MAX_ROWS_FOR_LOO:,} rows a report leaves out cross-validation. "
             "fit.loo() computes it."
         )
     try:

@@ -1,20 +1,23 @@
 """More draws for a finished fit."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from foliax import inference
 from foliax.errors import InputError
-from foliax.regression._methods import sample_with
-from foliax.regression.analysis import Fitted
+from foliax.regression._sample import sample
 from foliax.samplers import Info
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 STATISTICS = {"acceptance": "acceptance_rate"}
 """Where `sample_stats` has another name for a field of `Info`."""
 
 
-def extend[T: Fitted](fit: T, draws: int, *, progress: bool = True) -> T:
+def extend(fit: "Fit", draws: int, *, progress: bool = True) -> "Fit":
     """A new fit, in which each chain has gone on for `draws` more draws.
 
     The draws are those that asking for them all at once would have given. Warm-up is
@@ -34,30 +37,28 @@ def extend[T: Fitted](fit: T, draws: int, *, progress: bool = True) -> T:
             "call again with its checkpoint and more draws."
         )
     past, method = _past(fit), recipe.sampler()
-    statement = recipe.state(fit._training)
-    shown, levels = statement.variables()
     settings = inference.Settings(
         past.ending.chains, past.ending.draws + draws, progress=progress, past=past
     )
-    inference.check_size(settings, sum(each.size for each in shown + levels))
-    result = sample_with(method, lambda: statement.problem(recipe.prior_only), settings)
-    for name in result.attributes.keys() & before.keys():
-        if name.endswith("_time"):
-            result.attributes[name] += before[name]
-    trace = result.trace(shown + levels)
+    regression = recipe.specify(fit._training)
+    trace, verdict, result = sample(
+        regression, settings, method, prior_only=recipe.prior_only
+    )
+    for name in trace["posterior"].attrs.keys() & before.keys():
+        if str(name).endswith("_time"):
+            trace["posterior"].attrs[name] += before[name]
     if "observed_data" in fit.trace:
         trace["observed_data"] = fit.trace["observed_data"].to_dataset()
-    result.warn(shown + levels)
     return replace(
         fit,
         trace=trace,
-        verdict=result.verdict(shown + levels),
+        verdict=verdict,
         _diagnostics=result.diagnostics,
         _ending=result.ending,
     )
 
 
-def _past(fit: Fitted) -> inference.Past:
+def _past(fit: "Fit") -> inference.Past:
     """A fit saved without an ending goes on from where warm-up leaves the chains."""
     posterior, statistics = fit.trace["posterior"], fit.trace["sample_stats"].variables
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]

@@ -3,16 +3,28 @@
 import html
 import math
 import os
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from foliax.errors import InputError
+from foliax.inference import Diagnostics, Ending, Variable, trace_name
+from foliax.priors import Prior
 from foliax.regression import analysis
 from foliax.regression._extend import extend
+from foliax.regression._kfold import kfold
+from foliax.regression.analysis import Kept, Recipe
+from foliax.regression.data._table import Table
+from foliax.regression.design import Design, column_roles, redesign
 
 
-class Fit(analysis.Fitted):
+@dataclass(eq=False, repr=False)
+class Fit:
     """What `foliax.fit`, `Model.sample_prior` and `foliax.load` return.
 
     Attributes:
@@ -22,6 +34,15 @@ class Fit(analysis.Fitted):
         verdict: None, or a sentence on what has not converged.
     """
 
+    trace: xr.DataTree
+    priors: dict[str, Prior]
+    notes: tuple[str, ...]
+    verdict: str | None
+    _diagnostics: Diagnostics
+    _recipe: Recipe
+    _rows: Kept | None
+    _ending: Ending | None = None
+
     predict = analysis.predict
     predict_summary = analysis.predict_summary
     conditional_effects = analysis.conditional_effects
@@ -30,7 +51,7 @@ class Fit(analysis.Fitted):
     hypothesis = analysis.hypothesis
     log_likelihood = analysis.log_likelihood
     loo = analysis.loo
-    kfold = analysis.kfold
+    kfold = kfold
     r2 = analysis.r2
     to_arviz = analysis.to_arviz
     save = analysis.save
@@ -52,11 +73,11 @@ class Fit(analysis.Fitted):
 
     @property
     def family(self) -> str:
-        return self._recipe.family.name
+        return self._recipe.observation.name
 
     @property
     def link(self) -> str:
-        return self._recipe.family.link
+        return self._recipe.observation.link
 
     @property
     def prior_only(self) -> bool:
@@ -135,6 +156,50 @@ class Fit(analysis.Fitted):
 
         return plots.notebook_view(self)
 
+    @cached_property
+    def _roles(self) -> dict[str, set[str]]:
+        return column_roles(self._recipe.formula, self._recipe.learned)
+
+    @cached_property
+    def _training(self) -> Design:
+        if self._rows is None:
+            raise InputError(
+                "This fit was saved without its rows. Pass a table as data, or where "
+                "the rows fitted are needed, use a fit that was saved with them."
+            )
+        formula, learned = self._recipe.formula, self._recipe.learned
+        design = redesign(formula, learned, self._rows.table, response=True)
+        return replace(design, weights=self._rows.weights)
+
+    def _design(self, data: Any, **options: Any) -> Design:
+        """Of new rows, which have weight 1, or for None of the rows fitted."""
+        if data is None:
+            return self._training
+        data = _as_table(data)
+        if options.get("groups"):
+            present = Table(data).names
+            for name, roles in self._roles.items():
+                if roles == {"group"} and name not in present:
+                    raise InputError(
+                        f"The new rows lack the grouping column {name!r}. Give it a "
+                        "new label for a new group, or leave the groups out with "
+                        "include_group_specific=False."
+                    )
+        design = redesign(self._recipe.formula, self._recipe.learned, data, **options)
+        return replace(design, weights=np.ones(len(design.rows)))
+
+    def _variable(self, name: str) -> tuple[list[str], np.ndarray]:
+        """The names of a variable's elements, and its draws: (chain, draw, element)."""
+        found = self.trace["posterior"].variables
+        draws = found[trace_name(name)]
+        axes = {str(axis): found[axis].values.tolist() for axis in draws.dims[2:]}
+        values = draws.values.reshape(*draws.shape[:2], -1)
+        return Variable(name, axes).element_names, values
+
+    def _require_posterior(self, what: str) -> None:
+        if self._recipe.prior_only:
+            raise InputError(f"{what} needs the posterior, but these are prior draws.")
+
 
 def load(path: str | os.PathLike[str], family: Any = None, method: Any = None) -> Fit:
     """Read a fit that `Fit.save` wrote. No code in the file is run.
@@ -147,7 +212,21 @@ def load(path: str | os.PathLike[str], family: Any = None, method: Any = None) -
     Raises:
         InputError: If the file is damaged, is not foliax's, or has a newer format.
     """
-    return analysis.read(Fit, path, family, method)
+    return Fit(*analysis.read(path, family, method))
+
+
+def _as_table(data: Any) -> Any:
+    """A pandas row as a table of one, and a dict's single values in every row."""
+    if isinstance(data, pd.Series):
+        return data.to_frame().T
+    if not isinstance(data, Mapping):
+        return data
+    single = [name for name, value in data.items() if pd.api.types.is_scalar(value)]
+    sizes = (
+        len(v) for k, v in data.items() if k not in single and isinstance(v, Sized)
+    )
+    count = next(sizes, 1)
+    return {**data, **{name: [data[name]] * count for name in single}}
 
 
 class _Unconverged(pd.DataFrame):

@@ -18,18 +18,17 @@ from foliax.errors import InputError
 from foliax.geometry import GeneralizedLinear, Generator, Quadratic, ScalarFamily
 from foliax.inference import Problem
 from foliax.inference.thesis import Start, check_size
-from foliax.regression.families import Likelihood
-from foliax.regression.posterior import Chart, predictor
+from foliax.regression.families import ObservationModel
+from foliax.regression.posterior._reparameterisation import Reparameterisation
+from foliax.regression.posterior._target import predictor
 from foliax.samplers import Approximation, Method
 
-CURVED = ("bernoulli", "binomial", "poisson", "negativebinomial", "gamma")
-"""Concave in the linear predictor, but not quadratic. Other models get planes."""
-LEAST_PRIOR_SHARE = 1e-4
+MIN_PRIOR_SHARE = 1e-4
 """Of the curvature, so that flat priors too leave the generator strongly convex."""
 
 
 def start_of(method: Method, problem: Problem) -> Start:
-    """In the chart's coordinates the first approximation is the standard normal."""
+    """In these coordinates the first approximation is the standard normal."""
     check_size(method, problem)
     standard = Approximation(np.zeros(problem.dimension), np.eye(problem.dimension))
     if method.is_orthogonal and method.generator is None:
@@ -42,13 +41,13 @@ def start_of(method: Method, problem: Problem) -> Start:
 class _Loss(ScalarFamily):
     """Each row's negative log-likelihood, at a distance from the predictor `base`."""
 
-    likelihood: Likelihood = field(metadata={"static": True})
+    observation: ObservationModel = field(metadata={"static": True})
     base: Array
     response: Array
     auxiliary: Array
 
     def cumulants(self, natural: Array) -> Array:
-        return -self.likelihood.kernel(
+        return -self.observation.kernel(
             (self.response,), [self.base + natural], self.auxiliary
         )
 
@@ -60,24 +59,25 @@ def posterior_generator(problem: Problem) -> Generator:
     if problem.selector is not None:
         return Quadratic(1.0)
     posterior: Any = problem.target
-    family, chart = posterior.likelihood, posterior.atlas.charts[0]
-    curved = family.name in CURVED and family.law.concave and family.plain
-    if posterior.mesh is not None or posterior.turns is not None:
+    (rows,), (own, *_) = posterior.likelihoods, posterior.prior.maps
+    curved = rows.observation.family.log_concave and rows.observation.plain
+    if rows.mesh is not None or rows.turns is not None:
         raise InputError(
             "The orthogonal methods need a copy of all rows on one device, which these "
             "are too many or too spread out for. Use method='auto'."
         )
-    if not (curved and isinstance(chart, Chart)) or chart.penalised:
-        return Quadratic(1.0)
+    plain = isinstance(own, Reparameterisation) and not own.basis_size
+    if not (curved and plain) or any(local for *_, local in own.hyperparameters.sizes):
+        return Quadratic(1.0)  # The leaves are planes.
     # Given the hyperparameters, which come first, the predictor is affine in the rest.
-    free = np.arange(problem.dimension) >= len(chart.root)
+    free = np.arange(problem.dimension) >= len(own.root)
     probes = np.column_stack([np.zeros(problem.dimension), np.diag(free)])
-    likelihood, pulls = jax.device_get(_probe(posterior, probes))
-    pulls = pulls * free[:, None]
-    secant = pulls[:, :1] - pulls[:, 1:] + np.diag(~free)
+    likelihood, gradients = jax.device_get(_probe(posterior, probes))
+    gradients = gradients * free[:, None]
+    secant = gradients[:, :1] - gradients[:, 1:] + np.diag(~free)
     values, axes = np.linalg.eigh((secant + secant.T) / 2)
-    prior = axes * np.maximum(values, LEAST_PRIOR_SHARE) @ axes.T
-    return likelihood + Quadratic(prior, pulls[:, 0])
+    prior = axes * np.maximum(values, MIN_PRIOR_SHARE) @ axes.T
+    return likelihood + Quadratic(prior, gradients[:, 0])
 
 
 @jit
@@ -87,14 +87,16 @@ def _probe(posterior: Any, probes: Array) -> tuple[Generator, Array]:
     `probes` has the origin for its first column, and then a step along each axis.
     """
 
-    def log_prior(probes: Array) -> tuple[Array, Any]:
-        (parameters,), each, _ = posterior.atlas.place(probes)
-        return each.sum(), parameters
+    (rows,) = posterior.likelihoods
 
-    pulls, parameters = jax.grad(log_prior, has_aux=True)(probes)
-    tiles = posterior.tiles
-    predictors = jax.lax.map(lambda part: predictor(parameters, part), tiles.parts[0])
+    def log_prior(probes: Array) -> tuple[Array, Any]:
+        placed, each, *_ = posterior.prior.place(probes)
+        return each.sum(), rows.read(placed)
+
+    gradients, ((inputs,), fixed) = jax.grad(log_prior, has_aux=True)(probes)
+    tiles = rows.tiles
+    predictors = jax.lax.map(lambda part: predictor(inputs, part), tiles.parts[0])
     base, moved = jnp.split(predictors.reshape(-1, probes.shape[1]), [1], axis=1)
-    statistic, auxiliary = tiles.statistic[0].ravel(), parameters.fixed[:, 0]
-    loss = _Loss(posterior.likelihood, base[:, 0], statistic, auxiliary)
-    return GeneralizedLinear(loss, moved - base, tiles.weight.ravel()), pulls
+    statistic, auxiliary = tiles.statistic[0].ravel(), fixed[:, 0]
+    loss = _Loss(rows.observation, base[:, 0], statistic, auxiliary)
+    return GeneralizedLinear(loss, moved - base, tiles.weight.ravel()), gradients

@@ -4,26 +4,24 @@ import gc
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from foliax import inference
 from foliax._devices import Split
 from foliax._memory import check_memory
 from foliax.priors import Prior
-from foliax.regression import _pool as pool
 from foliax.regression._fit import Fit
-from foliax.regression._methods import sample_with
-from foliax.regression._statement import Statement
+from foliax.regression._sample import sample
 from foliax.regression._subject import subject_of
-from foliax.regression.analysis import Recipe, Rows
+from foliax.regression.analysis import Kept, Recipe
 from foliax.regression.analysis._conflicts import conflict_notes
+from foliax.regression.data import Response, together
 from foliax.regression.design import build_design
 from foliax.regression.families import Family, labelling
+from foliax.regression.model import Regression, specify
 
 if TYPE_CHECKING:
     from foliax.samplers import Method
@@ -34,8 +32,6 @@ class Model:
 
     The arguments are those of `foliax.fit`. Later edits to them change nothing.
     """
-
-    _borrows = False
 
     def __init__(
         self,
@@ -49,50 +45,36 @@ class Model:
         missing: Literal["error", "drop"] = "error",
         center_predictors: bool = True,
         adjacency: Any = None,
+        matrices: Mapping[str, Any] | None = None,
         split: Split = None,
     ) -> None:
-        inference.Settings(split=split)  # Refuses a misspelt one.
-        with pool.together(split):
-            design = build_design(
-                *(formula, data),
-                weights=weights,
-                missing=missing,
-                labelled=labelling(family),
-                adjacency=adjacency,
-            )
-            pool.check_shares(design.table)
-        statement = Statement(
-            design, family, link, priors, center_predictors, split, overwrite=True
+        stated = _state(
+            formula,
+            data,
+            family=family,
+            link=link,
+            priors=priors,
+            centred=center_predictors,
+            split=split,
+            weights=weights,
+            missing=missing,
+            adjacency=adjacency,
+            matrices=matrices,
         )
-        self.formula, self.notes = design.formula, statement.notes
-        self.family, self.link = statement.family.name, statement.family.link
-        self._statement, self._response = statement, design.response
-        rows = Rows(design.table, design.weights)
+        cure = "foliax.fit copies them only after sampling, when there is room."
+        check_memory(8 * stated.rows.table.size, "A Model's copy of the data", cure)
+        self._stated, observation = (
+            stated._replace(rows=stated.rows.copy()),
+            stated.recipe.observation,
+        )
         self._split: Split = split
-        if not self._borrows:
-            cure = "foliax.fit copies them only after sampling, when there is room."
-            check_memory(8 * rows.table.size, "A Model's copy of the data", cure)
-        self._rows = rows if self._borrows else _own(rows)
-        shown, levels = statement.variables()
-        self._recipe = Recipe(
-            formula=design.formula,
-            learned=design.learned,
-            family=statement.family,
-            response=design.response.name,
-            labels=design.response.labels,
-            given_family=family,
-            given_priors=dict(priors or {}),
-            center_predictors=bool(center_predictors),
-            prior_only=False,
-            description=str(statement),
-            parameters=tuple(variable.name for variable in shown),
-            levels=tuple(variable.name for variable in levels),
-        )
+        self.formula, self.notes = stated.recipe.formula, stated.regression.notes
+        self.family, self.link = observation.name, observation.link
 
     @property
     def priors(self) -> dict[str, Prior]:
         """Every parameter's prior, by name. The dict can be edited and passed back."""
-        return self._statement.priors
+        return self._stated.regression.priors
 
     def fit(
         self,
@@ -108,7 +90,7 @@ class Model:
         """Sample the posterior. The arguments are those of `foliax.fit`."""
         split = split or self._split
         settings = inference.Settings(chains, draws, seed, progress, checkpoint, split)
-        return self._sample(method, settings)
+        return self._stated.sample(method, settings)
 
     def sample_prior(
         self,
@@ -120,55 +102,102 @@ class Model:
     ) -> Fit:
         """Sample the prior. The result's `predict` gives prior predictive draws."""
         settings = inference.Settings(chains, draws, seed, progress)
-        return self._sample("auto", settings, prior_only=True)
+        return self._stated.sample("auto", settings, prior_only=True)
 
     def __str__(self) -> str:
-        return self._recipe.description
+        return self._stated.recipe.description
 
     __repr__ = __str__
 
-    def _sample(
+
+class _Stated(NamedTuple):
+    """A regression, and what its fits keep of it."""
+
+    regression: Regression
+    recipe: Recipe
+    rows: Kept
+    response: Response
+
+    def sample(
         self,
         method: "str | Method",
         settings: inference.Settings,
         prior_only: bool = False,
     ) -> Fit:
-        shown, levels = self._statement.variables()
-        inference.check_size(settings, sum(each.size for each in shown + levels))
-        recipe = replace(self._recipe, prior_only=prior_only, method=method)
+        regression, rows, response = self.regression, self.rows, self.response
+        recipe = replace(self.recipe, prior_only=prior_only, method=method)
         if settings.checkpoint is not None or settings.split == "chains":
-            far_slopes = self._statement.far_slopes
-            subject = subject_of(recipe, self.priors, self._rows, far_slopes)
-            settings = replace(settings, subject=subject)
-        problem = partial(self._statement.problem, prior_only, settings.split)
-        result = sample_with(method, problem, settings)
-        trace = result.trace(shown + levels)
-        name, values = inference.trace_name(self._response.name), self._response.values
-        values = values.astype(np.int64 if self._recipe.family.law.discrete else float)
-        trace["observed_data"] = xr.Dataset({name: ("__obs__", values)})
-        result.warn(shown + levels)
-        found = Fit(
-            *(trace, self.priors, self.notes, result.verdict(shown + levels)),
-            *(result.diagnostics, recipe, self._rows, result.ending),
+            settings = replace(settings, subject=subject_of(recipe, regression, rows))
+        trace, verdict, result = sample(
+            regression, settings, method, prior_only=prior_only
         )
-        for note in conflict_notes(found, self._statement, settings.split):
+        values = response.values.astype(
+            np.int64 if recipe.observation.family.discrete else float
+        )
+        trace["observed_data"] = xr.Dataset(
+            {inference.trace_name(response.name): ("__obs__", values)}
+        )
+        found = Fit(
+            trace,
+            regression.priors,
+            regression.notes,
+            verdict,
+            result.diagnostics,
+            recipe,
+            rows,
+            result.ending,
+        )
+        for note in conflict_notes(found, regression, settings.split):
             found.notes += (note,)
             description = f"{recipe.description}\nNote: {note}"
             found._recipe = replace(recipe, description=description)
         return found
 
 
-class _Passing(Model):
-    """A model that lasts for one call, during which nobody edits the data."""
-
-    _borrows = True
-
-
-def _own(rows: Rows) -> Rows:
-    """Column by column, since a table's own copy takes twice the memory for a while."""
-    columns = {name: column.array.copy() for name, column in rows.table.items()}
-    index = rows.table.index.copy(deep=True)
-    return Rows(pd.DataFrame(columns, index, copy=False), rows.weights)
+def _state(
+    formula: str | Sequence[str],
+    data: Any,
+    *,
+    family: str | Family,
+    link: str | None,
+    priors: Mapping[str, Prior | str] | None,
+    centred: bool,
+    split: Split,
+    **options: Any,
+) -> _Stated:
+    """Its rows may share the user's memory. The `options` are `build_design`'s."""
+    inference.Settings(split=split)  # Refuses a misspelt one.
+    with together(split) as across:
+        design = build_design(
+            formula, data, labelled=labelling(family), across=across, **options
+        )
+        regression = specify(
+            design,
+            family,
+            link,
+            priors,
+            centred=bool(centred),
+            centred_slopes=True,
+            across=across,
+        )
+    shown, levels = regression.variables()
+    recipe = Recipe(
+        formula=design.formula,
+        learned=design.learned,
+        observation=regression.likelihoods[0].observation,
+        response=design.response.name,
+        labels=design.response.labels,
+        given_family=family,
+        given_priors=dict(priors or {}),
+        center_predictors=bool(centred),
+        prior_only=False,
+        description=str(regression),
+        parameters=tuple(variable.name for variable in shown),
+        levels=tuple(variable.name for variable in levels),
+    )
+    return _Stated(
+        regression, recipe, Kept(design.table, design.weights), design.response
+    )
 
 
 def fit(
@@ -182,6 +211,7 @@ def fit(
     missing: Literal["error", "drop"] = "error",
     center_predictors: bool = True,
     adjacency: Any = None,
+    matrices: Mapping[str, Any] | None = None,
     chains: int | None = None,
     draws: int | None = None,
     method: "str | Method" = "auto",
@@ -212,6 +242,9 @@ def fit(
             centred. The reported Intercept is uncentred either way.
         adjacency: The map of `car()`, `icar()` and `bym2()`: an edge list, a dict of
             neighbours or a matrix; or a dict of those by the column's name.
+        matrices: By the names that `gr(g, cov=A)` or `prec=A` use: a DataFrame whose
+            index and columns are the levels, a pair of a matrix and its labels, or a
+            table of entries in three columns.
         chains: By default 32, or fewer for large models.
         draws: For each chain. By default, as many as give every parameter an ESS of
             1,000 and an R-hat of 1.01, within a budget.
@@ -233,29 +266,22 @@ def fit(
     Warns:
         ConvergenceWarning: If the draws miss the criteria. They are still returned.
     """
-    model = _Passing(
+    settings = inference.Settings(chains, draws, seed, progress, checkpoint, split)
+    found = _state(
         formula,
         data,
         family=family,
         link=link,
         priors=priors,
+        centred=center_predictors,
+        split=split,
         weights=weights,
         missing=missing,
-        center_predictors=center_predictors,
         adjacency=adjacency,
-        split=split,
-    )
-    found = model.fit(
-        chains=chains,
-        draws=draws,
-        method=method,
-        seed=seed,
-        progress=progress,
-        checkpoint=checkpoint,
-        split=split,
-    )
-    rows = model._rows
-    del model  # Its design matrix makes room for the copy.
-    gc.collect(0)  # JAX lets go of NumPy's arrays at a collection.
-    found._rows = _own(rows)
+        matrices=matrices,
+    ).sample(method, settings)
+    gc.collect(
+        0
+    )  # Only then does JAX let go of the design, which makes room for a copy.
+    found._rows = found._rows and found._rows.copy()
     return found

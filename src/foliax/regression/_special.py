@@ -7,14 +7,11 @@ These are where rows spend time.
 import math
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import betainc, gammainc, gammaincc
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
+from foliax._arrays import Array, custom_jvp, special, xp
 from foliax._elementary import exp, horner, log, log1p
 
 # log erfcx(z) = log u + g(2u − 1) for u = 2 / (2 + z), with g smooth on [−1, 1].
@@ -26,21 +23,21 @@ _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 _SHIFT = 8
 
 
-@jax.custom_jvp
+@custom_jvp
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), to a small relative error everywhere."""
-    return jnp.maximum(x, 0) + log1p(exp(-jnp.abs(x)))
+    return xp.maximum(x, 0) + log1p(exp(-xp.abs(x)))
 
 
 @softplus.defjvp
 def _softplus_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (x,), (tangent,) = primals, tangents
-    if x.dtype == jnp.float32:  # Forces need only a small absolute error.
-        return softplus(x), tangent * (0.5 + 0.5 * jnp.tanh(0.5 * x))
-    return softplus(x), tangent * jax.nn.sigmoid(x)
+    if x.dtype == np.float32:  # Gradients need only a small absolute error.
+        return softplus(x), tangent * (0.5 + 0.5 * xp.tanh(0.5 * x))
+    return softplus(x), tangent * special.expit(x)
 
 
-@jax.custom_jvp
+@custom_jvp
 def normal_tails(x: Array) -> tuple[Array, Array]:
     """log Φ(x) and log Φ(−x)."""
     return _normal_tails(x)[:2]
@@ -50,19 +47,19 @@ def normal_tails(x: Array) -> tuple[Array, Array]:
 def _normal_tails_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
     (x,), (tangent,) = primals, tangents
     below, above, scaled = _normal_tails(x)
-    steep, rare = jnp.exp(-scaled) / math.sqrt(math.tau), jnp.exp(scaled - x * x / 2)
+    steep, rare = xp.exp(-scaled) / math.sqrt(math.tau), xp.exp(scaled - x * x / 2)
     gentle = steep * rare / (1 - rare)
-    slopes = jnp.where(x > 0, gentle, steep), -jnp.where(x > 0, steep, gentle)
+    slopes = xp.where(x > 0, gentle, steep), -xp.where(x > 0, steep, gentle)
     return (below, above), (tangent * slopes[0], tangent * slopes[1])
 
 
 def _normal_tails(x: Array) -> tuple[Array, Array, Array]:
     """Also the smaller of the two, plus x² / 2."""
-    u = 1 / (1 + jnp.abs(x) / math.sqrt(8))
+    u = 1 / (1 + xp.abs(x) / math.sqrt(8))
     scaled = log(u / 2) + horner(_MILLS, 2 * u - 1)
     rare = scaled - x * x / 2
-    common = log1p(-jnp.exp(rare))
-    return jnp.where(x > 0, common, rare), jnp.where(x > 0, rare, common), scaled
+    common = log1p(-xp.exp(rare))
+    return xp.where(x > 0, common, rare), xp.where(x > 0, rare, common), scaled
 
 
 def log_gamma(x: Array) -> Array:
@@ -77,38 +74,38 @@ def log_gamma(x: Array) -> Array:
 
 def log_rising(a: Array, count: Array | float) -> Array:
     """log Γ(a + count) − log Γ(a), without cancelling when a is huge."""
-    large = count * log(a) + (a + count - 0.5) * jnp.log1p(count / a) - count
-    large += (1 / (a + count) - 1 / a) / 12
-    return jnp.where(a > 1e3, large, log_gamma(a + count) - log_gamma(a))
+    large = count * log(a) + (a + count - 0.5) * xp.log1p(count / a) - count
+    large = large + (1 / (a + count) - 1 / a) / 12
+    return xp.where(a > 1e3, large, log_gamma(a + count) - log_gamma(a))
 
 
 def gamma_tails(a: Array, log_x: Array) -> tuple[Array, Array]:
     """The logarithms of a gamma distribution's mass below x, and above it."""
-    x = jnp.exp(log_x)
+    x = xp.exp(log_x)
     low = x < a
-    rare = jnp.where(low, gammainc(a, x), gammaincc(a, x))
-    divisor = jnp.where(low, a - a * x / (a + 1), x + 1 - a)
+    rare = xp.where(low, special.gammainc(a, x), special.gammaincc(a, x))
+    divisor = xp.where(low, a - a * x / (a + 1), x + 1 - a)
     return _tails(low, rare, a * log_x - x - log_gamma(a) - log(divisor))
 
 
-@jax.custom_jvp
+@custom_jvp
 def beta_tails(a: Array, b: Array, logit: Array) -> tuple[Array, Array]:
     """Likewise for a beta distribution, at the point with that logit."""
-    a, b, logit = jnp.broadcast_arrays(a, b, logit)
+    a, b, logit = xp.broadcast_arrays(a, b, logit)
     low = logit < log((a + 1) / (b + 1))
-    a, b, logit = jnp.where(low, jnp.stack([a, b, logit]), jnp.stack([b, a, -logit]))
-    x = jax.nn.sigmoid(logit)
+    a, b, logit = xp.where(low, xp.stack([a, b, logit]), xp.stack([b, a, -logit]))
+    x = special.expit(logit)
     front = (
         log_rising(b, a) - log_gamma(a + 1) - a * softplus(-logit) - b * softplus(logit)
     )
-    return _tails(low, betainc(a, b, x), front - log(1 - (a + b) * x / (a + 1)))
+    return _tails(low, special.betainc(a, b, x), front - log(1 - (a + b) * x / (a + 1)))
 
 
 @beta_tails.defjvp
 def _beta_tails_jvp(primals: Any, tangents: Any) -> Any:
-    """JAX has no derivative in the shapes. Differences serve: forces only steer."""
-    a, b, logit = jnp.broadcast_arrays(*primals)
-    step = 1e-6 * jnp.eye(4, 3, -1).T.reshape(3, 4, *(1,) * a.ndim)
+    """JAX has no derivative in the shapes. Differences serve: gradients only steer."""
+    a, b, logit = xp.broadcast_arrays(*primals)
+    step = 1e-6 * np.eye(4, 3, -1).T.reshape(3, 4, *(1,) * a.ndim)
     both = beta_tails(a + a * step[0], b + b * step[1], logit + step[2])
     moves = tangents[0] / a, tangents[1] / b, tangents[2]
     changes = (
@@ -120,7 +117,7 @@ def _beta_tails_jvp(primals: Any, tangents: Any) -> Any:
 def _tails(low: Array, rare: Array, far: Array) -> tuple[Array, Array]:
     """`rare` is the mass on the side of `low`. Where it would underflow, `far` is its
     logarithm, from the first step of its continued fraction."""
-    rare = jnp.minimum(rare, 1 - 1e-16)
-    own = jnp.where(rare > 1e-280, log(jnp.maximum(rare, 1e-280)), far)
-    other = jnp.log1p(-rare)
-    return jnp.where(low, own, other), jnp.where(low, other, own)
+    rare = xp.minimum(rare, 1 - 1e-16)
+    own = xp.where(rare > 1e-280, log(xp.maximum(rare, 1e-280)), far)
+    other = xp.log1p(-rare)
+    return xp.where(low, own, other), xp.where(low, other, own)

@@ -13,8 +13,9 @@ import pandas as pd
 from foliax import priors
 from foliax._devices import digest
 from foliax.inference import Subject
-from foliax.regression._prior_table import names_groups
-from foliax.regression.analysis import Recipe, Rows
+from foliax.regression.analysis import Kept, Recipe
+from foliax.regression.model import Regression
+from foliax.regression.model._choices import names_groups
 
 SHIFT = 1e-6
 """A prior's centre may move by so many of its own scales, which no run could show."""
@@ -30,19 +31,21 @@ CENTRING_CHANGED = (
 )
 
 
-def subject_of(
-    recipe: Recipe, chosen: Mapping[str, priors.Prior], rows: Rows, far_slopes: bool
-) -> Subject:
+def subject_of(recipe: Recipe, regression: Regression, rows: Kept) -> Subject:
     """Every value in the rows counts. What was computed from them counts to eight
     digits, since another processor may round it differently. That is too few for a
     prior's centre, and a method's arrays are not printed whole, so the details hold
-    those. `far_slopes` says whether any group's slopes are centred."""
+    those."""
+    chosen, moved = (
+        regression.priors,
+        (t.moved_priors for t in regression.terms.values()),
+    )
     hashes = pd.util.hash_pandas_object(rows.table, index=False).to_numpy()
     data = digest(hashes, rows.weights).hex()
 
     def text(number: Any) -> str:
         model: list[Any] = [
-            *(recipe.formula, recipe.learned, recipe.family.spec, recipe.labels),
+            *(recipe.formula, recipe.learned, recipe.observation.spec, recipe.labels),
             *(recipe.center_predictors, recipe.prior_only),
             re.sub(r" at 0x\w+", "", repr(recipe.method)),
             {
@@ -58,9 +61,9 @@ def subject_of(
         "centres": {name: float(p.arguments["mu"]) for name, p in _located(chosen)},
         "method": _numbers_of(recipe.method),
     }
-    recentred = far_slopes and names_groups(recipe.given_priors)
+    recentred = any(moved) and names_groups(recipe.given_priors)
     # Only the density shows what the user's code does.
-    own = recipe.family.spec["own"] or any(
+    own = recipe.observation.spec["own"] or any(
         type(prior).__module__ != priors.__name__ for prior in chosen.values()
     )
     return Subject(

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError, unknown, whole_number
 from foliax.geometry import Euclidean, Generator, Quadratic
 from foliax.samplers._approximation import Approximation, LogDensity, is_definite
 from foliax.samplers._blackjax import BlackJax
@@ -73,10 +73,8 @@ class Method:
         if self.scan not in SCANS:
             raise unknown("scan", self.scan, SCANS)
         for name in ("block_size", "stop_after"):
-            value = getattr(self, name)
-            whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-            if value is not None and not (whole and value > 0):
-                raise InputError(f"{name} must be a positive integer, not {value!r}.")
+            if (value := getattr(self, name)) is not None:
+                whole_number(name, value)
         if isinstance(self.subsampler, str):
             if self.subsampler not in SUBSAMPLERS:
                 raise unknown("subsampler", self.subsampler, SUBSAMPLERS)

@@ -43,11 +43,11 @@ def made_up(formula, data=None, shape=(4, 50), fixed=None, **options):
     """`fixed` gives some variables one value in every draw."""
     model = foliax.Model(formula, table() if data is None else data, **options)
     random, parts = np.random.default_rng(1), []
-    for variable in itertools.chain(*model._statement.variables()):
+    for variable in itertools.chain(*model._stated.regression.variables()):
         name = variable.name
         values = random.normal(0, 0.05, (*shape, variable.size))
         values += random.uniform(-0.3, 0.3, variable.size)
-        if name.endswith(("sigma", "alpha", "nu", "kappa", "psi", "_rho")):
+        if name.endswith(("sigma", "alpha", "nu", "kappa", "psi", "_rho", "_scale")):
             values = 0.5 * np.exp(values)
         if name == "threshold":
             values += np.arange(variable.size)
@@ -58,7 +58,7 @@ def made_up(formula, data=None, shape=(4, 50), fixed=None, **options):
     info = SimpleNamespace(acceptance=zeros, nan_densities=zeros, failed_solves=zeros)
     result = Result((values, None, info), diagnose(values), {"seed": 0})
     with (
-        mock.patch("foliax.regression._model.sample_with", return_value=result),
+        mock.patch("foliax.inference.run", return_value=result),
         warnings.catch_warnings(action="ignore", category=foliax.ConvergenceWarning),
     ):
         return model.fit()

@@ -138,7 +138,7 @@ def test_an_outlier_is_warned_of_and_rows_without_weight_do_not_count(outlier):
 @ANY_K
 def test_no_array_of_draws_by_rows_is_held(monkeypatch):
     monkeypatch.setattr(_chunks, "NUMBERS", 2**15)
-    monkeypatch.setattr(_chunks, "MOST_THREADS", 2)
+    monkeypatch.setattr(_chunks, "MAX_THREADS", 2)
     fit = made_up("y ~ x", table(4000), shape=(4, 500), family="poisson")
     fit.loo(), tracemalloc.start()
     fit.loo(), fit.predict_summary(), fit.r2(), fit.slopes()

@@ -1,7 +1,5 @@
 import itertools
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -324,15 +322,6 @@ def test_scrambled_formulas_work_or_raise_input_errors(data):
         assert np.isfinite(design.matrix).all(), formula
         assert len(names(design)) == design.matrix.shape[1], formula
     assert built > 40
-
-
-def test_a_design_needs_neither_jax_nor_scipy():
-    code = (
-        "import sys; from foliax.regression.design import build_design;"
-        "build_design('y ~ x', {'y': [1, 2], 'x': [3, 5]});"
-        "assert not {'jax', 'scipy'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_pi_is_the_number_unless_it_is_a_column(data):

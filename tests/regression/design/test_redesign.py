@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from foliax.errors import InputError
-from foliax.regression.design import build_design, column_roles, read_column
+from foliax.regression.data._table import read_column
+from foliax.regression.design import build_design, column_roles
 from tests.regression.design.helpers import again
 
 FORMULAS = [

@@ -41,7 +41,7 @@ def test_a_term_gets_its_spelling_here(formula, advice, data):
 @pytest.mark.parametrize(
     "right",
     "gp(x) hsgp(x) mo(k) me(x,z) cs(x) te(x,z) t2(x,z) ar(k) sar(a) bym(a) lag(x) "  # noqa: SIM905
-    "sinh(x) np.cosh(x) log1m(x) (1|mm(a,b)) (1|gr(a,cov=A)) (1|p|a) s(x,by=a) "
+    "sinh(x) np.cosh(x) log1m(x) (1|gr(a,id=1)) s(x,by=a) "
     "ar1(k+0|a) factor(k,labels=c(1,2,3))".split(),
 )
 def test_a_term_that_foliax_lacks_gets_no_other(right, data):

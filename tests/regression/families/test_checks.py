@@ -80,7 +80,9 @@ def test_refusals(formula, options, message):
 
 
 def test_a_saved_family_of_the_users_own_must_be_given_again():
-    spec = foliax.Model("y ~ x", COUNTS, family=LOGISTIC)._statement.family.spec
+    spec = foliax.Model(
+        "y ~ x", COUNTS, family=LOGISTIC
+    )._stated.recipe.observation.spec
     with pytest.raises(foliax.InputError, match="holds no code"):
         restore_family(spec)
     with pytest.raises(foliax.InputError, match="differs"):

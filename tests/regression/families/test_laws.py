@@ -16,7 +16,7 @@ from foliax.regression.families import (
     labelling,
     restore_family,
 )
-from foliax.regression.families._choose import LAWS
+from foliax.regression.families._choose import FAMILIES
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression import textbook
 from tests.regression.simulate import LOGISTIC, left, table
@@ -76,7 +76,7 @@ class Case:
         """The share of draws at each row's value, or below it if it is continuous."""
         draws = self.distribution(count).draw(np.random.default_rng(1), response)
         y = response.values
-        if self.family.law.discrete:
+        if self.family.family.discrete:
             share = np.mean(draws == y[:, None], 1)
         else:
             share = np.mean(draws <= y[:, None], 1)
@@ -94,7 +94,7 @@ class Case:
 
 @pytest.mark.parametrize(
     ("family", "link"),
-    [*((name, None) for name in LAWS), ("cumulative", "probit"), (LOGISTIC, None)],
+    [*((name, None) for name in FAMILIES), ("cumulative", "probit"), (LOGISTIC, None)],
 )
 def test_log_likelihood_draws_and_mean(family, link):
     case = Case(family, link)
@@ -113,7 +113,7 @@ def test_log_likelihood_draws_and_mean(family, link):
 def test_censored_and_truncated_rows(family):
     case = Case(family)
     y = case.response.values
-    step = 1 if case.family.law.discrete else 0.05
+    step = 1 if case.family.family.discrete else 0.05
     interval = y[:, None] + np.resize(
         [[0, 0], [0, np.inf], [-np.inf, 0], [-step, 0]], (ROWS, 2)
     )

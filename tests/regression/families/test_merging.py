@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import foliax
-from foliax.regression import _statement
 from foliax.regression.design import build_design
 from foliax.regression.families import labelling
-from foliax.regression.families._choose import LAWS
-from foliax.regression.families._law import Law, Parameter
+from foliax.regression.families._choose import FAMILIES
+from foliax.regression.families._family import Auxiliary, ResponseFamily
+from foliax.regression.model import _specify
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.simulate import LOGISTIC, left, table
 
@@ -18,10 +18,10 @@ pytestmark = pytest.mark.usefixtures("x64")
 
 
 @dataclass(frozen=True)
-class Plain(Law):
+class Plain(ResponseFamily):
     """It sets no flag, and neither its kernel nor its normaliser is affine."""
 
-    name, links, parameters = "plain", ("identity",), (Parameter("b"),)
+    name, links, parameters = "plain", ("identity",), (Auxiliary("b"),)
 
     def kernel(self, statistic, eta, auxiliary):
         return -abs(statistic[0] - eta) * 2.0 ** -auxiliary[0]
@@ -40,7 +40,7 @@ def log_likelihood(likelihood, data, summary):
     etas = [
         part.offset[:, None]
         + part.matrix @ random.normal(0, 0.3, (part.matrix.shape[1], 5))
-        for part in data.parts
+        for part in map(data.rows.get, data.predictors)
     ]
     statistic = tuple(each[:, None] for each in data.statistic)
     kernel = data.weight @ likelihood.kernel(statistic, etas, fixed)
@@ -50,7 +50,7 @@ def log_likelihood(likelihood, data, summary):
 @pytest.mark.parametrize(
     ("family", "link"),
     [
-        *((name, link) for name, law in LAWS.items() for link in law.links),
+        *((name, link) for name, kind in FAMILIES.items() for link in kind.links),
         (LOGISTIC, None),
         ("plain", None),
     ],
@@ -59,13 +59,14 @@ def test_every_family(family, link, monkeypatch):
     name = getattr(family, "name", family)
     data = table("poisson" if name == "plain" else name).iloc[np.arange(180) % 120]
     formula, seen = f"{left(name)} ~ kind", []
-    merge = _statement.reduce_rows
-    monkeypatch.setitem(LAWS, "plain", Plain)
+    merge = _specify.reduce_rows
+    monkeypatch.setitem(FAMILIES, "plain", Plain)
     monkeypatch.setattr(
-        _statement, "reduce_rows", lambda *given: seen.append(given) or merge(*given)
+        _specify, "reduce_rows", lambda *given: seen.append(given) or merge(*given)
     )
     model = foliax.Model(formula, data, family=family, link=link, weights="weight")
-    (likelihood, rows), merged = seen[0], model._statement._data
+    (rows,), (merged,) = seen[0], model._stated.regression.likelihoods
+    likelihood = rows.observation
     assert len(merged.weight) <= 120
 
     response = build_design(formula, data, labelled=labelling(family)).response

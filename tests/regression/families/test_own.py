@@ -7,7 +7,7 @@ import pytest
 
 import foliax
 from foliax.priors import HalfNormal
-from foliax.regression.families._custom import Own
+from foliax.regression.families._own import Own
 from tests.quick import quick_compilation  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("x64")

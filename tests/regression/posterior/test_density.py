@@ -1,4 +1,5 @@
-"""The sampler's target is the posterior, exactly, whatever the surrogate makes of it.
+"""The sampler's target is the posterior, exactly, whatever the approximation makes of
+it.
 
 The twin is the textbook density in SciPy, times a Jacobian by finite differences.
 """
@@ -13,11 +14,11 @@ import foliax
 from foliax import priors
 from foliax.regression.design import build_design
 from foliax.regression.families import labelling
-from foliax.regression.posterior._chart import Chart
-from foliax.regression.posterior._modes import Dependence
+from foliax.regression.posterior._reparameterisation import Reparameterisation
 from foliax.regression.posterior._target import Posterior
+from foliax.regression.terms import _temporal
 from tests.quick import quick_compilation  # noqa: F401
-from tests.regression.simulate import LOGISTIC, MAP, left, table
+from tests.regression.simulate import LOGISTIC, MAP, left, problem_of, table
 from tests.regression.textbook import log_posterior
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -38,7 +39,7 @@ EVERY_PRIOR = {
 def plain_targets(problem):
     """Each mode's whole posterior, its dimension, and the constant that it lacks."""
     for mode in problem.modes:
-        volume = mode.target.atlas.responsibility.log_volume
+        volume = mode.target.prior.responsibility.log_volume
         yield mode.target.restricted(None), mode.dimension, volume
     if problem.selector is None:
         yield problem.target, problem.dimension, 0
@@ -46,18 +47,18 @@ def plain_targets(problem):
         yield problem.target.target, problem.dimension - 1, 0
 
 
-def gaps(formula, family, link=None, forces=False, share=slice(None), **options):
+def gaps(formula, family, link=None, gradients=False, share=slice(None), **options):
     """The target less its twin, at three random positions of each mode. The target gets
     only this process's `share` of the rows."""
     data = table(getattr(family, "name", family), link or "logit")
     model = foliax.Model(formula, data[share], family=family, link=link, **options)
-    shared = {k: options.get(k) for k in ("weights", "adjacency")}
+    shared = {k: options.get(k) for k in ("weights", "adjacency", "matrices")}
     design = build_design(formula, data, labelled=labelling(family), **shared)
-    variables = [v for part in model._statement.variables() for v in part]
+    variables = [v for part in model._stated.regression.variables() for v in part]
     cuts = np.cumsum([v.size for v in variables])[:-1]
-    problem = model._statement.problem(split=options.get("split"))
+    problem = problem_of(model, split=options.get("split"))
     evaluate = jax.jit(jax.vmap(Posterior.evaluate, (None, 0)))
-    force = jax.jit(lambda target, position: target.gradient(position))
+    gradient = jax.jit(lambda target, position: target.gradient(position))
     centred, step, found = options.get("center_predictors", True), 1e-5, []
     for target, size, volume in plain_targets(problem):
         for position in np.random.default_rng(1).normal(size=(3, size)):
@@ -69,9 +70,9 @@ def gaps(formula, family, link=None, forces=False, share=slice(None), **options)
             twin = log_posterior(model, design, centred, at)
             stretch = np.log(np.linalg.svdvals(jacobian)).sum()
             found.append(density[0] + volume - twin - stretch)
-            if forces:
+            if gradients:
                 slope = (density[1 : size + 1] - density[size + 1 :]) / (2 * step)
-                np.testing.assert_allclose(force(target, position), slope, atol=1e-3)
+                np.testing.assert_allclose(gradient(target, position), slope, atol=1e-3)
     return found
 
 
@@ -91,8 +92,8 @@ def gaps(formula, family, link=None, forces=False, share=slice(None), **options)
 )
 def test_families_with_merged_rows_weights_and_offsets(family, link):
     formula = f"{left(family)} ~ kind + few + offset(0.1 * floor(exposure))"
-    forces = family in ("binomial", "beta")
-    assert np.ptp(gaps(formula, family, link, forces, weights="weight")) < 1e-6
+    gradients = family in ("binomial", "beta")
+    assert np.ptp(gaps(formula, family, link, gradients, weights="weight")) < 1e-6
 
 
 def test_every_prior_on_uncentred_predictors():
@@ -102,7 +103,7 @@ def test_every_prior_on_uncentred_predictors():
 
 
 @pytest.mark.parametrize(
-    ("formula", "family", "forces"),
+    ("formula", "family", "gradients"),
     [
         ("y ~ x + (1 | few) + (1 | many) + (0 + z | parent)", "bernoulli", False),
         ("y ~ x + (1 | row) + (1 | child) + (1 + x | parent)", "poisson", True),
@@ -110,9 +111,9 @@ def test_every_prior_on_uncentred_predictors():
         ("se(y, exposure) ~ 0 + (1 | parent)", "gaussian", False),
     ],
 )
-def test_crossed_nested_and_correlated_groups(formula, family, forces):
+def test_crossed_nested_and_correlated_groups(formula, family, gradients):
     given = {"group_cor": priors.LKJ(2.5), "group_sd": priors.HalfCauchy(0.7)}
-    assert np.ptp(gaps(formula, family, None, forces, priors=given)) < 1e-5
+    assert np.ptp(gaps(formula, family, None, gradients, priors=given)) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -128,8 +129,8 @@ def test_crossed_nested_and_correlated_groups(formula, family, forces):
     ],
 )
 def test_labels_ends_and_further_predictors(formula, family, link):
-    forces = family in ("t", "cumulative")
-    assert np.ptp(gaps(formula, family, link, forces, weights="weight")) < 1e-5
+    gradients = family in ("t", "cumulative")
+    assert np.ptp(gaps(formula, family, link, gradients, weights="weight")) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -164,29 +165,26 @@ def test_group_priors_at_zero_for_a_slope_far_from_it():
 
 
 def test_the_twin_exposes_a_process_without_its_determinant(monkeypatch):
-    right = Dependence.log_density
-    monkeypatch.setattr(
-        Dependence, "log_density", lambda *a: right(*a) - right(a[0], 0 * a[1], a[2])
-    )
+    monkeypatch.setattr(_temporal, "log_sigmoid", lambda u: 0 * u)
     assert np.ptp(gaps("y ~ 0 + ar1(trials)", "poisson")) > 1e-3
 
 
 def test_rows_in_several_tiles(monkeypatch):
     monkeypatch.setattr("foliax.regression.posterior._tiles.TILE", 17)
-    assert np.ptp(gaps("y ~ x + (1 | few)", "poisson", forces=True)) < 1e-6
+    assert np.ptp(gaps("y ~ x + (1 | few)", "poisson", gradients=True)) < 1e-6
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "categorical"])
 def test_a_design_read_where_it_lies_with_overlapping_tiles(monkeypatch, family):
     monkeypatch.setattr("foliax.regression.posterior._tiles.LONGEST", 19)
-    monkeypatch.setattr("foliax.regression.posterior._tiles.MOST_COPIED", 0)
-    assert np.ptp(gaps("y ~ x * z", family, forces=True)) < 1e-6
+    monkeypatch.setattr("foliax.regression.posterior._tiles.MAX_COPIED", 0)
+    assert np.ptp(gaps("y ~ x * z", family, gradients=True)) < 1e-6
 
 
-def test_the_twin_exposes_a_chart_without_its_jacobian(monkeypatch):
-    right = Chart._stretch
+def test_the_twin_exposes_a_map_without_its_jacobian(monkeypatch):
+    right = Reparameterisation._stretch
     monkeypatch.setattr(
-        Chart, "_stretch", lambda chart, x: (right(chart, x)[0], 0 * x[0])
+        Reparameterisation, "_stretch", lambda own, x: (right(own, x)[0], 0 * x[0])
     )
     assert np.ptp(gaps("y ~ x + z + few + trials + weight + row", "gaussian")) > 1e-3
 
@@ -194,11 +192,13 @@ def test_the_twin_exposes_a_chart_without_its_jacobian(monkeypatch):
 def test_a_gaussian_models_levels_are_standard_normal_given_the_hyperparameters(
     monkeypatch,
 ):
-    """The nests are exact: the chart leaves no funnel."""
+    """The nests are exact: the map leaves no funnel."""
     monkeypatch.setattr("foliax.regression.posterior._collapse.FEW_ROWS", 0)
     formula = "y ~ 0 + (1 + x | child) + (1 | parent)"
-    problem = foliax.Model(formula, table("gaussian"))._statement.problem()
-    target = replace(problem.target, rough_tiles=problem.target.tiles)
+    problem = problem_of(foliax.Model(formula, table("gaussian")))
+    (rows,) = problem.target.likelihoods
+    rows = replace(rows, gradient_tiles=rows.tiles)
+    target = replace(problem.target, likelihoods=(rows,))
     position = 2 * np.random.default_rng(2).normal(size=problem.dimension)
-    force = jax.jit(type(target).gradient)(target, position)
-    np.testing.assert_allclose(force[5:], -position[5:], atol=1e-3)
+    gradient = jax.jit(type(target).gradient)(target, position)
+    np.testing.assert_allclose(gradient[5:], -position[5:], atol=1e-3)

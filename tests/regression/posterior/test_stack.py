@@ -7,7 +7,7 @@ import pytest
 import foliax
 from foliax.priors import HalfCauchy
 from tests.quick import quick_compilation  # noqa: F401
-from tests.regression.simulate import MAP, table
+from tests.regression.simulate import MAP, problem_of, table
 from tests.shared import SLOW
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -36,7 +36,7 @@ def test_the_gradient_of_a_family_that_needs_digamma(terms):
     model = foliax.Model(
         f"y ~ {terms}", table("gamma"), family=GAMMA, adjacency=adjacency
     )
-    problem = model._statement.problem()
+    problem = problem_of(model)
     position, step = np.random.default_rng(0).normal(size=(2, problem.dimension))
     ends = position + 1e-5 * np.array([step, -step])
     density = jax.jit(jax.vmap(type(problem.target).evaluate, (None, 0)))

@@ -1,6 +1,5 @@
 """What comes after the draws. A function here takes a fit first, and is its method."""
 
-from foliax.regression.analysis._compare import compare
 from foliax.regression.analysis._conditional import conditional_effects
 from foliax.regression.analysis._contents import (
     Element,
@@ -14,9 +13,7 @@ from foliax.regression.analysis._contents import (
 from foliax.regression.analysis._draws import Draws, choose_seed
 from foliax.regression.analysis._effects import contrasts, slopes
 from foliax.regression.analysis._file import read, save
-from foliax.regression.analysis._fitted import Fitted, Recipe, Rows
 from foliax.regression.analysis._hypothesis import hypothesis
-from foliax.regression.analysis._kfold import kfold
 from foliax.regression.analysis._loo import loo
 from foliax.regression.analysis._predict import (
     log_likelihood,
@@ -25,23 +22,21 @@ from foliax.regression.analysis._predict import (
     to_arviz,
 )
 from foliax.regression.analysis._r2 import r2
+from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.analysis._summary import moments, summary_columns, summary_text
 
 __all__ = [
     "Draws",
     "Element",
-    "Fitted",
+    "Kept",
     "Recipe",
-    "Rows",
     "choose_seed",
-    "compare",
     "conditional_effects",
     "contrasts",
     "design_of",
     "elements",
     "explanatory",
     "hypothesis",
-    "kfold",
     "log_likelihood",
     "loo",
     "moments",

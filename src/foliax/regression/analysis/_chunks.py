@@ -11,7 +11,7 @@ from foliax.inference import cores
 
 NUMBERS = 2**18
 """About so many rows × draws make a chunk."""
-MOST_THREADS = 16
+MAX_THREADS = 16
 
 
 def chunk_length(width: int) -> int:
@@ -28,7 +28,7 @@ def in_chunks[T](
     """
     step = chunk_length(width)
     chunks = [rows[first : first + step] for first in range(0, len(rows), step)]
-    threads = min(cores(), len(chunks) // 4, MOST_THREADS)
+    threads = min(cores(), len(chunks) // 4, MAX_THREADS)
     if threads < 2:
         yield from map(function, chunks)
         return

@@ -1,17 +1,19 @@
 """A table's columns as effects need them: checked by name, varied, and grouped by."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
-from foliax.regression.analysis._fitted import Fitted
-from foliax.regression.design import read_column
+from foliax.regression.data._table import read_column
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 
-def predictors(fit: Fitted, names: str | Iterable[str]) -> list[str]:
+def predictors(fit: "Fit", names: str | Iterable[str]) -> list[str]:
     """The names, if each is a column on the right of a formula."""
     known = [name for name, roles in fit._roles.items() if roles != {"response"}]
     listed = [names] if isinstance(names, str) else list(names)
@@ -22,7 +24,7 @@ def predictors(fit: Fitted, names: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(listed))
 
 
-def is_number(fit: Fitted, column: pd.Series) -> bool:
+def is_number(fit: "Fit", column: pd.Series) -> bool:
     """Whether the model has a meaning for values between the column's own."""
     labels = fit._roles[str(column.name)] & {"label", "group"}
     return column.dtype.kind in "iufmM" and not labels

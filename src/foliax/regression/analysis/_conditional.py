@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,19 @@ import pandas as pd
 from foliax.errors import InputError
 from foliax.regression.analysis._columns import distinct, is_number, like, predictors
 from foliax.regression.analysis._draws import ENOUGH, Draws
-from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._predict import Kind, Missing, summarise
 from foliax.regression.analysis._predictions import Predictions
 
-MOST_POINTS = 1_000_000
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
+MAX_POINTS = 1_000_000
 FEW_LABELS = 20
 """Numbers that serve as labels, such as a field's times, stay numbers past so many."""
 
 
 def conditional_effects(
-    fit: Fitted,
+    fit: "Fit",
     names: str | Iterable[str],
     *,
     at: Mapping[str, Any] | None = None,
@@ -48,8 +50,8 @@ def conditional_effects(
     names = predictors(fit, names)
     if not names:
         raise InputError("conditional_effects() needs the name of a column.")
-    if not isinstance(points, int | np.integer) or not 2 <= points <= MOST_POINTS:
-        raise InputError(f"points must be from 2 to {MOST_POINTS:,}, not {points!r}.")
+    if not isinstance(points, int | np.integer) or not 2 <= points <= MAX_POINTS:
+        raise InputError(f"points must be from 2 to {MAX_POINTS:,}, not {points!r}.")
     at = dict(at or {})
     predictors(fit, [name for name in at if name not in fit._roles])
     chosen = {*names, *at}
@@ -63,8 +65,8 @@ def conditional_effects(
         else _axis(fit, table[name], points if name == names[0] else None)
         for name in names
     ]
-    if (size := math.prod(map(len, axes))) > MOST_POINTS:
-        raise InputError(f"The grid has {size:,} points; the limit is {MOST_POINTS:,}.")
+    if (size := math.prod(map(len, axes))) > MAX_POINTS:
+        raise InputError(f"The grid has {size:,} points; the limit is {MAX_POINTS:,}.")
     grid = pd.MultiIndex.from_product(axes, names=names).to_frame(index=False)
     typical = {}
     for name in map(str, table.columns.difference(names, sort=False)):
@@ -76,12 +78,6 @@ def conditional_effects(
             typical[name] = value.tolist()[0]
 
     design = fit._design(grid, groups=groups)
-    factors = [
-        group.factor
-        for predictor in design.predictors.values()
-        for group in predictor.groups
-        if group.factor in chosen or chosen.issuperset(group.factor.split(":"))
-    ]
     found = Predictions(
         fit._recipe,
         design,
@@ -89,7 +85,7 @@ def conditional_effects(
         seed,
         kind=kind,
         parameter=parameter,
-        factors=factors,
+        groups=chosen,
     )
     shown = [_shown(fit, table[n], axis) for n, axis in zip(names, axes, strict=True)]
     index = pd.MultiIndex.from_product(shown, names=names)
@@ -99,7 +95,7 @@ def conditional_effects(
     return effects
 
 
-def _axis(fit: Fitted, column: pd.Series, points: int | None) -> pd.Index:
+def _axis(fit: "Fit", column: pd.Series, points: int | None) -> pd.Index:
     values = distinct(column)
     if not is_number(fit, column) or len(values) <= 2:
         return values
@@ -110,7 +106,7 @@ def _axis(fit: Fitted, column: pd.Series, points: int | None) -> pd.Index:
     return pd.Index(np.linspace(float(values[0]), float(values[-1]), points))
 
 
-def _typical(fit: Fitted, column: pd.Series, weights: np.ndarray) -> Any:
+def _typical(fit: "Fit", column: pd.Series, weights: np.ndarray) -> Any:
     if fit._roles[str(column.name)] == {"response"}:  # Trials must stay whole.
         return column.sort_values().iloc[(column.count() - 1) // 2]
     if not is_number(fit, column):
@@ -121,7 +117,7 @@ def _typical(fit: Fitted, column: pd.Series, weights: np.ndarray) -> Any:
     return np.average(column.to_numpy(float), weights=weights)
 
 
-def _shown(fit: Fitted, column: pd.Series, axis: pd.Index) -> pd.Index:
+def _shown(fit: "Fit", column: pd.Series, axis: pd.Index) -> pd.Index:
     """Labels as categories, so that a plot can tell them from numbers."""
     many = column.dtype.kind in "iufmM" and len(axis) > FEW_LABELS
     if many or (is_number(fit, column) and column.nunique() > 2):

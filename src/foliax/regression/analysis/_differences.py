@@ -1,13 +1,17 @@
 """The two designs of a central difference, at any scale and clear of any jump."""
 
+import itertools
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.design import Design
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 STEP = 1e-4
 """In sds of the column."""
@@ -16,7 +20,7 @@ FINER = 1000
 
 
 def either_side(
-    fit: Fitted, column: pd.Series, design: Callable[[pd.Series], Design]
+    fit: "Fit", column: pd.Series, design: Callable[[pd.Series], Design]
 ) -> tuple[list[Design], np.ndarray]:
     """The designs with the column moved down and up, and each row's whole step."""
     ends = [_ends(fit, column, size) for size in (STEP, STEP / FINER)]
@@ -37,7 +41,7 @@ def either_side(
     return [design(low), design(high)] if near.any() else coarse, distance.to_numpy()
 
 
-def _ends(fit: Fitted, column: pd.Series, size: float) -> tuple[pd.Series, pd.Series]:
+def _ends(fit: "Fit", column: pd.Series, size: float) -> tuple[pd.Series, pd.Series]:
     """The column moved down and up, within its range."""
     fitted = [] if fit._rows is None else [fit._rows.table[column.name]]
     every = pd.concat([column, *fitted])
@@ -57,7 +61,8 @@ def _ends(fit: Fitted, column: pd.Series, size: float) -> tuple[pd.Series, pd.Se
 
 
 def _columns(design: Design) -> Iterator[np.ndarray]:
-    for predictor in design.predictors.values():
+    for name, predictor in design.predictors.items():
         yield predictor.offset
-        for part in (predictor, *predictor.groups, *predictor.smooths):
-            yield from part.matrix.T
+        for term in (predictor.population, *predictor.effects):
+            for loading in itertools.chain(*term.loadings[name]):
+                yield from loading.values.T

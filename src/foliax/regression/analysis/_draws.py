@@ -7,14 +7,12 @@ import secrets
 import numpy as np
 import xarray as xr
 
-from foliax.errors import InputError
 from foliax.inference import Settings, trace_name
 
 ENOUGH = 4000
 """So many draws serve a summary, ..."""
 CHEAP = 20_000_000
 """... but more are used while rows × draws stays below this."""
-MOST_NUMBERS = 500_000_000
 
 
 class Draws:
@@ -57,14 +55,6 @@ class Draws:
         """With the chains run together, on the last axis."""
         values = np.moveaxis(self[name], (0, 1), (-2, -1))
         return values.reshape(*values.shape[:-2], self.count)
-
-
-def check_size(numbers: int, what: str, cure: str = "") -> None:
-    if numbers > MOST_NUMBERS:
-        raise InputError(
-            f"{what} would take {8 * numbers / 1e9:,.1f} GB, and the limit is "
-            f"{8 * MOST_NUMBERS / 1e9:g} GB. Ask for fewer draws with draws={cure}."
-        )
 
 
 def choose_seed(seed: int | None) -> int:

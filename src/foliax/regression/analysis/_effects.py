@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,18 +18,22 @@ from foliax.regression.analysis._columns import (
     predictors,
 )
 from foliax.regression.analysis._differences import either_side
-from foliax.regression.analysis._draws import Draws, check_size, choose_seed
-from foliax.regression.analysis._fitted import Fitted
+from foliax.regression.analysis._draws import Draws, choose_seed
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
-from foliax.regression.design import Design, collected
+from foliax.regression.data._limits import check_numbers
+from foliax.regression.data._table import collected
+from foliax.regression.design import Design
 
-MOST_CONTRASTS = 1000
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
+MAX_CONTRASTS = 1000
 
 
 def slopes(
-    fit: Fitted,
+    fit: "Fit",
     names: str | Iterable[str] | None = None,
     by: Any = None,
     *,
@@ -85,7 +89,7 @@ def slopes(
 
 
 def contrasts(
-    fit: Fitted,
+    fit: "Fit",
     name: str,
     values: Iterable[Any] | None = None,
     by: Any = None,
@@ -134,10 +138,10 @@ def contrasts(
             values = quartiles if quartiles.is_unique else values[[0, -1]]
     chosen = like(column, values).unique()
     count = (len(chosen) - 1) * (len(chosen) / 2 if pairwise else 1)
-    if not 1 <= count <= MOST_CONTRASTS:
+    if not 1 <= count <= MAX_CONTRASTS:
         raise InputError(
             f"The {len(chosen):,} values of {name!r} make {count:,.0f} contrasts. Give "
-            f"values that make from 1 to {MOST_CONTRASTS:,}."
+            f"values that make from 1 to {MAX_CONTRASTS:,}."
         )
     rows.check_room(int(count) + len(chosen))
     averages = [
@@ -158,7 +162,7 @@ class _Averages:
 
     def __init__(
         self,
-        fit: Fitted,
+        fit: "Fit",
         by: Any,
         data: Any,
         kind: str,
@@ -189,7 +193,7 @@ class _Averages:
             seed,
             kind=kind,
             parameter=parameter,
-            factors=None if groups else (),
+            groups=None if groups else (),
         )
         found = self._predictions(base)
         self._classes, self._shape = found.classes, (len(totals), *found.shape)
@@ -197,7 +201,7 @@ class _Averages:
 
     def check_room(self, arrays: int) -> None:
         what = f"Averages within {self._shape[0]:,} groups"
-        check_size(arrays * int(np.prod(self._shape)), what)
+        check_numbers(arrays * int(np.prod(self._shape)), what)
 
     def design(self, name: str, values: Any) -> Design:
         table = self.table.copy(deep=False)

@@ -1,18 +1,20 @@
 """What leave-one-out and K-fold share: means of likelihoods, and their totals."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._predict import row_coordinate
 from foliax.regression.analysis._scored import describe_scores
 
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
 
 def totals(
-    fit: Fitted, rows: np.ndarray, elpd: np.ndarray, within: np.ndarray, unit: str
+    fit: "Fit", rows: np.ndarray, elpd: np.ndarray, within: np.ndarray, unit: str
 ) -> dict[str, Any]:
     """What ArviZ's results share. `unit` is what is left out at a time."""
     from arviz_stats.base.array import array_stats

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import xarray as xr
@@ -16,11 +16,14 @@ from foliax import priors
 from foliax._files import replacing
 from foliax.errors import InputError
 from foliax.inference import Diagnostics, Ending
-from foliax.regression._prior_table import names_groups
-from foliax.regression.analysis._fitted import Fitted, Recipe
+from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.analysis._stored_method import restore_method, store_method
 from foliax.regression.analysis._stored_rows import restore_rows, store_rows
 from foliax.regression.families import restore_family
+from foliax.regression.model._choices import names_groups
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 VERSION = 2
 DEFAULTS = 2
@@ -32,7 +35,7 @@ _SEAL = b"\nfoliax-sha256:"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
-def save(fit: Fitted, path: str | os.PathLike[str], rows: bool = True) -> None:
+def save(fit: "Fit", path: str | os.PathLike[str], rows: bool = True) -> None:
     """Write one netCDF file, which `foliax.load` and ArviZ open.
 
     It holds the draws, the model, and the formula's columns in the rows fitted. With
@@ -57,7 +60,7 @@ def save(fit: Fitted, path: str | os.PathLike[str], rows: bool = True) -> None:
     model = {
         "formula": recipe.formula,
         "learned": recipe.learned,
-        "family": recipe.family.spec,
+        "family": recipe.observation.spec,
         "response": recipe.response,
         "labels": recipe.labels,
         "priors": _as_texts(fit.priors),
@@ -97,10 +100,8 @@ def _write_netcdf(
             ordered.dump_to_store(H5NetCDFStore(whole.create_group(name), mode="w"))
 
 
-def read[T: Fitted](
-    kind: type[T], path: str | os.PathLike[str], family: Any, method: Any
-) -> T:
-    """The fit in a file that `save` wrote."""
+def read(path: str | os.PathLike[str], family: Any, method: Any) -> tuple[Any, ...]:
+    """The fields of the fit in a file that `save` wrote."""
     name = os.fspath(path)
     try:
         with open(os.path.expanduser(path), "rb") as file:
@@ -110,7 +111,7 @@ def read[T: Fitted](
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
     try:
-        return _restore(kind, tree, family, method)
+        return _restore(tree, family, method)
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -158,9 +159,7 @@ def _seal(file: BinaryIO, size: int) -> bytes:
     return _SEAL + digest.hexdigest().encode()
 
 
-def _restore[T: Fitted](
-    kind: type[T], tree: xr.DataTree, family: Any, method: Any
-) -> T:
+def _restore(tree: xr.DataTree, family: Any, method: Any) -> tuple[Any, ...]:
     model = _with_its_own_priors(json.loads(tree.attrs[_MODEL]))
     groups = {name: node.to_dataset() for name, node in tree.children.items()}
     found, stored = groups.pop(_DIAGNOSTICS), groups.pop(_ROWS, None)
@@ -175,7 +174,7 @@ def _restore[T: Fitted](
     recipe = Recipe(
         formula=model["formula"],
         learned=model["learned"],
-        family=restore_family(model["family"], family),
+        observation=restore_family(model["family"], family),
         response=model["response"],
         labels=model["labels"] and tuple(model["labels"]),
         given_family=family or model["family"]["name"],
@@ -188,7 +187,7 @@ def _restore[T: Fitted](
         method=method or stored_method,
         center_slopes=model["center_slopes"],
     )
-    return kind(
+    return (
         xr.DataTree.from_dict(groups),
         {name: priors.parse(text) for name, text in model["priors"].items()},
         tuple(model["notes"]),

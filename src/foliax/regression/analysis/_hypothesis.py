@@ -5,15 +5,17 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from foliax.errors import InputError, unknown
-from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._summary import moments, summary_columns
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 FUNCTIONS = {
     "abs": np.abs,
@@ -37,7 +39,7 @@ _UNKNOWN = r"(?:\b1\|)?(?<![\w.])[^\W\d][\w.]*(?:[:|][\w.]+)*(?:\[[^\]]*\])?"
 
 
 def hypothesis(
-    fit: Fitted, hypotheses: str | Iterable[str], prob: float = 0.95
+    fit: "Fit", hypotheses: str | Iterable[str], prob: float = 0.95
 ) -> pd.DataFrame:
     """The probability of each statement, such as `"site[b] - site[c] > 0"`.
 

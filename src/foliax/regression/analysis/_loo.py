@@ -13,17 +13,18 @@ from foliax.inference import ess
 from foliax.regression.analysis._chunks import chunk_length, in_chunks
 from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._elpd import log_mean, log_sum, totals
-from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._pareto import smooth_tails
 from foliax.regression.analysis._predictions import Predictions
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
 
-FEWEST_DRAWS = 100
+    from foliax.regression._fit import Fit
+
+MIN_DRAWS = 100
 
 
-def loo(fit: Fitted, draws: int | None = None, progress: bool = True) -> "ELPDDataLOO":
+def loo(fit: "Fit", draws: int | None = None, progress: bool = True) -> "ELPDDataLOO":
     """PSIS-LOO, as ArviZ returns it, without holding an array of draws × rows.
 
     A row is left out with all of its weight, and rows of weight 0 do not count.
@@ -41,8 +42,8 @@ def loo(fit: Fitted, draws: int | None = None, progress: bool = True) -> "ELPDDa
     fit._require_posterior("loo()")
     design = fit._training
     chosen = Draws.enough(fit.trace, draws, len(design.rows))
-    if chosen.count < FEWEST_DRAWS:
-        raise InputError(f"loo() needs {FEWEST_DRAWS} draws, not {chosen.count}.")
+    if chosen.count < MIN_DRAWS:
+        raise InputError(f"loo() needs {MIN_DRAWS} draws, not {chosen.count}.")
     found = Predictions(fit._recipe, design, chosen)
     longest = 3 * math.sqrt(chosen.count / _efficiency(fit, chosen))
     tail = int(min(chosen.count / 5, longest))
@@ -105,7 +106,7 @@ def leave_out(log_likelihood: np.ndarray, tail: int) -> np.ndarray:
     return np.stack([elpd, within, shape])
 
 
-def _efficiency(fit: Fitted, draws: Draws) -> float:
+def _efficiency(fit: "Fit", draws: Draws) -> float:
     """The parameters' mean ESS per draw, which ArviZ lets set the tail's length."""
     chains, length = draws.shape
     if chains == 1 or length < 4:

@@ -1,7 +1,7 @@
 """Predictions and log-likelihoods, row by row."""
 
 import math
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,18 +10,21 @@ import xarray as xr
 from foliax.errors import Advice, InputError
 from foliax.inference import trace_name
 from foliax.regression.analysis._chunks import in_chunks
-from foliax.regression.analysis._draws import ENOUGH, Draws, check_size
-from foliax.regression.analysis._fitted import Fitted
+from foliax.regression.analysis._draws import ENOUGH, Draws
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._scored import describe_scores
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
+from foliax.regression.data._limits import check_numbers
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 type Kind = Literal["link", "mean", "response"]
 type Missing = Literal["error", "drop"]
 
 
 def predict(
-    fit: Fitted,
+    fit: "Fit",
     data: Any = None,
     kind: Kind = "mean",
     include_group_specific: bool = True,
@@ -54,7 +57,7 @@ def predict(
         seed,
         kind=kind,
         parameter=parameter,
-        factors=None if include_group_specific else (),
+        groups=None if include_group_specific else (),
     )
     cure = ", or use predict_summary(), which works through the rows in chunks"
     array = _gather(found, cure).rename(parameter or fit._recipe.response)
@@ -64,7 +67,7 @@ def predict(
 
 
 def predict_summary(
-    fit: Fitted,
+    fit: "Fit",
     data: Any = None,
     kind: Kind = "mean",
     include_group_specific: bool = True,
@@ -88,13 +91,13 @@ def predict_summary(
         seed,
         kind=kind,
         parameter=parameter,
-        factors=None if include_group_specific else (),
+        groups=None if include_group_specific else (),
     )
     return summarise(fit, found, design.rows, kind, prob)
 
 
 def summarise(
-    fit: Fitted, found: Predictions, index: pd.Index, kind: str, prob: float
+    fit: "Fit", found: Predictions, index: pd.Index, kind: str, prob: float
 ) -> pd.DataFrame:
     columns = summary_columns(prob)
     if kind == "response" and fit._recipe.labelled:
@@ -110,7 +113,7 @@ def summarise(
 
 
 def log_likelihood(
-    fit: Fitted,
+    fit: "Fit",
     data: Any = None,
     seed: int | None = None,
     draws: int | None = None,
@@ -123,7 +126,7 @@ def log_likelihood(
     """
     design = fit._design(data, response=True, missing=missing)
     if data is not None:
-        fit._recipe.family.check(design.response, design.rows)
+        fit._recipe.observation.check(design.response, design.rows)
     found = Predictions(fit._recipe, design, Draws(fit.trace, draws), seed)
     cure = ", or use loo(), which works through the rows in chunks"
     return _gather(found, cure, likelihood=True).rename(fit._recipe.response)
@@ -138,7 +141,7 @@ def _gather(
     if likelihood:
         function, dtype, shape = found.log_likelihood, np.float64, (draws.count,)
     what = f"{draws.count:,} draws of {len(labels):,} rows"
-    check_size(len(labels) * math.prod(shape), what, cure)
+    check_numbers(len(labels) * math.prod(shape), what, cure)
     values = np.empty((len(labels), *shape), dtype)
 
     def fill(rows: np.ndarray) -> None:
@@ -156,7 +159,7 @@ def row_coordinate(labels: pd.Index) -> np.ndarray:
 
 
 def to_arviz(
-    fit: Fitted,
+    fit: "Fit",
     draws: int | None = None,
     seed: int | None = None,
     log_likelihood: bool = True,

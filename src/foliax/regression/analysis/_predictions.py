@@ -7,8 +7,8 @@ import numpy as np
 from foliax.errors import Advice, InputError, unknown
 from foliax.regression.analysis._chunks import chunk_length
 from foliax.regression.analysis._draws import Draws, choose_seed, stream
-from foliax.regression.analysis._fitted import Recipe
-from foliax.regression.analysis._linear import Linear
+from foliax.regression.analysis._linear import LinearPredictors
+from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.design import Design
 from foliax.regression.families import Distribution
 
@@ -33,32 +33,26 @@ class Predictions:
         *,
         kind: str = "mean",
         parameter: str | None = None,
-        factors: Collection[str] | None = None,
+        groups: Collection[str] | None = None,
     ) -> None:
-        family, labels = recipe.family, recipe.labels or ()
-        self.design, self.draws, self._family = design, draws, family
+        observation, labels = recipe.observation, recipe.labels or ()
+        self.design, self.draws, self._observation = design, draws, observation
         self._seed, self._kind = choose_seed(seed), kind
         self._parameter = "mu" if parameter is None else parameter
         self._check()
 
-        labelled = recipe.labelled
-        reduced = labels[1:] if labelled == "unordered" else None
+        labelled, copies = recipe.labelled, observation.family.copies
+        reduced = labels[1:] if copies else None
         self.classes = None
         if labelled and self._parameter == "mu":
             self.classes = {"link": reduced, "mean": labels, "response": None}[kind]
         self.width = draws.count * (len(labels) if labelled else 1)
 
-        whole = kind == "response" and family.law.discrete
+        whole = kind == "response" and observation.family.discrete
         self.dtype = np.int64 if whole else np.float64
 
-        self._constants = {name: draws.last(name) for name in family.constants}
-        classes = len(reduced) if reduced else None
-        self._linear = {
-            "mu": Linear(design, draws, self._seed, "", classes, factors)
-        } | {
-            name: Linear(other, draws, self._seed, f"{name}_", None, factors)
-            for name, other in design.others.items()
-        }
+        self._constants = {name: draws.last(name) for name in observation.constants}
+        self._linear = LinearPredictors(design, draws, self._seed, copies, groups)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,7 +62,7 @@ class Predictions:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         if self._kind == "link":
-            values = self._linear[self._parameter](rows)
+            values = self._linear(rows)[self._parameter]
         elif self._parameter != "mu":
             values = self._distribution(rows).parameter(self._parameter)
         elif self._kind == "mean":
@@ -92,15 +86,14 @@ class Predictions:
         return np.multiply(values, weights, np.zeros(values.shape), where=weights > 0)
 
     def _distribution(self, rows: np.ndarray) -> Distribution:
-        predictors = {name: linear(rows) for name, linear in self._linear.items()}
-        return Distribution(self._family, predictors, self._constants)
+        return Distribution(self._observation, self._linear(rows), self._constants)
 
     def _check(self) -> None:
         if self._kind == "response_params":
             raise InputError('Bambi\'s kind="response_params" is kind="mean" here.')
         if self._kind not in KINDS:
             raise unknown("kind of prediction", self._kind, KINDS)
-        if self._parameter in self._family.constants:
+        if self._parameter in self._observation.constants:
             raise InputError(
                 f"{self._parameter!r} has no formula, so it is the same in every row. "
                 "Its draws are in fit.trace."

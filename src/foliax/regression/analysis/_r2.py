@@ -1,6 +1,7 @@
 """Bayesian R²."""
 
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,13 +9,15 @@ import pandas as pd
 from foliax.errors import InputError
 from foliax.regression.analysis._chunks import in_chunks
 from foliax.regression.analysis._draws import Draws
-from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import moments, summary_columns
 
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
 
 def r2(
-    fit: Fitted,
+    fit: "Fit",
     include_group_specific: bool = True,
     prob: float = 0.95,
     draws: int | None = None,
@@ -31,8 +34,8 @@ def r2(
     if response.interval is not None or response.bounds is not None:
         raise InputError("R² is not defined for a censored or truncated response.")
     chosen = Draws.enough(fit.trace, draws, len(weights))
-    factors = None if include_group_specific else ()
-    found = Predictions(fit._recipe, design, chosen, factors=factors)
+    groups = None if include_group_specific else ()
+    found = Predictions(fit._recipe, design, chosen, groups=groups)
     centre = weights @ response.values
 
     def sums(rows: np.ndarray) -> np.ndarray:

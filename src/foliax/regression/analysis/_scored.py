@@ -1,14 +1,17 @@
 """What a fit's log-likelihoods are of, which decides whether two can be compared."""
 
 import hashlib
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from foliax.regression.analysis._draws import Draws
-from foliax.regression.analysis._fitted import Fitted
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.families import Family
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 PROBABILITIES, DENSITIES, UNKNOWN = "probabilities", "densities", "unknown"
 MIXED = "probabilities for some values and densities for others"
@@ -17,12 +20,12 @@ _SIMULATED = 100
 """So many rows and draws show a point mass that holds a thousandth of the responses."""
 
 
-def describe_scores(fit: Fitted, rows: np.ndarray) -> dict[str, str]:
+def describe_scores(fit: "Fit", rows: np.ndarray) -> dict[str, str]:
     """Attributes for an array of these rows' scores, which `compare` reads."""
     return {"response": _digest(fit, rows), "scores": _kind(fit, rows)}
 
 
-def _kind(fit: Fitted, rows: np.ndarray) -> str:
+def _kind(fit: "Fit", rows: np.ndarray) -> str:
     """Whether the rows that are not censored have probabilities or densities.
 
     A censored row has a probability in any family. A user's own family does not say
@@ -32,7 +35,7 @@ def _kind(fit: Fitted, rows: np.ndarray) -> str:
     if response.interval is not None and np.less(*response.interval.T).all():
         return PROBABILITIES
     if not isinstance(recipe.given_family, Family):
-        return PROBABILITIES if recipe.family.law.discrete else DENSITIES
+        return PROBABILITIES if recipe.observation.family.discrete else DENSITIES
     if recipe.given_family.draw is None:
         return UNKNOWN if (response.values % 1 == 0).all() else DENSITIES
     draws = Draws(fit.trace, _SIMULATED)
@@ -44,7 +47,7 @@ def _kind(fit: Fitted, rows: np.ndarray) -> str:
     return MIXED if np.isin(values[whole], response.values).any() else DENSITIES
 
 
-def _digest(fit: Fitted, rows: np.ndarray) -> str:
+def _digest(fit: "Fit", rows: np.ndarray) -> str:
     """Equal for fits that predict the same things, however their labels are coded.
 
     The interval from y − ½ to y + ½ is the same thing as the whole number y.

@@ -5,49 +5,41 @@ the score at it has mean zero, and the information for its variance, however tig
 prior is.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from foliax.regression._slabs import slabs
 from foliax.regression.analysis._draws import Draws
-from foliax.regression.analysis._fitted import Recipe, Rows
-from foliax.regression.analysis._linear import Linear
-from foliax.regression.design import Design, Predictor, redesign
+from foliax.regression.analysis._linear import LinearPredictors
+from foliax.regression.analysis._recipe import Kept, Recipe
+from foliax.regression.data._chunks import chunks
+from foliax.regression.design import Design, redesign
 from foliax.regression.families import Distribution
 from foliax.regression.families._links import INVERSES, LINKS
+from foliax.regression.terms import Check
 
 STEP = 1e-4
 """Of central differences, in spreads: near the fourth root of float64's precision."""
 
 
-class Direction(NamedTuple):
-    """Some ways in which the rows' likelihood can change."""
-
-    parameter: str
-    """The mean, "mu", or one of the family's own, on the scale of its link."""
-    unit: float
-    columns: Callable[[Predictor], Any]
-    """How far each way moves that in each row of its predictor: (rows, ways)."""
-
-
 def sum_scores(
-    recipe: Recipe, rows: Rows, draws: Draws, directions: Sequence[Direction]
+    recipe: Recipe, rows: Kept, draws: Draws, checks: Sequence[Check]
 ) -> list[np.ndarray]:
-    """For each direction, scores and their variances: (2, way, class × draw)."""
-    sums: list[Any] = [0.0] * len(directions)
-    units = {each.parameter: each.unit for each in directions}
-    for slab in slabs(len(rows.weights)):
-        table, weights = rows.table.iloc[slab], rows.weights[slab, None]
+    """For each check, scores and their variances: (2, way, class × draw)."""
+    sums: list[Any] = [0.0] * len(checks)
+    units = dict(each.moves for each in checks if each.moves)
+    for chunk in chunks(len(rows.weights)):
+        table, weights = rows.table.iloc[chunk], rows.weights[chunk, None]
         design = redesign(recipe.formula, recipe.learned, table, response=True)
         found = {
             name: np.where(weights > 0, _by_row(recipe, design, draws, name, unit), 0)
             for name, unit in units.items()
         }
-        for i, direction in enumerate(directions):
-            columns = direction.columns(design.others.get(direction.parameter, design))
-            slope, variance = weights * found[direction.parameter]
+        for i, check in enumerate(checks):
+            assert check.moves and check.columns
+            columns = check.columns(design.others.get(check.moves[0], design))
+            slope, variance = weights * found[check.moves[0]]
             sums[i] += np.array([columns.T @ slope, (columns * columns).T @ variance])
     return sums
 
@@ -60,18 +52,17 @@ def _by_row(
     The variance is the curvature, or the squared score if that is more, lest one rare
     event or outlier count for much. A count's events add to it one by one.
     """
-    family, count = recipe.family, len(design.rows)
+    observation, count = recipe.observation, len(design.rows)
     rows = np.resize(np.arange(count), 2 ** (count - 1).bit_length())  # Few shapes.
-    classes = len(recipe.labels or ()) - 1 if recipe.labelled == "unordered" else None
-    values = {"mu": Linear(design, draws, 0, "", classes)(rows)}
-    values |= {k: Linear(v, draws, 0, f"{k}_")(rows) for k, v in design.others.items()}
-    values |= {constant: draws.last(constant) for constant in family.constants}
-    link = next((p.link for p in family.fixed if p.name == name), "identity")
+    classes = observation.family.copies
+    values = LinearPredictors(design, draws, 0, classes)(rows)
+    values |= {constant: draws.last(constant) for constant in observation.constants}
+    link = next((p.link for p in observation.fixed if p.name == name), "identity")
     response = design.response.take(rows)
 
     def log_likelihood(step: Any) -> np.ndarray:
         moved = values | {name: INVERSES[link](LINKS[link](values[name]) + step)}
-        return Distribution(family, moved, moved).log_likelihood(response)[:count]
+        return Distribution(observation, moved, moved).log_likelihood(response)[:count]
 
     step, middle = STEP * unit, log_likelihood(0.0)
     steps = [step] if classes is None else step * np.eye(classes)[..., None, None]
@@ -80,5 +71,7 @@ def _by_row(
         for sign in (1, -1)
     )
     slope = (up - down) / (2 * step)
-    square = np.minimum(slope**2, np.abs(slope)) if family.law.discrete else slope**2
+    square = (
+        np.minimum(slope**2, np.abs(slope)) if observation.family.discrete else slope**2
+    )
     return np.array([slope, np.maximum(-(up + down) / step**2, square)])

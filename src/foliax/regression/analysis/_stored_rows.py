@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from foliax.regression.analysis._fitted import Rows
-from foliax.regression.design import zone_name
+from foliax.regression.analysis._recipe import Kept
+from foliax.regression.data._dates import zone_name
 
 _STORED_AS = {"b": np.int8, "f": np.float64, "m": np.int64, "M": np.int64}
 
 
-def store_rows(rows: Rows) -> tuple[xr.Dataset, list[dict[str, Any]]]:
+def store_rows(rows: Kept) -> tuple[xr.Dataset, list[dict[str, Any]]]:
     """Row labels are kept only if they are integers: others may say who a row is."""
     index = rows.table.index
     labels = index.to_numpy() if index.dtype.kind in "iu" else np.arange(len(index))
@@ -43,7 +43,7 @@ def _store(column: pd.Series) -> tuple[np.ndarray, dict[str, Any]]:
     return coded.codes.astype(np.int32), {"type": name, "levels": levels}
 
 
-def restore_rows(stored: xr.Dataset, columns: list[dict[str, Any]]) -> Rows:
+def restore_rows(stored: xr.Dataset, columns: list[dict[str, Any]]) -> Kept:
     table = {}
     for number, column in enumerate(columns):
         values, kind = stored[f"column_{number}"].values, column["type"]
@@ -57,4 +57,4 @@ def restore_rows(stored: xr.Dataset, columns: list[dict[str, Any]]) -> Rows:
             values = pd.DatetimeIndex(values, tz="UTC").tz_convert(column["zone"]).array
         table[column["name"]] = values
     index = pd.Index(stored["label"].values)
-    return Rows(pd.DataFrame(table, index, copy=False), stored["weight"].values)
+    return Kept(pd.DataFrame(table, index, copy=False), stored["weight"].values)

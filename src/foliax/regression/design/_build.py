@@ -4,30 +4,41 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
-from foliax.regression import _pool as pool
-from foliax.regression.design._algebra import Predictors, expand
-from foliax.regression.design._bases import State
-from foliax.regression.design._calls import check_functions
-from foliax.regression.design._design import Design
-from foliax.regression.design._evaluate import COLUMNS, TABLE, Evaluator
-from foliax.regression.design._fields import assign_maps
-from foliax.regression.design._foreign import check_foreign_columns
-from foliax.regression.design._labels import Labelling
-from foliax.regression.design._predictor import build_predictor
-from foliax.regression.design._response import Left, build_response, read_left
-from foliax.regression.design._sizing import enlarge_smooths
-from foliax.regression.design._syntax import Formula, Node, parse
-from foliax.regression.design._table import Table
-from foliax.regression.design._weights import (
+from foliax.regression.data import ALONE, AllReduce
+from foliax.regression.data._limits import MAX_COLUMNS, check_room, check_size
+from foliax.regression.data._table import Table
+from foliax.regression.data._values import State
+from foliax.regression.formula._algebra import Right, expand
+from foliax.regression.formula._calls import bind, check_functions
+from foliax.regression.formula._coding import fill, plan, single_column
+from foliax.regression.formula._evaluate import COLUMNS, TABLE, Evaluator
+from foliax.regression.formula._foreign import check_foreign_columns
+from foliax.regression.formula._labels import Labelling
+from foliax.regression.formula._response import Left, build_response, read_left
+from foliax.regression.formula._syntax import Formula, Node, parse
+from foliax.regression.formula._weights import (
     ARRAY,
     Weights,
     build_weights,
     check_aligned,
     split_weights,
 )
+from foliax.regression.terms import (
+    JOINS,
+    KINDS,
+    VOCABULARY,
+    Design,
+    Population,
+    Predictor,
+    Site,
+    kind_of,
+)
+
+SECTIONS = "groups", "fields", "smooths"
 
 
 def build_design(
@@ -38,6 +49,8 @@ def build_design(
     missing: str = "error",
     labelled: Labelling = False,
     adjacency: Any = None,
+    matrices: Any = None,
+    across: AllReduce = ALONE,
 ) -> Design:
     """Turn a formula and a table into the arrays of a regression.
 
@@ -52,6 +65,8 @@ def build_design(
         labelled: "ordered" or "unordered" codes any response as labels 0, 1, 2, …
         adjacency: The map of car(), icar() and bym2(): an edge list, a dict of
             neighbours or a matrix; or a dict of those by the column's name.
+        matrices: The labelled matrices that `gr(g, cov=A)` and `prec=` name.
+        across: The processes that share the rows, if `data` is one share.
 
     >>> design = build_design("y ~ g", {"y": [1.5, 2.0, 0.5], "g": ["a", "b", "a"]})
     >>> [name for term in design.terms for name in term.column_names]
@@ -60,9 +75,9 @@ def build_design(
     if labelled not in (False, "ordered", "unordered"):
         raise unknown("value of labelled:", labelled, ["ordered", "unordered"])
     table = Table(data)
-    parsed = parse(formula, table.names)
+    parsed = parse(formula, VOCABULARY, table.names)
     for side in parsed.sides:
-        check_functions(side)
+        check_functions(side, VOCABULARY)
     left, arrays = read_left(parsed.left), {}
     if not left.outcome_columns():
         raise InputError(f"The response {left.name} does not depend on any column.")
@@ -79,31 +94,38 @@ def build_design(
 
     taken = set(left.columns())
     dot = [name for name in table.names if name not in taken]
-    rights = [expand(side, dot) for side in parsed.sides[1:]]
+    rights = [expand(side, dot, VOCABULARY) for side in parsed.sides[1:]]
+    pieces = [each for right in rights for each in (*right.groupings, *right.calls)]
+    given = {"adjacency": adjacency, "matrices": matrices}
+    inputs = {
+        kind: kind.prepare([each for each in pieces if kind_of(each) is kind], given)
+        for kind in KINDS
+    }
     check_foreign_columns(parsed.columns(), table.names)
     for name in parsed.columns():
         table.position(name)
     for right, text in zip(rights, ("", *parsed.others), strict=True):
         if (left.value,) in right.terms:
             raise InputError(f"{left.name!r} is both the response and a predictor.")
-        if not (right.terms or right.groupings or right.fields or right.smooths):
+        if not (right.terms or right.groupings or right.calls):
             which = f"for {text}" if text else repr(parsed.text)
             raise InputError(f"The formula {which} has no term to estimate.")
-    maps = assign_maps([node for right in rights for node in right.fields], adjacency)
     names, either = _columns(left, rights)
     used = [name for name in names if name not in arrays]
-    pool.agree("their formula and columns", (parsed.text, names))
-    pool.agree("the kind of their weights", left.weights and left.weights.kind)
+    across.agree("their formula and columns", (parsed.text, names))
+    across.agree("the kind of their weights", left.weights and left.weights.kind)
     check_aligned(arrays.get(ARRAY), table.index(used))
     columns, frame, notes = table.select(used, arrays, missing, either)
 
-    evaluator = Evaluator(columns, frame.index)
+    evaluator = Evaluator(columns, frame.index, vocabulary=VOCABULARY, across=across)
     evaluator.state(TABLE).update(
         dot=[name for name in dot if name in columns],
         weights=None if arrays else weights,
     )
-    design = _assemble(parsed, left, rights, evaluator, frame, labelled, maps)
-    design = enlarge_smooths(design, rights, evaluator, labelled != "unordered")
+    design = _assemble(parsed, left, rights, evaluator, frame, labelled, inputs)
+    for kind in KINDS:
+        design = kind.revise(design, evaluator, labelled != "unordered")
+    across.check_shares(design.table)
     return replace(design, notes=tuple(dict.fromkeys([*notes, *evaluator.notes])))
 
 
@@ -135,7 +157,7 @@ def redesign(
     >>> redesign(trained.formula, trained.learned, {"x": [18]}).matrix
     array([[1., 3.]])
     """
-    parsed, table = parse(formula, learned[COLUMNS]), Table(data)
+    parsed, table = parse(formula, VOCABULARY, learned[COLUMNS]), Table(data)
     left = read_left(parsed.left)
     if (weights := learned[TABLE]["weights"]) is not None:
         left = replace(left, weights=Weights(Node("column", weights, weights)))
@@ -148,7 +170,9 @@ def redesign(
     if not response:
         known = left.known if present(*left.known.values()) else {}
         left = Left(left.name, None, known=known)
-    rights = [expand(side, learned[TABLE]["dot"]) for side in parsed.sides[1:]]
+    rights = [
+        expand(side, learned[TABLE]["dot"], VOCABULARY) for side in parsed.sides[1:]
+    ]
     if not groups:
         rights = [replace(right, groupings=()) for right in rights]
     names, either = _columns(left, rights)
@@ -156,12 +180,12 @@ def redesign(
     columns, frame, notes = table.select(
         names, {}, missing, either, skip_empty=len(table.names) > 1
     )
-    evaluator = Evaluator(columns, frame.index, learned)
+    evaluator = Evaluator(columns, frame.index, learned, vocabulary=VOCABULARY)
     design = _assemble(parsed, left, rights, evaluator, frame)
     return replace(design, notes=tuple(notes))
 
 
-def _columns(left: Left, rights: list[Predictors]) -> tuple[list[str], set[str]]:
+def _columns(left: Left, rights: list[Right]) -> tuple[list[str], set[str]]:
     """The columns to read, and those of which a row needs only one."""
     predictors = [name for right in rights for name in right.columns()]
     names = list(dict.fromkeys([*left.columns(), *predictors]))
@@ -171,19 +195,20 @@ def _columns(left: Left, rights: list[Predictors]) -> tuple[list[str], set[str]]
 def _assemble(
     parsed: Formula,
     left: Left,
-    rights: list[Predictors],
+    rights: list[Right],
     evaluator: Evaluator,
     frame: pd.DataFrame,
     labelled: Labelling = False,
-    maps: Mapping[Node, Any] | None = None,
+    inputs: Mapping[Any, Any] | None = None,
 ) -> Design:
     response = build_response(left, evaluator, labelled)
     copies = len(response.labels or ()) - 1 if labelled == "unordered" else 1
     mean, *others = (
-        build_predictor(right, evaluator, maps or {}, copies) for right in rights
+        _predictor(right, Site(name, evaluator), inputs or {}, copies)
+        for name, right in zip(("mu", *parsed.others), rights, strict=True)
     )
     read = {*parsed.left.columns(), *(n for right in rights for n in right.columns())}
-    return Design(
+    design = Design(
         **vars(mean),
         formula=parsed.text,
         response=response,
@@ -193,3 +218,36 @@ def _assemble(
         others=dict(zip(parsed.others, others, strict=True)),
         learned=evaluator.learned,
     )
+    for join in JOINS:
+        design = join(design)
+    return design
+
+
+def _predictor(
+    right: Right, site: Site, inputs: Mapping[Any, Any], copies: int
+) -> Predictor:
+    """So many `copies` of it will be fitted, as for each label of a response."""
+    pieces, built, evaluator = [*right.groupings, *right.calls], {}, site.evaluator
+    for kind in dict.fromkeys(map(kind_of, pieces)):
+        own = [each for each in pieces if kind_of(each) is kind]
+        built |= kind.build(own, site._replace(inputs=inputs.get(kind)))
+    effects = [built[each] for each in pieces if each in built]
+    effects.sort(key=lambda term: SECTIONS.index(term.section))
+
+    free = [pair for term in effects for pair in term.unpenalised.items()]
+    products = dict.fromkeys([*right.terms, *(p for p, given in free if given is None)])
+    plans = plan(list(products), evaluator, set(), intercept="Intercept")
+    plans += [single_column(given) for p, given in free if p not in products]
+    rows, width = len(evaluator.rows), sum(each.width for each in plans)
+    if evaluator.training and width <= MAX_COLUMNS:
+        indexed = (a for term in effects for a in term.loadings[site.predictor].indexed)
+        check_room(rows, width, sum(each.values.shape[1] for each in indexed), copies)
+    if plans:
+        check_size(rows, width, max(plans, key=lambda each: each.width).name)
+
+    offset = np.zeros(rows)
+    for node in right.offsets:
+        offset += evaluator.floats(bind(node, lambda x: None).args[0])
+    terms, matrix = fill(plans, evaluator)
+    population = Population(name=site.predictor, terms=terms, matrix=matrix)
+    return Predictor(population=population, effects=tuple(effects), offset=offset)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from foliax.regression.design._algebra import AREA_FIELDS, expand
-from foliax.regression.design._bases import State
-from foliax.regression.design._evaluate import COLUMNS, TABLE
-from foliax.regression.design._response import read_left
-from foliax.regression.design._syntax import Formula, Node, parse
+from foliax.regression.data._values import State
+from foliax.regression.formula._algebra import expand
+from foliax.regression.formula._evaluate import COLUMNS, TABLE
+from foliax.regression.formula._response import read_left
+from foliax.regression.formula._syntax import Formula, Node, parse
+from foliax.regression.terms import VOCABULARY, kind_of
 
 
 class _Use(NamedTuple):
@@ -20,7 +21,7 @@ class _Use(NamedTuple):
 
 def columns_named(formula: str) -> list[str]:
     """The columns that the formula spells out, the response's first."""
-    return parse(formula).columns()
+    return parse(formula, VOCABULARY).columns()
 
 
 def columns_used(formula: str, names: Sequence[str]) -> dict[str, bool]:
@@ -28,7 +29,7 @@ def columns_used(formula: str, names: Sequence[str]) -> dict[str, bool]:
 
     `names` are the table's columns, which a dot stands for.
     """
-    parsed, used = parse(formula, names), {}
+    parsed, used = parse(formula, VOCABULARY, names), {}
     response = set(parsed.left.columns())
     for use in _uses(parsed, [name for name in names if name not in response]):
         used[use.column] = used.get(use.column, True) and use.as_text
@@ -42,7 +43,9 @@ def column_roles(formula: str, learned: dict[str, State]) -> dict[str, set[str]]
     `C()` and the like, or a field's area or time) and, for any other use, "number".
     """
     roles: dict[str, set[str]] = {}
-    for use in _uses(parse(formula, learned[COLUMNS]), learned[TABLE]["dot"]):
+    for use in _uses(
+        parse(formula, VOCABULARY, learned[COLUMNS]), learned[TABLE]["dot"]
+    ):
         roles.setdefault(use.column, set()).add(use.role)
     return roles
 
@@ -60,11 +63,11 @@ def columns_to_predict(
     formula: str, learned: dict[str, State], groups: bool = True
 ) -> dict[str, NewColumn]:
     """The columns that `redesign` reads when it does not read the response."""
-    parsed = parse(formula, learned[COLUMNS])
+    parsed = parse(formula, VOCABULARY, learned[COLUMNS])
     uses = list(_uses(parsed, learned[TABLE]["dot"]))
     required = set()
     for side in parsed.sides[1:]:
-        right = expand(side, learned[TABLE]["dot"])
+        right = expand(side, learned[TABLE]["dot"], VOCABULARY)
         required.update((right if groups else replace(right, groupings=())).columns())
     known = read_left(parsed.left).known.values()
     valued = {use.column for use in uses if not use.as_text}
@@ -85,22 +88,20 @@ def columns_to_predict(
 def _uses(formula: Formula, dot: Sequence[str]) -> Iterator[_Use]:
     yield from _walk(formula.left, "response")
     for side in formula.sides[1:]:
-        right = expand(side, dot)
-        varying = [product for group in right.groupings for product in group.terms]
-        for role, products in (
-            ("number", [*right.terms, *varying, right.smooths]),
-            ("offset", [right.offsets]),
-            ("label", [right.fields]),
-            ("group", [group.factor for group in right.groupings]),
-        ):
-            for node in (node for product in products for node in product):
-                yield from _walk(node, role, as_text=role == "group")
+        right = expand(side, dot, VOCABULARY)
+        for node in (node for product in right.terms for node in product):
+            yield from _walk(node, "number")
+        for node in right.offsets:
+            yield from _walk(node, "offset")
+        for piece in (*right.calls, *right.groupings):
+            for use in kind_of(piece).uses(piece):
+                yield from _walk(*use)
 
 
 def _walk(node: Node, role: str, as_text: bool = False) -> Iterator[_Use]:
     if node.kind == "column":
         yield _Use(node.value, role, as_text)
-    converts = node.calls("C", "T", "S", "factor", "relevel", "lower", *AREA_FIELDS)
+    converts = node.calls("C", "T", "S", "factor", "relevel", "lower")
     picks = node.kind == "level" or node.calls("B", "binary")
     if role == "number" and (converts or picks):
         role = "label"

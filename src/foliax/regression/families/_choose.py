@@ -1,85 +1,86 @@
-"""From the family that a user names, or a file records, to a likelihood."""
+"""From the family that a user names, or a file records, to an observation model."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from foliax.errors import InputError, bare, unknown
-from foliax.regression.design import Design, Labelling, Response
-from foliax.regression.families import _continuous, _counts, _zeros
-from foliax.regression.families._custom import Family, Own
-from foliax.regression.families._labelled import Categorical, Cumulative, Labelled
-from foliax.regression.families._law import Law
-from foliax.regression.families._likelihood import Likelihood
+from foliax.regression.data import ALONE, AllReduce, Response
+from foliax.regression.families import _hurdle, _zero_inflated
+from foliax.regression.families._bernoulli import Bernoulli
+from foliax.regression.families._beta import Beta
+from foliax.regression.families._binomial import Binomial
+from foliax.regression.families._categorical import Categorical
+from foliax.regression.families._cumulative import Cumulative
+from foliax.regression.families._family import ResponseFamily
+from foliax.regression.families._gamma import Gamma
+from foliax.regression.families._gaussian import Gaussian
 from foliax.regression.families._links import LINKS
+from foliax.regression.families._lognormal import LogNormal
+from foliax.regression.families._negativebinomial import NegativeBinomial
+from foliax.regression.families._observation import ObservationModel
+from foliax.regression.families._own import Family, Own
+from foliax.regression.families._poisson import Poisson
+from foliax.regression.families._t import StudentT
+from foliax.regression.families._weibull import Weibull
+from foliax.regression.formula._labels import Labelling
+from foliax.regression.terms import Design
 
-LAWS: dict[str, type[Law]] = {
+FAMILIES: dict[str, type[ResponseFamily]] = {
     kind.name: kind
     for kind in (
-        _continuous.Gaussian,
-        _continuous.StudentT,
-        _continuous.LogNormal,
-        _continuous.Gamma,
-        _continuous.Weibull,
-        _continuous.Beta,
-        _counts.Bernoulli,
-        _counts.Binomial,
-        _counts.Poisson,
-        _counts.NegativeBinomial,
-        _zeros.InflatedPoisson,
-        _zeros.InflatedNegativeBinomial,
-        _zeros.InflatedBinomial,
-        _zeros.HurdlePoisson,
-        _zeros.HurdleNegativeBinomial,
-        Cumulative,
-        Categorical,
+        *(Gaussian, StudentT, LogNormal, Gamma, Weibull, Beta),
+        *(Bernoulli, Binomial, Poisson, NegativeBinomial),
+        _zero_inflated.InflatedPoisson,
+        _zero_inflated.InflatedNegativeBinomial,
+        _zero_inflated.InflatedBinomial,
+        *(_hurdle.HurdlePoisson, _hurdle.HurdleNegativeBinomial),
+        *(Cumulative, Categorical),
     )
 }
-MOST_OFFSET_RANGE = 50
+MAX_OFFSET_RANGE = 50
+"""Exposures do not differ by a factor of e⁵⁰, so such an offset lacks its logarithm."""
 
 
 def labelling(family: str | Family) -> Labelling:
     """How the family wants its response coded."""
-    kind = None if isinstance(family, Family) else _kind(family)
-    return "ordered" if kind is Cumulative else kind is Categorical and "unordered"
+    return not isinstance(family, Family) and _kind(family).labelling
 
 
-def choose_family(family: str | Family, link: str | None, design: Design) -> Likelihood:
-    """The likelihood of a design, checked against its response."""
+def choose_family(
+    given: str | Family, link: str | None, design: Design, across: AllReduce = ALONE
+) -> ObservationModel:
+    """The observation model of a design, checked against its response."""
     response = design.response
     known_errors = response.standard_errors is not None
-    law = _law(family, link, len(response.labels or ()), known_errors)
-    _check_kind(law, response)
-    if isinstance(law, Cumulative):
-        law = law.fitted_to(response, design.weights)
-    names = [parameter.name for parameter in law.parameters]
-    allowed = [] if isinstance(law, Labelled) else names
+    family = _family(given, link, len(response.labels or ()), known_errors)
+    _check_kind(family, response)
+    family = family.fitted_to(response, design.weights, across)
+    names = [parameter.name for parameter in family.parameters]
     for name in design.others:
-        if not allowed:
+        if not (names and family.takes_formulas):
             raise InputError(
-                f"The {law.name} family has no {name!r} to give a formula."
+                f"The {family.name} family has no {name!r} to give a formula."
             )
-        if name not in allowed:
-            raise unknown(
-                f"parameter of the {law.name} family",
-                name,
-                allowed,
-                "family's parameter",
-            )
+        if name not in names:
+            what = f"parameter of the {family.name} family"
+            raise unknown(what, name, names, "family's parameter")
     span = design.offset.max() - design.offset.min()
-    if law.link != "identity" and span > MOST_OFFSET_RANGE:
+    if family.link != "identity" and span > MAX_OFFSET_RANGE:
         raise InputError(
-            f"The offset spans {span:.4g} on the scale of the {law.link} link, and the "
-            f"limit is {MOST_OFFSET_RANGE}. For an exposure, write "
+            f"The offset spans {span:.4g} on the scale of the {family.link} link, and "
+            f"the limit is {MAX_OFFSET_RANGE}. For an exposure, write "
             "offset(log(exposure))."
         )
-    varying = [n for n in names if n in design.others or isinstance(law, Categorical)]
-    likelihood = Likelihood(law, tuple(varying))
-    likelihood.check(response, design.rows)
-    return likelihood.fitted_to(response)
+    varying = [name for name in names if name in design.others or family.copies]
+    model = ObservationModel(family, tuple(varying))
+    model.check(response, design.rows)
+    return model.fitted_to(response, across)
 
 
-def restore_family(spec: Mapping[str, Any], custom: Family | None = None) -> Likelihood:
-    """The inverse of `Likelihood.spec`. A user's own family must be given again."""
+def restore_family(
+    spec: Mapping[str, Any], custom: Family | None = None
+) -> ObservationModel:
+    """The inverse of `ObservationModel.spec`. An own family must be given again."""
     if spec["own"] and not isinstance(custom, Family):
         raise InputError(
             f"This fit has the user's own family {spec['name']!r}, and a file holds no "
@@ -88,9 +89,11 @@ def restore_family(spec: Mapping[str, Any], custom: Family | None = None) -> Lik
     if custom is not None and not spec["own"]:
         raise InputError(f"This fit has the built-in {spec['name']} family: give none.")
     link = None if custom else spec["link"]
-    law = _law(custom or spec["name"], link, spec["classes"], spec["known_errors"])
+    family = _family(
+        custom or spec["name"], link, spec["classes"], spec["known_errors"]
+    )
     sides = (tuple(map(bool, spec[key])) for key in ("censored", "truncated"))
-    found = Likelihood(law, tuple(spec["varying"]), *sides)  # pyright: ignore[reportArgumentType]
+    found = ObservationModel(family, tuple(spec["varying"]), *sides)  # pyright: ignore[reportArgumentType]
     if custom is not None and found.spec != spec:
         raise InputError(
             f"This fit has the family {spec['name']!r}, with the {spec['link']} link "
@@ -99,8 +102,8 @@ def restore_family(spec: Mapping[str, Any], custom: Family | None = None) -> Lik
     return found
 
 
-def _kind(name: str) -> type[Law]:
-    kinds = {bare(known): kind for known, kind in LAWS.items()}
+def _kind(name: str) -> type[ResponseFamily]:
+    kinds = {bare(known): kind for known, kind in FAMILIES.items()}
     if (kind := kinds.get(bare(str(name)))) is None:
         head, bracket, _ = str(name).partition("(")
         if bracket and (known := kinds.get(bare(head))):
@@ -108,11 +111,13 @@ def _kind(name: str) -> type[Law]:
                 f"Unknown family {name!r}. Write family={known.name!r}, and give the "
                 "link as link=."
             )
-        raise unknown("family", head, LAWS)
+        raise unknown("family", head, FAMILIES)
     return kind
 
 
-def _law(family: str | Family, link: str | None, classes: int, known: bool) -> Law:
+def _family(
+    family: str | Family, link: str | None, classes: int, known: bool
+) -> ResponseFamily:
     kind: Any = Own if isinstance(family, Family) else _kind(family)
     name, links = (
         (family.name, (family.link,))
@@ -125,28 +130,18 @@ def _law(family: str | Family, link: str | None, classes: int, known: bool) -> L
             raise unknown("link", link, links)
         choices = " or ".join(map(repr, links))
         raise InputError(f"The {name} family takes the link {choices}, not {link!r}.")
-    if known and kind is not _continuous.Gaussian:
-        raise InputError(f"se() needs the gaussian family, not {name}.")
-    if isinstance(family, Family):
-        return Own(link, family)
-    if issubclass(kind, Labelled):
-        if not 2 <= classes <= kind.most_classes:
-            raise InputError(
-                f"The {name} family takes 2 to {kind.most_classes} labels, but the "
-                f"response has {classes:,}."
-            )
-        return kind(link, classes)
-    return _continuous.KnownErrors(link) if known else kind(link)
+    found = Own(link, family) if isinstance(family, Family) else kind.of(link, classes)
+    return found.with_known_errors() if known else found
 
 
-def _check_kind(law: Law, response: Response) -> None:
+def _check_kind(family: ResponseFamily, response: Response) -> None:
     labels = response.labels
-    if labels and not isinstance(law, Labelled | Own) and law.name != "bernoulli":
+    if labels and not family.takes_labels:
         raise InputError(
             f"The response {response.name!r} holds the labels {labels[0]!r} and "
             f"{labels[1]!r}, not numbers: use the bernoulli family."
         )
-    if (response.trials is not None) != law.takes_trials:
+    if (response.trials is not None) != family.takes_trials:
         raise InputError(
             "The binomial families, and no other, take p(successes, trials) or "
             "cbind(successes, failures) on the left of the formula. For a response of "

@@ -2,11 +2,10 @@
 
 import math
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy import special
 
+from foliax._arrays import Array, xp
 from foliax._elementary import log
 from foliax.regression._special import normal_tails, softplus
 
@@ -35,7 +34,7 @@ def invert(link: str, eta: Array) -> Array:
     """`INVERSES`, in JAX."""
     if link == "identity":
         return eta
-    return jnp.exp(eta if link == "log" else log_chances(link, eta)[0])
+    return xp.exp(eta if link == "log" else log_chances(link, eta)[0])
 
 
 def log_chances(link: str, eta: Array) -> Tails:
@@ -45,17 +44,19 @@ def log_chances(link: str, eta: Array) -> Tails:
         return eta + failure, failure
     if link == "probit":
         return normal_tails(eta)
-    hazard = jnp.exp(jnp.clip(eta, -36, 60))
-    return log(-jnp.expm1(-hazard)) + jnp.minimum(eta + 36, 0), -hazard
+    hazard = xp.exp(xp.clip(eta, -36, 60))
+    return log(-xp.expm1(-hazard)) + xp.minimum(eta + 36, 0), -hazard
 
 
 def log_between(lower: Tails, upper: Tails) -> Array:
     """The log probability between two ends, from the tails that do not cancel."""
     low = lower[0] < -math.log(2)
-    whole = jnp.where(low, upper[0], lower[1])
-    return whole + log_complement(jnp.where(low, lower[0], upper[1]) - whole)
+    whole = xp.where(low, upper[0], lower[1])
+    return whole + log_complement(xp.where(low, lower[0], upper[1]) - whole)
 
 
 def log_complement(log_chance: Array) -> Array:
     """log(1 − p), from log p."""
-    return log(-jnp.expm1(jnp.minimum(log_chance, -jnp.finfo(log_chance.dtype).tiny)))
+    return log(
+        -xp.expm1(xp.minimum(log_chance, -float(np.finfo(log_chance.dtype).tiny)))
+    )

@@ -1,7 +1,8 @@
-"""A regression's posterior, in coordinates that make it close to standard normal."""
+"""A regression's posterior, in coordinates that make it close to standard normal.
+
+docs/method.md derives them.
+"""
 
 from foliax.regression.posterior._build import build_problem
-from foliax.regression.posterior._chart import Chart
-from foliax.regression.posterior._target import predictor
 
-__all__ = ["Chart", "build_problem", "predictor"]
+__all__ = ["build_problem"]

@@ -1,178 +1,228 @@
-"""From rows and priors to the problem that the engine samples."""
+"""From a regression to the problem that the engine samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
 from foliax import inference
 from foliax._devices import mesh
+from foliax.errors import InputError
 from foliax.inference import Problem
-from foliax.priors import Prior
-from foliax.regression import _pool as pool
-from foliax.regression._linear import Linear
-from foliax.regression._rows import Observations
-from foliax.regression._slabs import rounded, window
-from foliax.regression.families import Likelihood
-from foliax.regression.posterior._atlas import Atlas
-from foliax.regression.posterior._chart import Chart
+from foliax.priors import Flat
+from foliax.regression.data import ALONE
+from foliax.regression.data._chunks import rounded, window
+from foliax.regression.model import Likelihood, Regression
+from foliax.regression.posterior._approximation import Approximation, start
+from foliax.regression.posterior._clusters import Clustered
 from foliax.regression.posterior._collapse import (
     collapse,
     collapsed_work,
     search_region,
 )
-from foliax.regression.posterior._collapsed import Collapsed
-from foliax.regression.posterior._make_chart import make_charts
-from foliax.regression.posterior._modes import Modes
+from foliax.regression.posterior._make_map import make_map
+from foliax.regression.posterior._prior import Prior
+from foliax.regression.posterior._reparameterisation import Coordinates
 from foliax.regression.posterior._row_effects import (
     ROW_WORK,
-    row_factor,
+    row_term,
     with_row_effects,
-    without,
 )
 from foliax.regression.posterior._search import find_modes
-from foliax.regression.posterior._start import start_surrogates
-from foliax.regression.posterior._surrogate import Surrogate
+from foliax.regression.posterior._submodels import Submodel, find_submodels
 from foliax.regression.posterior._switches import in_blocks, with_switches
-from foliax.regression.posterior._target import Posterior
+from foliax.regression.posterior._target import Posterior, TiledLikelihood
 from foliax.regression.posterior._tiles import Cutting, single_precision
-from foliax.regression.posterior._torn import Torn
 from foliax.regression.posterior._weigh import probe, weigh
+from foliax.regression.terms._collinearity import listed
+
+LARGE_BASIS = 10_000
+"""Past so many numbers, products with bases cost enough to be made in float32."""
+
+
+class _Mapped(NamedTuple):
+    """One submodel's coordinates about one mode."""
+
+    coordinates: Coordinates
+    turn: np.ndarray
+    """Their basis for the coefficients of the rows' matrices."""
+    base: np.ndarray
+    """The predictors at the reference, without effects."""
+    work: float = 0.0
+    """Of placing one chain, beyond the usual."""
 
 
 def build_problem(
-    likelihood: Likelihood,
-    data: Observations,
-    linears: Sequence[Linear],
-    auxiliary: Mapping[str, Prior],
-    order: np.ndarray,
-    split: bool,
+    regression: Regression, prior_only: bool = False, split: bool = False
 ) -> Problem:
-    """`order` is that of a draw's numbers among the charts', and `split` deals the rows
-    out over all devices. Needs float64."""
-    data = data._replace(summary=_padded(*map(pool.joined, data.summary)))
-    cutting, devices = Cutting.choose(data, split), mesh() if split else None
-    assemble = partial(_assemble, likelihood, data, cutting, devices, order)
-    surrogates = start_surrogates(likelihood, data, linears, auxiliary)
-    if work := collapsed_work(surrogates[0], linears[0]):
-        chart, turn = collapse(surrogates[0], linears[0])
-        found = _Mode([chart], [turn], [surrogates[0].base], work)
-        return _with_mixture(assemble(found, False), chart, linears[0])
+    """`split` deals the rows out over all devices. Needs float64."""
+    regression = _padded(_prior_alone(regression) if prior_only else regression)
+    submodels, data = find_submodels(regression), regression.likelihoods[0]
+    cuttings = [
+        Cutting.choose(e, split, regression.across) for e in regression.likelihoods
+    ]
+    assemble = partial(_assemble, regression, submodels, cuttings)
+    first = start(regression, submodels)
+    if len(first) == 1 and (work := collapsed_work(first[0])):
+        collapsed, turn = collapse(first[0])
+        problem = assemble([_Mapped(collapsed, turn, first[0].base, work)], False)
+        return _with_mixture(problem, search_region(collapsed, first[0]))
 
-    factor, fitted = row_factor(likelihood, data, linears[0]), (data, linears)
-    if factor is not None:
-        fitted = without(factor, data, linears[0])
-        surrogates = start_surrogates(likelihood, *fitted, auxiliary)
+    number = row_term(regression, submodels)
+    if number is not None:
+        first = start(regression, [submodels[0].without(number)])
 
-    def about(mode: Sequence[Surrogate], torn: list[Torn]) -> _Mode:
-        charts, turns = make_charts(mode, fitted[1], auxiliary)
-        bases = [each.base for each in mode]
-        if torn:
-            switches = with_switches(charts[0], turns[0], mode[0], torn)
-            return _Mode([switches, *charts[1:]], turns, bases)
-        if factor is None:
-            return _Mode(charts, turns, bases)
-        chart = with_row_effects(
-            charts[0], bases[0], turns[0], factor=factor, data=data, linear=linears[0]
-        )
-        return _Mode([chart], turns, bases, ROW_WORK * len(data.weight))
+    def about(
+        mode: Sequence[Approximation], clustered: list[Clustered]
+    ) -> list[_Mapped]:
+        maps = list(map(make_map, mode))
+        found = [_Mapped(*own, each.base) for own, each in zip(maps, mode, strict=True)]
+        if clustered:
+            found[0] = found[0]._replace(
+                coordinates=with_switches(*maps[0], mode[0], clustered)
+            )
+        elif number is not None:
+            whole = with_row_effects(*maps[0], mode[0], submodels[0], number)
+            found[0] = found[0]._replace(
+                coordinates=whole, work=ROW_WORK * len(data.weight)
+            )
+        return found
 
-    fits, torn = zip(*find_modes(surrogates), strict=True)
-    narrow = pool.every(
-        likelihood.single_precision
-        and not cutting.whole
-        and factor is None
+    fits, clustered = zip(*find_modes(first), strict=True)
+    narrow = regression.across.every(
+        number is None
+        and not any(each.whole for each in cuttings)
         and all(_harmless(each) for mode in fits for each in mode)
-        and all(np.abs(a).max() < 1e30 for a in jax.tree.leaves(data.statistic))
+        and all(map(_fits_float32, regression.likelihoods))
     )
-    torn, blocks = in_blocks(torn)
-    modes = list(map(about, fits, torn))
-    del surrogates, fits  # They hold several numbers a row.
-    switches = blocks, len(torn[0]) // max(blocks, 1)
+    clustered, blocks = in_blocks(clustered)
+    modes = list(map(about, fits, clustered))
+    del first, fits  # They hold several numbers a row.
+    switches = blocks, len(clustered[0]) // max(blocks, 1)
     problems = [replace(assemble(each, narrow), switches=switches) for each in modes]
     if len(problems) == 1:
         return problems[0]
-    return weigh(problems, [sum(c.log_volume for c in each.charts) for each in modes])
-
-
-class _Mode(NamedTuple):
-    """The coordinates about one mode, with an entry for each predictor."""
-
-    charts: list[Any]
-    turns: list[np.ndarray]
-    """The charts' bases for the coefficients of the rows' matrices."""
-    bases: list[np.ndarray]
-    """The predictors at the reference, without effects."""
-    work: float = 0.0
-    """Of placing one chain, beyond a plain chart's."""
+    return weigh(
+        problems, [sum(e.coordinates.log_volume for e in mode) for mode in modes]
+    )
 
 
 def _assemble(
-    likelihood: Likelihood,
-    data: Observations,
-    cutting: Cutting,
-    devices: Mesh | None,
-    order: np.ndarray,
-    mode: _Mode,
+    regression: Regression,
+    submodels: Sequence[Submodel],
+    cuttings: Sequence[Cutting],
+    mode: Sequence[_Mapped],
     narrow: bool,
 ) -> Problem:
-    """`narrow` computes gradients in float32."""
-    charts, turns, bases, work = mode
-    atlas = Atlas(tuple(charts), None if np.all(np.diff(order) == 1) else order)
-    cut = cutting.cut(data, bases, turns)
-    penalised = [p for c in charts if isinstance(c, Chart) for p in c.penalised]
-    modes = [each.basis.size for each in penalised if isinstance(each, Modes)]
-    rough_atlas = atlas.rough() if narrow and sum(modes) > 10_000 else None
-    tiles = cutting.place(cut, devices)
+    """`narrow` computes gradients in float32. Work is counted in about nanoseconds,
+    from timings of XLA's loops on one core."""
+    by_slot = {}
+    for owner, (submodel, own) in enumerate(zip(submodels, mode, strict=True)):
+        turns = np.cumsum([len(each.priors) for each in submodel.coefficients.values()])
+        bases = np.cumsum([len(part.offset) for part in submodel.parts])
+        parts = submodel.slots, np.split(own.base, bases), np.split(own.turn, turns)
+        by_slot |= {slot: (owner, *rest) for slot, *rest in zip(*parts, strict=False)}
+
+    populations = {
+        k: t.coefficients for k, t in regression.terms.items() if t.coefficients
+    }
+    prior = Prior(
+        maps=tuple(each.coordinates for each in mode),
+        coefficients={number: each.exact for number, each in populations.items()},
+        layout=tuple(regression.layout),
+    )
+    basis_size, extra = sum(e.basis_size for e in prior.maps), sum(e.work for e in mode)
+    rest = 200 + (60 + 0.3 * prior.dense) * prior.size + 0.12 * basis_size
+    likelihoods, work = [], rest + extra * np.array([1, 3])
+    for number, (data, cutting) in enumerate(
+        zip(regression.likelihoods, cuttings, strict=True)
+    ):
+        own = (by_slot[number, place] for place in range(len(data.predictors)))
+        owners, bases, turns = zip(*own, strict=True)
+        cut, devices = (
+            cutting.cut(data, bases, turns),
+            mesh() if cutting.split else None,
+        )
+        tiles = cutting.place(cut, devices)
+        tiled = TiledLikelihood(
+            observation=data.observation.weighted(data.weight, regression.across),
+            owners=owners,
+            constants=data.constants,
+            tiles=tiles,
+            gradient_tiles=cutting.place(single_precision(cut), devices)
+            if narrow
+            else tiles,
+            summary=jax.device_put(data.summary),
+            turns=jax.device_put(list(turns)) if cutting.whole else None,
+            mesh=devices,
+        )
+        likelihoods.append(tiled)
+        width = sum(
+            a.shape[-1] for p in cut.parts for a in jax.tree.leaves(p.directions)
+        )
+        varying = sum(len(slopes) for part in cut.parts for slopes in part.slopes)
+        row = width * np.array([0.11, 0.13]) + data.observation.row_work / np.array(
+            [1, 3]
+        )
+        work += cutting.count * cutting.length * (row + 1.5 * varying) + 30 * len(
+            data.summary[0]
+        )
+    other = prior.in_float32() if narrow and basis_size > LARGE_BASIS else None
     posterior = Posterior(
-        likelihood.weighted(data.weight),
-        jax.device_put(atlas),
-        tiles,
-        jax.device_put(rough_atlas),
-        cutting.place(single_precision(cut), devices) if narrow else tiles,
-        jax.device_put(data.summary),
-        jax.device_put(turns) if cutting.whole else None,
-        devices,
+        jax.device_put(prior), jax.device_put(other), tuple(likelihoods)
     )
-
-    width = sum(a.shape[-1] for p in cut.parts for a in jax.tree.leaves(p.directions))
-    varying = sum(len(slopes) for part in cut.parts for slopes in part.slopes)
-    rest = 200 + (60 + 0.3 * atlas.dense) * atlas.size + 30 * len(data.summary[0])
-    count, row_work = cutting.count * cutting.length, likelihood.row_work
-    density_work = count * (0.11 * width + row_work + 1.5 * varying)
-    gradient_work = count * (0.13 * width + row_work / 3 + 1.5 * varying)
-    rest += 0.12 * sum(modes)
-    density_work, gradient_work = (
-        density_work + rest + work,
-        gradient_work + rest + 3 * work,
-    )
-    return Problem(posterior, atlas.size, atlas.dense, density_work, gradient_work)
+    return Problem(posterior, prior.size, prior.dense, *work.tolist())
 
 
-def _with_mixture(problem: Problem, chart: Collapsed, linear: Linear) -> Problem:
+def _with_mixture(problem: Problem, region: tuple[np.ndarray, np.ndarray]) -> Problem:
     """With no noise in the effects, the density is the hyperparameters' marginal."""
 
     def marginal(hyper: np.ndarray) -> np.ndarray:
-        padding = (0, 0), (0, problem.dimension - chart.dense)
+        padding = (0, 0), (0, problem.dimension - problem.dense)
         return probe(problem.target, np.pad(hyper, padding))[0]
 
-    mixture = inference.fit_mixture(marginal, *search_region(chart, linear))
-    return inference.through_mixture(problem, mixture)
+    return inference.through_mixture(problem, inference.fit_mixture(marginal, *region))
 
 
-def _padded(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = rounded(len(values))
-    return window(values, 0, size), np.pad(weights, (0, size - len(values)))
+def _prior_alone(regression: Regression) -> Regression:
+    """With one row of no weight in each likelihood."""
+    if flat := [k for k, prior in regression.priors.items() if isinstance(prior, Flat)]:
+        raise InputError(f"The flat prior on {listed(flat)} has no draws.")
+    likelihoods = (
+        replace(
+            each.take(np.arange(1)),
+            observation=replace(each.observation, prior_only=True),
+            weight=np.zeros(1),
+            summary=(each.summary[0][:1], np.zeros(1)),
+        )
+        for each in regression.likelihoods
+    )
+    return replace(regression, likelihoods=tuple(likelihoods), across=ALONE)
 
 
-def _harmless(surrogate: Surrogate) -> bool:
+def _padded(regression: Regression) -> Regression:
+    """With all processes' summaries, in a size that similar tables share."""
+
+    def padded(data: Likelihood) -> Likelihood:
+        values, weights = map(regression.across.joined, data.summary)
+        size = rounded(len(values))
+        summary = window(values, 0, size), np.pad(weights, (0, size - len(values)))
+        return replace(data, summary=summary)
+
+    return replace(regression, likelihoods=tuple(map(padded, regression.likelihoods)))
+
+
+def _fits_float32(data: Likelihood) -> bool:
+    small = (np.abs(a).max() < 1e30 for a in jax.tree.leaves(data.statistic))
+    return data.observation.single_precision and all(small)
+
+
+def _harmless(fitted: Approximation) -> bool:
     """Whether rounding the predictor to float32 is small beside a row's sd."""
-    effects = surrogate.structure.times(surrogate.effects)
-    size = np.abs(surrogate.base) + np.abs(effects) + 1
-    error = np.linalg.norm(size * np.sqrt(surrogate.system.curvature), np.inf)
-    logs = np.concatenate([surrogate.hyper, [np.log(size.max())]])
+    size = np.abs(fitted.base) + np.abs(fitted.structure.times(fitted.effects)) + 1
+    error = np.linalg.norm(size * np.sqrt(fitted.system.curvature), np.inf)
+    logs = np.concatenate([fitted.hyper, [np.log(size.max())]])
     return bool(error < 1e4 and np.abs(logs).max() < 30)

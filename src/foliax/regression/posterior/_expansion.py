@@ -1,104 +1,258 @@
-"""The log-likelihood's expansion in one predictor, averaged over each row's spread."""
+"""The log-likelihood's expansion in some predictors, averaged over each row's spread.
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+With ℓ a row's log-likelihood, s the sd of its predictor, and z standard normal, the
+slope is E ℓ′(η + sz). By Stein's lemma the curvature −E ℓ″ is −E z ℓ′(η + sz) / s.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cache, partial
+from typing import Any, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.linalg import hadamard
 
+from foliax._arrays import Array, split, xp
 from foliax._compiled import jit
-from foliax.regression import _pool as pool
-from foliax.regression._rows import Observations
-from foliax.regression._slabs import rounded, slabs, window
-from foliax.regression.families import Likelihood
-from foliax.regression.posterior._densities import Scalars
+from foliax.regression.data._chunks import chunks, rounded, window
+from foliax.regression.families import ObservationModel
+from foliax.regression.model import Regression
+from foliax.regression.posterior._submodels import Slot
 
 LONGEST = 2**15
 """So many rows are expanded at a time."""
+MAX_UNCOMPILED = 1.5e5
+"""Of the rows' counted work. NumPy then takes less time than compiling would."""
+MAX_DIFFERENCED = 8
+"""The curvature in more parameters takes too many points without gradients."""
+STEP = 0.02
+"""Of central differences, in sds of the predictor."""
 
 
 class Expansion(NamedTuple):
-    value: Any
-    slope: Any
-    curvature: Any
-    fixed_slope: Any
-    """In the family's fixed parameters. Like `value`, it includes their prior."""
+    value: float
+    slope: np.ndarray
+    curvature: np.ndarray
 
 
-@dataclass
 class Expander:
-    """What the predictors' surrogates share: the likelihood, and where each stands."""
+    """What all Gaussian approximations share: the likelihoods, and where each
+    stands."""
 
-    likelihood: Likelihood
-    data: Observations
-    prior: Scalars
-    etas: list[np.ndarray]
-    fixed: np.ndarray
+    def __init__(self, regression: Regression) -> None:
+        self.likelihoods, self.across = regression.likelihoods, regression.across
+        self.etas: dict[Slot, np.ndarray] = {}
+        self.fixed = [np.empty(0)] * len(self.likelihoods)
+        """Each family's parameters that have no formula."""
+        self._rows = [self.across.total(len(each.weight)) for each in self.likelihoods]
 
-    def __post_init__(self) -> None:
-        # An even number: a node at the centre would let an exact fit shrink a scale.
-        self._nodes = 4 if pool.total(len(self.data.weight)) < 100_000 else 2
+    def fork(self) -> Self:
+        other = copy(self)
+        other.etas, other.fixed = dict(self.etas), list(self.fixed)
+        return other
+
+    def by_slot(self, slots: Sequence[Slot], values: Array) -> dict[Slot, np.ndarray]:
+        """From one number for each of these predictors' rows, one below the other."""
+        sizes = [len(self.likelihoods[number].weight) for number, _ in slots]
+        return dict(zip(slots, split(values, sizes), strict=True))
+
+    def auxiliary(self, number: int = 0) -> Any:
+        """That likelihood's auxiliary parameters, on the scale of their links."""
+        data = self.likelihoods[number]
+        others = (self.etas[number, i] for i in range(1, len(data.predictors)))
+        return data.observation.auxiliary(others, self.fixed[number])
 
     def expand(
-        self, slot: int, eta: np.ndarray, spread: np.ndarray, fixed: Any = None
+        self, slots: Sequence[Slot], eta: Array, spread: Array, slopes: bool = True
     ) -> Expansion:
-        """With predictor number `slot` at `eta`, and the rest where they stand."""
-        data, length = self.data, min(rounded(len(eta)), LONGEST)
-        etas = [eta if i == slot else each for i, each in enumerate(self.etas)]
-        fixed = self.fixed if fixed is None else fixed
-        given = data.statistic, data.weight, etas, spread
-        slope, curvature = np.empty(len(eta)), np.empty(len(eta))
-        sums = np.zeros(1 + len(fixed))
-        for slab in slabs(len(eta), length):
-            cut = partial(window, first=slab.start, length=length)
-            statistic, weight, *at = jax.tree.map(cut, given)
-            weight[len(eta[slab]) :] = 0
-            found = _expand(
-                *(self.likelihood, self._nodes, np.array(slot), statistic, weight),
-                *(data.summary, self.prior, np.array(pool.leads() and not slab.start)),
-                *(*at, fixed),
+        """With these predictors at `eta`, and all else where it stands."""
+        at, value, rows = (
+            (self.by_slot(slots, eta), self.by_slot(slots, spread)),
+            0.0,
+            {},
+        )
+        for number in dict.fromkeys(number for number, _ in slots):
+            found, _, by_row = self._run(
+                number, *at, self.fixed[number][:, None], slopes
             )
-            value, *rows, fixed_slope = map(np.asarray, found)
-            slope[slab], curvature[slab] = (a[: len(eta[slab])] for a in rows)
-            sums += np.append(value, fixed_slope)
-        sums = pool.total(sums)
-        return Expansion(sums[0], slope, curvature, sums[1:])
+            value, rows = value + found[0], rows | by_row
+        if not slopes:
+            return Expansion(value, eta[:0], eta[:0])
+        return Expansion(value, *np.hstack([rows[each] for each in slots]))
+
+    def in_constants(
+        self, number: int, slots: Sequence[Slot], spread: Array, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """An `Objective` in that likelihood's parameters that have no formula."""
+        return self._run(number, {}, self.by_slot(slots, spread), points, False)[:2]
+
+    def _run(
+        self,
+        number: int,
+        etas: dict[Slot, np.ndarray],
+        spreads: dict[Slot, np.ndarray],
+        fixed: np.ndarray,
+        slopes: bool,
+    ) -> tuple[np.ndarray, np.ndarray | None, dict[Slot, np.ndarray]]:
+        """The values at the columns of `fixed`, the gradient in them if it is compiled,
+        and any `slopes` and curvatures of the predictors that have `spreads`."""
+        data, rows = self.likelihoods[number], self._rows[number]
+        observation, count = data.observation, len(data.weight)
+        every = [(number, place) for place in range(len(data.predictors))]
+        moved = [slot for slot in every if slot in spreads]
+        which = np.array([[slot == each for each in moved] for slot in every], float)
+        # An even number: a node at the centre would let an exact fit shrink a scale.
+        nodes = _nodes(4 if rows < 100_000 else 2, len(moved))
+        given = (
+            data.statistic,
+            data.weight,
+            [(self.etas | etas)[slot] for slot in every],
+            [spreads[slot] for slot in moved],
+        )
+        compiled = observation.family.own or len(fixed) > MAX_DIFFERENCED
+        compiled |= rows * (observation.family.row_work + 5) > MAX_UNCOMPILED
+        if not compiled:
+            first = self.across.leads
+            with np.errstate(all="ignore"):
+                found = _by_differences(
+                    observation,
+                    *given,
+                    which,
+                    nodes,
+                    data.summary,
+                    first,
+                    fixed,
+                    slopes,
+                )
+            by_row = dict(zip(moved, found[1], strict=False))
+            return self.across.total(found[0]), None, by_row
+
+        length, sums = min(rounded(count), LONGEST), np.zeros(1 + len(fixed))
+        by_row = np.empty((len(moved), 2, count * slopes))
+        for chunk in chunks(count, length):
+            real = len(data.weight[chunk])
+            part = jax.tree.map(
+                partial(window, first=chunk.start, length=length), given
+            )
+            part[1][real:], first = 0, np.array(self.across.leads and not chunk.start)
+            value, gradient, found = _by_gradients(
+                observation, *part, which, nodes, data.summary, first, fixed
+            )
+            sums += np.append(value, gradient)
+            if slopes:
+                by_row[..., chunk] = np.asarray(found)[..., :real]
+        sums = self.across.total(sums)
+        return sums[:1], sums[1:], dict(zip(moved, by_row, strict=True))
 
 
-@partial(jit, static_argnums=(0, 1))
-def _expand(
-    likelihood: Likelihood,
-    order: int,
-    slot: Array,
+@cache
+def _nodes(order: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points (predictors, nodes) and their weights. Each predictor has Gauss-Hermite's,
+    with signs that leave the predictors uncorrelated."""
+    points, shares = hermegauss(order)
+    signs = hadamard(1 << (count - 1).bit_length())[:count]
+    shares = np.tile(shares, signs.shape[1])
+    return np.kron(signs, points), shares / shares.sum()
+
+
+def _at_nodes(
+    observation: ObservationModel,
+    statistic: Any,
+    etas: Sequence[Array],
+    which: Array,
+    steps: Array,
+    fixed: Array,
+) -> Array:
+    """The kernel, (node, row, column of `fixed`), for `steps` (predictor, node,
+    row)."""
+    statistic = jax.tree.map(lambda a: a[:, None], statistic)
+    moved = [
+        (eta + sum(map(xp.multiply, own, steps)))[..., None]
+        for eta, own in zip(etas, which, strict=True)
+    ]
+    return observation.kernel(statistic, moved, fixed)
+
+
+def _by_differences(
+    observation: ObservationModel,
     statistic: Any,
     weight: Array,
-    summary: Any,
-    prior: Scalars,
-    first: Array,
     etas: list[Array],
-    spread: Array,
+    spreads: list[Array],
+    which: Array,
+    nodes: tuple[Array, Array],
+    summary: Any,
+    first: bool,
     fixed: Array,
-) -> Expansion:
-    """Only the `first` slab counts the prior and the normaliser."""
-    points, shares = hermegauss(order)
-    statistic = jax.tree.map(lambda a: a[:, None], statistic)
+    slopes: bool,
+) -> tuple[Array, Array]:
+    kernel, spread = (
+        partial(_at_nodes, observation, statistic, etas, which),
+        np.array(spreads)[:, None],
+    )
+    steps = nodes[0][..., None] * spread
+    value = nodes[1] @ (weight @ kernel(steps, fixed))
+    value = value + first * observation.normaliser(summary, fixed)
+    if not slopes:
+        return value, []
+    nudges = STEP * np.eye(len(spread))[..., None, None] * spread
+    changes = [
+        kernel(steps + each, fixed) - kernel(steps - each, fixed) for each in nudges
+    ]
+    found = np.array(changes)[..., 0] * nodes[1][:, None] * weight / (2 * STEP * spread)
+    return value, _averaged(observation, found, etas[0], which, nodes[0], spread)
+
+
+@partial(jit, static_argnums=0)
+def _by_gradients(
+    observation: ObservationModel,
+    statistic: Any,
+    weight: Array,
+    etas: list[Array],
+    spreads: list[Array],
+    which: Array,
+    nodes: tuple[Array, Array],
+    summary: Any,
+    first: Array,
+    fixed: Array,
+) -> tuple[Array, Array, Array]:
+    """Only the `first` chunk counts the normaliser."""
 
     def average(steps: Array, fixed: Array) -> Array:
-        nodes = [(eta + (slot == i) * steps)[..., None] for i, eta in enumerate(etas)]
-        fixed = fixed[:, None]
-        rest = likelihood.normaliser(summary, fixed) + prior.unpack(fixed)[0]
-        kernel = likelihood.kernel(statistic, nodes, fixed)[..., 0]
-        return kernel @ weight @ (shares / shares.sum()) + first * rest[0]
+        kernel = _at_nodes(observation, statistic, etas, which, steps, fixed)[..., 0]
+        return (
+            kernel @ weight @ nodes[1]
+            + first * observation.normaliser(summary, fixed)[0]
+        )
 
-    steps = points[:, None] * spread
-    value, slopes = jax.value_and_grad(average, (0, 1))(steps, fixed)
-    curvature = jnp.maximum(-points @ slopes[0] / spread, 0)  # By Stein's lemma.
-    if likelihood.name == "t" and likelihood.law.residual:
-        # An outlier has no curvature, yet holds η near y.
-        secant = -(slopes[0] * (etas[0] + steps)).sum(0) / (etas[0] ** 2 + spread**2)
-        curvature = jnp.maximum(curvature, (slot == 0) * secant / 2)
-    return Expansion(value, slopes[0].sum(0), curvature, slopes[1])
+    spread = xp.stack(spreads)[:, None]
+    value, (found, gradient) = jax.value_and_grad(average, (0, 1))(
+        nodes[0][..., None] * spread, fixed
+    )
+    return (
+        value,
+        gradient,
+        _averaged(observation, found, etas[0], which, nodes[0], spread),
+    )
+
+
+def _averaged(
+    observation: ObservationModel,
+    slopes: Array,
+    mean: Array,
+    which: Array,
+    points: Array,
+    spread: Array,
+) -> Array:
+    """The slope and the curvature, (predictor, 2, row), from each node's weighted
+    slope."""
+    points = points[..., None]
+    curvature = xp.maximum(-(points * slopes).sum(1) / spread[:, 0], 0)
+    if observation.family.student_t:  # An outlier has no curvature, yet holds η near y.
+        secant = -(slopes * (mean + points * spread)).sum(1) / (
+            mean**2 + spread[:, 0] ** 2
+        )
+        curvature = xp.maximum(curvature, which[0][:, None] * secant / 2)
+    return xp.stack([slopes.sum(1), curvature], 1)

@@ -6,15 +6,15 @@ say that its effect is −mⱼ·x with variance 1 / wⱼ. Integrating the effect
 exp(−½ Σⱼ fⱼ (eⱼ·x)²), with innovations eⱼ and their precisions fⱼ.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from foliax._arrays import Array, xp
 from foliax._elementary import log
+from foliax.regression.blocks import Scale, pytree
 
 
 class Filtered(NamedTuple):
@@ -30,12 +30,10 @@ class Filtered(NamedTuple):
     def squares(self) -> Array:
         """Σⱼ fⱼ eⱼeⱼᵀ, for each chain."""
         weighted = self.innovations * self.precisions[..., None]
-        whole = jnp.broadcast_to(self.innovations, weighted.shape)
-        return jnp.einsum("jca,jcb->cab", weighted, whole)
+        return weighted.transpose(1, 2, 0) @ self.innovations.transpose(1, 0, 2)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@pytree
 class Exchangeable:
     """Effects that are N(0, v) each: a factor's, or a field's in its eigenbasis."""
 
@@ -44,30 +42,31 @@ class Exchangeable:
     means: np.ndarray
     """(levels, 1, columns)"""
 
-    def filter(self, variance: Array, logit: Array) -> Filtered:
+    def filter(self, scale: Scale) -> Filtered:
         """eⱼ = mⱼ and fⱼ = wⱼ / (1 + wⱼv)."""
+        variance = scale.root[0, 0] ** 2
         kept = 1 / (1 + variance * self.information)
         precisions = kept * self.information
         means = (variance * precisions)[..., None] * self.means
-        return Filtered(jnp.asarray(self.means), precisions, means, variance * kept)
+        return Filtered(self.means, precisions, means, variance * kept)
 
     def draw(
-        self, filtered: Filtered, x: Array, noise: Array, variance: Array, logit: Array
+        self, filtered: Filtered, x: Array, noise: Array, scale: Scale
     ) -> tuple[Array, Array]:
         """The effects, and their log prior plus the map's log-determinant."""
-        effects = jnp.sqrt(filtered.variances) * noise - (filtered.means * x).sum(2)
+        variance = scale.root[0, 0] ** 2
+        effects = xp.sqrt(filtered.variances) * noise - (filtered.means * x).sum(2)
         terms = log(filtered.variances / variance) - effects**2 / variance
         return effects, 0.5 * terms.sum(0)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@pytree
 class Autoregressive(Exchangeable):
-    """bⱼ = ρ bⱼ₋₁ + N(0, (1 − ρ²) v), with `logit` that of (1 + ρ) / 2."""
+    """bⱼ = ρ bⱼ₋₁ + N(0, (1 − ρ²) v)."""
 
-    def filter(self, variance: Array, logit: Array) -> Filtered:
+    def filter(self, scale: Scale) -> Filtered:
         """Kalman's filter, on all columns at once."""
-        rho, step = _transition(variance, logit)
+        variance, rho, step = _transition(scale)
 
         def advance(
             predicted: tuple[Array, Array], level: tuple[Array, Array]
@@ -84,10 +83,10 @@ class Autoregressive(Exchangeable):
         return jax.lax.scan(advance, start, levels)[1]
 
     def draw(
-        self, filtered: Filtered, x: Array, noise: Array, variance: Array, logit: Array
+        self, filtered: Filtered, x: Array, noise: Array, scale: Scale
     ) -> tuple[Array, Array]:
         """Backwards, each effect given the next (Carter and Kohn 1994)."""
-        rho, step = _transition(variance, logit)
+        variance, rho, step = _transition(scale)
         means = -(filtered.means * x).sum(2)
         ahead = rho**2 * filtered.variances + step
         gains = (rho * filtered.variances / ahead).at[-1].set(0)
@@ -104,6 +103,8 @@ class Autoregressive(Exchangeable):
         return effects, 0.5 * total
 
 
-def _transition(variance: Array, logit: Array) -> tuple[Array, Array]:
-    """ρ, and the variance of a step."""
-    return jnp.tanh(logit / 2), variance / jnp.cosh(logit / 2) ** 2
+def _transition(scale: Scale) -> tuple[Array, Array, Array]:
+    """v, ρ, and the variance of a step."""
+    assert scale.transition is not None
+    variance = scale.root[0, 0, 0] ** 2
+    return variance, scale.transition[0], variance * scale.transition[1]

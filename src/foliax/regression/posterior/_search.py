@@ -12,19 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foliax.regression import _pool as pool
-from foliax.regression.posterior._starts import starts
-from foliax.regression.posterior._surrogate import (
-    MOST_ITERATIONS,
-    Surrogate,
-    finish,
-    fit_surrogates,
+from foliax.regression.posterior._approximation import (
+    MAX_ITERATIONS,
+    Approximation,
+    fit,
     take_turns,
 )
-from foliax.regression.posterior._torn import Torn, torn_levels
+from foliax.regression.posterior._clusters import Clustered, clustered_levels
+from foliax.regression.posterior._starts import starts
 
-MAX_STARTS = 48
-MAX_MODES = 16
+MAX_STARTS, MAX_MODES = 48, 16
+"""They bound the search's time. A model with a few sds has 10 to 20 starts."""
 NEAR = 4
 """In sds. The valley between normal modes so close is under 2 in log density."""
 NEAR_LOGS = 0.5
@@ -32,57 +30,59 @@ NEAR_LOGS = 0.5
 
 
 class Mode(NamedTuple):
-    surrogates: Sequence[Surrogate]
-    """Each predictor's Gaussian approximation."""
-    torn: list[Torn]
+    fitted: Sequence[Approximation]
+    """Each submodel's Gaussian approximation."""
+    clustered: list[Clustered]
     """The levels whose other clusters count as parts of this mode."""
 
 
-def find_modes(first: Sequence[Surrogate]) -> list[Mode]:
+def find_modes(first: Sequence[Approximation]) -> list[Mode]:
     """Fit `first` from where it stands, and add the modes that other starts lead to."""
-    fit_surrogates(first)
-    found = [Mode(first, torn_levels(first))]
+    fit(first)
+    found = [Mode(first, clustered_levels(first))]
 
-    def every_start() -> Iterator[Sequence[Surrogate]]:
+    def every_start() -> Iterator[Sequence[Approximation]]:
         for mode in found:  # It grows: two terms may both need to change.
-            yield from starts(mode.surrogates, mode is found[0])
+            yield from starts(mode.fitted, mode is found[0])
 
     with np.errstate(all="ignore"):
         for start in islice(every_start(), MAX_STARTS):
             if len(found) < MAX_MODES and _leads_elsewhere(start, found):
-                found.append(Mode(start, torn_levels(start)))
-    for mode in found:
-        finish(mode.surrogates)
+                found.append(Mode(start, clustered_levels(start)))
+    for each in (each for mode in found for each in mode.fitted):
+        each.finish()
     return found
 
 
-def _leads_elsewhere(start: Sequence[Surrogate], found: Sequence[Mode]) -> bool:
+def _leads_elsewhere(start: Sequence[Approximation], found: Sequence[Mode]) -> bool:
     try:
-        for _ in range(MOST_ITERATIONS):
+        for _ in range(MAX_ITERATIONS):
             settled = take_turns(start)
             held = any(each.hold.turns for each in start)
             if not held and any(_within(start, mode) for mode in found):
                 return False
             if settled:
                 break
-    except ValueError:  # The linear algebra's, from a start where all overflows.
+    except ValueError:  # LinAlgError, or SciPy's refusal of infinities: all overflows.
         return False
-    return pool.every([np.isfinite(each.eta).all() for each in start])
+    return start[0].across.every([np.isfinite(each.eta).all() for each in start])
 
 
-def _within(start: Sequence[Surrogate], mode: Mode) -> bool:
-    free = [[each.direction for each in mode.torn if each.factor < 0]]
-    return all(map(_near, start, mode.surrogates, free + [[]] * len(start)))
+def _within(start: Sequence[Approximation], mode: Mode) -> bool:
+    free = [[each.direction for each in mode.clustered if each.key is None]]
+    return all(map(_near, start, mode.fitted, free + [[]] * len(start)))
 
 
-def _near(first: Surrogate, second: Surrogate, free: list[np.ndarray]) -> bool:
+def _near(first: Approximation, second: Approximation, free: list[np.ndarray]) -> bool:
     """In the hyperparameters one by one, and in the coefficients by both metrics,
     but for any gap along the `free` directions."""
     precision = np.maximum(*(np.diag(each.hyper_precision) for each in (first, second)))
     reach = np.clip(NEAR / np.sqrt(precision), NEAR_LOGS, 1.5)
-    if not first.slot and len(first.expander.fixed):
+    for places in first.constants.values():
         # Where the terms can fit all rows, a dispersion has a plateau, not two modes.
-        reach[0] /= max(1 - max(first.mean_leverage, second.mean_leverage), 0.01)
+        reach[places[0]] /= max(
+            1 - max(first.mean_leverage, second.mean_leverage), 0.01
+        )
     if np.any(np.abs(first.hyper - second.hyper) > reach):
         return False
     columns = np.column_stack([first.coefficients - second.coefficients, *free])

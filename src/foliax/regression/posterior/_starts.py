@@ -4,11 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from foliax.regression.families import Cumulative
-from foliax.regression.posterior._blocks import ProcessBlock
-from foliax.regression.posterior._structure import level_products
+from foliax.regression.posterior._approximation import Approximation, Hold, fork
 from foliax.regression.posterior._subsets import NU, robust_fits, subset_steps
-from foliax.regression.posterior._surrogate import Hold, Surrogate, fork
 
 RUNG = 3.0
 """The most that starts lie apart, on the log scale. A mode that a narrower basin hides
@@ -21,118 +18,133 @@ WEAK = 0.05
 """A prior with a smaller share of the precision cannot hold a coefficient back."""
 
 
-def starts(mode: Sequence[Surrogate], first: bool) -> Iterator[Sequence[Surrogate]]:
+def starts(
+    mode: Sequence[Approximation], first: bool
+) -> Iterator[Sequence[Approximation]]:
     """Each is a copy of the mode, changed. There are none if the posterior is provably
     log-concave: if the likelihood is, with no hyperparameter, and the priors are
     too."""
-    likelihood = mode[0].expander.likelihood
-    if likelihood.silent:
+    if mode[0].expander.likelihoods[0].observation.prior_only:
         return
     if first:
         yield from _parts_of_the_rows(mode)
-    for slot, surrogate in enumerate(mode):
-        for places, values in _rungs(surrogate, first):
+    for i, fitted in enumerate(mode):
+        for places, values in _rungs(fitted, first):
             start = fork(mode)
-            start[slot].set_hyper(places, values)
-            start[slot].hold = Hold(2, places)
+            start[i].set_hyper(places, values)
+            start[i].hold = Hold(2, places)
             yield start
         if first:
-            yield from _prior_or_data(mode, slot)
+            yield from _prior_or_data(mode, i)
 
 
-def _rungs(surrogate: Surrogate, first: bool) -> Iterator[tuple[list[int], np.ndarray]]:
+def _rungs(
+    fitted: Approximation, first: bool
+) -> Iterator[tuple[list[int], np.ndarray]]:
     """Some hyperparameters, and values to start them at."""
-    hyper, spans = surrogate.hyper, surrogate.hyperparameters.spans
-    if first and spans[0].stop and not _dispersion_is_plain(surrogate):
-        for place in range(spans[0].stop):
+    for number, places in fitted.constants.items() if first else ():
+        for place in () if _dispersion_is_plain(fitted, number) else places:
             for change in (-RUNG, RUNG):
-                yield [place], hyper[[place]] + change
-    for places, low, high in _ranges(surrogate):
+                yield [place], fitted.hyper[[place]] + change
+    for places, low, high in _ranges(fitted):
         count = int(np.ceil(np.max(high - low) / RUNG)) + 1
         for i, values in enumerate(np.linspace(low, high, count)):
             near = RUNG / (2 if 0 < i < count - 1 else 4)
-            if np.abs(values - hyper[places]).max() > near:
+            if np.abs(values - fitted.hyper[places]).max() > near:
                 yield places, values
 
 
-def _dispersion_is_plain(surrogate: Surrogate) -> bool:
-    """Whether the family's parameters can make no mode of their own.
+def _dispersion_is_plain(fitted: Approximation, number: int) -> bool:
+    """Whether that likelihood's parameters can make no mode of their own.
 
-    Thresholds cannot. A lone dispersion can only where it lets the priors overrule the
-    data: if the priors hold the coefficients, or are far from them, or the rows are
-    few.
+    A lone dispersion can only where it lets the priors overrule the data: if the priors
+    hold the coefficients, or are far from them, or the rows are few.
     """
-    law, prior = surrogate.expander.likelihood.law, surrogate.prior
-    if isinstance(law, Cumulative):
-        return True
-    rows = surrogate.expander.data.summary[1].sum()
-    if len(law.parameters) > 1 or not law.concave or rows < MANY_ROWS:
-        return False
-    root = np.linalg.solve(surrogate.basis, surrogate.covariance_root)
-    share = np.sum(root * (surrogate.prior_precision @ root))
-    gap = prior.centres - prior.values(surrogate.coefficients)
-    squares = surrogate.prior_pull @ np.linalg.solve(prior.values(surrogate.basis), gap)
+    data, prior = fitted.expander.likelihoods[number], fitted.prior
+    family, rows = data.observation.family, data.summary[1].sum()
+    if (
+        family.one_mode
+        or len(family.parameters) > 1
+        or not family.concave
+        or rows < MANY_ROWS
+    ):
+        return family.one_mode
+    root = np.linalg.solve(fitted.basis, fitted.covariance_root)
+    share = np.sum(root * (fitted.prior_precision @ root))
+    gap = prior.centres - prior.values(fitted.coefficients)
+    squares = fitted.prior_gradient @ np.linalg.solve(prior.values(fitted.basis), gap)
     return bool(share < WEAK and squares < rows / 10)
 
 
-def _ranges(surrogate: Surrogate) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
+def _ranges(
+    fitted: Approximation,
+) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
     """For the log sds of each term: from where all its effects are shrunk to nothing,
-    to where none is. An effect with information w is half shrunk at an sd of 1 / √w."""
-    spans, rows = surrogate.hyperparameters.spans, surrogate.rows
-    ordinary, place = np.log(surrogate.scale), spans[1].start
+    to where none is. An effect with information w is half shrunk at an sd of 1 / √w.
 
-    def ends(information: np.ndarray, highest: float) -> tuple[float, float]:
-        least, most = np.quantile(information, [0.05, 1]).clip(1e-300)
-        low = min(-np.log(most) / 2, ordinary) - 1
-        return low, np.clip(0.5 - np.log(least) / 2, ordinary, ordinary + highest)
+    Under a penalty, the roughest directions may need e¹⁰ times the ordinary sd.
+    """
+    for number, term in fitted.submodel.terms.items():
+        pairs = zip(
+            fitted.hyperparameters.places[number], term.hyperparameters, strict=True
+        )
+        sds = {place: each for place, each in pairs if each.column is not None}
+        if not sds:
+            continue
+        information = fitted.moments((number, 0)).information
+        own = np.array(
+            [information[:, each.column, each.column] for each in sds.values()]
+        )
+        least, most = np.quantile(own, [0.05, 1], axis=1).clip(1e-300)
+        ordinary = np.array([each.start + np.log(2) for each in sds.values()])
+        highest = ordinary + (10 if term.effects[0].penalty else 1.5)
+        low = np.minimum(-np.log(most) / 2, ordinary) - 1
+        high = np.clip(0.5 - np.log(least) / 2, ordinary, highest)
+        yield list(sds), low, high
+        for j, place in enumerate(sds if 1 < len(sds) <= MAX_SINGLES else ()):
+            yield [place], low[[j]], high[[j]]
 
-    for i, covariance in enumerate(surrogate.hyperparameters.covariances):
-        levels, width = surrogate.structure.shapes[i][1], covariance.width
-        products = level_products(rows, surrogate.system.curvature, (i,), levels)
-        low, high = np.transpose([ends(products[:, j, j], 1.5) for j in range(width)])
-        yield list(range(place, place + width)), low, high
-        for j in range(width if 1 < width <= MAX_SINGLES else 0):
-            yield [place + j], low[[j]], high[[j]]
-        place += covariance.size
-    processes = (each for each in surrogate.blocks if isinstance(each, ProcessBlock))
-    for block, span in zip(processes, spans[2:], strict=True):
-        yield [span.start], *np.array(ends(block.information, 10))[:, None]
 
-
-def _parts_of_the_rows(mode: Sequence[Surrogate]) -> Iterator[Sequence[Surrogate]]:
+def _parts_of_the_rows(
+    mode: Sequence[Approximation],
+) -> Iterator[Sequence[Approximation]]:
     """The mean fitted to some rows, with the rest left to the tails, or to a larger
     dispersion where that has a formula."""
     mean = mode[0]
     if not len(mean.coefficients):
         return
-    names = [parameter.name for parameter in mean.expander.likelihood.fixed]
+    names = [
+        parameter.name for parameter in mean.expander.likelihoods[0].observation.fixed
+    ]
     fits = [(change, {"sigma": sd, "nu": 2 * NU}) for change, sd in robust_fits(mean)]
-    for change, values in fits + [(c, {}) for c in subset_steps(mean, mode[1:])]:
+    for change, values in fits + [(c, {}) for c in subset_steps(mean)]:
         start = fork(mode)
         start[0].set_coefficients(mean.coefficients + change, narrowing=100)
         for name in values.keys() & names:
-            start[0].set_hyper([names.index(name)], np.log(values[name]))
+            start[0].set_hyper(
+                mean.constants[0][[names.index(name)]], np.log(values[name])
+            )
         start[0].hold = Hold(4, coefficients=True)
         yield start
 
 
 def _prior_or_data(
-    mode: Sequence[Surrogate], slot: int
-) -> Iterator[Sequence[Surrogate]]:
+    mode: Sequence[Approximation], i: int
+) -> Iterator[Sequence[Approximation]]:
     """A heavy-tailed prior that conflicts with the data either gives way or wins.
 
     With scale s its slope is at most about 1 / s. So it can win only where the
     likelihood's slope at its centre, distance / sd², is not far above that.
     """
-    surrogate, prior = mode[slot], mode[slot].prior
+    fitted, prior = mode[i], mode[i].prior
     if np.isnan(prior.heavy).all():
         return
-    sds = np.linalg.norm(prior.values(surrogate.covariance_root), axis=1)
-    distances = np.abs(prior.values(surrogate.coefficients) - prior.centres)
+    sds = np.linalg.norm(prior.values(fitted.covariance_root), axis=1)
+    distances = np.abs(prior.values(fitted.coefficients) - prior.centres)
     holding = sds**2 > WEAK * prior.heavy**2
     winning = (distances > 2 * sds) & (distances * prior.heavy < 3 * sds**2)
     for which, power in ((holding, 1e-6), (winning, 1e6)):
         if which.any():
             start = fork(mode)
-            start[slot].hold = Hold(3, prior_power=np.where(which, power, 1))
+            start[i].hold = Hold(3, prior_power=np.where(which, power, 1))
             yield start

@@ -1,6 +1,6 @@
-"""Find how the grouping factors lie: small or wide, nested or crossed."""
+"""Choose a block for all effects, by how they lie: few or many, nested or crossed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -8,145 +8,216 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from foliax.regression import _pool as pool
-from foliax.regression._factors import Factor
-from foliax.regression._rows import Rows
+from foliax.regression.blocks import Anchor, Block, EigenbasisBlock, Key, NestedBlock
+from foliax.regression.data import AllReduce
+from foliax.regression.model import Rows
+from foliax.regression.posterior._submodels import Submodel
 
 SMALL = 64
 """A lone factor with at most this many effects is solved with the coefficients."""
 FEW_LEVELS = 20
 """So is any with fewer levels: its sd is vague, and the intercept must follow it."""
-MOST_NESTED_COLUMNS = 8
+MAX_NESTED_COLUMNS = 8
+"""Each innermost level costs the cube of a nest's columns."""
+MAX_ROTATED = 1000
+"""Levels that share rows get an eigenbasis up to here, where it takes 0.2 s to find."""
+MAX_DENSE_WORK = 3e6
+"""Of rows × effects². Below this, SciPy's sparse matrices cost more than they save."""
 
 
 @dataclass(frozen=True)
 class Structure:
-    """Effects are numbered nest by nest, then by factor, column and level. Those of the
-    penalised terms come last."""
+    """The effects' design matrix Z. They are numbered block by block."""
 
-    small: tuple[int, ...]
-    nests: tuple[tuple[int, ...], ...]
-    """The wide factors, in chains that run from the innermost outwards."""
-    parents: dict[int, np.ndarray]
-    shapes: tuple[tuple[int, int], ...]
-    """Each factor's numbers of columns and levels."""
-    places: dict[int, slice]
-    penalised: tuple[slice, ...]
-    matrix: sparse.csr_array
-    """Rows × the effects of factors and fields."""
+    early: int
+    """So many blocks come first, and are placed before the coefficients."""
+    spans: tuple[slice, ...]
+    places: dict[Key, np.ndarray]
+    """The numbers of each set's effects, (columns, levels)."""
+    index: dict[Key, np.ndarray]
+    """Each row's level, for the effects of which a row reads only one."""
+    matrix: Any
+    """The columns of indexed effects, sparse unless they are few."""
     columns: np.ndarray
-    """Rows × the other effects."""
+    """Those of the rest."""
+    across: AllReduce
 
     @property
     def size(self) -> int:
-        return self.matrix.shape[1] + self.columns.shape[1]  # pyright: ignore[reportOptionalSubscript]
+        return self.spans[-1].stop if self.spans else 0
 
     @property
-    def small_size(self) -> int:
-        return self.places[self.small[-1]].stop if self.small else 0
-
-    def span(self, factors: tuple[int, ...]) -> slice:
-        return slice(self.places[factors[0]].start, self.places[factors[-1]].stop)
+    def early_size(self) -> int:
+        return self.spans[self.early - 1].stop if self.early else 0
 
     def times(self, effects: np.ndarray) -> np.ndarray:
-        indexed, rest = np.split(effects, [self.size - self.columns.shape[1]])
-        return self.matrix @ indexed + self.columns @ rest
+        cut = self.matrix.shape[1]
+        return self.matrix @ effects[:cut] + self.columns @ effects[cut:]
 
-    def transposed(self, values: np.ndarray, slab: slice | None = None) -> np.ndarray:
-        """Summed over this process's rows, or over a slab of them."""
-        both: Any = self.matrix, self.columns
-        return np.concatenate([(a[slab] if slab else a).T @ values for a in both])
+    def transposed(self, values: np.ndarray, chunk: slice | None = None) -> np.ndarray:
+        """Summed over this process's rows, or over a chunk of them."""
+        both = self.matrix, self.columns
+        return np.concatenate([(a[chunk] if chunk else a).T @ values for a in both])
 
-    def gram(self, curvature: np.ndarray) -> sparse.csr_array:
+    def gram(self, curvature: np.ndarray) -> Any:
         gram = (self.matrix.T * curvature) @ self.matrix
         if self.columns.size:
-            border = self.transposed(curvature[:, None] * self.columns)
-            above = sparse.csr_array(border[: gram.shape[0]])
-            gram = sparse.vstack(
-                [sparse.hstack([gram, above]), sparse.csr_array(border.T)]
+            border = sparse.csr_array(
+                self.transposed(curvature[:, None] * self.columns)
             )
-        return pool.total(sparse.csr_array(gram))
+            gram = sparse.vstack(
+                [sparse.hstack([gram, border[: gram.shape[0]]]), border.T]
+            )
+        return self.across.total(
+            sparse.csr_array(gram) if sparse.issparse(gram) else gram
+        )
 
 
 def find_structure(
-    rows: Rows, factors: tuple[Factor, ...], blocks: Sequence[tuple[int, int]]
-) -> Structure:
-    """`blocks` are each penalised term's numbers of effects a level, and of levels."""
-    shapes = tuple((factor.width, len(factor.levels)) for factor in factors)
-    sizes = [width * levels for width, levels in shapes]
-    nests: list[list[int]] = []
-    parents = {}
-    for i in sorted(range(len(factors)), key=lambda i: -shapes[i][1]):
-        for nest in nests if shapes[i][1] >= FEW_LEVELS else []:
-            inner = nest[-1]
-            outer, index = rows.indices[i], rows.indices[inner]
-            parent = pool.examples(outer, index, shapes[inner][1])
-            narrow = sum(shapes[j][0] for j in [*nest, i]) <= MOST_NESTED_COLUMNS
-            if narrow and pool.every(np.array_equal(parent[index], outer)):
-                parents[inner] = parent
-                nest.append(i)
-                break
-        else:
-            nests.append([i])
-    small = tuple(
-        i
-        for i, *outer in nests[::-1]
-        if not outer and (sizes[i] <= SMALL or shapes[i][1] < FEW_LEVELS)
+    submodel: Submodel, across: AllReduce
+) -> tuple[Structure, list[Block]]:
+    rows, effects, index = submodel.rows, submodel.effects, {}
+    for key in dict.fromkeys(each.key for each in rows.indexed):
+        first, *others = (each.index for each in rows.indexed if each.key == key)
+        if across.every(all(np.array_equal(first, each) for each in others)):
+            index[key] = first
+    dense = [each.key for each in rows.dense]
+    companions = dict(_companions(submodel, index, across))
+    paired = {*companions, *(key for key, _ in companions.values())}
+    nests = _nests(
+        submodel, {k: v for k, v in index.items() if k not in paired}, across
     )
-    nests = [nest for nest in nests if nest[0] not in small]
+    nested = {key for keys, _ in nests for key in keys} | {
+        k for k, _ in companions.values()
+    }
 
-    order = [*small, *(i for nest in nests for i in nest)]
-    sizes = [
-        *(sizes[i] for i in order),
-        *(copies * levels for copies, levels in blocks),
-    ]
-    spans = [slice(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
-    places, penalised = dict(zip(order, spans, strict=False)), spans[len(order) :]
+    def is_early(key: Key) -> bool:
+        own, penalty = effects[key], effects[key].penalty
+        root = None if penalty is None else penalty.root
+        whole = penalty is None or (root is not None and root.shape[1] == own.levels)
+        few = own.size <= SMALL or own.levels < FEW_LEVELS
+        return few and whole and own.alike and key not in (*dense, *companions)
 
-    count = len(rows.offset)
-    indexed = [
-        (places[i], shapes[i][1], rows.indices[i], rows.slopes[i]) for i in order
+    def lone(key: Key) -> Block:
+        own = effects[key]
+        shares_rows = (
+            key not in (*index, *dense) and own.alike and own.levels <= MAX_ROTATED
+        )
+        if own.penalty is None and not shares_rows:
+            return NestedBlock({key: own})
+        return EigenbasisBlock(key, own, companions.get(key), _anchor(submodel, key))
+
+    keys = sorted(effects.keys() - nested, key=lambda key: (effects[key].levels, key))
+    early = [key for key in keys if is_early(key)]
+    blocks = [
+        *map(lone, early),
+        *(NestedBlock({k: effects[k] for k in own}, parents) for own, parents in nests),
+        *(lone(key) for key in keys if key not in (*early, *dense)),
+        *map(lone, dense),
     ]
-    columns = [np.empty((count, 0))]
-    for span, (copies, levels), design in zip(
-        penalised, blocks, rows.penalised, strict=True
-    ):
-        if design.ndim == 1:
-            indexed.append((span, levels, design, np.ones((count, copies))))
-        else:
-            columns.append(design)
+    places, first = {}, 0
+    for key in (key for block in blocks for key in block.keys):
+        places[key] = first + np.arange(effects[key].size).reshape(
+            effects[key].width, -1
+        )
+        first += effects[key].size
+    for key, order in companions.values():
+        places[key] = places[key][:, order]
+
+    count, cut = len(rows.offset), first - sum(effects[key].size for key in dense)
+    numbers = [
+        places[a.key][a.columns].T.astype(np.int32)[a.index] for a in rows.indexed
+    ]
+    values = np.hstack([np.empty((count, 0)), *(each.values for each in rows.indexed)])
+    numbers = np.hstack([np.empty((count, 0), np.int32), *numbers])
+    starts = values.shape[1] * np.arange(count + 1)
+    matrix: Any = sparse.csr_array(
+        (values.ravel(), numbers.ravel(), starts), (count, cut)
+    )
+    columns = np.hstack([np.empty((count, 0)), *(each.values for each in rows.dense)])
+    if not cut or across.total(count) * first**2 <= MAX_DENSE_WORK:
+        matrix, columns = np.hstack([matrix.toarray(), columns]), np.empty((count, 0))
+    spans = (
+        slice(*ends)
+        for ends in pairwise(accumulate((b.size for b in blocks), initial=0))
+    )
     return Structure(
-        *(small, tuple(map(tuple, nests)), parents, shapes, places, tuple(penalised)),
-        *(_effects_matrix(count, indexed), np.hstack(columns)),
-    )
+        len(early), tuple(spans), places, index, matrix, columns, across
+    ), blocks
 
 
-def _effects_matrix(
-    count: int, indexed: list[tuple[slice, int, np.ndarray, np.ndarray]]
-) -> sparse.csr_array:
-    """From each term's place, number of levels, level in each row, and columns."""
-    columns, values = [np.empty((count, 0), np.int32)], [np.empty((count, 0))]
-    for place, levels, index, slopes in indexed:
-        firsts = np.arange(place.start, place.stop, levels, dtype=np.int32)
-        columns.append(index[:, None] + firsts)
-        values.append(slopes)
-    entries = np.hstack(values)
-    starts = entries.shape[1] * np.arange(count + 1)
-    shape = count, indexed[-1][0].stop if indexed else 0
-    return sparse.csr_array(
-        (entries.ravel(), np.hstack(columns).ravel(), starts), shape
-    )
+def intercepts(rows: Rows, key: Key, across: AllReduce) -> bool:
+    """Whether the first column of these effects is 1 in every row."""
+    own = (a.values[:, 0] for a in rows.indexed if a.key == key and not a.first)
+    return across.every(np.all(next(own, 0) == 1))
 
 
-def level_products(
-    rows: Rows, curvature: np.ndarray, factors: tuple[int, ...], levels: int
-) -> np.ndarray:
-    """Σ curvature · zzᵀ in each level of the first factor, over all their columns."""
-    columns = [column for i in factors for column in rows.slopes[i].T]
-    index = rows.indices[factors[0]]
-    products = np.empty((levels, len(columns), len(columns)))
-    for i, first in enumerate(columns):
-        for j, second in enumerate(columns[: i + 1]):
-            total = np.bincount(index, curvature * first * second, levels)
-            products[:, i, j] = products[:, j, i] = total
-    return pool.total(products)
+def _parent(
+    inner: np.ndarray, outer: np.ndarray, levels: int, across: AllReduce
+) -> np.ndarray | None:
+    """Each inner level's outer one, if it has only one."""
+    parent = across.examples(outer, inner, levels)
+    return parent if across.every(np.array_equal(parent[inner], outer)) else None
+
+
+def _companions(
+    submodel: Submodel, index: dict[Key, np.ndarray], across: AllReduce
+) -> Iterator[tuple[Key, tuple[Key, np.ndarray]]]:
+    """Effects with a fixed penalty, each with independent ones of the same levels.
+
+    The data see only their sum, so they cannot be placed apart.
+    """
+    effects = submodel.effects
+    plain = [k for k in index if effects[k].width == 1 and effects[k].alike]
+    fixed = [k for k in plain if (p := effects[k].penalty) and p.root is not None]
+    others = [key for key in plain if not effects[key].penalty]
+    for key in sorted(fixed, key=lambda key: (key[0], 1) not in effects):
+        levels = effects[key].levels
+        if (key[0], 1) in others:
+            others.remove((key[0], 1))
+            yield key, ((key[0], 1), np.arange(levels))
+            continue
+        for other in others:
+            same = SMALL < levels == effects[other].levels
+            if same and all(
+                intercepts(submodel.rows, each, across) for each in (key, other)
+            ):
+                order = _parent(index[other], index[key], levels, across)
+                if order is not None and len(np.unique(order)) == levels:
+                    others.remove(other)
+                    yield key, (other, order)
+                    break
+
+
+def _nests(
+    submodel: Submodel, index: dict[Key, np.ndarray], across: AllReduce
+) -> list[tuple[list[Key], Sequence[np.ndarray]]]:
+    """Chains of two factors or more, from the innermost outwards, and their parents."""
+    effects, nests = submodel.effects, []
+    keys = (key for key in index if effects[key].penalty is None)
+    for key in sorted(keys, key=lambda key: -effects[key].levels):
+        for own, parents in nests if effects[key].levels >= FEW_LEVELS else []:
+            if sum(effects[each].width for each in (*own, key)) <= MAX_NESTED_COLUMNS:
+                parent = _parent(
+                    index[own[-1]], index[key], effects[own[-1]].levels, across
+                )
+                if parent is not None:
+                    own.append(key)
+                    parents.append(parent)
+                    break
+        else:
+            nests.append(([key], []))
+    return [nest for nest in nests if nest[1]]
+
+
+def _anchor(submodel: Submodel, key: Key) -> Anchor | None:
+    """The intercept of the predictor that these effects feed, if it is unbounded."""
+    first = 0
+    for number, own in submodel.coefficients.items():
+        if submodel.terms[number].predictors == submodel.terms[key[0]].predictors:
+            if not own.intercept or (prior := own.priors[0]).positive:
+                return None
+            width = prior.arguments.get("sigma", prior.arguments.get("b", np.inf))
+            return Anchor(first, float(prior.typical), float(width) ** -2)
+        first += len(own.priors)
+    return None

@@ -1,26 +1,24 @@
-"""Coordinates in which a switch shifts each torn level to one of its clusters.
+"""Coordinates in which a switch shifts each clustered level to one of its clusters.
 
 A switch is a selector as in `samplers._mixture`, whose maps differ by a translation.
 The responsibilities are by the nearness of the level's predictor to each cluster.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from dataclasses import replace
 from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from foliax.regression.posterior._chart import Chart, Placed
-from foliax.regression.posterior._densities import Entries
-from foliax.regression.posterior._stack import stack
-from foliax.regression.posterior._surrogate import Surrogate
-from foliax.regression.posterior._target import predictor
+from foliax._arrays import Array
+from foliax.regression.blocks import Key, pytree, static
+from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._clusters import CLUSTERS, Clustered, switchable
+from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._target import Inputs, predictor
 from foliax.regression.posterior._tiles import Part, one_tile
-from foliax.regression.posterior._torn import CLUSTERS, Torn
 from foliax.samplers import Selector
 
 MIN_SHARE = 1e-3
@@ -29,24 +27,23 @@ MAX_BLOCKS = 32
 """Each costs a density."""
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+@pytree
 class Switches:
     """Positions hold those of the `rest`, then one for each switch. Arrays have the
     switch on their first axis. A spare cluster has a share of 0."""
 
-    rest: Chart
+    rest: Reparameterisation
     selectors: Selector
     shifts: np.ndarray
     sigmas: np.ndarray
     part: Part
     """What the predictor reads in one row of each level, less its value there."""
     directions: np.ndarray
-    """Of the coefficients, in the chart's basis."""
+    """Of the coefficients, in the map's basis."""
     factors: np.ndarray
+    """Places among the `keys`, or −1."""
     levels: np.ndarray
-    firsts: tuple[int, ...] = field(metadata={"static": True})
-    """Where each factor's effects begin in a draw."""
+    keys: tuple[Key, ...] = static()
 
     @property
     def size(self) -> int:
@@ -61,80 +58,94 @@ class Switches:
         """A switch's normal density lacks its 2π in every mode alike."""
         return self.rest.log_volume
 
-    def rough(self) -> Self:
-        return replace(self, rest=self.rest.rough())
+    @property
+    def basis_size(self) -> int:
+        return self.rest.basis_size
+
+    def in_float32(self) -> Self:
+        return replace(self, rest=self.rest.in_float32())
 
     def place(self, position: Array) -> Placed:
         inner, u = jnp.split(position, [self.rest.size])
-        parameters, log_prior, draw, landmarks = self.rest.place(inner)
+        placed = self.rest.place(inner)
         choose = jax.vmap(jax.vmap(Selector.choose, (None, 0)))
         chosen, log_choice = choose(self.selectors, u)
         shifts = jnp.take_along_axis(self.shifts, chosen, 1)
 
-        coefficients, moved = self.rest.coefficients, self.directions.T @ shifts
-        hyper, values = jnp.split(landmarks, [len(self.rest.root)])
-        change = jnp.matmul(coefficients.basis, moved)
-        log_prior += coefficients.prior.log_density(values + change)
-        log_prior -= coefficients.prior.log_density(values)
-        draw = draw.at[: len(change)].add(
-            change.at[:1].add(-coefficients.means @ change)
+        moved, effects, total = (
+            self.directions.T @ shifts,
+            dict(placed.effects),
+            placed.log_density,
+        )
+        for i, key in enumerate(self.keys):
+            root, (first, *others) = (
+                placed.terms[key[0]].scales[key[1]].root,
+                effects[key],
+            )
+            own = jnp.where(self.factors[:, None] == i, shifts, 0)
+            effects[key] = [first.at[self.levels].add(own, mode="drop"), *others]
+            total += (
+                _squares(root, placed.effects[key]) - _squares(root, effects[key])
+            ) / 2
+        placed = placed._replace(
+            shift=placed.shift + moved,
+            coefficients=placed.coefficients + self.rest.coefficients.basis @ moved,
+            effects=effects,
         )
 
-        effects = list(parameters.effects)
-        for i, root in enumerate(self.rest.hyperparameters.unpack(hyper)[0]):
-            own = jnp.where(self.factors[:, None] == i, shifts, 0)
-            own = jnp.zeros_like(effects[i][0]).at[self.levels].add(own, mode="drop")
-            log_prior += _squares(root, effects[i]) / 2
-            effects[i] = [effects[i][0] + own, *effects[i][1:]]
-            log_prior -= _squares(root, effects[i]) / 2
-            draw = draw.at[self.firsts[i] : self.firsts[i] + len(own)].add(own)
-        shift = parameters.shift.at[: len(moved)].add(moved)
-        parameters = parameters._replace(shift=shift, effects=effects)
-
-        gaps = predictor(parameters, self.part)[:, None] - self.shifts[..., None]
+        gaps = (
+            predictor(Inputs.of(placed, self.part), self.part)[:, None]
+            - self.shifts[..., None]
+        )
         real = jnp.isfinite(self.selectors.log_shares)[..., None]
         nearness = jnp.where(real, -0.5 * (gaps / self.sigmas) ** 2, -jnp.inf)
         shares = jnp.take_along_axis(
             jax.nn.log_softmax(nearness, 1), chosen[:, None], 1
         )
-        log_prior += (log_choice + shares[:, 0]).sum(0)
-        return Placed(parameters, log_prior, draw, stack([hyper, values + change]))
+        return placed._replace(log_density=total + (log_choice + shares[:, 0]).sum(0))
 
 
 def with_switches(
-    rest: Chart, turn: np.ndarray, mean: Surrogate, torn: Sequence[Torn]
+    rest: Reparameterisation,
+    turn: np.ndarray,
+    mean: Approximation,
+    clustered: Sequence[Clustered],
 ) -> Switches:
-    """`turn` is the chart's basis for the coefficients of the rows' matrix."""
+    """`turn` is the map's basis for the coefficients of the rows' matrix."""
     shifts, cuts = (
-        np.zeros((len(torn), CLUSTERS)),
-        np.full((len(torn), CLUSTERS - 1), np.inf),
+        np.zeros((len(clustered), CLUSTERS)),
+        np.full((len(clustered), CLUSTERS - 1), np.inf),
     )
     log_shares = np.full(shifts.shape, -np.inf)
-    for i, each in enumerate(torn):
+    for i, each in enumerate(clustered):
         count = len(each.shifts)
         shifts[i, :count] = each.shifts
         cuts[i, : count - 1], log_shares[i, :count] = Selector.of(
             each.shares.clip(MIN_SHARE)
         )
-    rows = jax.tree.map(lambda *a: np.concatenate(a), *(each.row for each in torn))
-    base = rows.parts[0].offset + rows.parts[0].matrix @ mean.coefficients
-    sizes = (width * levels for width, levels in mean.structure.shapes)
+    rows = clustered[0].row.mapped(
+        lambda *a: np.concatenate(a), *(each.row for each in clustered[1:])
+    )
+    width, keys = rows.mean.matrix.shape[1], switchable(mean)
+    base = rows.mean.offset + rows.mean.matrix @ mean.coefficients[:width]
     return Switches(
         rest=rest,
         selectors=Selector(cuts, log_shares),
         shifts=shifts,
-        sigmas=np.array([each.sigma for each in torn])[:, None, None],
-        part=one_tile(rows, base - [each.eta for each in torn], turn),
+        sigmas=np.array([each.sigma for each in clustered])[:, None, None],
+        part=one_tile(rows, base - [each.eta for each in clustered], turn[:width]),
         directions=np.linalg.solve(
-            turn, np.array([each.direction for each in torn]).T
+            turn, np.array([each.direction for each in clustered]).T
         ).T,
-        factors=np.array([each.factor for each in torn]),
-        levels=np.array([each.level for each in torn]),
-        firsts=tuple(accumulate(sizes, initial=len(turn) + len(rest.root))),
+        factors=np.array(
+            [keys.index(each.key) if each.key else -1 for each in clustered]
+        ),
+        levels=np.array([each.level for each in clustered]),
+        keys=tuple(keys),
     )
 
 
-def in_blocks(modes: Sequence[list[Torn]]) -> tuple[list[list[Torn]], int]:
+def in_blocks(modes: Sequence[list[Clustered]]) -> tuple[list[list[Clustered]], int]:
     """Each mode's switches, and the number of blocks in which a sweep redraws them.
 
     A block has about one switch that a fresh draw changes. Blocks and modes must have
@@ -143,14 +154,18 @@ def in_blocks(modes: Sequence[list[Torn]]) -> tuple[list[list[Torn]], int]:
     most = max(modes, key=len)
     if not most:
         return list(modes), 0
-    changes = max(sum(1 - each.shares @ each.shares for each in torn) for torn in modes)
+    changes = max(
+        sum(1 - each.shares @ each.shares for each in clustered) for clustered in modes
+    )
     blocks = int(np.clip(np.ceil(changes), 1, MAX_BLOCKS))
     count = -(-len(most) // blocks) * blocks
     idle = most[0]._replace(shifts=np.zeros(1), shares=np.ones(1))
-    return [torn + [idle] * (count - len(torn)) for torn in modes], blocks
+    return [
+        clustered + [idle] * (count - len(clustered)) for clustered in modes
+    ], blocks
 
 
-def _squares(root: Entries, effects: list[Array]) -> Array:
+def _squares(root: Array, effects: list[Array]) -> Array:
     """Σ |Λ⁻¹b|² over the levels, by forward substitution."""
     solved: list[Array] = []
     for row, each in zip(root, effects, strict=True):

@@ -1,172 +1,115 @@
-"""The Gaussian surrogate's linear system: sparse for wide factors, else dense."""
+"""The Gaussian approximation's linear system.
+
+The dense unknowns are the early blocks' effects and then the coefficients. The other,
+late, effects are eliminated by conjugate gradients, which their blocks precondition.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from foliax.regression import _pool as pool
-from foliax.regression._rows import Rows
-from foliax.regression._slabs import slabs
-from foliax.regression.posterior._blocks import ProcessBlock
-from foliax.regression.posterior._horseshoe import ShrunkBlock
-from foliax.regression.posterior._nest import Nest
-from foliax.regression.posterior._structure import Structure, level_products
+from foliax.regression.blocks import Block
+from foliax.regression.data._chunks import chunks
+from foliax.regression.posterior._structure import Structure
 
-type Block = ProcessBlock | ShrunkBlock
+TOLERANCE, MAX_STEPS = 1e-8, 300
+"""Of conjugate gradients, in squared sds. Stopping early only makes coordinates
+worse."""
 
 
 @dataclass(frozen=True)
 class System:
-    """The joint precision of effects and coefficients, with wide effects eliminated.
-
-    The dense unknowns are the small factors' effects, then the coefficients.
-    """
-
-    rows: Rows
-    structure: Structure
     curvature: np.ndarray
-    precisions: list[np.ndarray]
-    """Each factor's prior precision, (columns, columns)."""
-    effects: sparse.csr_array
-    """The precision of the effects given the coefficients."""
     coefficients: np.ndarray
-    """That of the coefficients given the effects."""
-    variances: list[np.ndarray]
-    """Of each level's effects given all else, (levels, columns, columns)."""
+    """Their precision given the effects."""
     dense: np.ndarray
-    """The precision of the dense unknowns, with the wide effects integrated out."""
+    """The precision of the dense unknowns, with the late effects integrated out."""
     follow: np.ndarray
-    """How the wide effects' mean moves with the dense unknowns."""
+    """How the late effects' mean moves with the dense unknowns."""
     effects_step: np.ndarray
     coefficients_step: np.ndarray
 
-    def conditionals(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each small factor, then the coefficients: the precision, and how the mean
-        moves with earlier blocks, when later blocks are integrated out."""
-        firsts = [self.structure.places[i].start for i in self.structure.small]
+    def conditionals(
+        self, firsts: Sequence[int]
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For the runs of dense unknowns that start at `firsts`: the precision, and how
+        the mean moves with earlier ones, when later ones are integrated out."""
         found, left = [], self.dense
-        for first in [*firsts, self.structure.small_size][::-1]:
+        for first in firsts[::-1]:
             precision, cross = left[first:, first:], left[first:, :first]
             follow = -np.linalg.solve(precision, cross) if cross.size else cross
             found.insert(0, (precision, follow))
             left = left[:first, :first] + cross.T @ follow
         return found
 
-    def nests(self, effects: np.ndarray) -> tuple[tuple[Nest, ...], tuple[Nest, ...]]:
-        """The small and the wide nests, whose mean at the reference is `effects`."""
-        small = zip(self.structure.small, self.conditionals(), strict=False)
-        return (
-            tuple(self._small(i, *conditional, effects) for i, conditional in small),
-            tuple(self._wide(factors, effects) for factors in self.structure.nests),
-        )
 
-    def means(self, span: slice, effects: np.ndarray) -> np.ndarray:
-        """Of some wide effects, and how they fall as each dense unknown moves."""
-        cut = self.structure.small_size
-        follow = self.follow[span.start - cut : span.stop - cut]
-        return np.column_stack([effects[span], -follow])
+def by_block(
+    blocks: Sequence[Block], x: np.ndarray, apply: Callable[[Block], Any]
+) -> np.ndarray:
+    """A block-diagonal matrix times x, from each block's method for its part."""
+    found, first = np.empty(x.shape), 0
+    for block in blocks:
+        span = slice(first, first := first + block.size)
+        found[span] = apply(block)(x[span])
+    return found
 
-    def _small(
-        self,
-        factor: int,
-        precision: np.ndarray,
-        follow: np.ndarray,
-        effects: np.ndarray,
-    ) -> Nest:
-        shape, prior = self.structure.shapes[factor], self.precisions[factor]
-        data = (precision - np.kron(prior, np.eye(shape[1]))).reshape(*shape, *shape)
-        _, rotation = np.linalg.eigh(
-            np.einsum("albm,ab->lm", data, np.linalg.inv(prior))
-        )
-        blocks = np.einsum("albr,lr->rab", data @ rotation, rotation)
-        values, vectors = np.linalg.eigh(blocks)
-        blocks = (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT
-        mean = np.column_stack([effects[self.structure.places[factor]], -follow])
-        rotated = rotation.T @ mean.reshape(*shape, -1)
-        pulls = np.einsum("rab,brd->ard", blocks + prior, rotated)
-        information = blocks.transpose(1, 2, 0)[..., None]
-        return Nest(
-            (factor,), information, (pulls[..., :1],), (pulls[..., 1:],), (), rotation
-        )
 
-    def _wide(self, factors: tuple[int, ...], effects: np.ndarray) -> Nest:
-        """Factors crossed with these count only through how they follow the dense."""
-        structure, span = self.structure, self.structure.span(factors)
-        pulls = self.effects[span, span] @ self.means(span, effects)
-        cuts = [structure.places[i].stop - span.start for i in factors[:-1]]
-        parts = [
-            part.reshape(*structure.shapes[i], -1)
-            for i, part in zip(factors, np.split(pulls, cuts), strict=True)
-        ]
-        levels = structure.shapes[factors[0]][1]
-        information = level_products(self.rows, self.curvature, factors, levels)
-        return Nest(
-            factors,
-            information.transpose(1, 2, 0)[..., None],
-            tuple(part[..., :1] for part in parts),
-            tuple(part[..., 1:] for part in parts),
-            tuple(structure.parents[i] for i in factors[:-1]),
-            None,
-        )
+def prior_times(blocks: Sequence[Block], x: np.ndarray) -> np.ndarray:
+    return by_block(blocks, x, lambda block: block.prior_times)
 
 
 def solve_system(
-    rows: Rows,
     structure: Structure,
-    basis: np.ndarray,
-    curvature: np.ndarray,
     blocks: Sequence[Block],
-    priors: tuple[list[np.ndarray], sparse.csr_array, np.ndarray],
+    curvature: np.ndarray,
+    *,
+    matrix: np.ndarray,
+    basis: np.ndarray,
+    prior: np.ndarray,
     gradients: tuple[np.ndarray, np.ndarray],
 ) -> System:
-    """Assemble the system and take its Newton step.
+    """Assemble the system, let the blocks study it, and take its Newton step.
 
-    `priors` are the precisions of each factor, of all effects, and of the coefficients
-    in their `basis`.
-    `gradients` are those of the effects and the coefficients.
+    The coefficients have the design `matrix`. In their `basis` they have the precision
+    `prior`, and the second of the `gradients`. The first is the effects'.
     """
-    precisions, cut = priors[0], structure.small_size
-    coefficients, mixed = _products(rows.matrix, basis, structure, curvature)
-    coefficients += priors[2]
+    cut, early, late = (
+        structure.early_size,
+        blocks[: structure.early],
+        blocks[structure.early :],
+    )
+    coefficients, mixed = _products(matrix, basis, structure, curvature)
+    coefficients += prior
     coefficients += np.diag(1e-13 * np.diag(coefficients) + 1e-100)
     gram = structure.gram(curvature)
-    effects = sparse.csr_array(gram + priors[1])
-    for block, span in zip(blocks, structure.penalised, strict=True):
-        levels = slice(span.start, span.start + block.levels)
-        block.study(gram[levels, levels])
-    variances = [
-        np.linalg.inv(level_products(rows, curvature, (i,), levels) + precisions[i])
-        for i, (_, levels) in enumerate(structure.shapes)
-    ]
+    for block, span in zip(blocks, structure.spans, strict=True):
+        block.study(gram[span, span] if len(blocks) > 1 else gram)
 
-    border = np.hstack([effects[:, :cut].toarray(), mixed])
+    border = gram[:, :cut].toarray() if sparse.issparse(gram) else gram[:, :cut]
+    border, gram = np.hstack([border, mixed]), gram[cut:, cut:] if cut else gram
+    border[:cut, :cut] += prior_times(early, np.eye(cut))
     known = np.column_stack([-border[cut:], gradients[0][cut:]])
-    jacobi = level_blocks(structure, variances)[cut:, cut:]
 
-    def guide(residual: np.ndarray) -> np.ndarray:
-        guided = jacobi @ residual
-        for block, span in zip(blocks, structure.penalised, strict=True):
-            own = slice(span.start - cut, span.stop - cut)
-            guided[own] = block.solve(residual[own])
-        return guided
+    def times(x: np.ndarray) -> np.ndarray:
+        return gram @ x + prior_times(late, x)
 
-    solved = _conjugate_gradients(effects[cut:, cut:], guide, known)
+    solved = _conjugate_gradients(
+        times, lambda x: by_block(late, x, lambda b: b.solve), known
+    )
     follow, alone = solved[:, :-1], solved[:, -1]
     dense = np.vstack([border[:cut], np.hstack([mixed[:cut].T, coefficients])])
-    # In this form the solver's error adds to the result, and only in second order.
-    moved = border[cut:].T @ follow
-    dense += moved + moved.T + follow.T @ (effects[cut:, cut:] @ follow)
-    gradient = np.concatenate([gradients[0][:cut], gradients[1]])
-    step = linalg.cho_solve(
-        linalg.cho_factor(dense), gradient + follow.T @ known[:, -1]
+    if follow.size:  # In this form the solver's error counts only in second order.
+        moved = border[cut:].T @ follow
+        dense += moved + moved.T + follow.T @ times(follow)
+    gradient = (
+        np.concatenate([gradients[0][:cut], gradients[1]]) + follow.T @ known[:, -1]
     )
+    step = linalg.cho_solve(linalg.cho_factor(dense), gradient)
     effects_step = np.concatenate([step[:cut], alone + follow @ step])
-    return System(
-        *(rows, structure, curvature, precisions, effects, coefficients, variances),
-        *(dense, follow, effects_step, step[cut:]),
-    )
+    return System(curvature, coefficients, dense, follow, effects_step, step[cut:])
 
 
 def _products(
@@ -174,45 +117,33 @@ def _products(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The likelihood's precision among coefficients, and between effects and them."""
     own, mixed = np.zeros_like(basis), np.zeros((structure.size, len(basis)))
-    for slab in slabs(len(matrix), structure.size):
-        directions = matrix[slab] @ basis
-        weighted = curvature[slab, None] * directions
+    parts = list(chunks(len(matrix), structure.size))
+    for chunk in parts:
+        directions = matrix[chunk] @ basis
+        weighted = curvature[chunk, None] * directions
         own += directions.T @ weighted
-        mixed += structure.transposed(weighted, slab)
-    return pool.total(own), pool.total(mixed)
-
-
-def level_blocks(structure: Structure, blocks: list[np.ndarray]) -> sparse.csr_array:
-    """Over all effects: a block for each level of a factor, or one for all of them."""
-    entries = [np.empty(0)], [np.empty(0, int)], [np.empty(0, int)]
-    for i, (width, levels) in enumerate(structure.shapes):
-        places = structure.places[i].start + np.arange(width * levels)
-        places = places.reshape(width, levels).T
-        parts = np.broadcast_arrays(blocks[i], places[:, :, None], places[:, None, :])
-        for whole, part in zip(entries, parts, strict=True):
-            whole.append(part.ravel())
-    values, *coordinates = map(np.concatenate, entries)
-    return sparse.csr_array((values, coordinates), (structure.size,) * 2)
+        mixed += structure.transposed(weighted, chunk if len(parts) > 1 else None)
+    return structure.across.total(own), structure.across.total(mixed)
 
 
 def _conjugate_gradients(
-    matrix: sparse.csr_array,
-    guide: Callable[[np.ndarray], np.ndarray],
+    times: Callable[[np.ndarray], np.ndarray],
+    precondition: Callable[[np.ndarray], np.ndarray],
     known: np.ndarray,
 ) -> np.ndarray:
     """Solve for all columns at once, which SciPy's solver cannot."""
     solution, residual = np.zeros_like(known), known.copy()
-    direction = guide(residual)
+    direction = precondition(residual)
     size = np.einsum("ij,ij->j", residual, direction)
-    goal = 1e-8 * size
-    for _ in range(300):
+    goal = TOLERANCE * size
+    for _ in range(MAX_STEPS):
         if np.all(size <= goal):
             break
-        image = matrix @ direction
+        image = times(direction)
         length = size / (np.einsum("ij,ij->j", direction, image) + 1e-300)
         solution += length * direction
         residual -= length * image
-        guided = guide(residual)
+        guided = precondition(residual)
         size, previous = np.einsum("ij,ij->j", residual, guided), size
         direction = guided + size / (previous + 1e-300) * direction
     return solution

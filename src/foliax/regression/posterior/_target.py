@@ -1,122 +1,168 @@
 """A regression's posterior as the engine's target: one pass over the rows a call."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh
 
+from foliax._arrays import IN_BOUNDS, Array, gather, is_jax, stack, xp
 from foliax._compiled import jit
-from foliax.regression.families import Likelihood
-from foliax.regression.posterior._atlas import Atlas, Responsibility
-from foliax.regression.posterior._chart import Parameters
-from foliax.regression.posterior._nest import IN_BOUNDS, gather
+from foliax.regression.blocks import pytree, static
+from foliax.regression.families import ObservationModel
+from foliax.regression.posterior._prior import Prior, Responsibility
+from foliax.regression.posterior._reparameterisation import Placed
 from foliax.regression.posterior._tiles import Part, Tiles, fold
 
 FEW_COLUMNS = 8
 """So few are added up quicker in the loop that gathers effects than by a product."""
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
+class Inputs(NamedTuple):
+    """What one predictor reads of the parameters."""
+
+    shift: Array
+    """The coefficients', and then the effects that have dense columns."""
+    effects: list[list[Array]]
+    """For each indexed loading and each of its columns, (levels, chains)."""
+
+    @classmethod
+    def of(cls, placed: Placed, part: Part) -> Self:
+        shift = stack([placed.shift, *(placed.effects[key][0] for key in part.dense)])
+        return cls(shift, [placed.effects[key][a:b] for key, a, b in part.indexed])
+
+
+@pytree
+class TiledLikelihood:
+    observation: ObservationModel = static()
+    owners: tuple[int, ...] = static()
+    """Each predictor's submodel."""
+    constants: int | None = static()
+    tiles: Tiles
+    gradient_tiles: Tiles
+    """In float32 where that is accurate enough."""
+    summary: tuple[np.ndarray, ...]
+    turns: list[np.ndarray] | None
+    """The maps' bases, if the tiles hold the design matrices as they are."""
+    mesh: Mesh | None = static()
+    """The devices that the tiles are dealt out over."""
+
+    def read(self, placed: Sequence[Placed]) -> tuple[list[Inputs], Array]:
+        """Each predictor's inputs, and the family's parameters with no formula."""
+        own = [placed[owner] for owner in self.owners]
+        inputs = list(map(Inputs.of, own, self.tiles.parts))
+        if self.turns is not None:
+            pairs = zip(inputs, self.turns, strict=True)
+            inputs = [each._replace(shift=turn @ each.shift) for each, turn in pairs]
+        return inputs, own[0].free.get(self.constants or -1, own[0].shift[:0])
+
+    def kernel(self, inputs: list[Inputs], fixed: Array) -> Array:
+        """The sum over all rows."""
+
+        def add(total: Array, tile: Tiles) -> Array:
+            etas = list(map(predictor, inputs, tile.parts))
+            return total + self.observation.total(
+                tile.weight, _columns(tile), etas, fixed
+            )
+
+        return fold(add, np.zeros(fixed.shape[1]), self.tiles, self.mesh)
+
+    def gradient(self, given: tuple[list[Inputs], Array]) -> tuple[list[Inputs], Array]:
+        """Of that, in what it is given."""
+        precision = self.gradient_tiles.weight.dtype
+        inputs, fixed = rounded = jax.tree.map(lambda a: a.astype(precision), given)
+
+        def add(totals: Any, tile: Tiles) -> Any:
+            def rows(etas: list[Array], fixed: Array) -> Array:
+                return (
+                    tile.weight @ self.observation.kernel(_columns(tile), etas, fixed)
+                ).sum()
+
+            slopes, more = jax.grad(rows, (0, 1))(
+                list(map(predictor, inputs, tile.parts)), fixed
+            )
+            return list(map(_add_gradient, totals[0], tile.parts, slopes)), totals[
+                1
+            ] + more
+
+        total = fold(
+            add, jax.tree.map(xp.zeros_like, rounded), self.gradient_tiles, self.mesh
+        )
+        return jax.tree.map(lambda a: a.astype(float), total)
+
+
+@pytree
 class Posterior:
     """Its methods are written for a batch of chains on the last axis, where gathers and
     segment sums move whole vectors, and `vmap` is routed to that form."""
 
-    likelihood: Likelihood = field(metadata={"static": True})
-    atlas: Atlas
-    tiles: Tiles
-    rough_atlas: Atlas | None
-    rough_tiles: Tiles
-    """For forces, in float32 where that is accurate enough."""
-    summary: tuple[np.ndarray, ...]
-    turns: list[np.ndarray] | None
-    """The charts' bases, if the tiles hold the design matrices as they are."""
-    mesh: Mesh | None = field(metadata={"static": True})
-    """The devices that the tiles are dealt out over."""
+    prior: Prior
+    gradient_prior: Prior | None
+    """With large bases in float32."""
+    likelihoods: tuple[TiledLikelihood, ...]
 
-    def restricted(self, share: Responsibility) -> Self:
+    def restricted(self, share: Responsibility | None) -> Self:
         """The part of the posterior that one of several modes is responsible for."""
-        atlas, rough = (
+        prior, other = (
             each and replace(each, responsibility=share)
-            for each in (self.atlas, self.rough_atlas)
+            for each in (self.prior, self.gradient_prior)
         )
-        return replace(self, atlas=atlas, rough_atlas=rough)
+        return replace(self, prior=prior, gradient_prior=other)
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         return _for_one_chain(Posterior.evaluate_batch)(self, position)
 
     def gradient(self, position: Array) -> Array:
-        return _for_one_chain(Posterior.force_batch)(self, position)
+        return _for_one_chain(Posterior.gradient_batch)(self, position)
 
     def evaluate_batch(self, position: Array) -> tuple[Array, Array]:
-        parameters, rest, draw = self._without_rows(self.atlas, position)
+        return self.with_landmarks(position)[:2]
 
-        def add(total: Array, tile: Tiles) -> Array:
-            etas = list(map(predictor, parameters, tile.parts))
-            given = _columns(tile), etas, parameters[0].fixed
-            return total + self.likelihood.total(tile.weight, *given)
+    def with_landmarks(self, position: Array) -> tuple[Array, Array, Array]:
+        (given, total), rest = self._without_rows(self.prior, position)
+        for likelihood, each in zip(self.likelihoods, given, strict=True):
+            total = total + likelihood.kernel(*each)
+        return total, *rest
 
-        return rest + fold(add, jnp.zeros_like(rest), self.tiles, self.mesh), draw
-
-    def force_batch(self, position: Array) -> Array:
-        atlas = self.rough_atlas or self.atlas
-        (parameters, rest), pull_back = jax.vjp(
-            lambda position: self._without_rows(atlas, position)[:2], position
+    def gradient_batch(self, position: Array) -> Array:
+        prior = self.gradient_prior or self.prior
+        (given, total), pull_back = jax.vjp(
+            lambda x: self._without_rows(prior, x)[0], position
         )
-        rough = jax.tree.map(
-            lambda a: a.astype(self.rough_tiles.weight.dtype), parameters
-        )
+        rows = [
+            each.gradient(own)
+            for each, own in zip(self.likelihoods, given, strict=True)
+        ]
+        return pull_back((rows, xp.ones_like(total)))[0]
 
-        def add(totals: list[Parameters], tile: Tiles) -> list[Parameters]:
-            def rows(etas: list[Array], fixed: Array) -> Array:
-                kernel = self.likelihood.kernel(_columns(tile), etas, fixed)
-                return jnp.sum(tile.weight @ kernel)
-
-            slopes, fixed = jax.grad(rows, (0, 1))(
-                list(map(predictor, rough, tile.parts)), rough[0].fixed
-            )
-            first, *others = map(_add_force, totals, tile.parts, slopes)
-            return [first._replace(fixed=first.fixed + fixed), *others]
-
-        zero = jax.tree.map(jnp.zeros_like, rough)
-        total = fold(add, zero, self.rough_tiles, self.mesh)
-        total = jax.tree.map(lambda a: a.astype(position.dtype), total)
-        return pull_back((total, jnp.ones_like(rest)))[0]
-
-    def _without_rows(
-        self, atlas: Atlas, position: Array
-    ) -> tuple[list[Parameters], Array, Array]:
-        parameters, log_prior, draw = atlas.place(position)
-        normaliser = self.likelihood.normaliser(self.summary, parameters[0].fixed)
-        if self.turns is not None:
-            pairs = zip(parameters, self.turns, strict=True)
-            parameters = [p._replace(shift=turn @ p.shift) for p, turn in pairs]
-        return parameters, log_prior + normaliser, draw
+    def _without_rows(self, prior: Prior, position: Array) -> Any:
+        placed, total, *rest = prior.place(position)
+        given = [each.read(placed) for each in self.likelihoods]
+        for each, (_, fixed) in zip(self.likelihoods, given, strict=True):
+            total = total + each.observation.normaliser(each.summary, fixed)
+        return (given, total), rest
 
 
-def predictor(parameters: Parameters, part: Part) -> Array:
+def predictor(inputs: Inputs, part: Part) -> Array:
     """Of one tile, (rows, chains)."""
     eta = part.base[:, None]
-    if part.indices and len(parameters.shift) <= FEW_COLUMNS:
-        for j, shift in enumerate(parameters.shift):
-            eta += _times(part.directions[:, j], shift)
+    if part.indices and len(inputs.shift) <= FEW_COLUMNS and is_jax(inputs.shift):
+        for j, shift in enumerate(inputs.shift):
+            eta = eta + _times(part.directions[:, j], shift)
     else:
-        eta += part.directions @ parameters.shift
+        eta = eta + xp.matmul(part.directions, inputs.shift)
     for index, slopes, effects in zip(
-        part.indices, part.slopes, parameters.effects, strict=True
+        part.indices, part.slopes, inputs.effects, strict=True
     ):
         for column, effect in zip(slopes, effects, strict=True):
-            eta += _times(column, gather(effect, index))
+            eta = eta + _times(column, gather(effect, index))
     return _once(eta, part)
 
 
-def _add_force(total: Parameters, part: Part, slope: Array) -> Parameters:
-    """Transposes `predictor` by hand, to add up the forces in place."""
+def _add_gradient(total: Inputs, part: Part, slope: Array) -> Inputs:
+    """Transposes `predictor` by hand, to add up the gradients in place."""
     slope = _once(slope, part)
     effects = [
         [
@@ -127,12 +173,16 @@ def _add_force(total: Parameters, part: Part, slope: Array) -> Parameters:
             part.indices, part.slopes, total.effects, strict=True
         )
     ]
-    return Parameters(total.shift + part.directions.T @ slope, effects, total.fixed)
+    return Inputs(total.shift + part.directions.T @ slope, effects)
 
 
 def _once(values: Array, part: Part) -> Array:
     """With groups, XLA would compute these again in each loop that reads them."""
-    return jax.lax.optimization_barrier(values) if part.indices else values
+    return (
+        jax.lax.optimization_barrier(values)
+        if part.indices and is_jax(values)
+        else values
+    )
 
 
 def _times(column: Array | None, values: Array) -> Array:
@@ -151,7 +201,7 @@ def _for_one_chain(batched: Callable[[Posterior, Array], Any]) -> Callable[..., 
         return jax.tree.map(lambda a: a[..., 0], batched(posterior, position[:, None]))
 
     def rule(size: int, mapped: Any, posterior: Posterior, positions: Array) -> Any:
-        result = jax.tree.map(jnp.transpose, batched(posterior, positions.T))
+        result = jax.tree.map(xp.transpose, batched(posterior, positions.T))
         return result, jax.tree.map(lambda _: True, result)
 
     function = jax.custom_batching.custom_vmap(single)

@@ -3,22 +3,27 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from foliax._arrays import is_jax
 from foliax._devices import AXIS, sharding
 from foliax._memory import check_memory
-from foliax.regression import _pool as pool
-from foliax.regression._rows import Observations, Rows
-from foliax.regression._slabs import aligned, rounded, slabs, window
+from foliax.regression.blocks import Key, pytree, static
+from foliax.regression.data import ALONE, AllReduce
+from foliax.regression.data._chunks import aligned, chunks, rounded, window
+from foliax.regression.model import Likelihood, Rows
 
 TILE = 45_000
 """About so many numbers of a tile and its temporaries stay in the cache."""
 LONGEST = 2000
-MOST_COPIED = 2**28
+"""The product of so many rows' binary likelihoods cannot overflow."""
+MAX_COPIED = 2**28
 """A design matrix of more bytes is read where it lies."""
 
 
@@ -28,17 +33,21 @@ class Whole(NamedTuple):
     matrix: Any
 
 
-class Part(NamedTuple):
+@pytree
+class Part:
     """What one predictor reads."""
 
     base: Any
     """The predictor with the coefficients at the reference, and no effects."""
     directions: Any
-    """The design matrix times the chart's basis, then any penalised columns. Or else
+    """The design matrix times the map's basis, then any dense loadings. Or else
     the `Whole` design matrix."""
     indices: Any
     slopes: Any
-    """For each factor and column; None for an intercept."""
+    """For each indexed loading and column; None for an intercept."""
+    indexed: tuple[tuple[Key, int, int], ...] = static()
+    """The effects that those read, and from which column to which."""
+    dense: tuple[Key, ...] = static()
 
 
 class Tiles(NamedTuple):
@@ -57,16 +66,18 @@ class Cutting:
     count: int
     """Of one device's tiles."""
     length: int
-    whole: bool
+    whole: bool = False
+    split: bool = False
+    across: AllReduce = ALONE
 
     @classmethod
-    def choose(cls, data: Observations, split: bool) -> "Cutting":
+    def choose(cls, data: Likelihood, split: bool, across: AllReduce) -> "Cutting":
         devices = jax.local_device_count() if split else 1
-        share = int(np.max(pool.gather(math.ceil(len(data.weight) / devices))))
-        dense = [_dense(rows) for rows in data.parts]
+        share = int(np.max(across.gather(math.ceil(len(data.weight) / devices))))
+        dense = [_dense(data.rows[name]) for name in data.predictors]
         width = sum(a.shape[1] for each in dense for a in each) + 16 * len(dense)
         whole = not split and all(len(each) == 1 for each in dense)
-        whole &= sum(rows.matrix.nbytes for rows in data.parts) > MOST_COPIED
+        whole &= sum(each[0].nbytes for each in dense) > MAX_COPIED
         if not whole:
             share = rounded(share)
             check_memory(
@@ -75,15 +86,15 @@ class Cutting:
                 "Use fewer rows or columns, or spread the rows over more machines.",
             )
         count = math.ceil(share / np.clip(TILE // width, 64, LONGEST))
-        return cls(devices, count, math.ceil(share / count), whole)
+        return cls(devices, count, math.ceil(share / count), whole, split, across)
 
     def cut(
         self,
-        data: Observations,
+        data: Likelihood,
         bases: Sequence[np.ndarray],
         turns: Sequence[np.ndarray],
     ) -> Tiles:
-        """`bases` are the parts' `base`, and `turns` their charts' bases."""
+        """`bases` are the parts' `base`, and `turns` their maps' bases."""
         shape, real = (self.devices * self.count, self.length), len(data.weight)
         size = math.prod(shape)
         spare = slice(real, size)
@@ -97,30 +108,36 @@ class Cutting:
             return found
 
         def directions(rows: Rows, turn: np.ndarray) -> np.ndarray:
-            found = aligned((size, sum(a.shape[1] for a in _dense(rows))))
-            for slab in slabs(size):
+            found = aligned((size, sum(a.shape[1] for a in (turn, *_dense(rows)[1:]))))
+            for chunk in chunks(size):
                 matrix, *columns = (
-                    window(a, slab.start, len(found[slab])) for a in _dense(rows)
+                    window(a, chunk.start, len(found[chunk])) for a in _dense(rows)
                 )
-                np.concatenate([matrix @ turn, *columns], 1, found[slab])
+                np.concatenate([matrix @ turn, *columns], 1, found[chunk])
             return found.reshape(*shape, found.shape[1])
 
         def part(rows: Rows, base: np.ndarray, turn: np.ndarray) -> Part:
-            fields = [each for each in rows.penalised if each.ndim == 1]
             slopes = [
-                [None if pool.every(np.all(c == 1)) else cut(c) for c in each.T]
-                for each in rows.slopes
+                [
+                    None if self.across.every(np.all(c == 1)) else cut(c)
+                    for c in each.values.T
+                ]
+                for each in rows.indexed
             ]
             return Part(
                 cut(base),
                 Whole(rows.matrix) if self.whole else directions(rows, turn),
-                [cut(index) for index in (*rows.indices, *fields)],
-                slopes + [[None]] * len(fields),
+                [cut(each.index) for each in rows.indexed],
+                slopes,
+                tuple((a.key, a.columns.start, a.columns.stop) for a in rows.indexed),
+                tuple(each.key for each in rows.dense),
             )
 
         weight = cut(data.weight)
         weight.reshape(-1)[spare] = 0
-        parts = list(map(part, data.parts, bases, turns))
+        parts = list(
+            map(part, map(data.rows.__getitem__, data.predictors), bases, turns)
+        )
         return Tiles(parts, jax.tree.map(cut, data.statistic), weight)
 
     def place(self, tiles: Tiles, mesh: Mesh | None) -> Tiles:
@@ -135,10 +152,9 @@ class Cutting:
         )
 
 
-def one_tile(data: Observations, base: np.ndarray, turn: np.ndarray) -> Part:
+def one_tile(data: Likelihood, base: np.ndarray, turn: np.ndarray) -> Part:
     """What the mean's predictor reads of a few rows, with no axis for the tile."""
-    first = data._replace(parts=data.parts[:1])
-    tiles = Cutting(1, 1, len(base), False).cut(first, [base], [turn])
+    tiles = Cutting(1, 1, len(base)).cut(data, [base], [turn])
     return jax.tree.map(lambda a: a[0], tiles.parts[0])
 
 
@@ -164,6 +180,9 @@ def fold[T](
             check_vma=False,
         )(tiles)
     count, length = tiles.weight.shape
+    if not is_jax(tiles.weight):
+        parts = (jax.tree.map(itemgetter(i), tiles) for i in range(count))
+        return reduce(add, parts, zero)
 
     def step(index: Any, total: T) -> T:
         def one(a: Any) -> Any:
@@ -180,4 +199,4 @@ def fold[T](
 
 
 def _dense(rows: Rows) -> list[np.ndarray]:
-    return [a for a in (rows.matrix, *rows.penalised) if a.ndim == 2]
+    return [rows.matrix, *(each.values for each in rows.dense)]

@@ -12,13 +12,15 @@ from scipy.special import softmax
 from foliax import inference
 from foliax._compiled import jit
 from foliax.inference import Problem
-from foliax.regression.posterior._atlas import Responsibility
+from foliax.regression.posterior._prior import Responsibility
 from foliax.regression.posterior._target import Posterior
 
 DRAWS, BATCH = 256, 64
+"""Masses need only be right to a factor of e or so, since warm-up weighs again."""
 NEGLIGIBLE = np.log(1e-6)
 """A mode with less of the mass would not get one draw in a run of the whole budget."""
 MAX_KEPT = 8
+"""Each step evaluates the density of every mode that is kept."""
 
 
 def weigh(modes: Sequence[Problem], log_volumes: Sequence[float]) -> Problem:
@@ -76,4 +78,4 @@ def probe(posterior: Any, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 @jit
 def _probe(posterior: Posterior, positions: Array) -> tuple[Array, Array]:
-    return posterior.evaluate_batch(positions)[0], posterior.atlas.landmarks(positions)
+    return posterior.with_landmarks(positions)[::2]

@@ -1,0 +1,124 @@
+"""Array code that is written once, and runs in NumPy or in JAX as its arguments say.
+
+`xp.exp(x)` is `jnp.exp(x)` if x is JAX's, as it is while a program is compiled, and
+`np.exp(x)` otherwise. So small models need no compiling. Such code must not use `+=`
+on an array, which NumPy does in place.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+import jax.scipy.special
+import numpy as np
+import scipy.special
+
+type Array = Any
+"""NumPy's or JAX's."""
+
+IN_BOUNDS: dict[str, Any] = {
+    "mode": "promise_in_bounds",
+    "wrap_negative_indices": False,
+}
+
+
+def is_jax(*values: Any) -> bool:
+    """Whether any of these, or of the lists among them, is an array of JAX's."""
+    for value in values:
+        if type(value) is not np.ndarray and (
+            is_jax(*value)
+            if isinstance(value, list | tuple)
+            else isinstance(value, jax.Array)
+        ):
+            return True
+    return False
+
+
+class _Namespace:
+    def __init__(self, plain: Any, of_jax: Any) -> None:
+        self._modules = plain, of_jax
+
+    def __getattr__(self, name: str) -> Callable[..., Array]:
+        both = [getattr(module, name) for module in self._modules]
+        setattr(self, name, lambda *args, **kw: both[is_jax(*args)](*args, **kw))
+        return getattr(self, name)
+
+
+xp = _Namespace(np, jnp)
+special = _Namespace(scipy.special, jax.scipy.special)
+
+
+class custom_jvp(jax.custom_jvp):
+    """JAX's, which lets NumPy's arrays pass."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return (super().__call__ if is_jax(*args) else self.fun)(*args, **kwargs)
+
+
+def rsqrt(x: Array) -> Array:
+    return jax.lax.rsqrt(x) if is_jax(x) else 1 / np.sqrt(x)
+
+
+def log_sigmoid(x: Array) -> Array:
+    return -xp.logaddexp(0, -x)
+
+
+def gather(values: Array, index: Array) -> Array:
+    """`values[index]`, for an index that is known to be in bounds."""
+    if is_jax(values, index):
+        return jnp.asarray(values).at[index].get(**IN_BOUNDS)
+    return values.take(index, 0)
+
+
+def segment_sum(values: Array, index: Array, count: int) -> Array:
+    """The sum of the rows of `values` that have each of `count` indices."""
+    if is_jax(values, index):
+        return jax.ops.segment_sum(values, index, count, mode="promise_in_bounds")
+    width = values[0].size
+    places = index[:, None] * width + np.arange(width)
+    total = np.bincount(places.ravel(), values.ravel(), count * width)
+    return total.reshape(count, *values.shape[1:])
+
+
+def stack(parts: Sequence[Array]) -> Array:
+    """`vstack`, without the parts that have no rows.
+
+    XLA reads out of bounds when it simplifies an empty slice of a concatenation whose
+    last part is empty. It may then crash, or lose calls such as digamma's.
+    """
+    kept = [part for part in parts if len(part)] or parts[:1]
+    return kept[0] if len(kept) == 1 else xp.vstack(kept)
+
+
+def split(values: Array, sizes: Sequence[int]) -> list[Array]:
+    """Runs of so many rows. An empty one never reaches XLA, for the same reason."""
+    cuts = list(accumulate(filter(None, sizes)))[:-1]
+    parts = iter(xp.split(values, cuts) if cuts else [values])
+    return [next(parts) if size else np.zeros((0, *values.shape[1:])) for size in sizes]
+
+
+def cholesky(matrices: Array) -> Array:
+    """The lower factor of each matrix, or NaN if it is not positive definite."""
+    if is_jax(matrices):
+        return jnp.linalg.cholesky(matrices)
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(matrices)
+    if matrices.ndim == 2:
+        return np.full_like(matrices, np.nan)
+    return np.array([cholesky(each) for each in matrices])
+
+
+def solve_lower(lower: Array, right: Array, *, transposed: bool = False) -> Array:
+    """L⁻¹B or L⁻ᵀB, for stacks of matrices of one shape."""
+    if is_jax(lower, right):
+        return jax.scipy.linalg.solve_triangular(lower, right, int(transposed), True)
+    # SciPy's loops over the stack in Python, so substitute in all at once.
+    matrix, x = lower.mT if transposed else lower, np.zeros(right.shape)
+    for i in range(right.shape[-2])[:: -1 if transposed else 1]:
+        known = np.einsum("...j,...jk->...k", matrix[..., i, :], x)
+        x[..., i, :] = (right[..., i, :] - known) / matrix[..., i, i, None]
+    return x

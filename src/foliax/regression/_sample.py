@@ -1,0 +1,56 @@
+"""The one path from a model to its draws, for `fit`, `extend` and `kfold`."""
+
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from foliax import inference
+from foliax._devices import Team
+from foliax.errors import InputError, unknown
+from foliax.regression.data import together
+from foliax.regression.model import Regression
+from foliax.regression.posterior import build_problem
+
+if TYPE_CHECKING:
+    from foliax.samplers import Method
+
+ENGINE = ("auto", "conjugate_directions")
+METHODS = (*ENGINE, "gibbs", "orthogonal_gibbs", "orthogonal_gradient")
+
+
+def sample(
+    regression: Regression,
+    settings: inference.Settings,
+    method: "str | Method" = "auto",
+    *,
+    prior_only: bool = False,
+    warn: bool = True,
+) -> tuple[xr.DataTree, str | None, inference.Result]:
+    """The trace, the verdict on it, and the rest of the result."""
+    variables = [each for part in regression.variables() for each in part]
+    inference.check_size(settings, sum(each.size for each in variables))
+    split = settings.split == "rows" and not prior_only
+    if not prior_only and regression.across.shared != (split and Team("rows").size > 1):
+        raise InputError(
+            'When each process has its own rows, the Model takes split="rows", and its '
+            "fit no other."
+        )
+
+    def prepare() -> inference.Problem:
+        with together("rows" if split else None):
+            return build_problem(regression, prior_only, split)
+
+    if method in ENGINE:
+        result = inference.run(prepare, settings)
+    else:  # Only the named methods pay for importing the geometry.
+        from foliax.inference.thesis import run_method
+        from foliax.regression._generator import start_of
+        from foliax.samplers import Method
+
+        if not isinstance(method, Method) and method not in METHODS:
+            raise unknown("method", method, METHODS)
+        named = method if isinstance(method, Method) else Method(method)
+        result = run_method(lambda: start_of(named, prepare()), settings)
+    if warn:
+        result.warn(variables)
+    return result.trace(variables), result.verdict(variables), result

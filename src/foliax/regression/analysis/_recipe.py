@@ -1,0 +1,73 @@
+"""What a fit holds beside its draws: its model as data, and the rows fitted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foliax.priors import Prior
+from foliax.regression.analysis._stored_method import StoredMethod
+from foliax.regression.design import Design
+from foliax.regression.families import Family, ObservationModel
+from foliax.regression.model import Regression, specify
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model without its rows: enough to predict, to print it and to fit it again."""
+
+    formula: str
+    learned: dict[str, Any]
+    observation: ObservationModel
+    response: str
+    labels: tuple[str, ...] | None
+    """The response's labels, in the order of their codes."""
+    given_family: str | Family
+    given_priors: dict[str, Prior | str]
+    center_predictors: bool
+    prior_only: bool
+    description: str
+    parameters: tuple[str, ...]
+    """The variables that a summary shows, ..."""
+    levels: tuple[str, ...]
+    """... and those that it adds on request."""
+    method: Any = "auto"
+    """A name, a `Method`, or in a loaded fit a `StoredMethod`."""
+    center_slopes: bool = True
+    """Whether `center_predictors` reaches group terms, as in all new fits."""
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the response is one of several labels, and so has no mean."""
+        return bool(self.observation.family.labelling)
+
+    def specify(self, design: Design) -> Regression:
+        """The model again, for its rows or for those with other weights."""
+        return specify(
+            design,
+            self.given_family,
+            self.observation.link,
+            self.given_priors,
+            centred=self.center_predictors,
+            centred_slopes=self.center_slopes,
+        )
+
+    def sampler(self) -> Any:
+        """The name or the `Method` to go on with."""
+        stored = isinstance(self.method, StoredMethod)
+        return self.method.restored() if stored else self.method
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The fit's own copy of the formula's columns, in the rows that were used."""
+
+    table: pd.DataFrame
+    weights: np.ndarray
+
+    def copy(self) -> "Kept":
+        """Column by column, since a table's own copy briefly takes twice as much."""
+        columns = {name: column.array.copy() for name, column in self.table.items()}
+        index = self.table.index.copy(deep=True)
+        return Kept(pd.DataFrame(columns, index, copy=False), self.weights)

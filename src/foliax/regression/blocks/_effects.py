@@ -1,0 +1,193 @@
+"""What a term tells the blocks about its effects, and what blocks do.
+
+Effects have K columns and L levels. Given the hyperparameters they are normal, with
+mean 0 and precision (ΛΛᵀ)⁻¹ ⊗ Q. The K × K matrix Λ is lower triangular, and Q is the
+identity unless there is a `Penalty`. In arrays, the last axis is the chain.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+from foliax._arrays import Array, xp
+
+type Key = tuple[int, int]
+"""The term's number in the model, and the number of these effects in the term."""
+
+
+def static(**options: Any) -> Any:
+    """A field of a `pytree` that is fixed when code is compiled."""
+    return field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree[T](kind: type[T]) -> type[T]:
+    """A frozen dataclass whose arrays reach compiled code as arguments."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(kind))
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """Q = Σ weight · matrix, with the weights of the `Scale`."""
+
+    matrices: Sequence[Any]
+    root: np.ndarray | None = None
+    """R, (levels, rank), with RᵀQR = I, if Q is one fixed matrix. Effects then lie in
+    R's span, which is how an intrinsic prior is constrained."""
+    diagonal: np.ndarray | None = None
+    """Otherwise Q's diagonal, roughly."""
+    markov: bool = False
+    """The levels are a stationary autoregression of order 1."""
+
+    @classmethod
+    def identity(cls, levels: int) -> Self:
+        return cls([np.eye(levels)], np.eye(levels))
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    width: int
+    levels: int
+    penalty: Penalty | None = None
+    alike: bool = True
+    """All levels have the same Λ. With a penalty they must."""
+
+    @property
+    def size(self) -> int:
+        return self.width * self.levels
+
+
+class Scale(NamedTuple):
+    """The effects' prior at some hyperparameters."""
+
+    root: Array
+    """Λ, as (K, K, levels or 1, chains)."""
+    weights: Array = np.ones((1, 1))
+    """(penalty matrices, chains)"""
+    log_density: Callable[[Array], Array] | None = None
+    """½ log |Q| − ½ xᵀQx of (levels, chains), if Q has no fixed root."""
+    transition: tuple[Array, Array] | None = None
+    """ρ and 1 − ρ², for a Markov penalty."""
+
+    @classmethod
+    def of_sd(cls, sd: Array, **rest: Any) -> Self:
+        """From one column's sd: (chains,) or (levels, chains)."""
+        return cls(xp.reshape(sd, (1, 1, -1, sd.shape[-1])), **rest)
+
+
+type Scales = Mapping[Key, Scale]
+
+
+class Placement(NamedTuple):
+    effects: dict[Key, list[Array]]
+    """Each column's, (levels, chains)."""
+    log_density: Array
+    """Their log prior, plus the log-determinant of the map to them."""
+    level: tuple[int, Array] | None = None
+    """An intercept's place among the coefficients, and what must be taken off it
+    because it was added to all these effects."""
+
+
+class Conditional(Protocol):
+    """Some effects' distribution under the approximation, given all before them."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def dense(self) -> int:
+        """So many leading coordinates may need a dense preconditioner."""
+        ...
+
+    @property
+    def basis_size(self) -> int:
+        """The numbers in any dense basis, which set the cost of placing."""
+        ...
+
+    @property
+    def log_volume(self) -> float:
+        """The constant that `place` leaves out of its log-determinant."""
+        ...
+
+    def in_float32(self) -> Self:
+        """With large matrices rounded, for gradients."""
+        ...
+
+    def place(
+        self,
+        scales: Scales,
+        noise: Array,
+        multiplier: Array,
+        moved: Array,
+        coefficients: Array,
+    ) -> Placement:
+        """The effects for standard normal `noise`.
+
+        Args:
+            multiplier: Of the likelihood's precision, against the reference's.
+            moved: How far the dense unknowns before these are from the reference.
+            coefficients: Their values, if they come before.
+        """
+        ...
+
+    def log_evidence(self, scales: Scales) -> Array:
+        """The approximate likelihood, with these effects integrated out."""
+        ...
+
+
+class Block(Protocol):
+    """Its unknowns are those of its `keys` in turn, each by column and then level.
+
+    Methods replace their arrays and never write into them, so a shallow copy can go
+    its own way.
+    """
+
+    keys: tuple[Key, ...]
+    size: int
+    frozen: bool
+    """Whether to spare costly work until `finish`."""
+
+    def assume(self, scales: Scales) -> None:
+        """Take the prior at these hyperparameters, which are for one chain."""
+
+    def prior_times(self, x: np.ndarray) -> np.ndarray:
+        """The prior precision times (unknowns, ·)."""
+        ...
+
+    def study(self, gram: Any) -> None:
+        """Take in the likelihood's precision on the unknowns, ZᵀWZ."""
+
+    def finish(self) -> None:
+        """Do the work that was spared."""
+
+    def solve(self, residual: np.ndarray) -> np.ndarray:
+        """Nearly the inverse of the whole precision times (unknowns, ·)."""
+        ...
+
+    def moments(self, key: Key) -> "Moments": ...
+
+    def conditional(self, means: np.ndarray) -> Conditional:
+        """`means` are the unknowns' mean, then its fall as each earlier one rises."""
+        ...
+
+
+class Moments(NamedTuple):
+    """Of each level, or each vector of a basis, with all else held: (·, K, K)."""
+
+    information: np.ndarray
+    variance: np.ndarray
+    basis: np.ndarray | None = None
+    """(levels, vectors)"""
+    kept: np.ndarray | None = None
+    """Each level's share of that variance, if other effects offset the rest."""
+
+
+def canonical_mean(canonical: Array, moved: Array) -> Array:
+    """Precision × mean, from its value at the reference and then its slopes, which are
+    on the last axis of `canonical`."""
+    if not len(moved):
+        return canonical[..., :1]
+    return canonical[..., :1] - xp.matmul(canonical[..., 1:], moved)

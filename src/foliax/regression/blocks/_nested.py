@@ -1,0 +1,177 @@
+"""Effects whose levels are independent a priori: alone, or nested in one another.
+
+In a nest each level of one factor lies inside a level of the next. Its precision matrix
+factorises level by level with no fill, innermost factor first, so the exact conditional
+costs O(levels) for any covariances. If a row reads several levels of a factor, the
+information between them is left out, which only makes the coordinates less good.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any, Self
+
+import numpy as np
+
+from foliax._arrays import Array, gather, segment_sum, split, xp
+from foliax.regression.blocks._effects import (
+    Effects,
+    Key,
+    Moments,
+    Placement,
+    Scales,
+    canonical_mean,
+    pytree,
+    static,
+)
+from foliax.regression.blocks._elimination import eliminate
+
+MAX_DENSE = 150
+"""Levels with scales of their own stay correlated, and so many can be preconditioned
+together from the draws of a short warm-up."""
+
+
+@pytree
+class Nested:
+    """Tuples have an entry for each factor, innermost first."""
+
+    keys: tuple[Key, ...] = static()
+    dense: int = static()
+    information: tuple[np.ndarray, ...]
+    """(n, n, levels, 1), over a level's own columns and those of the levels that it
+    lies in. What is among those alone is kept with them."""
+    canonical: tuple[np.ndarray, ...]
+    """(columns, levels, 1 + earlier)"""
+    parents: tuple[np.ndarray, ...]
+    """For each factor but the last, each level's level in the next."""
+
+    basis_size, log_volume = 0, 0.0
+
+    @property
+    def size(self) -> int:
+        return sum(each[..., 0].size for each in self.canonical)
+
+    def in_float32(self) -> Self:
+        return self
+
+    def place(
+        self,
+        scales: Scales,
+        noise: Array,
+        multiplier: Array,
+        moved: Array,
+        coefficients: Array,
+    ) -> Placement:
+        shapes = [each.shape[:2] for each in self.canonical]
+        noises = split(noise, [width * levels for width, levels in shapes])
+        factors = self._eliminate(scales, multiplier, moved)
+        effects, outer, total = {}, [], 0.0
+        for depth in reversed(range(len(self.keys))):
+            outer = [gather(each, self.parents[depth]) for each in outer]
+            z = noises[depth].reshape(*shapes[depth], -1)
+            own, squares, log_determinant = factors[depth].draw(z, outer)
+            effects[self.keys[depth]], outer = own, own + outer
+            total = total + log_determinant - 0.5 * squares
+        return Placement(effects, total)
+
+    def log_evidence(self, scales: Scales) -> Array:
+        factors = self._eliminate(scales, np.ones(1), np.zeros((0, 1)))
+        return sum(each.log_evidence for each in factors)
+
+    def _eliminate(self, scales: Scales, multiplier: Array, moved: Array) -> list[Any]:
+        factors = []
+        for depth, key in enumerate(self.keys):
+            information = multiplier * self.information[depth]
+            own = multiplier * canonical_mean(self.canonical[depth], moved)
+            if spare := len(information) - len(own):
+                own = xp.concatenate([own, np.zeros((spare, *own.shape[1:]))])
+            if depth:
+                parents, levels = self.parents[depth - 1], own.shape[1]
+                inner = (
+                    xp.moveaxis(
+                        segment_sum(xp.moveaxis(a, -2, 0), parents, levels), 0, -2
+                    )
+                    for a in factors[-1].remainder
+                )
+                information, own = information + next(inner), own + next(inner)
+            factors.append(eliminate(information, own, scales[key].root))
+        return factors
+
+
+class NestedBlock:
+    frozen = False
+
+    def __init__(
+        self, effects: Mapping[Key, Effects], parents: Sequence[np.ndarray] = ()
+    ) -> None:
+        self.keys, self._parents = tuple(effects), tuple(parents)
+        self._effects = list(effects.values())
+        *firsts, self.size = accumulate((e.size for e in self._effects), initial=0)
+        self._places = [
+            first + np.arange(each.size).reshape(each.width, -1)
+            for first, each in zip(firsts, self._effects, strict=True)
+        ]
+        """For each factor, (n, levels): the unknowns of a level and of its parents."""
+        for depth in reversed(range(len(parents))):
+            outer = self._places[depth + 1][:, parents[depth]]
+            self._places[depth] = np.vstack([self._places[depth], outer])
+
+    def assume(self, scales: Scales) -> None:
+        roots = (scales[key].root[..., 0].transpose(2, 0, 1) for key in self.keys)
+        self._precisions = [each.mT @ each for each in map(_inverse, roots)]
+
+    def prior_times(self, x: np.ndarray) -> np.ndarray:
+        return self._times(self._precisions, x)
+
+    def study(self, gram: Any) -> None:
+        self._gram, self._information, self._moments = gram, [], []
+        for places, each, precision in zip(
+            self._places, self._effects, self._precisions, strict=True
+        ):
+            rows = np.repeat(places[:, None], len(places), 1)
+            columns = rows.swapaxes(0, 1)
+            information = gram[rows.ravel(), columns.ravel()].reshape(rows.shape)
+            information[each.width :, each.width :] = 0
+            own = information[: each.width, : each.width].transpose(2, 0, 1)
+            self._information.append(information[..., None])
+            self._moments.append(Moments(own, _inverse(own + precision)))
+
+    def finish(self) -> None:
+        pass
+
+    def solve(self, residual: np.ndarray) -> np.ndarray:
+        return self._times([each.variance for each in self._moments], residual)
+
+    def moments(self, key: Key) -> Moments:
+        return self._moments[self.keys.index(key)]
+
+    def conditional(self, means: np.ndarray) -> Nested:
+        if self._parents:
+            image = self._gram @ means
+        else:
+            image = self._times([self._moments[0].information], means)
+        lone = self._effects[0]
+        return Nested(
+            keys=self.keys,
+            dense=self.size * (not lone.alike and self.size <= MAX_DENSE),
+            information=tuple(self._information),
+            canonical=tuple(self._by_factor(image + self.prior_times(means))),
+            parents=self._parents,
+        )
+
+    def _by_factor(self, x: np.ndarray) -> list[np.ndarray]:
+        parts = zip(
+            split(x, [e.size for e in self._effects]), self._effects, strict=True
+        )
+        return [part.reshape(each.width, each.levels, -1) for part, each in parts]
+
+    def _times(self, matrices: list[np.ndarray], x: np.ndarray) -> np.ndarray:
+        """With a (K, K) matrix for each level, or one for all."""
+        images = [
+            np.einsum("lab,blm->alm", matrix, part).reshape(-1, x.shape[1])
+            for matrix, part in zip(matrices, self._by_factor(x), strict=True)
+        ]
+        return np.vstack(images)
+
+
+def _inverse(matrices: np.ndarray) -> np.ndarray:
+    return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)

@@ -1,0 +1,209 @@
+"""Placing effects vector by vector, in the basis that an `EigenbasisBlock` found."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from foliax._arrays import Array, gather, split, xp
+from foliax.regression.blocks._effects import (
+    Key,
+    Placement,
+    Scale,
+    Scales,
+    canonical_mean,
+    pytree,
+    static,
+)
+from foliax.regression.blocks._elimination import eliminate
+
+MAX_DENSE, LEADING = 64, 16
+"""So many vectors share the dense preconditioner; of more, the best known few do."""
+
+
+@pytree
+class Anchor:
+    """An intercept, and a normal that is close to its prior.
+
+    The data see only its sum with a field's overall level. So the basis leaves the
+    level out, the sum is placed as the intercept, and it is split last. Otherwise rho
+    near 1 makes a funnel.
+    """
+
+    place: int = static()
+    mean: float
+    precision: float
+
+
+@pytree
+class Companion:
+    """Its `variance` is that at the reference. As that grows by d, the basis's
+    information is divided by 1 + d · rate, and so is its canonical mean + d · tilt.
+    Both are exact to first order."""
+
+    key: Key = static()
+    order: np.ndarray
+    variance: np.ndarray
+    rate: np.ndarray
+    tilt: np.ndarray
+
+
+class Coupling(NamedTuple):
+    """What a penalty with parameters does in the basis. The `weights` of its matrices,
+    and the `variance` sd², are those at the reference."""
+
+    slopes: np.ndarray
+    """(vectors, matrices): each matrix's off-diagonal part, times the reference
+    mean."""
+    weights: np.ndarray
+    variance: np.ndarray
+    forms: np.ndarray
+    """(vectors, matrices): their diagonals."""
+    sums: np.ndarray
+    """(matrices, levels): their rows' sums."""
+
+    def correction(self, weights: Array, variance: Array) -> Array:
+        """Makes the mean exact to first order, and fades as that mean does."""
+        ratio = variance / self.variance
+        change = (weights - ratio * self.weights) / self.variance
+        return -xp.matmul(self.slopes, change * 5 / (4 * ratio + 1))
+
+
+@pytree
+class Rotated:
+    """Coordinates are any anchored level's, the vectors', then any companion's."""
+
+    key: Key = static()
+    basis: np.ndarray
+    """(levels, vectors)"""
+    information: np.ndarray
+    """(K, K, vectors, 1)"""
+    canonical: np.ndarray
+    """(K, vectors, 1 + earlier)"""
+    by_level: tuple[np.ndarray, np.ndarray] | None
+    """Those two for the levels themselves, with a companion or a coupling."""
+    companion: Companion | None
+    coupling: Coupling | None
+    anchor: Anchor | None
+    transposed: np.ndarray | None = None
+    """Of the basis in float32. XLA's product with a transpose takes thrice as long."""
+
+    @property
+    def size(self) -> int:
+        return sum(self._sizes)
+
+    @property
+    def dense(self) -> int:
+        return self.size if self.size <= MAX_DENSE else LEADING
+
+    @property
+    def basis_size(self) -> int:
+        return self.basis.size * len(self.canonical)
+
+    @property
+    def log_volume(self) -> float:
+        if self.coupling is None:
+            return 0.0
+        level = np.ones((len(self.basis), self._sizes[0]))
+        return float(np.linalg.slogdet(np.hstack([self.basis, level]))[1])
+
+    def in_float32(self) -> Self:
+        basis = np.asarray(self.basis, np.float32)
+        return replace(self, basis=basis, transposed=np.ascontiguousarray(basis.T))
+
+    def place(
+        self,
+        scales: Scales,
+        noise: Array,
+        multiplier: Array,
+        moved: Array,
+        coefficients: Array,
+    ) -> Placement:
+        scale, other, prior = scales[self.key], self.companion, 1.0
+        first, noise, last = split(noise, self._sizes)
+        information, canonical = self.information, canonical_mean(self.canonical, moved)
+        if other is not None:
+            change = multiplier * scales[other.key].root[0, 0] ** 2 - other.variance
+            damping = 1 / (1 + change * other.rate)
+            information = damping * information
+            canonical = damping * (canonical + change * other.tilt)
+        if self.coupling is not None:
+            variance = multiplier * scale.root[0, 0] ** 2
+            canonical = canonical + self.coupling.correction(scale.weights, variance)
+            prior = xp.matmul(self.coupling.forms, scale.weights)
+        factor = eliminate(
+            multiplier * information, multiplier * canonical, scale.root, prior
+        )
+        noise = noise.reshape(*self.canonical.shape[:2], -1)
+        vectors, squares, total = factor.draw(noise, [])
+        own = [self._from_basis(each) for each in vectors]
+        if self.coupling is not None:
+            return self._with_level(scale, own[0], total, first, coefficients)
+        effects, total = {self.key: own}, total - 0.5 * squares
+        if other is not None and self.by_level is not None:
+            h, whole = self.by_level
+            left = multiplier * (canonical_mean(whole, moved) - h * own[0])
+            root = scales[other.key].root
+            factor = eliminate((multiplier * h)[None, None], left[None], root)
+            (rest,), squares, more = factor.draw(last[None], [])
+            effects[other.key] = [gather(rest, other.order)]
+            total = total + more - 0.5 * squares
+        return Placement(effects, total)
+
+    def log_evidence(self, scales: Scales) -> Array:
+        """Where the conditional is not exact, its density with no noise stands in. That
+        is exact in slope."""
+        root, none = scales[self.key].root, np.zeros((0, 1))
+        if self.by_level is None:
+            return eliminate(
+                self.information, self.canonical[..., :1], root
+            ).log_evidence
+        noise = np.zeros((self.size, 1))
+        effects, total, level = self.place(scales, noise, np.ones(1), none, none)
+        b = effects[self.key][0] - (level[1] if level else 0)
+        if (other := self.companion) is not None:
+            b = b + gather(effects[other.key][0], xp.argsort(other.order))
+        h, canonical = self.by_level
+        return total + ((canonical[:, :1] - h * b / 2) * b).sum(0)
+
+    @property
+    def _sizes(self) -> tuple[int, int, int]:
+        others = len(self.basis) * (self.companion is not None)
+        return int(self.anchor is not None), self.canonical[..., 0].size, others
+
+    def _from_basis(self, x: Array) -> Array:
+        if self.transposed is None:
+            return xp.matmul(self.basis, x)
+        return _times(self.basis, self.transposed, x)
+
+    def _with_level(
+        self, scale: Scale, b: Array, total: Array, noise: Array, coefficients: Array
+    ) -> Placement:
+        """Add the exact log prior, and any overall level given the rest."""
+        assert self.coupling is not None
+        assert scale.log_density is not None
+        sd, sums, level = scale.root[0, 0], self.coupling.sums, None
+        if (anchor := self.anchor) is not None:
+            canonical = -(scale.weights * xp.matmul(sums, b)).sum(0) / sd**2
+            if len(coefficients):
+                canonical += anchor.precision * (
+                    coefficients[anchor.place] - anchor.mean
+                )
+            prior = xp.matmul(sums.sum(1), scale.weights)
+            information = xp.reshape(anchor.precision, (1, 1, 1, 1))
+            factor = eliminate(information, canonical[None], scale.root, prior)
+            (mean,), _, more = factor.draw(noise[None], [])
+            b, total, level = b + mean, total + more, (anchor.place, mean)
+        return Placement({self.key: [b]}, total + scale.log_density(b / sd), level)
+
+
+@jax.custom_vjp
+def _times(matrix: Any, transposed: Any, x: Array) -> Array:
+    return xp.matmul(matrix, x.astype(matrix.dtype)).astype(x.dtype)
+
+
+_times.defvjp(
+    lambda *given: (_times(*given), given[:2]),
+    lambda pair, slope: (None, None, _times(*pair[::-1], slope)),
+)

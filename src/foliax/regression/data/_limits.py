@@ -1,0 +1,64 @@
+"""How large a design may be. Each limit is checked before the memory is taken."""
+
+from foliax._memory import check_memory
+from foliax.errors import InputError
+
+MAX_COLUMNS = 5000
+MAX_FACTORS_IN_A_TERM = 10
+MAX_FIELD_LEVELS = 10_000
+MAX_KNOTS = 500
+MAX_LABELS = 200
+MAX_NESTING = 30
+MAX_NUMBERS = 500_000_000
+MAX_TERMS = 20_000
+MAX_VARYING = 16
+
+
+def check_size(rows: int, columns: int, widest: str) -> None:
+    """Refuse a dense matrix past the limits; `widest` is the term most to blame."""
+    cure = (
+        f"The widest term is {widest!r}. A factor with many levels fits as a group "
+        "term, as in (1 | g)."
+    )
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"The formula makes {columns:,} columns, and the limit is "
+            f"{MAX_COLUMNS:,}. {cure}"
+        )
+    what = f"A design of {rows:,} rows and {columns:,} columns"
+    check_memory(8 * rows * columns, what, cure)
+
+
+def check_room(rows: int, columns: int, varying: int, predictors: int) -> None:
+    """Refuse a fit that memory cannot hold. `predictors` share the design's `columns`.
+
+    Rows with groups are sorted, which copies them once.
+    """
+    numbers = columns * (2 if varying else 1) + 8 + predictors * (8 + 8 * varying)
+    check_memory(
+        8 * rows * numbers,
+        f"A fit of {rows:,} rows and {columns:,} columns",
+        "Use fewer rows or columns, write a factor with many levels as (1 | g), or "
+        'spread the rows over several machines with split="rows".',
+    )
+
+
+def check_numbers(numbers: int, what: str, cure: str = "") -> None:
+    """Refuse too large an array of draws."""
+    if numbers > MAX_NUMBERS:
+        raise InputError(
+            f"{what} would take {8 * numbers / 1e9:,.1f} GB, and the limit is "
+            f"{8 * MAX_NUMBERS / 1e9:g} GB. Ask for fewer draws with draws={cure}."
+        )
+
+
+def check_area_count(count: int) -> None:
+    if count > MAX_FIELD_LEVELS:
+        raise InputError(
+            f"The map has {count:,} areas, and the limit is {MAX_FIELD_LEVELS:,}."
+        )
+
+
+def check_term_count(count: int) -> None:
+    if count > MAX_TERMS:
+        raise InputError(f"The formula expands to more than {MAX_TERMS:,} terms.")

@@ -1,0 +1,123 @@
+"""What a piece of a formula evaluates to: numbers or a factor, one entry a row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError, unknown
+from foliax.regression.data._all_reduce import ALONE, AllReduce
+from foliax.regression.data._dates import date_labels
+
+type State = dict[str, Any]
+"""What was learned from the training rows, as plain data that JSON can hold."""
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How a factor with k levels becomes k - 1 columns."""
+
+    kind: Literal["treatment", "sum"] = "treatment"
+    omitted: Any = None
+    """The level with no column. By default the first, or for sum coding the last."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str
+    rows: pd.Index
+    codes: np.ndarray
+    levels: Sequence[Any]
+    """Each occurs in `codes`, or occurred in the training rows."""
+    declared: bool = True
+    """False for a column of plain texts, which may be numbers or labels gone wrong."""
+    contrast: Contrast = Contrast()
+    order: tuple[str, ...] | None = None
+    """If the user has put the labels in order, all of them, used or not."""
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(map(str, self.levels))
+
+    def find(self, level: Any) -> int | None:
+        if level in self.levels:
+            return self.levels.index(level)
+        return self.labels.index(str(level)) if str(level) in self.labels else None
+
+    def position(self, level: Any) -> int:
+        if (found := self.find(level)) is None:
+            raise unknown(f"level of {self.name}:", level, self.labels)
+        return found
+
+    def cell(self, position: int) -> str:
+        """A level and the first row that has it, for a message."""
+        found = self.codes == position
+        where = f"row {self.rows[int(found.argmax())]}"
+        return f"{self.labels[position]!r} in {where if found.any() else 'training'}"
+
+    def reordered(self, positions: list[int]) -> "Factor":
+        levels = [self.levels[i] for i in positions]
+        return replace(self, codes=np.argsort(positions)[self.codes], levels=levels)
+
+    def relabelled(self, labels: Sequence[str]) -> "Factor":
+        """With one new label a level. Levels that get the same label are merged."""
+        positions, levels = pd.Index(labels).factorize(sort=True)
+        codes = positions[self.codes]
+        return replace(self, codes=codes, levels=levels.tolist(), order=None)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    name: str
+    rows: pd.Index
+    values: np.ndarray
+    """One entry a row, or for a basis one row a row. Integers and booleans keep their
+    type, so that they label levels exactly."""
+    dates: bool = False
+    """Whether the values are days since 1970."""
+    local: np.ndarray | None = None
+    """For dates with a time zone, the days since 1970 by the local clock."""
+    zone: tzinfo | str | None = None
+    """The time zone in which dates are labelled and compared."""
+    across: AllReduce = ALONE
+    """The processes whose values of this variable all count as its levels."""
+
+    @property
+    def naive(self) -> bool:
+        """Whether these are dates without a time zone."""
+        return self.dates and self.local is None
+
+    @property
+    def floats(self) -> np.ndarray:
+        return self.values.astype(np.float64, copy=False)
+
+    def check_finite(self) -> "Numbers":
+        finite = np.isfinite(self.values)
+        if finite.all():
+            return self
+        bad = np.flatnonzero(~finite.reshape(len(finite), -1).all(axis=1))
+        kind = "not a number" if np.isnan(self.values[bad[0]]).any() else "infinite"
+        more = f" ({len(bad):,} rows are not finite)" if len(bad) > 1 else ""
+        raise InputError(f"{self.name!r} is {kind} in row {self.rows[bad[0]]}{more}.")
+
+    def as_factor(self) -> Factor:
+        if self.values.ndim > 1:
+            raise InputError(f"{self.name} has several columns and cannot be a factor.")
+        codes, levels = self.across.factorize(self.values)
+        labels = date_labels(levels, self.zone) if self.dates else levels.tolist()
+        return Factor(self.name, self.rows, codes, labels)
+
+
+type Variable = Numbers | Factor
+
+
+def as_factor(value: Any) -> Factor:
+    if isinstance(value, Numbers):
+        return value.as_factor()
+    if not isinstance(value, Factor):
+        raise InputError(f"Expected a column, not {value!r}.")
+    return value

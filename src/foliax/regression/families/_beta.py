@@ -1,0 +1,72 @@
+"""y is beta with mean μ and precision κ, kappa: its shapes are μκ and (1 − μ)κ."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy import special
+
+from foliax._arrays import Array, xp
+from foliax.regression._special import (
+    beta_tails,
+    log_gamma,
+)
+from foliax.regression.data import Response
+from foliax.regression.families._family import (
+    Auxiliary,
+    Requirement,
+    ResponseFamily,
+    Statistic,
+    Values,
+)
+from foliax.regression.families._links import CHANCES, Tails, log_chances
+
+
+@dataclass(frozen=True)
+class Beta(ResponseFamily):
+    name, links, parameters = "beta", CHANCES, (Auxiliary("kappa"),)
+    continuous = concave = True
+    affine = single_precision = True
+    row_work, tail_work = 60.0, 2000.0
+
+    def requirements(self, response: Response) -> Iterator[Requirement]:
+        y = response.values
+        yield (y > 0) & (y < 1), "values strictly between 0 and 1", y
+
+    def statistic(self, response: Response) -> Statistic:
+        return (special.logit(response.values),)
+
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+        a, b = self._shapes(eta, auxiliary)
+        return a * statistic[0] - log_gamma(a) - log_gamma(b)
+
+    def value(self, y: Array) -> Array:
+        return np.log1p(-y)
+
+    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+        kappa = xp.exp(auxiliary[0])
+        return kappa * value + log_gamma(kappa)
+
+    def constant(self, response: Response) -> Array | float:
+        return -np.log(response.values) - np.log1p(-response.values)
+
+    def cut_offs(self, ends: Array, y: Array) -> Array:
+        return special.logit(ends.clip(0, 1))
+
+    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+        return beta_tails(*self._shapes(eta, auxiliary), end)
+
+    def draw(
+        self, random: Generator, response: Response, eta: Array, *values: Array
+    ) -> Array:
+        (kappa,) = values
+        mean = self.mean(eta).clip(1e-300, 1 - 1e-16)
+        return random.beta(mean * kappa, (1 - mean) * kappa)
+
+    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+        return (1.0,)
+
+    def _shapes(self, eta: Array, auxiliary: Values) -> tuple[Array, Array]:
+        success, failure = log_chances(self.link, eta)
+        return xp.exp(auxiliary[0] + success), xp.exp(auxiliary[0] + failure)

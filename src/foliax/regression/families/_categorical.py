@@ -1,0 +1,55 @@
+"""Each label but the first has a predictor: its log odds against the first.
+
+The second label's is η, and the rest are auxiliary.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import jax
+import numpy as np
+from scipy import special
+
+from foliax._arrays import Array, is_jax, xp
+from foliax._elementary import exp, log
+from foliax.regression.data import Response
+from foliax.regression.families._family import Auxiliary, Statistic, Values
+from foliax.regression.families._labelled import Labelled
+from foliax.regression.terms import Events
+
+
+@dataclass(frozen=True)
+class Categorical(Labelled):
+    name, links, max_classes = "categorical", ("softmax",), 30
+    normalised, labelling = 0, "unordered"
+    affine = single_precision = True
+
+    @property
+    def parameters(self) -> tuple[Auxiliary, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        others = range(2, self.classes)
+        return tuple(Auxiliary(f"label {i}", "identity", "none") for i in others)
+
+    @property
+    def row_work(self) -> float:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return 4.0 + 3 * self.classes
+
+    @property
+    def copies(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.classes - 1
+
+    def events(self, response: Response, parameter: str | None) -> Events:
+        return tuple(response.values == label for label in range(self.classes))
+
+    def statistic(self, response: Response) -> Statistic:
+        return tuple(1.0 * (response.values == i) for i in range(1, self.classes))
+
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+        odds = [eta, *auxiliary]
+        top = reduce(xp.maximum, odds, 0.0)
+        top = jax.lax.stop_gradient(top) if is_jax(top) else top
+        total = sum((exp(each - top) for each in odds), exp(-top))
+        chosen = sum(y * each for y, each in zip(statistic, odds, strict=True))
+        return chosen - top - log(total)
+
+    def mean(self, eta: Array, *others: Array) -> Array:
+        return special.softmax([np.zeros_like(eta), eta, *others], axis=0)

@@ -1,0 +1,247 @@
+"""What a family must give: one log-likelihood, of which JAX takes the derivatives.
+
+A row's log-likelihood is
+
+    exposure · (kernel(statistic, η, auxiliary) + normaliser(value, auxiliary))
+
+plus a constant. Where the kernel is affine in the statistic, rows with equal predictors
+merge into one, and the normaliser needs only a summary of the response. Values
+parameters arrive on the scale of their links. Rows are on the last axis but one, and
+chains on the last.
+
+The flags that allow shortcuts are off by default, and again in any subclass with a
+kernel of its own. So a family that sets none is slower, and never wrong.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from foliax import priors
+from foliax._arrays import Array, xp
+from foliax.errors import InputError
+from foliax.regression.data import AllReduce, Response
+from foliax.regression.families._links import INVERSES, LINKS, Tails
+from foliax.regression.formula._labels import Labelling
+from foliax.regression.terms import Context, Events, ModelTerm
+from foliax.regression.terms._constants import Auxiliary, constants
+
+type Statistic = tuple[Any, ...]
+type Values = Any
+"""A sequence of arrays, each (chains,), or (rows, chains) if it has a predictor."""
+type Requirement = tuple[np.ndarray, str, np.ndarray]
+"""Which rows meet it, its wording, and the numbers that it is about."""
+
+SEEN_VALUE = 8
+"""Under the identity link, one value that is seen bounds its predictor as tightly as a
+normal does, however far out it lies. As so many events it widens a prior fourfold."""
+SHORTCUTS = (
+    "affine concave log_concave single_precision elementary normal student_t binary"
+)
+
+
+@dataclass(frozen=True)
+class ResponseFamily:
+    link: str
+    name: ClassVar[str]
+    links: ClassVar[tuple[str, ...]]
+    """The first is the default."""
+    parameters: ClassVar[tuple[Auxiliary, ...]] = ()
+    normalised: ClassVar[int | None] = None
+    """How many of those the normaliser reads, if not all."""
+    residual: ClassVar[bool] = False
+    """The response goes into the offset, so the kernel sees η − origin(y)."""
+    continuous: ClassVar[bool] = False
+    """The likelihood grows without bound if the predictors fit the response exactly."""
+    discrete: ClassVar[bool] = False
+    affine: ClassVar[bool] = False
+    """The kernel is affine in the statistic, so that merged rows can average theirs.
+    Unless the family has its own `summarise`, so is the normaliser in the value."""
+    concave: ClassVar[bool] = False
+    """Each row's likelihood has one peak in η, or rises for ever on one side."""
+    log_concave: ClassVar[bool] = False
+    """The kernel is strictly concave in η, and not quadratic."""
+    normal: ClassVar[bool] = False
+    """The kernel is −½ (η / σ)², where σ is the one parameter, or else 1."""
+    student_t: ClassVar[bool] = False
+    """The kernel is Student's t of η / σ, with the parameters σ and ν."""
+    binary: ClassVar[bool] = False
+    """The kernel is y log μ + (1 − y) log(1 − μ)."""
+    one_mode: ClassVar[bool] = False
+    """Its parameters cannot give the posterior a second mode."""
+    takes_trials: ClassVar[bool] = False
+    takes_labels: ClassVar[bool] = False
+    takes_formulas: ClassVar[bool] = True
+    known_errors: ClassVar[bool] = False
+    own: ClassVar[bool] = False
+    """It is a user's code, which only JAX can run."""
+    labelling: ClassVar[Labelling] = False
+    """How to code a response of several labels."""
+    copies: ClassVar[int | None] = None
+    """If the mean's formula serves each label but the first, how many those are. The
+    predictors after the first are then the auxiliary parameters."""
+    intercept_as: ClassVar[str | None] = None
+    """The variable of its `constants` that takes the intercept's place."""
+    centred_on_data: ClassVar[bool] = True
+    """The intercept's default prior is centred on the response, not on η = 0."""
+    single_precision: ClassVar[bool] = False
+    """The kernel's gradient is good enough in float32."""
+    elementary: ClassVar[bool] = False
+    """So are those of the normaliser and of the tails."""
+    row_work: ClassVar[float] = 4.0
+    """Roughly the nanoseconds that one row's kernel takes."""
+    tail_work: ClassVar[float | None] = None
+    """Likewise for `log_tails`, if the family has them."""
+
+    def __init_subclass__(cls) -> None:
+        for flag in SHORTCUTS.split() if "kernel" in vars(cls) else ():
+            setattr(cls, flag, vars(cls).get(flag, False))
+
+    @classmethod
+    def of(cls, link: str, classes: int) -> Self:
+        """For a response with so many labels."""
+        return cls(link)
+
+    def with_known_errors(self) -> "ResponseFamily":
+        raise InputError(f"se() needs the gaussian family, not {self.name}.")
+
+    def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
+        return self
+
+    def requirements(self, response: Response) -> Iterator[Requirement]:
+        return iter(())
+
+    def observed(self, response: Response) -> np.ndarray:
+        """The response on the scale of the mean."""
+        return response.values
+
+    def exposure(self, response: Response) -> np.ndarray | float:
+        return 1.0
+
+    def origin(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def statistic(self, response: Response) -> Statistic:
+        return () if self.residual else (self.observed(response),)
+
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+        raise NotImplementedError
+
+    @property
+    def sums_unweighted(self) -> bool:
+        return False
+
+    def unweighted_sum(self, real: Array, statistic: Statistic, eta: Array) -> Array:
+        """`real @ kernel` for up to 2,000 zeros and ones, if `sums_unweighted`."""
+        raise NotImplementedError
+
+    def value(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros_like(y)
+
+    def summarise(self, value: np.ndarray, weight: np.ndarray) -> Statistic:
+        """Values and weights over which to sum the normaliser, in place of rows."""
+        if not self.affine:
+            return tally(value, weight)
+        mean = np.average(value, weights=weight, keepdims=True)
+        return mean, weight.sum(keepdims=True)
+
+    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+        return xp.zeros_like(value)
+
+    def constant(self, response: Response) -> np.ndarray | float:
+        return 0.0
+
+    def cut_offs(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Inclusive (rows, 2) bounds as `log_tails` takes them, infinite if they cut
+        off nothing."""
+        raise NotImplementedError
+
+    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+        raise NotImplementedError
+
+    def mean(self, eta: np.ndarray, *values: np.ndarray) -> np.ndarray:
+        """Here and in `draw`, η is whole and the parameters are on their own scales."""
+        return INVERSES[self.link](eta)
+
+    def draw(
+        self,
+        random: np.random.Generator,
+        response: Response,
+        eta: np.ndarray,
+        *values: np.ndarray,
+    ) -> np.ndarray:
+        raise NotImplementedError
+
+    def default_priors(self, scale: float) -> tuple[priors.Prior, ...]:
+        """Of the auxiliary parameters, given the scale of the linear predictor."""
+        return (priors.HalfCauchy(1.0),) * len(self.parameters)
+
+    def start(self, scale: float) -> tuple[float, ...]:
+        return (1.0,) * len(self.parameters)
+
+    def precision_powers(self, eta: np.ndarray, auxiliary: Values) -> tuple[float, ...]:
+        """The power of each auxiliary parameter that the information on η grows as."""
+        return (0.0,) * len(self.parameters)
+
+    def events(self, response: Response, parameter: str | None) -> Events:
+        """Of the mean's predictor, or of that of another `parameter`. There are none if
+        a single row is enough, as for the mean of a normal."""
+        closed = () if parameter else self.closed_sides(response)
+        if self.link == "identity" and not parameter:
+            return tuple(SEEN_VALUE * each for each in closed)
+        return closed or every_row(response)
+
+    def closed_sides(self, response: Response) -> Events:
+        """If any are censored: which rows are bounded below, and which above."""
+        if response.interval is None:
+            return ()
+        return tuple(np.isfinite(self.cut_offs(response.interval, response.values)).T)
+
+    def constant_names(self, fixed: Sequence[Auxiliary]) -> tuple[str, ...]:
+        """The variables of a trace that hold the parameters with no formula."""
+        return tuple(parameter.name for parameter in fixed)
+
+    def constants(
+        self,
+        fixed: Sequence[Auxiliary],
+        response: Response,
+        context: Context,
+        coefficients: Sequence[priors.Prior],
+    ) -> ModelTerm | None:
+        """Those as a term, from the mean's context and its coefficients' priors."""
+        every = (
+            self.parameters,
+            self.default_priors(context.spread),
+            self.start(context.spread),
+        )
+        kept = [
+            (parameter, prior, LINKS[parameter.link](start))
+            for parameter, prior, start in zip(*every, strict=True)
+            if parameter in fixed
+        ]
+        return constants(kept, context) if kept else None
+
+    def read_constants(
+        self, fixed: Sequence[Auxiliary], trace: Mapping[str, Array], eta: Array
+    ) -> tuple[Array, Array]:
+        """From those variables and the mean's predictor, to what the kernel takes."""
+        with np.errstate(divide="ignore"):
+            found = [LINKS[p.link](trace[p.name]) for p in fixed]
+        found = np.reshape(found, (len(fixed), eta.shape[1]))
+        return eta, np.nan_to_num(found, posinf=37, neginf=-745)  # Rounded to 0 or 1.
+
+
+def every_row(response: Response) -> Events:
+    return (np.ones(len(response.values), bool),)
+
+
+def is_count(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values == np.round(values))
+
+
+def tally(value: np.ndarray, weight: np.ndarray) -> Statistic:
+    """The summary for a normaliser that is not affine: each value, and its weight."""
+    values, which = np.unique(value, return_inverse=True)
+    return values, np.bincount(which, weight)

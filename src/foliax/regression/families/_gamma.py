@@ -1,0 +1,43 @@
+"""y is gamma with mean μ = exp(η) and shape alpha, so its variance is μ² / alpha."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from foliax._arrays import Array, xp
+from foliax._elementary import exp
+from foliax.regression._special import gamma_tails, log_gamma
+from foliax.regression.data import Response
+from foliax.regression.families._family import Auxiliary, Statistic, Values
+from foliax.regression.families._links import Tails
+from foliax.regression.families._positive import Positive
+
+
+@dataclass(frozen=True)
+class Gamma(Positive):
+    name, links, parameters = "gamma", ("log",), (Auxiliary("alpha"),)
+    concave = log_concave = affine = single_precision = True
+    tail_work = 2000.0
+
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+        return -xp.exp(auxiliary[0]) * (statistic[0] * exp(-eta) + eta)
+
+    def value(self, y: Array) -> Array:
+        return np.log(y)
+
+    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+        alpha = xp.exp(auxiliary[0])
+        return alpha * (auxiliary[0] + value) - log_gamma(alpha)
+
+    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+        return gamma_tails(xp.exp(auxiliary[0]), auxiliary[0] + end - eta)
+
+    def draw(
+        self, random: Generator, response: Response, eta: Array, *values: Array
+    ) -> Array:
+        (alpha,) = values
+        return random.gamma(alpha, np.exp(eta) / alpha)
+
+    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+        return (1.0,)

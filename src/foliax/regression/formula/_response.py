@@ -1,0 +1,168 @@
+"""The left side of a formula."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from foliax.errors import InputError
+from foliax.regression.data._response import Response
+from foliax.regression.formula._calls import PROPORTIONS, bind
+from foliax.regression.formula._censoring import (
+    censor,
+    check_within,
+    read_bounds,
+    read_events,
+    read_statuses,
+)
+from foliax.regression.formula._evaluate import Evaluator
+from foliax.regression.formula._labels import Labelling, code_response, recode_response
+from foliax.regression.formula._syntax import Node, add
+from foliax.regression.formula._weights import Weights, read_weights
+
+_RESPONSE = "`response`"
+
+
+@dataclass(frozen=True)
+class Left:
+    """The left side, taken apart."""
+
+    name: str
+    value: Node | None
+    """None if new rows need not have it."""
+    weights: Weights | None = None
+    status: Node | None = None
+    upper: Node | None = None
+    """The other end of an interval-censored value."""
+    known: dict[str, Node] = field(default_factory=dict)
+    """What is known of a row before its value is: trials, errors, lb and ub."""
+    unseen: str | None = None
+    """For `Surv()`, whose status is an event: how a row without it is censored."""
+
+    def outcome_columns(self) -> list[str]:
+        nodes = (self.value, self.upper, self.status)
+        return [name for node in nodes if node for name in node.columns()]
+
+    def other_columns(self) -> list[str]:
+        nodes = (*self.known.values(), self.weights and self.weights.node)
+        return [name for node in nodes if node for name in node.columns()]
+
+    def columns(self) -> list[str]:
+        return [*self.outcome_columns(), *self.other_columns()]
+
+    def end_columns(self) -> set[str]:
+        """The columns of an interval's two ends, of which a row may need only one."""
+        if self.value is None or self.upper is None or self.status is None:
+            return set()
+        ends = {*self.value.columns(), *self.upper.columns()}
+        return ends - {*self.status.columns(), *self.other_columns()}
+
+
+def read_left(node: Node) -> Left:
+    weights, status, upper, known = None, None, None, {}
+    if node.calls("weighted"):
+        node, given = bind(node, lambda x, weights: None).args
+        weights = read_weights(given)
+    if node.calls("cbind"):
+        if len(node.arguments) + len(node.keywords) != 2:
+            raise InputError(
+                f"{node.text} is not supported: cbind() takes a binomial's successes "
+                "and failures."
+            )
+        successes, failures = bind(node, lambda successes, failures: None).args
+        trials = add(successes, failures)
+        return Left(node.text, successes, weights, known={"trials": trials})
+    if node.calls(*PROPORTIONS):
+        successes, trials = bind(node, lambda successes, trials: None).args
+        return Left(node.text, successes, weights, known={"trials": trials})
+    if node.calls("se"):
+        estimate, errors = bind(node, lambda estimate, standard_error: None).args
+        return Left(estimate.text, estimate, weights, known={"errors": errors})
+    if node.calls("truncated"):
+        given = bind(node, lambda x, lb=None, ub=None: None).arguments
+        known = {k: v for k, v in given.items() if k != "x" and v.text != "None"}
+        if not known:
+            raise InputError(f"{node.text} needs a bound, as in truncated(y, lb=0).")
+        node = given["x"]
+    if node.calls("Surv"):
+        return _read_survival(node, weights, known)
+    if node.calls("censored") and len(node.arguments) + len(node.keywords) > 2:
+        node, upper, status = bind(node, lambda lower, upper, status: None).args
+    elif node.calls("censored"):
+        node, status = bind(node, lambda y, status: None).args
+    if node.kind == "chain" and not (known or status):
+        raise InputError(
+            f"The response must be one variable. For arithmetic write I({node.text}), "
+            "and for successes out of trials p(successes, trials)."
+        )
+    return Left(node.text, node, weights, status, upper, known)
+
+
+def _read_survival(node: Node, weights: Weights | None, known: dict[str, Node]) -> Left:
+    """R's `Surv(time, event)`, or `Surv(start, stop, event)` for late entry."""
+    given = bind(node, lambda time, time2=None, event=None, type=None: None).arguments
+    kind = given.pop("type", None)
+    if kind and kind.value not in ("right", "left", "counting"):
+        raise InputError(
+            f"Surv() with type={kind.text} is not supported. For times known to lie in "
+            "an interval, write censored(lower, upper, status)."
+        )
+    times = list(given.values())
+    event = times.pop() if len(times) > 1 else None
+    if len(times) > 1:
+        if "lb" in known:
+            raise InputError(f"{node.text} has a start, so it takes no other lb.")
+        known = known | {"lb": times[0]}
+    unseen = "left" if kind and kind.value == "left" else "right"
+    return Left(times[-1].text, times[-1], weights, event, known=known, unseen=unseen)
+
+
+def build_response(left: Left, evaluator: Evaluator, labelled: Labelling) -> Response:
+    response = _outcome(left, evaluator, labelled)
+    if evaluator.training:
+        labels = response.labels and list(response.labels)
+        evaluator.state(_RESPONSE).update(name=response.name, labels=labels)
+    if "trials" in left.known:
+        return replace(response, trials=evaluator.floats(left.known["trials"]))
+    if "errors" in left.known:
+        errors = _standard_errors(left.known["errors"], evaluator)
+        return replace(response, standard_errors=errors)
+    if left.known:
+        bounds = read_bounds(left.known.get("lb"), left.known.get("ub"), evaluator)
+        return check_within(replace(response, bounds=bounds), evaluator.rows)
+    return response
+
+
+def _outcome(left: Left, evaluator: Evaluator, labelled: Labelling) -> Response:
+    if labelled and (left.known or left.status):
+        raise InputError(
+            "A family of labels takes a plain column on the left of the formula, "
+            "without p(), cbind(), se(), censored(), Surv() or truncated()."
+        )
+    if left.value and left.status:
+        if left.unseen:
+            codes = read_events(left.status, left.unseen, evaluator)
+        else:
+            codes = read_statuses(left.status, left.name, evaluator)
+        values, interval = censor(left.value, left.upper, codes, evaluator)
+        return Response(left.name, values, interval=interval)
+    if left.value and evaluator.training:
+        if left.known:
+            return Response(left.name, evaluator.floats(left.value))
+        return code_response(left.value, evaluator, labelled)
+    trained = evaluator.state(_RESPONSE)
+    values = np.full(len(evaluator.rows), np.nan)
+    if left.value:
+        values = recode_response(left.value, evaluator, trained["labels"])
+    labels = tuple(trained["labels"]) if trained["labels"] else None
+    return Response(trained["name"], values, labels)
+
+
+def _standard_errors(node: Node, evaluator: Evaluator) -> np.ndarray:
+    errors = evaluator.floats(node)
+    if (errors <= 0).any():
+        first = int(np.argmax(errors <= 0))
+        raise InputError(
+            f"Standard errors must be positive, but {node.text!r} is "
+            f"{errors[first]:g} in row {evaluator.rows[first]}."
+        )
+    return errors

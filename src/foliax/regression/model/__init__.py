@@ -1,0 +1,6 @@
+"""Terms, likelihoods and priors, checked and put together as plain data."""
+
+from foliax.regression.model._regression import Likelihood, Predicted, Regression, Rows
+from foliax.regression.model._specify import specify
+
+__all__ = ["Likelihood", "Predicted", "Regression", "Rows", "specify"]

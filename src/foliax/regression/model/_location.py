@@ -1,0 +1,101 @@
+"""Where the response puts the mean's predictor, before any term is fitted."""
+
+import numpy as np
+from scipy.special import log_ndtr, logsumexp
+
+from foliax.regression.data import AllReduce
+from foliax.regression.families import LINKS, ObservationModel
+from foliax.regression.terms import Design
+
+type Location = tuple[float, float]
+"""A centre and a spread."""
+
+
+def locate(
+    observation: ObservationModel,
+    design: Design,
+    weight: np.ndarray,
+    y: np.ndarray,
+    across: AllReduce,
+) -> tuple[Location, Location]:
+    """To start from, and for default priors. `weight` includes the exposure."""
+    offset, family, link = design.offset, observation.family, observation.link
+    if link == "identity":
+        return (found := _fit_normal(observation, design, across)), found
+    total, count = np.abs(across.total(np.array([weight @ y, weight.sum()])))
+    if link == "log":
+        if (interval := design.response.interval) is not None:
+            ended = across.total(weight @ np.isfinite(interval[:, 1]))
+            total *= (count + 1) / (ended + 1)
+        exposure = logsumexp(across.gather(logsumexp(offset, b=weight)))
+        centre = float(np.log(total or 0.5) - exposure)  # pyright: ignore[reportOperatorIssue]
+    else:
+        mean = (total + 0.5) / (count + 1)
+        centre = LINKS[link](mean) if link in LINKS and mean < 1 else 0.0
+        centre = float(centre - across.average(offset, weight))
+    start = centre, 1.0
+    if not family.centred_on_data:
+        return start, (0.0 - float(across.average(offset, design.weights)), 1.0)
+    if family.continuous and link == "log":
+        # Log times have an sd near 1 / shape, and effects grow with it. Under heavy
+        # censoring a normal overstates that by two or three times.
+        mean, sd = _fit_normal(observation, design, across)
+        return start, (max(centre, mean), max(1.0, sd / 2))
+    return start, start
+
+
+def _fit_normal(
+    observation: ObservationModel, design: Design, across: AllReduce
+) -> Location:
+    """The mean and sd of the response less the offset, in logs if it is positive."""
+    y, weight = observation.family.origin(design.response.values), design.weights
+    centre = across.average(y - design.offset, weight)
+    variance = across.average((y - design.offset - centre) ** 2, weight)
+    if (errors := design.response.standard_errors) is not None:
+        variance += across.average(errors**2, weight)
+    spread = float(np.sqrt(variance) or abs(centre) or 1)
+    if observation.limited:
+        return _before_limits(observation, design, float(centre), spread, across)
+    return float(centre), spread
+
+
+def _before_limits(
+    observation: ObservationModel,
+    design: Design,
+    centre: float,
+    spread: float,
+    across: AllReduce,
+) -> Location:
+    """A normal fitted with the censoring and truncation, which hide most of the spread
+    when few rows are seen. A weak prior keeps it finite."""
+    from scipy.optimize import minimize  # Slow to import.
+
+    def standard(values: np.ndarray) -> np.ndarray:
+        return (observation.family.origin(values.T) - design.offset - centre) / spread
+
+    response = design.response
+    y = standard(response.values)
+    interval = (
+        np.array([y, y]) if response.interval is None else standard(response.interval)
+    )
+    bounds = None if response.bounds is None else standard(response.bounds)
+    hidden, count = interval[0] != interval[1], across.total(design.weights.sum())
+
+    def loss(at: np.ndarray) -> float:
+        mean, sd = at[0] * np.exp(at[1]), np.exp(at[1])
+        rows = -0.5 * ((y - mean) / sd) ** 2 - at[1]
+        rows[hidden] = _log_mass((interval[:, hidden] - mean) / sd)
+        if bounds is not None:
+            rows -= _log_mass((bounds - mean) / sd)
+        return (at @ at / 8 - across.total(design.weights @ rows)) / count
+
+    with np.errstate(all="ignore"):
+        shift, log_sd = minimize(loss, np.zeros(2), bounds=[(-5, 5), (-1, 6)]).x
+    moved, widening = float(spread * shift * np.exp(log_sd)), np.exp(max(log_sd, 0))
+    return centre + moved, spread * float(widening)
+
+
+def _log_mass(ends: np.ndarray) -> np.ndarray:
+    """Of a standard normal, between (2, rows) ends."""
+    lower, upper = log_ndtr(np.where(ends[0] > 0, -ends[::-1], ends))
+    return upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-300)))

@@ -1,0 +1,136 @@
+"""A regression as plain data: likelihoods, which read predictors, which terms feed."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from foliax.errors import InputError
+from foliax.inference import Variable
+from foliax.priors import Prior
+from foliax.regression.blocks import Dense, Indexed
+from foliax.regression.data import AllReduce
+from foliax.regression.data._chunks import take
+from foliax.regression.families import ObservationModel
+from foliax.regression.terms import ModelTerm
+
+
+class Rows(NamedTuple):
+    """What one linear predictor reads."""
+
+    matrix: np.ndarray
+    """The population's columns, as the user gave them."""
+    offset: np.ndarray
+    indexed: tuple[Indexed, ...] = ()
+    dense: tuple[Dense, ...] = ()
+
+
+class Predicted(NamedTuple):
+    """The parameter of a family that a predictor stands for."""
+
+    link: str
+    centre: float
+    """The predictor's level, roughly, ..."""
+    spread: float
+    """... and how far it plausibly moves."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    observation: ObservationModel
+    predictors: tuple[str, ...]
+    """In the order of the kernel's `etas`. A name that recurs stands for copies, each
+    with parameters of its own."""
+    constants: int | None
+    """The term whose hyperparameters are the family's parameters with no formula."""
+    rows: Mapping[str, Rows]
+    statistic: Any
+    weight: np.ndarray
+    summary: tuple[np.ndarray, ...]
+    """The values and weights that the family's normaliser is summed over."""
+
+    @property
+    def mean(self) -> Rows:
+        return self.rows[self.predictors[0]]
+
+    def take(self, which: np.ndarray) -> Self:
+        return self.mapped(partial(take, which=which))
+
+    def mapped(self, function: Callable[..., np.ndarray], *others: Self) -> Self:
+        """With a function of each array that has an entry for every row."""
+        every = ((each.rows, each.statistic, each.weight) for each in (self, *others))
+        rows, statistic, weight = jax.tree.map(function, *every)
+        return replace(self, rows=rows, statistic=statistic, weight=weight)
+
+
+@dataclass(frozen=True)
+class Regression:
+    formula: str
+    likelihoods: tuple[Likelihood, ...]
+    predictors: Mapping[str, Predicted]
+    terms: Mapping[int, ModelTerm]
+    axis: Mapping[str, tuple[str, ...]]
+    """The last axis of all variables, if the predictors have copies."""
+    across: AllReduce
+    """The processes among which the rows are shared."""
+    row_count: int
+    given: frozenset[str]
+    """The parameters whose priors are not the defaults."""
+    notes: tuple[str, ...]
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        return {k: v for term in self.terms.values() for k, v in term.priors.items()}
+
+    @cached_property
+    def layout(self) -> list[tuple[int, str]]:
+        """A draw's arrays in order, by their terms and their keys in those."""
+        names = list(self.predictors)
+        ranks = {
+            (number, key): (not each.shown, names.index(term.predictors[0]), each.rank)
+            for number, term in self.terms.items()
+            for key, each in term.parameters.items()
+        }
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def variables(self) -> tuple[list[Variable], list[Variable]]:
+        """What a draw holds: the variables that summaries show, then the levels."""
+        found: tuple[list[Variable], list[Variable]] = [], []
+        for number, key in self.layout:
+            parameter = self.terms[number].parameters[key]
+            for each in parameter.variables:
+                found[not parameter.shown].append(
+                    replace(each, axes={**each.axes, **self.axis})
+                )
+        return found
+
+    def check_names(self) -> None:
+        if not (variables := [each for part in self.variables() for each in part]):
+            raise InputError("The model has no parameters: its formula has no terms.")
+        axes = {"chain", "draw", *(axis for v in variables for axis in v.axes)}
+        for name, count in Counter([*axes, *(v.name for v in variables)]).items():
+            if count > 1:
+                raise InputError(
+                    f"The results would hold two things named {name!r}. Rename the "
+                    "column or a copy of it, or do not repeat the term."
+                )
+
+    def __str__(self) -> str:
+        terms, priors = self.terms.values(), self.priors
+        groups = dict.fromkeys(term.grouping for term in terms if term.grouping)
+        remarks = {k: v for term in terms for k, v in term.remarks.items()}
+        families = (each.observation for each in self.likelihoods)
+        width = max(map(len, priors))
+        lines = [
+            f"Formula: {self.formula}",
+            *(f"Family:  {each.name}, {each.link} link" for each in families),
+            f"Rows:    {self.row_count:,}",
+            *([f"Groups:  {', '.join(groups)}"] if groups else []),
+            "Priors:",
+            *(f"  {k:<{width}} ~ {v}{remarks.get(k, '')}" for k, v in priors.items()),
+        ]
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])

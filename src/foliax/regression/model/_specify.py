@@ -1,0 +1,133 @@
+"""From a design, a family and the user's priors to a `Regression`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foliax._process import one_blas_thread
+from foliax.errors import InputError
+from foliax.priors import Prior
+from foliax.regression.blocks import Loadings
+from foliax.regression.data import ALONE, AllReduce
+from foliax.regression.families import LINKS, Family, ObservationModel, choose_family
+from foliax.regression.model._choices import Choices
+from foliax.regression.model._location import locate
+from foliax.regression.model._merging import reduce_rows
+from foliax.regression.model._propriety import check_proper
+from foliax.regression.model._regression import Likelihood, Predicted, Regression, Rows
+from foliax.regression.terms import Context, Design, ModelTerm, prefix_of
+
+
+@one_blas_thread()  # pyright: ignore[reportCallIssue]
+def specify(
+    design: Design,
+    family: str | Family,
+    link: str | None,
+    priors: Mapping[str, Prior | str] | None,
+    *,
+    centred: bool,
+    centred_slopes: bool,
+    across: AllReduce = ALONE,
+) -> Regression:
+    """The last three arguments are as in a `Context`."""
+    given = getattr(family, "name", family), link, priors, centred
+    across.agree("their family, link, priors or centring", given)
+    observation = choose_family(family, link, design, across)
+    observed = observation.observe(design.response)
+    weight = design.weights * observed.exposure
+    if not (used := weight > 0).any():
+        raise InputError("No row has both a trial and a weight above 0.")
+
+    exact = (
+        prefix_of(name) + each
+        for name, predictor in design.predictors.items()
+        for term in predictor.terms
+        for each in (term.name, *term.column_names)
+    )
+    choices = Choices(priors, exact)
+    contexts = {
+        name: Context(
+            **fields,
+            pick=choices.under(prefix_of(name)),
+            weights=(design.weights, weight),
+            across=across,
+            intercept=design.predictors[name].population.intercept,
+            centred=centred,
+            centred_slopes=centred and centred_slopes,
+        )
+        for name, fields in _outcomes(observation, design, weight, observed.y, across)
+    }
+    terms = [term.specify(contexts) for term in design.all_terms]
+    constants = observation.family.constants(
+        observation.fixed, design.response, contexts["mu"], terms[0].coefficients.priors
+    )
+    terms[1:1] = [constants] if constants else []
+    choices.check_all_used()
+
+    rows = {name: _rows(name, design, terms) for name in contexts}
+    rows["mu"] = rows["mu"]._replace(offset=design.offset - observed.origin)
+    likelihood = Likelihood(
+        observation=observation,
+        predictors=observation.predictors,
+        constants=1 if constants else None,
+        rows=rows,
+        statistic=observed.statistic,
+        weight=weight,
+        summary=observation.family.summarise(observed.value[used], weight[used]),
+    )
+    likelihood = likelihood if used.all() else likelihood.take(np.flatnonzero(used))
+    response, notes = design.response, (note for each in terms for note in each.notes)
+    axis = {f"{response.name}_reduced_dim": (response.labels or ())[1:]}
+    regression = Regression(
+        formula=design.formula,
+        likelihoods=(likelihood,),
+        predictors={
+            k: Predicted(c.link, c.start[0], c.spread) for k, c in contexts.items()
+        },
+        terms=dict(enumerate(map(_without_rows, terms))),
+        axis=axis if observation.family.copies else {},
+        across=across,
+        row_count=across.total(len(design.rows)),
+        given=frozenset(choices.changed),
+        notes=(*design.notes, *dict.fromkeys(notes)),
+    )
+    regression.check_names()
+    check_proper(regression, observed.y[used])
+    return replace(regression, likelihoods=(reduce_rows(likelihood),))
+
+
+def _outcomes(
+    observation: ObservationModel,
+    design: Design,
+    weight: np.ndarray,
+    y: np.ndarray,
+    across: AllReduce,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """What the response says of each predictor, before any term is fitted."""
+    family, response = observation.family, design.response
+    start, location = locate(observation, design, weight, y, across)
+    mean = {"link": family.link, "start": start, "location": location}
+    events = family.events(response, None)
+    yield "mu", mean | {"events": events, "intercept_as": family.intercept_as}
+    for (name, link, _), value in zip(
+        family.parameters, family.start(start[1]), strict=True
+    ):
+        if other := design.others.get(name):
+            at = float(LINKS[link](value) - across.average(other.offset, weight)), 1.0
+            events = family.events(response, name)
+            yield name, {"link": link, "start": at, "location": at, "events": events}
+
+
+def _rows(name: str, design: Design, terms: list[ModelTerm]) -> Rows:
+    loadings = Loadings()
+    for number, term in enumerate(terms):
+        loadings = loadings.joined(term.loadings.get(name, Loadings()), number)
+    (own,) = (t.coefficients for t in terms if t.coefficients and t.name == name)
+    return Rows(own.matrix, design.predictors[name].offset, *loadings)
+
+
+def _without_rows(term: ModelTerm) -> ModelTerm:
+    own = term.coefficients and term.coefficients._replace(matrix=None)
+    return replace(term, loadings={}, coefficients=own)

@@ -1,0 +1,379 @@
+"""Fit the Gaussian approximation, by iteratively reweighted least squares.
+
+The likelihood is expanded on average over each row's uncertainty, as in Gaussian
+variational inference, and not at the mode. That keeps an sd from collapsing when there
+are about as many parameters as rows, and suits skewed posteriors better. Nothing here
+needs to be exact: a poor approximation costs time, never correctness.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy import linalg
+
+from foliax._arrays import Array
+from foliax._compiled import briefly
+from foliax.regression.blocks import Block, Conditional, EigenbasisBlock, Key, Moments
+from foliax.regression.data._chunks import chunks, triangle
+from foliax.regression.model import Regression
+from foliax.regression.posterior._coefficient_prior import StandIn
+from foliax.regression.posterior._expansion import MAX_DIFFERENCED, Expander
+from foliax.regression.posterior._scoring import Objective, ascend, backtrack
+from foliax.regression.posterior._structure import find_structure
+from foliax.regression.posterior._submodels import Hyperparameters, Submodel, scales_of
+from foliax.regression.posterior._system import prior_times, solve_system
+
+MAX_SPREAD = 2.5
+"""Four nodes cannot average over a wider sd of a log or logit."""
+MAX_ITERATIONS = 60
+"""Five or ten are usual. Steps are bounded, so a start far out needs more."""
+SETTLED = 0.05
+"""A squared step, in sds, which warm-up hardly notices."""
+
+
+class Hold(NamedTuple):
+    """What stays as it is for a few turns, while the rest adapt to a new start."""
+
+    turns: int = 0
+    places: Sequence[int] = ()
+    """Among the hyperparameters."""
+    coefficients: bool = False
+    prior_power: Any = 1.0
+
+
+def start(
+    regression: Regression, submodels: Sequence[Submodel]
+) -> list["Approximation"]:
+    """At the model with intercepts alone."""
+    expander = Expander(regression)
+    return [Approximation(expander, each) for each in submodels]
+
+
+def take_turns(every: Sequence["Approximation"]) -> bool:
+    """Move each once, and say whether all moved by a fraction of an sd."""
+    return all([each.iterate() for each in every])  # noqa: C419
+
+
+def fit(every: Sequence["Approximation"]) -> None:
+    for iteration in range(MAX_ITERATIONS):
+        if take_turns(every) and iteration:
+            break
+
+
+def fork(every: Sequence["Approximation"]) -> list["Approximation"]:
+    """Copies that can move on their own."""
+    expander, copies = every[0].expander.fork(), list(map(copy, every))
+    for each in copies:
+        each.expander, each.blocks = expander, list(map(copy, each.blocks))
+        each.hyper, each.hyper_precision = (
+            each.hyper.copy(),
+            each.hyper_precision.copy(),
+        )
+        for block in each.blocks:
+            block.frozen = True
+    return copies
+
+
+class Approximation:
+    """One submodel's reference point, and the expansion there.
+
+    Attributes:
+        basis: Of the coefficients. It nearly whitens them, given the effects.
+        spread: The sd of each row's predictor.
+    """
+
+    def __init__(self, expander: Expander, submodel: Submodel) -> None:
+        self.expander, self.submodel, self.rows = expander, submodel, submodel.rows
+        self.across, self.hyperparameters = expander.across, submodel.hyperparameters
+        self.structure, self.blocks = find_structure(submodel, self.across)
+        self.prior = StandIn(submodel.coefficients.values())
+        starts, bases = zip(*map(self._start, range(len(submodel.slots))), strict=True)
+        self.basis: Any = linalg.block_diag(*bases)
+        self.effects = np.zeros(self.structure.size)
+        self.hyper = np.zeros(len(submodel.described))
+        self.hyper_precision, self.hold = np.eye(len(self.hyper)), Hold()
+        self.set_hyper(range(len(self.hyper)), [e.start for e in submodel.described])
+        self.set_coefficients(np.concatenate(starts), narrowing=1)
+
+    @property
+    def predicted(self) -> Any:
+        """Its first predictor."""
+        return next(iter(self.submodel.predictors.values()))
+
+    @property
+    def constants(self) -> dict[int, np.ndarray]:
+        """By likelihood, the places of the family's parameters among its
+        hyperparameters."""
+        places, likelihoods = (
+            self.hyperparameters.places,
+            enumerate(self.expander.likelihoods),
+        )
+        own = ((k, places.get(each.constants, ())) for k, each in likelihoods)  # pyright: ignore
+        return {number: each for number, each in own if len(each)}
+
+    @property
+    def base(self) -> np.ndarray:
+        """The predictors without the effects."""
+        return self.rows.offset + self.rows.matrix @ self.coefficients
+
+    @property
+    def eta(self) -> np.ndarray:
+        return self.base + self.structure.times(self.effects)
+
+    @property
+    def mean_leverage(self) -> float:
+        """The effective number of parameters for each row, if the response is
+        continuous. The data on a dispersion are (1 − this)² times as informative."""
+        data = self.expander.likelihoods[self.submodel.slots[0][0]]
+        if not data.observation.family.continuous:
+            return 0.0
+        used = self.across.total(self.system.curvature @ self.spread**2)
+        return float(used / data.summary[1].sum())
+
+    @property
+    def covariance_root(self) -> np.ndarray:
+        """Of the coefficients, with all effects integrated out."""
+        cut = self.structure.early_size
+        root = linalg.cholesky(self.system.dense)[cut:, cut:]
+        return linalg.solve_triangular(root, self.basis.T, trans=1).T
+
+    def moments(self, key: Key) -> Moments:
+        return next(block for block in self.blocks if key in block.keys).moments(key)
+
+    def set_hyper(self, places: Any, values: Any) -> None:
+        self.hyper[list(places)] = values
+        for number, own in self.constants.items():
+            self.expander.fixed[number] = self.hyper[own]
+
+    def set_coefficients(self, coefficients: np.ndarray, narrowing: float) -> None:
+        """Move them, and divide their sds by `narrowing`."""
+        self.coefficients, self.basis = coefficients, self.basis / narrowing
+        self._root: np.ndarray | None = None
+        self._publish()
+
+    def iterate(self) -> bool:
+        """Move everything once, and say whether that was little."""
+        if self._root is not None:
+            self.basis = linalg.solve_triangular(self._root, self.basis.T, trans=1).T
+        self._made_at = self.hyper.copy()
+        self.spread, hold = self._spread(), self.hold
+        if hold.coefficients:
+            moved = self._step_constants()
+        else:
+            moved = self._step() + self._step_constants() + self._step_blocks()
+            self._root = linalg.cholesky(self.system.coefficients)
+        self.hold = hold._replace(turns=hold.turns - 1) if hold.turns > 1 else Hold()
+        if hold.turns or self._root is None:
+            return False
+        return bool(
+            moved < SETTLED and np.all(np.abs(np.log(np.diag(self._root))) < 0.2)
+        )
+
+    def finish(self) -> None:
+        """Go back to the point at which the last system was made."""
+        self.hyper = self._made_at
+        for block in self.blocks:
+            block.finish()
+
+    def conditionals(self, turn: np.ndarray | None = None) -> list[Conditional]:
+        """Each block's. The late ones follow the coefficients in `basis` · `turn`."""
+        structure, found = self.structure, []
+        cut, follow = structure.early_size, self.system.follow
+        spans = structure.spans[: structure.early]
+        early = self.system.conditionals([*(span.start for span in spans), cut])
+        for block, span, (precision, own) in zip(
+            self.blocks, spans, early, strict=False
+        ):
+            (key,) = block.keys
+            rotated = EigenbasisBlock(key, self.submodel.effects[key])
+            rotated.assume(self.scales)
+            rotated.study(precision - block.prior_times(np.eye(block.size)))
+            found.append(
+                rotated.conditional(np.column_stack([self.effects[span], -own]))
+            )
+        follow = (
+            follow[:, :0]
+            if turn is None
+            else np.hstack([follow[:, :cut], follow[:, cut:] @ turn])
+        )
+        for block, span in list(zip(self.blocks, structure.spans, strict=True))[
+            len(spans) :
+        ]:
+            own = follow[span.start - cut : span.stop - cut]
+            found.append(block.conditional(np.column_stack([self.effects[span], -own])))
+        return found
+
+    def _start(self, i: int) -> tuple[np.ndarray, np.ndarray]:
+        """One predictor's coefficients, and a basis that centres and scales them."""
+        own, rows = list(self.submodel.coefficients.values())[i], self.submodel.parts[i]
+        link, centre, spread = list(self.submodel.predictors.values())[i]
+        count = self.expander.likelihoods[self.submodel.slots[i][0]].summary[1].sum()
+        sds = spread / own.spreads / np.sqrt(count * len(own.priors) + 1)
+        positive = np.array([prior.positive for prior in own.priors], bool)
+        found, basis = np.where(positive, sds, 0.0), np.diag(sds)
+        if own.intercept:
+            basis[0] -= own.means * sds
+            lowest = (
+                sds[0] - own.centred * own.means @ found if positive[0] else -np.inf
+            )
+            found[0] = max(centre - own.means @ found, lowest)
+        elif link == "log":  # Other columns, such as a factor's, must stand in.
+            ones = np.ones(len(rows.offset))
+            factor = triangle(rows.matrix, centre * ones, ones, across=self.across)
+            fitted = np.linalg.lstsq(factor[:, :-1] / own.spreads, factor[:, -1], 1e-3)[
+                0
+            ]
+            if self.across.every(
+                np.allclose(rows.matrix @ (fitted / own.spreads), centre, atol=3)
+            ):
+                found = np.where(positive, sds, fitted / own.spreads)
+        return found, basis
+
+    def _publish(self) -> None:
+        self._eta = self.eta
+        self.expander.etas |= self.expander.by_slot(self.submodel.slots, self._eta)
+
+    def _spread(self) -> np.ndarray:
+        variance, rows = np.empty(len(self.rows.offset)), self.rows
+        for chunk in chunks(len(variance)):
+            directions = rows.matrix[chunk] @ self.basis
+            variance[chunk] = np.einsum("ij,ij->i", directions, directions)
+        for loading in (*rows.indexed, *rows.dense) if self._root is not None else ():
+            variance += loading.variance(self.moments(loading.key))
+        # A row with no spread would have no curvature that differences could find.
+        floor = 1e-6 * (variance.mean() or self.predicted.spread**2)
+        spread = np.sqrt(variance + floor)
+        parts = self.expander.by_slot(self.submodel.slots, spread).values()
+        for part, each in zip(parts, self.submodel.predictors.values(), strict=True):
+            part.clip(0, np.inf if each.link == "identity" else MAX_SPREAD, part)
+        return spread
+
+    def _step(self) -> float:
+        """Move coefficients and effects. Returns the squared step, in sds."""
+        structure, matrix, total = self.structure, self.rows.matrix, self.across.total
+        expand = partial(self.expander.expand, self.submodel.slots, spread=self.spread)
+        here, free = (
+            expand(self._eta),
+            self.hyperparameters.by_term(self.hyper[:, None]),
+        )
+        self.scales = {
+            (number, i): scale
+            for number, _, count in self.hyperparameters.sizes
+            if self.submodel.terms[number].effects
+            for i, scale in enumerate(
+                self.hyperparameters.priors[number].stand_in(
+                    free[number], np.zeros((count, 1))
+                )
+            )
+        }
+        for block in self.blocks:
+            block.assume(self.scales)
+        effects_gradient = -prior_times(self.blocks, self.effects[:, None])[:, 0]
+        self.prior_gradient, self.prior_precision = self.prior.expand(
+            self.coefficients, self.basis, self.hold.prior_power
+        )
+        gradients = (
+            total(structure.transposed(here.slope)) + effects_gradient,
+            total(here.slope @ matrix) @ self.basis + self.prior_gradient,
+        )
+        self.system = solve_system(
+            structure,
+            self.blocks,
+            here.curvature,
+            matrix=matrix,
+            basis=self.basis,
+            prior=self.prior_precision,
+            gradients=gradients,
+        )
+        u, a = self.system.effects_step, self.system.coefficients_step
+        rise = effects_gradient @ u + self.prior_gradient @ a
+        bend = (
+            u @ prior_times(self.blocks, u[:, None])[:, 0]
+            + a @ self.prior_precision @ a
+        )
+        change = self.basis @ a
+        eta_change = matrix @ change + structure.times(u)
+
+        def gain(share: float) -> float:
+            values = self.prior.values(self.coefficients + 1.1 * share * change)
+            if np.any(values[self.prior.positive] <= 0):
+                return -np.inf
+            there = expand(self._eta + share * eta_change, slopes=False)
+            return there.value - here.value + share * rise - share**2 * bend / 2
+
+        share = backtrack(gain)
+        self.coefficients = self.coefficients + share * change
+        self.effects = self.effects + share * u
+        self._publish()
+        return bool(share) * (gradients[0] @ u + gradients[1] @ a) / (1 + len(u) / 100)
+
+    def _step_constants(self) -> float:
+        moved, slots = 0.0, self.submodel.slots
+        for number, places in self.constants.items():
+            own = self.hyperparameters.only(
+                [self.expander.likelihoods[number].constants or 0]
+            )
+            rows = partial(self.expander.in_constants, number, slots, self.spread)
+            moved += self._ascend([rows, partial(_uncompiled, own, None)], places)
+        return moved
+
+    def _step_blocks(self) -> float:
+        moved, every = 0.0, self.hyperparameters
+        for block, conditional in zip(self.blocks, self.conditionals(), strict=True):
+            own = every.only(sorted({number for number, _ in block.keys}))
+            places = np.concatenate([every.places[number] for number in own.priors])
+            evidence = _compiled if len(places) > MAX_DIFFERENCED else _uncompiled
+            moved += self._ascend([partial(evidence, own, conditional)], places)
+            moved += self._adapt(block)
+        return moved
+
+    def _adapt(self, block: Block) -> float:
+        """Let the terms with local parameters centre them."""
+        moved = 0.0
+        for key in (key for key in block.keys if self.submodel.terms[key[0]].local[0]):
+            every, mean = self.hyperparameters, self.effects[self.structure.places[key]]
+            free = self._made_at[every.places[key[0]], None]
+            prior, step = every.priors[key[0]].adapt(free, mean, block.moments(key))
+            self.hyperparameters = replace(every, priors=every.priors | {key[0]: prior})
+            moved += step
+        return moved
+
+    def _ascend(self, objectives: Sequence[Objective], places: np.ndarray) -> float:
+        """One scoring step on some hyperparameters. Returns its square, in sds."""
+        free = np.array([place not in self.hold.places for place in places], bool)
+        if not free.any():
+            return 0.0
+        with np.errstate(all="ignore"):
+            step, precision = ascend(objectives, self.hyper[places], free)
+        self.set_hyper(places, self.hyper[places] + step)
+        self.hyper_precision[np.ix_(places, places)] = precision
+        return float(step @ precision @ step)
+
+
+def _log_evidence(
+    own: Hyperparameters, effects: Conditional | None, free: Array
+) -> Array:
+    """Plus the log prior of the hyperparameters."""
+    terms = own.unpack(free)
+    total = sum(term.log_prior for term in terms.values())
+    return total if effects is None else total + effects.log_evidence(scales_of(terms))
+
+
+def _uncompiled(*given: Any) -> tuple[np.ndarray, None]:
+    return np.asarray(_log_evidence(*given)), None
+
+
+def _compiled(*given: Any) -> tuple[np.ndarray, np.ndarray]:
+    value, gradient = _with_gradient(*given)
+    return np.reshape(np.asarray(value), 1), np.asarray(gradient)
+
+
+@briefly
+@partial(jax.value_and_grad, argnums=2)
+def _with_gradient(*given: Any) -> Array:
+    return _log_evidence(*given)[0]

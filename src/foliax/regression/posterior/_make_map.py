@@ -1,0 +1,102 @@
+"""From a fitted Gaussian approximation to the coordinates that it suggests."""
+
+import numpy as np
+from scipy import linalg
+
+from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._reparameterisation import (
+    CoefficientMap,
+    Reparameterisation,
+)
+
+NEVER = 100.0
+"""A knee so far off has no effect."""
+
+
+def make_map(fitted: Approximation) -> tuple[Reparameterisation, np.ndarray]:
+    """Also its basis for the coefficients of the rows' matrix."""
+    prior, structure, submodel = fitted.prior, fitted.structure, fitted.submodel
+    early = structure.spans[: structure.early]
+    ((precision, follow),) = fitted.system.conditionals([structure.early_size])
+    prior_share, turn = linalg.eigh(fitted.prior_precision, precision)
+    basis, reference = (
+        prior.values(fitted.basis @ turn),
+        prior.values(fitted.coefficients),
+    )
+    sizes = [len(each.priors) for each in submodel.coefficients.values()]
+    firsts = [
+        first for first in np.cumsum([0, *sizes[:-1]]).tolist() if first < len(basis)
+    ]
+    unit = np.eye(len(basis))
+    solved = _right_inverse(basis) @ np.column_stack([reference, unit[:, firsts]])
+    coefficients = CoefficientMap(
+        reference=reference[:, None],
+        basis=basis,
+        data_share=(1 - prior_share).clip(1e-12, 1)[:, None],
+        data_gradient=-(fitted.prior_gradient @ turn)[:, None],
+        cross=-turn.T @ precision @ follow,
+        positive=unit[:, prior.positive],
+        follow=_right_inverse(basis[prior.positive]),
+        origin=solved[:, :1],
+        intercepts={first: solved[:, [i]] for i, first in enumerate(firsts, 1)},
+    )
+    root = np.linalg.cholesky(np.linalg.inv(fitted.hyper_precision))
+    found = Reparameterisation(
+        hyperparameters=fitted.hyperparameters,
+        reference=fitted.hyper[:, None],
+        root=root,
+        knees=_knees(fitted, np.linalg.norm(root, axis=1)),
+        powers=_powers(fitted),
+        dense_local=tuple(term.local[1] for term in submodel.terms.values()),
+        coefficients=coefficients,
+        blocks=tuple(fitted.conditionals(turn)),
+        centres=tuple(fitted.effects[span, None] for span in early),
+    )
+    return found, fitted.basis @ turn
+
+
+def _powers(fitted: Approximation) -> np.ndarray:
+    """Several predictors have no common multiplier, and do without."""
+    powers = np.zeros(len(fitted.hyper))
+    for number, places in (
+        fitted.constants.items() if len(fitted.submodel.slots) == 1 else ()
+    ):
+        observation = fitted.expander.likelihoods[number].observation
+        family, auxiliary = observation.family, fitted.expander.auxiliary(number)
+        pairs = zip(
+            family.parameters,
+            family.precision_powers(fitted.eta, auxiliary),
+            strict=True,
+        )
+        own = [power for parameter, power in pairs if parameter in observation.fixed]
+        powers[places] = np.mean(fitted.across.gather(own), axis=0)
+    return powers
+
+
+def _knees(fitted: Approximation, sds: np.ndarray) -> np.ndarray:
+    """How far from the reference each hyperparameter's likelihood levels off.
+
+    A variance is lost in noise once it is below its own standard error. If a group's
+    sd is within a few of those of zero, much of the posterior lies on the level part,
+    and the knee comes closer.
+    """
+    knees = []
+    for each, at, sd in zip(fitted.submodel.described, fitted.hyper, sds, strict=True):
+        reach = 1 - np.log(2 * sd) / 2
+        if each.plateau == "both":
+            knees.append((min(-at, 0) - 2, max(-at, 0) + 2))
+        elif each.plateau == "group":
+            plateau = np.exp(-1 / (8 * sd**2))  # Its height, over the peak's.
+            knees.append((min(4 * plateau, 1) - reach, NEVER))
+        else:
+            low, high = (
+                reach if each.plateau == end else NEVER for end in ("low", "high")
+            )
+            knees.append((-low, high))
+    return np.reshape(knees, (-1, 2)).T[..., None]
+
+
+def _right_inverse(matrix: np.ndarray) -> np.ndarray:
+    """The pseudo-inverse of a wide matrix of full rank, whatever its rows' scales."""
+    q, r = np.linalg.qr(matrix.T)
+    return linalg.solve_triangular(r, q.T).T

@@ -1,0 +1,206 @@
+"""The coordinates in which a submodel is sampled.
+
+Given the hyperparameters, a quadratic expansion of the likelihood makes coefficients
+and effects Gaussian. Standard normal positions are mapped to that Gaussian, block after
+block: the early effects, the coefficients, then the late effects. Each block follows
+the first two along the approximation's m-flat leaf. So there is no funnel, and no
+parameterisation to choose. The density in these coordinates is the exact posterior.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from foliax._arrays import Array, rsqrt, special, split, stack, xp
+from foliax.regression._special import softplus
+from foliax.regression.blocks import Conditional, Key, pytree, static
+from foliax.regression.posterior._submodels import Hyperparameters, scales_of
+from foliax.regression.terms import Unpacked
+
+
+class Placed(NamedTuple):
+    """One submodel at some positions. The last axis is the chain."""
+
+    free: dict[int, Array]
+    """Each term's hyperparameters, unconstrained."""
+    terms: dict[int, Unpacked]
+    shift: Array
+    """The coefficients' distance from the reference, in the map's basis, ..."""
+    coefficients: Array
+    """... and their values, as their priors see them."""
+    effects: dict[Key, list[Array]]
+    log_density: Array
+    """The effects' log prior, plus the map's log-determinant."""
+
+
+class Coordinates(Protocol):
+    """A map from positions, (size, chains), to one submodel's parameters."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def dense(self) -> int:
+        """So many leading positions may need a dense preconditioner."""
+        ...
+
+    @property
+    def basis_size(self) -> int: ...
+
+    @property
+    def log_volume(self) -> float:
+        """The constant that `place` leaves out of its log-determinant."""
+        ...
+
+    def in_float32(self) -> Self: ...
+
+    def place(self, position: Array) -> Placed: ...
+
+
+def deal(position: Array, pieces: Sequence[tuple[int, int]]) -> list[Array]:
+    """For pieces of (dense, size) positions. All the dense parts come first, and then
+    the rest in reverse order, so that the first piece ends last."""
+    rests = [size - dense for dense, size in pieces]
+    parts = split(position, [*(dense for dense, _ in pieces), *rests[::-1]])
+    return [stack([parts[i], parts[-1 - i]]) for i in range(len(pieces))]
+
+
+@pytree
+class CoefficientMap:
+    """The coefficients, in a basis that diagonalises their prior and their likelihood.
+
+    Vectors are columns, (p, 1).
+    """
+
+    reference: np.ndarray
+    basis: np.ndarray
+    data_share: np.ndarray
+    """The likelihood's part of each direction's precision, which is 1 in all."""
+    data_gradient: np.ndarray
+    """The likelihood's gradient at the reference, which the prior's cancels."""
+    cross: np.ndarray
+    """How that falls as the early effects move."""
+    positive: np.ndarray
+    """(p, how many), which picks the coefficients whose priors are positive."""
+    follow: np.ndarray
+    """The shortest shift that moves each of those by 1 and keeps the others."""
+    origin: np.ndarray
+    """The reference, in the basis."""
+    intercepts: dict[int, np.ndarray]
+    """By an intercept's place, the shift that moves it alone by 1."""
+
+    def place(
+        self, noise: Array, multiplier: Array, moved: Array
+    ) -> tuple[Array, Array, Array]:
+        """The shift, the values and the log-determinant. A positive coefficient is
+        s · softplus(x / s), for its normal value x and half its sd s."""
+        sd = rsqrt(multiplier * self.data_share + (1 - self.data_share))
+        canonical = (multiplier - 1) * self.data_gradient
+        if len(moved):
+            canonical = canonical - multiplier * xp.matmul(self.cross, moved)
+        shift, total = sd * (sd * canonical + noise), xp.log(sd).sum(0)
+        values = xp.matmul(self.basis, shift) + self.reference
+        if self.positive.size:
+            softness = 0.5 * xp.sqrt(
+                self.positive.T @ (self.basis**2).sum(1, keepdims=True)
+            )
+            free = xp.matmul(self.positive.T, values) / softness
+            shift = shift + xp.matmul(self.follow, softness * softplus(-free))
+            total = total - softplus(-free).sum(0)
+            values = xp.matmul(self.basis, shift) + self.reference
+            values = values * (1 - self.positive.sum(1, keepdims=True))
+            values = values + xp.matmul(self.positive, softness * softplus(free))
+        return shift, values, total
+
+
+@pytree
+class Reparameterisation:
+    """Its pieces are the hyperparameters, the coefficients, each term's local
+    parameters, and each block."""
+
+    hyperparameters: Hyperparameters
+    reference: np.ndarray
+    """(hyperparameters, 1), unconstrained."""
+    root: np.ndarray
+    """Of their covariance, roughly."""
+    knees: np.ndarray
+    """(2, hyperparameters, 1). Where the likelihood levels off, as an sd nears 0 or a
+    correlation ±1, the posterior has an exponential tail, in which chains would stick.
+    Below the first knee and above the second, steps grow so that the tail is normal."""
+    powers: np.ndarray
+    """How the logarithm of the likelihood's curvature grows with each of them."""
+    dense_local: tuple[int, ...] = static()
+    coefficients: CoefficientMap
+    blocks: tuple[Conditional, ...]
+    centres: tuple[np.ndarray, ...]
+    """The early blocks' effects at the reference, (columns × levels, 1)."""
+
+    @property
+    def size(self) -> int:
+        return sum(size for _, size in self._pieces)
+
+    @property
+    def dense(self) -> int:
+        return sum(dense for dense, _ in self._pieces)
+
+    @property
+    def basis_size(self) -> int:
+        return sum(each.basis_size for each in self.blocks[len(self.centres) :])
+
+    @property
+    def log_volume(self) -> float:
+        own = sum(np.linalg.slogdet(a)[1] for a in (self.root, self.coefficients.basis))
+        return float(own + sum(each.log_volume for each in self.blocks))
+
+    def in_float32(self) -> Self:
+        early = len(self.centres)
+        late = (each.in_float32() for each in self.blocks[early:])
+        return replace(self, blocks=(*self.blocks[:early], *late))
+
+    def place(self, position: Array) -> Placed:
+        hyper, standard, *rest = deal(position, self._pieces)
+        local, noises = rest[: len(self.dense_local)], rest[len(self.dense_local) :]
+        hyper, total = self._stretch(xp.matmul(self.root, hyper))
+        multiplier, hyper = (
+            xp.exp(xp.matmul(self.powers, hyper)),
+            hyper + self.reference,
+        )
+        terms = self.hyperparameters.unpack(hyper, local)
+        scales, effects, moved = scales_of(terms), {}, np.zeros((0, position.shape[1]))
+
+        pairs = iter(zip(self.blocks, noises, strict=True))
+        for centre, (block, noise) in zip(self.centres, pairs, strict=False):
+            found, more, _ = block.place(scales, noise, multiplier, moved, moved[:0])
+            effects, total = effects | found, total + more
+            moved = stack([moved, stack(*found.values()) - centre])
+        shift, values, more = self.coefficients.place(standard, multiplier, moved)
+        total, moved = total + more, stack([moved, shift])
+        for block, noise in pairs:
+            found, more, level = block.place(scales, noise, multiplier, moved, values)
+            effects, total = effects | found, total + more
+            if level is not None:
+                shift = shift - self.coefficients.intercepts[level[0]] * level[1]
+                values = values - np.eye(len(values), 1, -level[0]) * level[1]
+        free = self.hyperparameters.by_term(hyper)
+        return Placed(free, terms, shift, values, effects, total)
+
+    @property
+    def _pieces(self) -> list[tuple[int, int]]:
+        early, sizes = len(self.centres), self.hyperparameters.sizes
+        return [
+            *((len(a), len(a)) for a in (self.root, self.coefficients.basis)),
+            *zip(self.dense_local, (count for _, _, count in sizes), strict=True),
+            *(
+                (b.size if i < early else b.dense, b.size)
+                for i, b in enumerate(self.blocks)
+            ),
+        ]
+
+    def _stretch(self, x: Array) -> tuple[Array, Array]:
+        """x + softplus(x − high)² − softplus(low − x)², and its log-determinant."""
+        past = xp.stack([self.knees[0] - x, x - self.knees[1]])
+        low, high = excess = xp.logaddexp(past, 0)
+        slope = 1 + 2 * (excess * special.expit(past)).sum(0)
+        return x + high**2 - low**2, xp.log(slope).sum(0)

@@ -1,0 +1,61 @@
+"""One damped Newton step on a few hyperparameters."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+type Objective = Callable[[np.ndarray], tuple[np.ndarray, Any]]
+"""From points (parameter, point) to their values, and None. A compiled one takes a
+single point, and gives its gradient in the place of None."""
+
+STEP = 3e-3
+"""Of differences: well above the cube root of the rounding in a sum over many rows."""
+MIN_PRECISION, LONGEST = 0.5, 1.5
+"""On the log scale, no quadratic is trusted further than this."""
+
+
+def ascend(
+    objectives: Sequence[Objective], start: np.ndarray, free: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The step up their sum in the parameters that are `free`, and its precision."""
+    parts = zip(*(_derivatives(each, start) for each in objectives), strict=True)
+    value, slope, bends = (np.sum(each, 0) for each in parts)
+    values, vectors = np.linalg.eigh(np.nan_to_num(bends))
+    precision = (vectors * np.maximum(np.abs(values), MIN_PRECISION)) @ vectors.T
+    step = np.zeros(len(start))
+    step[free] = np.linalg.solve(precision[free][:, free], np.nan_to_num(slope)[free])
+    step /= max(1, np.abs(step).max() / LONGEST)
+
+    def gain(share: float) -> float:
+        at = (start + share * step)[:, None]
+        return sum(float(each(at)[0][0]) for each in objectives) - value
+
+    return step * backtrack(gain), precision
+
+
+def backtrack(gain: Callable[[float], float]) -> float:
+    """The first of 1, ½, ¼, … that does not lose, or else 0."""
+    return next((share for share in 0.5 ** np.arange(30) if gain(share) > -1e-6), 0.0)
+
+
+def _derivatives(objective: Objective, at: np.ndarray) -> tuple[Any, Any, Any]:
+    """The value, the gradient and the Hessian."""
+    (value,), slope = objective(at[:, None])
+    if slope is not None:
+        nudged = [objective((at + STEP * e)[:, None])[1] for e in np.eye(len(at))]
+        bends = (np.reshape(nudged, (len(at), -1)) - np.ravel(slope)) / STEP
+        return value, np.ravel(slope), (bends + bends.T) / 2
+    stencil, (i, j) = _stencil(len(at))
+    changes = np.asarray(objective(at[:, None] + STEP * stencil)[0]) - value
+    up, down, both = np.split(changes, [len(at), 2 * len(at)])
+    bends = np.diag(up + down)
+    bends[i, j] = bends[j, i] = both - up[i] - up[j]
+    return value, (up - down) / (2 * STEP), bends / STEP**2
+
+
+@cache
+def _stencil(size: int) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    unit, (i, j) = np.eye(size), np.triu_indices(size, 1)
+    return np.hstack([unit, -unit, unit[:, i] + unit[:, j]]), (i, j)

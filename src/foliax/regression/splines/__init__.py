@@ -1,0 +1,1 @@
+"""Penalised splines: their basis, and how many knots the data call for."""

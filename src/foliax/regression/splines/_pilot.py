@@ -1,0 +1,271 @@
+"""A rough additive fit by least squares, which shows how many knots each smooth needs.
+
+It is Hastie and Tibshirani's backfitting: each term in turn is fitted to what the
+others leave. Only sums over rows enter, so the rows may be split over processes.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from foliax.regression.data import AllReduce
+from foliax.regression.data._chunks import chunks
+from foliax.regression.splines._knots import (
+    MIN_KNOTS,
+    Axis,
+    Means,
+    fit_curve,
+    search_knots,
+)
+from foliax.regression.splines._variances import log_sizes, overdispersed
+
+BINS = 4096
+"""Eight for each knot of the largest basis."""
+SWEEPS = 4
+"""Each lets the smooths see what the larger terms hid in the one before."""
+ROUGH_FITS = 2
+"""To weigh the rows before the search. In the first, the noisiest spoil the rest."""
+OUTLYING = 6
+"""Residuals are cut off at so many times their median size: four sds, if normal."""
+POWERS = (1, 0.5, 0)
+"""Box and Cox's. The root evens out the variance of counts, and the logarithm makes a
+multiplicative model additive."""
+
+
+class OtherTerms(NamedTuple):
+    """What a predictor holds beside its smooths."""
+
+    matrix: np.ndarray
+    offset: np.ndarray
+    varying: list[tuple[np.ndarray, int, np.ndarray]]
+    """For effects by level: each row's level, how many there are, and their column."""
+
+
+class PilotSmooth:
+    """A smooth in the pilot fit. With no `knots` given, it looks for up to `limit`."""
+
+    def __init__(
+        self, x: np.ndarray, axis: Axis, knots: np.ndarray | None, limit: int
+    ) -> None:
+        """`x` is on the scale of the `axis`."""
+        self.x, self.axis, self.knots, self.limit = x, axis, knots, limit
+        self.latest: tuple[int, bool] = 0, False
+        """The size and spread that `search_knots` last gave."""
+        self.needed: tuple[int, bool] = 0, False
+        """The largest of those with which the fit of any response ended."""
+        edges = axis.knots(BINS, spread=True)
+        self.bin = np.searchsorted((edges[1:] + edges[:-1]) / 2, x)
+        self.bins = len(edges)
+
+    def fit(
+        self,
+        y: np.ndarray,
+        residual: np.ndarray,
+        weights: tuple[np.ndarray, np.ndarray],
+        *,
+        search: bool,
+        clustered: bool,
+        across: AllReduce,
+    ) -> np.ndarray:
+        """The curve at each row. The `residual`s show where the noise is larger.
+
+        If the rows of a bin are `clustered`, the noise is judged between bins alone.
+        """
+        from scipy.ndimage import uniform_filter1d
+
+        repeats, weight = weights
+        parts = repeats, weight, weight * self.x, weight * y, weight * y**2
+        parts = *parts, weight * residual**2
+        sums = across.total(
+            np.array([np.bincount(self.bin, a, self.bins) for a in parts])
+        )
+        seen = sums[1] > 0
+        count, total, x, first, second, noise = sums[:, seen]
+        if len(total) < 3 or not noise.any():
+            return np.zeros(len(y))
+        # Fifty bins or more give the local variance to within about 20%. The floor
+        # is for stretches with no events, where it would be zero.
+        noise, near = uniform_filter1d([noise, count], max(50, len(x) // 8))
+        noise = noise / near
+        noise = noise / noise.mean() + 0.05
+        within = ((second - first**2 / total).clip(0) / noise).sum()
+        means = Means(x / total, first / total, total / noise, within, count.sum())
+        if clustered:
+            means = means._replace(within=0.0, rows=len(x))
+        if search and self.knots is None:
+            size, spread, curve = search_knots(means, self.axis, self.limit)
+            self.latest = size, spread
+        else:
+            knots = self.axis.knots(MIN_KNOTS) if self.knots is None else self.knots
+            curve = fit_curve(means, knots)
+        fitted = np.zeros(self.bins)
+        fitted[seen] = curve.fitted
+        return fitted[self.bin]
+
+
+class Pilot:
+    """A predictor's terms. A row counts `repeats` times, with variance 1 / `trials`.
+
+    That variance is revised from the residuals, by the terms of the `scales` (such as
+    sigma's) and for overdispersion.
+    """
+
+    def __init__(
+        self,
+        others: OtherTerms,
+        smooths: Sequence[PilotSmooth],
+        repeats: np.ndarray,
+        trials: np.ndarray | float = 1.0,
+        *,
+        scales: Sequence["Pilot"] = (),
+        across: AllReduce,
+    ) -> None:
+        self.smooths, self._scales, self._across = smooths, scales, across
+        self.repeats = np.where(repeats * trials > 0, repeats, 0)
+        self._trials = np.where(self.repeats > 0, trials, 1.0)
+        self._unequal = bool(scales) or not self._across.every(
+            (self._trials == 1).all()
+        )
+        self._count = self._across.total(self.repeats.sum())
+        self._columns = others.matrix, others.offset[:, None]
+        self._weigh(self._trials)
+        self._varying = others.varying
+        self._nested = [
+            [
+                j
+                for j, (index, levels, _) in enumerate(self._varying)
+                if self._across.every(
+                    (self._across.examples(s.x, index, levels)[index] == s.x).all()
+                )
+            ]
+            for s in smooths
+        ]
+
+    def fit(self, y: np.ndarray) -> np.ndarray:
+        """Size the smooths for `y`, and return the residuals."""
+        values = self._across.joined(y[self.weight > 0])
+        distinct, counts = np.unique(values, return_counts=True)
+        if len(distinct) < 2:
+            return np.zeros(len(y))
+        choices = [(y - distinct[0]) / np.ptp(distinct)]
+        if distinct[0] >= 0 and len(distinct) > 2:
+            positive = np.maximum(y, distinct[0]) + (distinct[0] == 0) * distinct[1] / 2
+            # Divided by their geometric mean, all the powers have the same Jacobian.
+            positive /= np.exp(self._mean(np.log(positive)))
+            choices = [positive**p / p if p else np.log(positive) for p in POWERS]
+            choices.sort(key=lambda z: self._mean(self._backfit(z) ** 2))
+        for _ in range(ROUGH_FITS if self._unequal else 0):
+            self._reweigh(self._backfit(choices[0]))
+        # Where one value is common, as in rare events, the others are no outliers.
+        robust = bool(counts.max() < len(values) / 3)
+        residuals = self._backfit(choices[0], search=True, robust=robust)
+        for smooth in self.smooths:
+            smooth.needed = max(smooth.needed, smooth.latest)
+        return residuals
+
+    def _weigh(self, precision: np.ndarray) -> None:
+        from scipy.linalg import cho_factor
+
+        self._precision, self.weight = precision, self.repeats * precision
+        total = self._across.total(self.weight.sum())
+        sums = self._across.total(np.hstack([self.weight @ a for a in self._columns]))
+        self._centre = sums / total
+        gram = self._across.total(
+            sum(a.T * self.weight[rows] @ a for rows, a in self._centred())
+        )
+        # The ridge settles columns that repeat others, or vary only by rounding.
+        ridge = 1e-9 * gram.diagonal() + 1e-20 * self._centre**2 * total + 1e-300
+        self._cholesky = cho_factor(gram + np.diag(ridge))
+
+    def _reweigh(self, residual: np.ndarray) -> None:
+        """Feasible weighted least squares: regress log |residual| on the scales."""
+        precision = self._trials
+        for scale in self._scales:
+            logs = log_sizes(
+                residual * np.sqrt(precision), self.repeats > 0, self._across
+            )
+            precision = precision * np.exp(-2 * (logs - scale._backfit(logs)))
+        self._weigh(overdispersed(precision, residual, self.repeats, self._across))
+
+    def _mean(self, values: np.ndarray) -> float:
+        return self._across.total(self.weight @ values) / self._across.total(
+            self.weight.sum()
+        )
+
+    def _backfit(
+        self, y: np.ndarray, *, search: bool = False, robust: bool = False
+    ) -> np.ndarray:
+        """The residuals. Without a `search` it is one sweep, with the fewest knots."""
+        residual = y.copy()
+        curves = np.zeros((len(self.smooths), len(y)))
+        effects = np.zeros((len(self._varying), len(y)))
+        for sweep in range(SWEEPS if search else 1):
+            beyond = 0.0
+            if self._unequal and sweep:
+                self._reweigh(residual)
+            if robust and sweep:
+                root = np.sqrt(self._precision)
+                sizes = self._across.joined(abs(residual * root)[self.weight > 0])
+                limit = OUTLYING * np.median(sizes) / root
+                beyond = residual - residual.clip(-limit, limit)
+            residual -= beyond
+            residual -= self._linear(residual)
+            for j, term in enumerate(self._varying):
+                noise = self._across.total(self.weight @ residual**2) / self._count
+                residual += effects[j]
+                effects[j] = self._shrunk(residual, noise, *term)
+                residual -= effects[j]
+            for i, smooth in enumerate(self.smooths):
+                # Effects of levels that share one x would hide any shape of the curve.
+                nested = self._nested[i]
+                residual += effects[nested].sum(0)
+                effects[nested] = 0
+                partial = residual + curves[i]
+                curves[i] = smooth.fit(
+                    partial,
+                    residual,
+                    (self.repeats, self.weight),
+                    search=search,
+                    clustered=bool(nested),
+                    across=self._across,
+                )
+                residual = partial - curves[i]
+            residual += beyond
+        return residual
+
+    def _centred(self) -> Iterator[tuple[slice, np.ndarray]]:
+        for rows in chunks(len(self.weight)):
+            yield rows, np.hstack([a[rows] for a in self._columns]) - self._centre
+
+    def _linear(self, y: np.ndarray) -> np.ndarray:
+        """The offset gets a coefficient, since `y` need not be on the link's scale."""
+        from scipy.linalg import cho_solve
+
+        mean = self._mean(y)
+        weighted = self.weight * (y - mean)
+        sums = self._across.total(
+            sum(weighted[rows] @ a for rows, a in self._centred())
+        )
+        slopes = cho_solve(self._cholesky, sums)
+        return mean + np.hstack([a @ slopes for _, a in self._centred()])
+
+    def _shrunk(
+        self,
+        y: np.ndarray,
+        noise: float,
+        index: np.ndarray,
+        levels: int,
+        column: np.ndarray,
+    ) -> np.ndarray:
+        """Independent effects, whose variance τ² is found by the method of moments.
+
+        A level's sum s = Σ w·column·y has variance h²τ² + hσ², for h = Σ w·column².
+        """
+        weighted = self.weight * column
+        s = self._across.total(np.bincount(index, weighted * y, levels))
+        h = self._across.total(np.bincount(index, weighted * column, levels))
+        excess = (s[h > 0] ** 2 / h[h > 0] - noise).sum()
+        if excess <= 0:
+            return np.zeros(len(y))
+        return column * (s / (h + noise * h.sum() / excess + 1e-300))[index]

@@ -1,0 +1,73 @@
+"""The kinds of term, one file each, behind the interface of `_term.py`."""
+
+from foliax.regression.formula._syntax import Vocabulary
+from foliax.regression.terms._areal import Areal
+from foliax.regression.terms._by_class import ByClass
+from foliax.regression.terms._context import Context, Events, prefix_of
+from foliax.regression.terms._design import Design, Predictor
+from foliax.regression.terms._group import Group
+from foliax.regression.terms._heavy_tailed import HeavyTailed
+from foliax.regression.terms._membership import Membership
+from foliax.regression.terms._population import Coefficients, Population
+from foliax.regression.terms._related import Related
+from foliax.regression.terms._smooth import Smooth
+from foliax.regression.terms._tagged import join_tagged
+from foliax.regression.terms._temporal import Temporal
+from foliax.regression.terms._term import (
+    Check,
+    Lookup,
+    ModelTerm,
+    Piece,
+    Site,
+    Term,
+    TermPrior,
+    Unpacked,
+)
+
+KINDS: tuple[type[Term], ...] = (
+    Related,
+    ByClass,
+    HeavyTailed,
+    Membership,
+    Group,
+    Areal,
+    Temporal,
+    Smooth,
+)
+"""A piece of a formula goes to the first that claims it."""
+
+JOINS = (join_tagged,)
+"""Each takes a `Design`, and joins terms of different formulas into one."""
+
+VOCABULARY = Vocabulary(
+    terms={name: k.noun for k in KINDS for name in k.functions if k.noun},
+    factors=[name for k in KINDS for name in k.functions if not k.noun],
+    reserving=[name for k in KINDS for name in k.functions if k.role != "number"],
+    naming=[name for k in KINDS for name in k.naming],
+)
+
+
+def kind_of(piece: Piece) -> type[Term]:
+    return next(kind for kind in KINDS if kind.claims(piece))
+
+
+__all__ = [
+    "JOINS",
+    "KINDS",
+    "VOCABULARY",
+    "Check",
+    "Coefficients",
+    "Context",
+    "Design",
+    "Events",
+    "Lookup",
+    "ModelTerm",
+    "Population",
+    "Predictor",
+    "Site",
+    "Term",
+    "TermPrior",
+    "Unpacked",
+    "kind_of",
+    "prefix_of",
+]

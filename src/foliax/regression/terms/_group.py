@@ -1,0 +1,396 @@
+"""`(1 + x | g)`: effects that vary by the levels of a factor.
+
+Each level's effects are N(0, Σ), independently. All the brackets of one formula that
+vary by one factor make one term, whose Σ has a diagonal block for each.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from foliax.errors import unknown
+from foliax.inference import Variable
+from foliax.priors import LKJ, Exponential, Prior
+from foliax.regression.blocks import Effects, Indexed, Loadings
+from foliax.regression.formula._algebra import Grouping, product_name
+from foliax.regression.formula._syntax import Node
+from foliax.regression.terms._column_scales import scale_columns
+from foliax.regression.terms._context import Context, prefix_of
+from foliax.regression.terms._covariance import Covariance, pairs_of
+from foliax.regression.terms._group_coding import (
+    Bracket,
+    Levels,
+    code_brackets,
+    factor_of,
+    index_levels,
+)
+from foliax.regression.terms._hyperpriors import Independent
+from foliax.regression.terms._term import (
+    Check,
+    Draws,
+    Hyperparameter,
+    Lookup,
+    ModelTerm,
+    Parameter,
+    Piece,
+    Site,
+    Term,
+    known_or_new,
+)
+
+FAR = 10
+"""A column whose mean is so many sds from zero is far from it."""
+
+
+class Column(NamedTuple):
+    """One that varies, such as `f[b]` of the term `f`."""
+
+    predictor: str
+    term: str
+    label: str
+    """In its brackets, or empty."""
+    values: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group(Term):
+    """Its name is the factor's."""
+
+    brackets: tuple[Bracket, ...]
+    grouped_by: frozenset[str]
+    """The table's columns that make the factor."""
+
+    section, functions, along = "groups", ("gr",), "group"
+
+    @classmethod
+    def claims(cls, piece: Piece) -> bool:
+        return isinstance(piece, Grouping)
+
+    @classmethod
+    def uses(cls, piece: Grouping) -> Iterator[tuple[Node, str, bool]]:
+        yield from ((node, "number", False) for each in piece.terms for node in each)
+        factor, options = factor_of(piece)
+        yield from ((node, "group", True) for node in (*factor, *options.values()))
+
+    @classmethod
+    def holds_effects(cls, variable: str) -> bool:
+        return "|" in variable
+
+    @classmethod
+    def build(cls, pieces: Sequence[Grouping], site: Site) -> dict[Any, Term]:
+        found = {}
+        for piece, brackets in code_brackets(pieces, site, cls._levels).items():
+            columns = (name for node in factor_of(piece)[0] for name in node.columns())
+            term = cls(
+                name=brackets[0].factor,
+                brackets=brackets,
+                grouped_by=frozenset(columns),
+            )
+            found[piece] = term._with_option(piece, site)
+        return found
+
+    @classmethod
+    def _levels(cls, piece: Grouping, site: Site) -> Levels:
+        factor = factor_of(piece)[0]
+        return product_name(factor), *index_levels(factor, site.evaluator)
+
+    def _with_option(self, piece: Grouping, site: Site) -> Self:
+        """With what the option of its `gr()` says. One that no kind claims is
+        unknown."""
+        for name in factor_of(piece)[1].keys() - {"dist"}:
+            raise unknown(
+                "argument of gr():", name, ("by", "cov", "dist", "prec"), "argument"
+            )
+        return self
+
+    @property
+    def typical(self) -> float:
+        """The effects' size when their sd is 1."""
+        return 1.0
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.brackets[0].levels
+
+    @property
+    def index(self) -> np.ndarray:
+        return self.brackets[0].index
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [
+            Column(each.predictor, term.name, name.removeprefix(term.name), values)
+            for each in self.brackets
+            for term in each.terms
+            for name, values in zip(
+                term.column_names, each.matrix.T[term.columns], strict=True
+            )
+        ]
+
+    @property
+    def runs(self) -> tuple[int, ...]:
+        """The lengths of the runs of columns whose effects are correlated."""
+        runs: list[int] = []
+        for each in self.brackets:
+            width = each.matrix.shape[1]
+            width += runs.pop() if each.goes_on else 0
+            runs += [width] if each.correlated or each.goes_on else [1] * width
+        return tuple(runs)
+
+    @property
+    def prefix(self) -> str:
+        """Of the variables that concern all its columns."""
+        return prefix_of(self.brackets[0].predictor)
+
+    @property
+    def loadings(self) -> Mapping[str, Loadings]:
+        return self._loadings([each.matrix for each in self.brackets])
+
+    def counts(self, groups: Collection[str]) -> bool:
+        return self.grouped_by.issubset(groups)
+
+    def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
+        shift, scale, matrices = self._standardise(contexts)
+        covariance, priors = self._covariance(contexts, shift, scale, matrices)
+        origin = shift * covariance.centred
+        far = [
+            self._name(self.columns[j], f"|{self.name}") for j in origin.nonzero()[1]
+        ]
+        note = (
+            f"The priors of the sds and correlations by {self.name} apply with the "
+            f"columns of {', '.join(far)} centred. The results are uncentred."
+        )
+        hyperparameters = [
+            Hyperparameter.sd(
+                contexts[column.predictor].spread / self.typical, j, "group"
+            )
+            for j, column in enumerate(self.columns)
+        ] + [Hyperparameter()] * len(pairs_of(self.runs).T)
+        moves = [(c.predictor, contexts[c.predictor].spread) for c in self.columns]
+        parameters = self._parameters({})
+        return ModelTerm(
+            name=self.name,
+            predictors=tuple(dict.fromkeys(each.predictor for each in self.brackets)),
+            priors=priors,
+            parameters=parameters,
+            prior=covariance,
+            hyperparameters=tuple(hyperparameters),
+            effects=(Effects(len(self.columns), len(self.levels)),),
+            loadings=self._loadings(matrices),
+            checks=partial(
+                _checks,
+                self.name,
+                [c[:3] for c in self.columns],
+                parameters,
+                self.runs,
+                origin,
+                moves,
+            ),
+            notes=(note,) if far else (),
+            grouping=f"{self.name} ({len(self.levels):,} levels)",
+            moved_priors=bool(far),
+        )
+
+    def effects(self, draws: Draws) -> Lookup:
+        variables = self._parameters({})["effects"].variables
+        counts, parts = zip(*(draws.by_level(v.name) for v in variables), strict=True)
+
+        def known(levels: np.ndarray) -> np.ndarray:
+            found = [part(levels) for part in parts]
+            return found[0] if len(found) == 1 else np.concatenate(found, axis=1)
+
+        if len(self.levels) == counts[0]:
+            return known
+        return known_or_new(counts[0], known, self._new(draws, counts[0], known))
+
+    def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
+        """The effects of the levels past the first `count`, which are `known`."""
+        root = self._roots(draws)[0]
+        return lambda at: np.einsum("ijd,ljd->lid", root, self._noise(draws, at))
+
+    def _noise(self, draws: Draws, levels: np.ndarray) -> np.ndarray:
+        """Standard normals, (level, column, draw)."""
+        shape = len(self.columns), draws.width
+        found = [each.standard_normal(shape) for each in self._streams(draws, levels)]
+        return np.reshape(found, (len(levels), *shape))
+
+    def _streams(
+        self, draws: Draws, levels: np.ndarray, *names: str
+    ) -> Iterator[np.random.Generator]:
+        """Random numbers that depend on each level's label and the seed alone."""
+        taken = set(self.levels)
+        for label in map(self.levels.__getitem__, levels):
+            whole = label.removesuffix(".0")  # Another row's gap turns 7 into 7.0.
+            label = label if whole in taken else whole
+            yield draws.random(self.prefix, self.name, label, *names)
+
+    def _roots(self, draws: Draws) -> np.ndarray:
+        """Of each covariance: (covariance, column, column, draw). They exist even where
+        a correlation rounds to 1."""
+        parameters, width = self._parameters({}), len(self.columns)
+        sds = np.vstack([draws.values(v.name) for v in parameters["sds"].variables])
+        sds = sds.reshape(width, -1, draws.width)
+        root = np.tile(np.eye(width), (*sds.shape[1:], 1, 1))
+        if "cor" in parameters:
+            first, second = pairs_of(self.runs)
+            found = draws.values(parameters["cor"].variables[0].name)
+            root[..., second, first] = np.moveaxis(
+                found.reshape(-1, *sds.shape[1:]), 0, 2
+            )
+            values, vectors = np.linalg.eigh(root, "L")
+            root = (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
+        return root.transpose(0, 2, 3, 1) * sds.swapaxes(0, 1)[:, :, None]
+
+    def _loadings(self, matrices: Sequence[np.ndarray]) -> dict[str, Loadings]:
+        """With these columns for each bracket. Neighbours share one loading."""
+        found: dict[str, list[Indexed]] = {}
+        firsts = accumulate((matrix.shape[1] for matrix in matrices), initial=0)
+        for each, matrix, first in zip(self.brackets, matrices, firsts, strict=False):
+            own = found.setdefault(each.predictor, [])
+            if own and own[-1].columns.stop == first:
+                first, matrix = own[-1].first, np.hstack([own.pop().values, matrix])
+            own.append(Indexed(self.index, matrix, first))
+        return {name: Loadings(tuple(own)) for name, own in found.items()}
+
+    def _standardise(
+        self, contexts: Mapping[str, Context]
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """A `Covariance`'s shift and scale, and each bracket's columns after them.
+
+        A slope that is correlated with its predictor's intercept loses its mean if that
+        is far from zero. There the intercepts would be a multiple of the slopes, which
+        would make a thin ridge of the posterior.
+        """
+        shift, scales, matrices = np.zeros((len(self.columns),) * 2), [], []
+        for i, each in enumerate(self.brackets):
+            context, matrix, first = contexts[each.predictor], each.matrix, len(scales)
+            average = partial(context.across.average, weights=context.weights[0])
+            leads = all(b.predictor != each.predictor for b in self.brackets[:i])
+            if leads and each.correlated and each.terms[0].name == "1":
+                means = average(matrix)
+                sds = np.sqrt(average((matrix - means) ** 2))
+                means *= (abs(means) > FAR * sds) & (sds > 1e-12 * abs(means))
+                shift[first, first : first + len(means)], matrix = means, matrix - means
+            scale = np.sqrt(average(matrix**2))
+            ones = np.all(context.across.gather(np.all(matrix == 1, axis=0)), axis=0)
+            scale[(scale == 0) | ones] = 1
+            scales += scale.tolist()
+            matrices.append(matrix / scale)
+        return shift, np.array(scales), matrices
+
+    def _covariance(
+        self,
+        contexts: Mapping[str, Context],
+        shift: np.ndarray,
+        scale: np.ndarray,
+        matrices: Sequence[np.ndarray],
+        label: str | None = None,
+    ) -> tuple[Covariance, dict[str, Prior]]:
+        """With its priors, by name. A `label` tells it from the term's other ones.
+
+        An sd's default has the mean that a slope's width would be.
+        """
+        sds: dict[str, Prior] = {}
+        every = (values for matrix in matrices for values in matrix.T)
+        for column, values, unit in zip(self.columns, every, scale, strict=True):
+            context, term = contexts[column.predictor], f"{column.term}|{self.name}"
+            mean = context.across.average(values, context.weights[0])
+            sd = np.sqrt(
+                context.across.average((values - mean) ** 2, context.weights[0])
+            )
+            if sd > 1e-9:
+                measures = values[:, None], np.array([mean]), np.array([sd])
+                unit = unit * scale_columns(*measures, context).scale[0]
+            name = f"{term}_sigma{column.label}"
+            own = _labelled(name, label)
+            default = Exponential(float(unit * self.typical / context.width))
+            chosen = context.pick(default, own, name, f"{term}_sigma", term, "group_sd")
+            sds[prefix_of(column.predictor) + own] = chosen
+        context, name, correlations = (
+            contexts[self.columns[0].predictor],
+            f"{self.name}_cor",
+            {},
+        )
+        if max(self.runs) > 1:
+            own = _labelled(name, label)
+            correlations[self.prefix + own] = context.pick(
+                LKJ(1.0), own, name, "group_cor"
+            )
+        covariance = Covariance(
+            runs=self.runs,
+            sds=Independent.of(sds.values()),
+            correlations=Independent.of(correlations.values()),
+            scale=scale[:, None],
+            shift=shift if shift.any() else None,
+            centred=context.centred_slopes,
+        )
+        return covariance, sds | correlations
+
+    def _parameters(self, axis: Mapping[str, Sequence[str]]) -> dict[str, Parameter]:
+        """The sds and correlations get a last `axis` if there are several sets."""
+        sds, effects = [], []
+        for each in self.brackets:
+            prefix = prefix_of(each.predictor)
+            levels = {f"{prefix}{self.name}__factor_dim": self.levels}
+            for term in each.terms:
+                name = f"{prefix}{term.name}|{self.name}"
+                own = {} if term.labels is None else {f"{name}__expr_dim": term.labels}
+                sds.append(Variable(f"{name}_sigma", {**own, **axis}))
+                effects.append(Variable(name, own | levels))
+        found = {"sds": Parameter(sds)}
+        names = [self._name(column) for column in self.columns]
+        if pairs := [f"{names[i]}, {names[j]}" for i, j in pairs_of(self.runs).T]:
+            name = f"{self.prefix}{self.name}_cor"
+            found["cor"] = Parameter([Variable(name, {f"{name}_dim": pairs, **axis})])
+        return found | {"effects": Parameter(effects, shown=False)}
+
+    def _name(self, column: Column, bar: str = "") -> str:
+        prefix = prefix_of(column.predictor).removeprefix(self.prefix)
+        return f"{prefix}{column.term}{bar}{column.label}"
+
+
+def _labelled(name: str, label: str | None) -> str:
+    if label is None:
+        return name
+    return f"{name[:-1]}, {label}]" if name.endswith("]") else f"{name}[{label}]"
+
+
+def _checks(
+    factor: str,
+    columns: Sequence[tuple[str, ...]],
+    parameters: Mapping[str, Parameter],
+    runs: tuple[int, ...],
+    origin: np.ndarray,
+    moves: Sequence[tuple[str, float]],
+    draws: Draws,
+    held: Collection[str],
+) -> Iterator[Check]:
+    """With far slopes centred, an intercept's sd is √(cᵀΣc), for c = (1, shifts)."""
+    variables = parameters["sds"].variables
+    sds = np.vstack([draws.values(each.name) for each in variables])
+    if origin.any():
+        parts = (np.eye(len(sds)) + origin)[..., None] * sds
+        (i, j), pairs = (
+            pairs_of(runs),
+            draws.values(parameters["cor"].variables[0].name),
+        )
+        cross = (pairs * parts[:, i] * parts[:, j]).sum(1)
+        sds = np.sqrt(((parts**2).sum(1) + 2 * cross).clip(0))
+
+    def levels(j: int, predictor: Any) -> sparse.csr_array:
+        same = (each for each in predictor.effects if each.name == factor)
+        term, values = next(
+            (t, c.values) for t in same for c in t.columns if c[:3] == columns[j]
+        )
+        values = values - origin[:, j].sum()
+        shape = len(values), len(term.levels)
+        return sparse.csr_array((values, (np.arange(shape[0]), term.index)), shape)
+
+    names = (name for each in variables for name in each.element_names)
+    for j, (name, values) in enumerate(zip(names, sds, strict=True)):
+        yield Check(name, values[None], True, moves[j], partial(levels, j), is_sd=True)

@@ -1,0 +1,142 @@
+"""`(1 | gr(g, dist="t"))`: group effects from a Student t, which allows for outliers.
+
+A level's effects are N(0, Σ / w), with w ~ Gamma(ν / 2, ν / 2). So they are a
+multivariate t with ν degrees of freedom, and the term's sds are its scales. The trace
+holds each level's 1 / √w.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from foliax._arrays import Array, rsqrt, special, xp
+from foliax._elementary import exp, log
+from foliax.errors import unknown
+from foliax.inference import Variable
+from foliax.priors import Gamma
+from foliax.regression._special import log_gamma, softplus
+from foliax.regression.blocks import Moments, Scale, pytree
+from foliax.regression.formula._algebra import Grouping
+from foliax.regression.terms._context import Context
+from foliax.regression.terms._group import Group
+from foliax.regression.terms._group_coding import factor_of
+from foliax.regression.terms._hyperpriors import Independent
+from foliax.regression.terms._term import (
+    Draws,
+    Hyperparameter,
+    Lookup,
+    ModelTerm,
+    Parameter,
+    Piece,
+    TermPrior,
+    Unpacked,
+)
+
+DISTRIBUTIONS = {"t": True, "student": True, "gaussian": False, "normal": False}
+"""Whether each is this kind's. brms says "student" and "gaussian"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeavyTailed(Group):
+    naming = ("dist",)
+
+    @classmethod
+    def claims(cls, piece: Piece) -> bool:
+        if not isinstance(piece, Grouping) or not (
+            node := factor_of(piece)[1].get("dist")
+        ):
+            return False
+        if (name := str(node.value).casefold()) not in DISTRIBUTIONS:
+            raise unknown("distribution of group effects", node.value, DISTRIBUTIONS)
+        return DISTRIBUTIONS[name]
+
+    def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
+        """ν has the t family's default prior."""
+        term, name, levels = (
+            super().specify(contexts),
+            self.prefix + self.name,
+            len(self.levels),
+        )
+        nu = contexts[term.predictors[0]].pick(Gamma(2.0, 0.1), f"{self.name}_nu")
+        scales = Variable(f"{name}_scale", {f"{name}__factor_dim": self.levels})
+        own = {
+            "nu": Parameter([Variable(f"{name}_nu")]),
+            "scales": Parameter([scales], shown=False),
+        }
+        return replace(
+            term,
+            priors=term.priors | {f"{name}_nu": nu},
+            parameters=term.parameters | own,
+            prior=_Prior(term.prior, Independent.of([nu]), *np.zeros((2, levels, 1))),
+            hyperparameters=(
+                *term.hyperparameters,
+                Hyperparameter(np.log(10), plateau="high"),
+            ),
+            local=(levels, 0),
+            effects=(replace(term.effects[0], alike=False),),
+            checks=None,
+        )
+
+    def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
+        normal, (nu,) = (
+            super()._new(draws, count, known),
+            draws.values(f"{self.prefix}{self.name}_nu"),
+        )
+
+        def new(levels: np.ndarray) -> np.ndarray:
+            w = [
+                each.gamma(nu / 2, 2 / nu) for each in self._streams(draws, levels, "w")
+            ]
+            return normal(levels) / np.sqrt(np.reshape(w, (-1, 1, len(nu))))
+
+        return new
+
+
+@pytree
+class _Prior(TermPrior):
+    """Its last hyperparameter is log ν, and each level's local parameter places its w.
+
+    Under the Gaussian approximation w is about Gamma(a, b), with 2a = ν + `counted` and
+    2b = ν + `squares` (MacKay 1992). So a level with little data is non-centred.
+    """
+
+    normal: TermPrior
+    nu: Independent
+    counted: np.ndarray
+    """(levels, 1): how many of a level's effects the data determine."""
+    squares: np.ndarray
+    """Their mean's squared length under Σ."""
+
+    def unpack(self, free: Array, local: Array) -> Unpacked:
+        found, nu = self.normal.unpack(free[:-1], local[:0]), xp.exp(free[-1])
+        shape, half = (nu + self.counted) / 2, nu / 2
+        # The square makes the exponential lower tail of log w a normal one.
+        sd = 0.85 * rsqrt(shape)
+        past = softplus(-sd * local)
+        log_w = (
+            log(2 * shape / (nu + self.squares))
+            + sd * local
+            - (past**2 - np.log(2) ** 2) / 3
+        )
+        slope = sd * (1 + 2 / 3 * past * special.expit(-sd * local))
+        total = (half * (log_w - exp(log_w) + 1) + log(slope)).sum(0)
+        total = total + len(log_w) * (half * (xp.log(half) - 1) - log_gamma(half))
+        scales = exp(-log_w / 2)
+        return found._replace(
+            log_prior=found.log_prior + total + self.nu.log_density_of_logs(free[-1:]),
+            values=found.values | {"nu": nu[None], "scales": scales},
+            scales=(Scale(found.scales[0].root * scales),),
+        )
+
+    def adapt(self, free: Array, mean: np.ndarray, of: Moments) -> tuple[Self, float]:
+        root = self.normal.unpack(free[:-1], free[:0]).scales[0].root[..., 0, 0]
+        counted = np.einsum("lab,lba->l", of.variance, of.information)[:, None]
+        squares = (np.linalg.solve(root, mean) ** 2).sum(0)[:, None]
+        nu = np.exp(free[-1])
+        change = np.log(
+            (nu + counted) / (nu + squares) * (nu + self.squares) / (nu + self.counted)
+        )
+        moved = np.mean(change**2 * (nu + counted) / 2)
+        return replace(self, counted=counted, squares=squares), float(moved)

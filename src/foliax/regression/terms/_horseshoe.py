@@ -1,0 +1,143 @@
+"""Population coefficients under the regularised horseshoe.
+
+Coefficient j has prior precision 1 / (τ λⱼ)² + 1 / slab², with half-Cauchy τ and λⱼ.
+All those scales are local parameters. A coefficient is placed by its prior and its own
+information, so one that the data fix is in effect centred, and one that is shrunk is
+not.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from foliax._arrays import Array, rsqrt, xp
+from foliax._elementary import log
+from foliax.errors import InputError
+from foliax.inference import Variable
+from foliax.regression._special import softplus
+from foliax.regression.blocks import Dense, Effects, Loadings, Moments, Scale, pytree
+from foliax.regression.terms._collinearity import listed
+from foliax.regression.terms._context import Context, prefix_of
+from foliax.regression.terms._term import Parameter, TermPrior, Unpacked
+
+GRID = np.linspace(-4, 6, 81)
+"""Of the coordinate in which a half-Cauchy scale is nearly standard normal. It reaches
+from e⁻⁹ to e¹⁹."""
+
+
+def horseshoe(
+    predictor: str,
+    priors: Mapping[str, Any],
+    columns: np.ndarray,
+    spreads: np.ndarray,
+    context: Context,
+) -> dict[str, Any]:
+    """The fields that it adds to the population's `ModelTerm`.
+
+    τ has the scale share / (1 − share) times a standardised coefficient's standard
+    error (Piironen and Vehtari 2017).
+    """
+    prior, *others = set(priors.values())
+    if others:
+        raise InputError(f"{listed(priors)} share one horseshoe: give each the same.")
+    rows, trials = (context.across.total(each.sum()) for each in context.weights)
+    error = rows**-0.5 if context.link in ("identity", "log") else 2 / trials**0.5
+    count, unit, name = (
+        len(priors),
+        context.spread / spreads,
+        prefix_of(predictor) + "horseshoe",
+    )
+    local = Variable(f"{name}_lambda", {f"{name}_dim": list(priors)})
+    return {
+        "parameters": {
+            "scales": Parameter(
+                [Variable(f"{name}_tau"), Variable(f"{name}_slab")], rank=1
+            ),
+            "lambda": Parameter([local], shown=False, rank=1),
+        },
+        "prior": _Prior(
+            scales=np.array(
+                [prior.slab_sigma, error * prior.share / (1 - prior.share)]
+            ),
+            slab_nu=np.array(prior.slab_nu, float),
+            moments=np.tile([[0.0], [1.0]], 1 + count),
+            variance=np.full(count, prior.slab_sigma**2 / count),
+            unit=unit[:, None],
+        ),
+        "local": (2 + count, 2),
+        "effects": (Effects(1, count, alike=False),),
+        "loadings": {predictor: Loadings(dense=(Dense(columns * unit),))},
+    }
+
+
+@pytree
+class _Prior(TermPrior):
+    """Local parameters are the slab's, τ's, then each λ's."""
+
+    scales: np.ndarray
+    """Of the priors of the slab and of τ."""
+    slab_nu: np.ndarray
+    moments: np.ndarray
+    """(2, 1 + coefficients): the centres and sds of the coordinates of τ and λ."""
+    variance: np.ndarray
+    """Of the normal prior that gives each coefficient the mean that the horseshoe
+    would, with the others held still."""
+    unit: np.ndarray
+    """Of each coefficient, in which it is sampled."""
+
+    def unpack(self, free: Array, local: Array) -> Unpacked:
+        slab = local[0] * rsqrt(2 * self.slab_nu)
+        total = -self.slab_nu * (slab + xp.exp(-2 * slab) / 2)
+        centres, sds = self.moments[..., None]
+        x = centres + sds * local[1:]
+        logs, slope = _log_scale(x), sds * (math.pi + x**2) * rsqrt(2 * math.pi + x**2)
+        total = total + (logs - softplus(2 * logs) + log(slope)).sum(0)
+        slab, tau = slab + xp.log(self.scales[0]), logs[0] + xp.log(self.scales[1])
+        precision = xp.exp(-2 * xp.maximum(tau + logs[1:], -300)) + xp.exp(-2 * slab)
+        return Unpacked(
+            total,
+            {"scales": xp.exp(xp.stack([tau, slab])), "lambda": xp.exp(logs[1:])},
+            (Scale.of_sd(rsqrt(precision)),),
+            lambda effects: {"shrunk": self.unit * effects[0][0]},
+        )
+
+    def stand_in(self, free: Array, local: Array) -> tuple[Scale, ...]:
+        return (Scale.of_sd(np.sqrt(self.variance)[:, None]),)
+
+    def adapt(self, free: Array, mean: np.ndarray, of: Moments) -> tuple[Self, float]:
+        """Average over each λ on the grid, and move τ."""
+        h, canonical = of.information[:, 0], mean.T / of.variance[:, 0]
+        slab = self.scales[0] ** -2
+
+        def weigh(tau: float) -> tuple[np.ndarray, np.ndarray]:
+            """The posterior variance and log weight of each λ on the grid."""
+            prior = (self.scales[1] * np.exp(_log_scale(GRID) + _log_scale(tau))) ** -2
+            variance = 1 / (h + prior + slab)
+            twice = (
+                canonical**2 * variance + np.log((prior + slab) * variance) - GRID**2
+            )
+            return variance, twice / 2
+
+        taus = self.moments[0, 0] + np.linspace(-1, 1, 11)
+        evidence = [np.sum(special.logsumexp(weigh(tau)[1], axis=1)) for tau in taus]
+        tau = _moments(taus, special.softmax([evidence - taus**2 / 2]))
+        variance, weights = weigh(tau[0, 0])
+        weights = special.softmax(weights, axis=1)
+        moments = np.hstack([tau, _moments(GRID, weights)])
+        variance = 1 / (1 / (weights * variance).sum(1) - h[:, 0]).clip(slab)
+        moved = np.mean(((moments[0] - self.moments[0]) / moments[1]) ** 2)
+        return replace(self, moments=moments, variance=variance), float(moved)
+
+
+def _log_scale(x: Array) -> Array:
+    """Nearly the logarithm of the half-Cauchy quantile at Φ(x)."""
+    return x * (math.pi / 2 + x**2 / 4) ** 0.5
+
+
+def _moments(grid: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    mean = weights @ grid
+    return np.array([mean, np.sqrt((weights @ grid**2 - mean**2).clip(0.01))])

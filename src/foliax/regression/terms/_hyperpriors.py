@@ -1,0 +1,77 @@
+"""Users' priors as pytrees, with the chain on the last axis."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+
+from foliax._arrays import Array, gather, log_sigmoid, special, xp
+from foliax.priors import Prior
+from foliax.regression.blocks import pytree, static
+
+
+@pytree
+class Independent:
+    """Independent priors on the entries of a vector, evaluated kind by kind."""
+
+    kinds: tuple[type[Prior], ...] = static()
+    places: tuple[np.ndarray, ...]
+    arguments: tuple[np.ndarray, ...]
+    """For each kind, with axes (argument, place, 1)."""
+
+    @classmethod
+    def of(cls, priors: Iterable[Prior]) -> Self:
+        priors = list(priors)
+        kinds = tuple(dict.fromkeys(map(type, priors)))
+        places = [[i for i, p in enumerate(priors) if type(p) is k] for k in kinds]
+        arguments = [
+            np.array([list(priors[i].arguments.values()) for i in each], float)
+            for each in places
+        ]
+        arguments = tuple(each.T[..., None] for each in arguments)
+        return cls(kinds, tuple(map(np.array, places)), arguments)
+
+    def by_kind(self, values: Array) -> list[Array]:
+        """The log density of each entry, in the order of `places`."""
+        return [
+            kind.log_kernel(
+                gather(values, at) if len(self.kinds) > 1 else values, *given
+            )
+            for kind, at, given in zip(
+                self.kinds, self.places, self.arguments, strict=True
+            )
+        ]
+
+    def log_density(self, values: Array) -> Array:
+        return sum(each.sum(0) for each in self.by_kind(values))
+
+    def log_density_of_logs(self, logs: Array) -> Array:
+        return self.log_density(xp.exp(logs)) + logs.sum(0)
+
+
+@pytree
+class Scalars:
+    """Parameters that are sampled on the scale of a link: log, logit or identity."""
+
+    links: tuple[str, ...] = static()
+    priors: Independent
+
+    @classmethod
+    def of(cls, priors: Iterable[Prior], links: Iterable[str]) -> Self:
+        return cls(tuple(links), Independent.of(priors))
+
+    def unpack(self, free: Array) -> tuple[Array, Array]:
+        """The log prior of the free values, and the user's values."""
+        if set(self.links) <= {"log"}:
+            return self.priors.log_density_of_logs(free), xp.exp(free)
+        rows, total = [], 0.0
+        for link, x in zip(self.links, free, strict=True):
+            if link == "log":
+                rows, total = [*rows, (xp.exp(x),) * 2], total + x
+            elif link == "logit":  # A beta prior reads the logit.
+                rows = [*rows, (x, special.expit(x))]
+                total = total + log_sigmoid(x) + log_sigmoid(-x)
+            else:
+                rows = [*rows, (x, x)]
+        read, values = map(xp.stack, zip(*rows, strict=True))
+        return total + self.priors.log_density(read), values

@@ -1,0 +1,262 @@
+"""The population terms: one coefficient for each column of the design matrix.
+
+docs/regression.md states their default priors.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foliax._arrays import Array, gather, stack, xp
+from foliax.errors import InputError
+from foliax.inference import Variable
+from foliax.priors import Flat, Normal, Prior, StudentT
+from foliax.regression.blocks import Dense, Loadings, pytree, static
+from foliax.regression.data._chunks import chunks, triangle
+from foliax.regression.formula._coding import Columns
+from foliax.regression.terms._collinearity import Collinearity, study
+from foliax.regression.terms._column_scales import scale_columns
+from foliax.regression.terms._context import NU, Context, prefix_of
+from foliax.regression.terms._horseshoe import horseshoe
+from foliax.regression.terms._hyperpriors import Independent
+from foliax.regression.terms._term import (
+    Check,
+    Draws,
+    Lookup,
+    ModelTerm,
+    Parameter,
+    Term,
+    TermPrior,
+)
+
+LIGHT_TAILED = ("identity", "log")
+"""The links whose priors are normal. Under the identity link the response's sd bounds
+an effect, and under the log link a Student t would leave predictions with no mean.
+Under the others only a heavy tail yields to data that a predictor nearly separates."""
+
+
+@pytree
+class CoefficientPrior:
+    exact: Independent
+    centring: np.ndarray
+    """The intercept whose prior is given is the reported one + centring · the rest."""
+    order: np.ndarray | None
+    """Of all coefficients, among those with priors of their own and then the rest."""
+    skipped: int = static()
+    """1 if the intercept is not reported."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.exact.places))
+
+    def report(self, values: Array, shrunk: Array | None) -> tuple[Array, Array]:
+        """The coefficients, and what centring adds to the intercept."""
+        if self.order is not None:
+            values = gather(stack([values, shrunk]), self.order)
+        added = xp.matmul(self.centring, values)
+        first = np.arange(len(values))[:, None] == 0
+        return (values - first * added)[self.skipped :], added
+
+
+class Coefficients(NamedTuple):
+    """Those with priors of their own, which are all but any under a horseshoe."""
+
+    names: list[str]
+    priors: list[Prior]
+    matrix: np.ndarray
+    means: np.ndarray
+    """Of the columns: zero for the intercept, and if there is none."""
+    spreads: np.ndarray
+    """Each column's root mean square about that."""
+    intercept: bool
+    centred: bool
+    exact: CoefficientPrior
+    rank: int
+    """Of all the columns."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Population(Term):
+    """Its name is its predictor's."""
+
+    terms: tuple[Columns, ...]
+    """"Intercept", if there is one, comes first."""
+    matrix: np.ndarray
+    """Rows × columns, on the scale of the user's data."""
+
+    section = "population"
+
+    @property
+    def intercept(self) -> bool:
+        return any(term.name == "Intercept" for term in self.terms[:1])
+
+    @property
+    def loadings(self) -> Mapping[str, Loadings]:
+        return {self.name: Loadings(dense=(Dense(self.matrix),))}
+
+    def effects(self, draws: Draws) -> Lookup:
+        coefficients = np.zeros((self.matrix.shape[1], 1, draws.width))
+        for term in self.terms:
+            name = prefix_of(self.name) + term.name
+            if term.name != "Intercept" or name in draws:
+                coefficients[term.columns, 0] = draws.values(name)
+        return coefficients.__getitem__
+
+    def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
+        context, prefix = contexts[self.name], prefix_of(self.name)
+        if self.intercept and (self.matrix[:, 0] != 1).any():
+            raise InputError("A column is named 'Intercept'. Rename it.")
+        across, weights = context.across, context.weights[1]
+        means, spreads = self._measure(context)
+        factor = triangle(self.matrix, weights, weights, means=means, across=across)
+        collinearity = study(factor[:, :-1])
+        priors = self._choose(
+            self._defaults(context, means, spreads, collinearity), context
+        )
+        names, centring = [prefix + name for name in priors], means * context.centred
+        shared = np.array([p.support == "coefficients" for p in priors.values()], bool)
+        own, skipped = np.flatnonzero(~shared), int(context.intercept_as is not None)
+
+        kept = [prior for prior in priors.values() if prior.support != "coefficients"]
+        exact = Independent.of([Flat()] * skipped + kept[skipped:])
+        order = np.argsort(np.argsort(shared, kind="stable")) if shared.any() else None
+        variables = [
+            Variable(name, {} if term.labels is None else {f"{name}_dim": term.labels})
+            for term in self.terms[skipped:]
+            for name in [prefix + term.name]
+        ]
+        first = context.intercept_as or f"{prefix}Intercept"
+        remarked = context.centred and self.intercept and len(self.terms) > 1
+        term = ModelTerm(
+            name=self.name,
+            predictors=(self.name,),
+            priors=dict(list(zip(names, priors.values(), strict=True))[skipped:]),
+            parameters={"coefficients": Parameter(variables)} if variables else {},
+            prior=TermPrior(),
+            coefficients=Coefficients(
+                names=[names[j] for j in own],
+                priors=kept,
+                matrix=self.matrix[:, own] if shared.any() else self.matrix,
+                means=means[own],
+                spreads=spreads[own],
+                intercept=self.intercept,
+                centred=context.centred,
+                exact=CoefficientPrior(exact, centring, order, skipped),
+                rank=collinearity.rank,
+            ),
+            checks=partial(
+                _checks,
+                variables=variables,
+                intercept=first if self.intercept else None,
+                means=means,
+                centring=centring,
+                collinearity=collinearity,
+                moves=(self.name, context.spread),
+            ),
+            notes=collinearity.notes(names, int(across.total(np.sum(weights > 0)))),
+            remarks={first: ", with predictors centred" * remarked},
+        )
+        if not shared.any():
+            return term
+        chosen = dict(np.array([*priors.items()], object)[shared])
+        columns = self.matrix[:, shared] - centring[shared]
+        shrunk = horseshoe(self.name, chosen, columns, spreads[shared], context)
+        parameters = term.parameters | shrunk.pop("parameters")
+        return replace(term, parameters=parameters, **shrunk)
+
+    def _measure(self, context: Context) -> tuple[np.ndarray, np.ndarray]:
+        """The columns' means, and their root mean squares about those."""
+        across, matrix = context.across, self.matrix
+        share = context.weights[0] / across.total(context.weights[0].sum())
+
+        def average(centre: Any, power: int) -> np.ndarray:
+            parts = (
+                share[c] @ (matrix[c] - centre) ** power for c in chunks(len(share))
+            )
+            return across.total(sum(parts))
+
+        means = np.zeros(matrix.shape[1])
+        if self.intercept:
+            # Measured from one row, a constant column's mean is exact.
+            example = across.gather(matrix[share.argmax()])[0]
+            means[1:] = (example + average(example, 1))[1:]
+        spreads = np.sqrt(average(means, 2))
+        return means, np.where(spreads > 0, spreads, np.where(means, abs(means), 1))
+
+    def _defaults(
+        self,
+        context: Context,
+        means: np.ndarray,
+        spreads: np.ndarray,
+        collinearity: Collinearity,
+    ) -> list[Prior]:
+        """The intercept's prior widens by what the slopes add between where it applies
+        and the bulk of the rows. Columns that the data cannot tell apart get normal
+        priors under any link, since heavy tails would give their effect to each in
+        turn, in a mode of its own."""
+        at = means if self.intercept else None
+        scale, bulk = scale_columns(self.matrix, at, spreads, context, collinearity)
+        widths, centres = context.width / scale, np.zeros(len(scale))
+        if self.intercept:
+            distances = np.hypot(bulk, means * (not context.centred))[1:]
+            reach = np.linalg.norm(widths[1:] * distances)
+            widths[0], centres[0] = np.hypot(context.width, reach), context.location[0]
+        normal = collinearity.dependent | (context.link in LIGHT_TAILED)
+        return [
+            Normal(centre, width) if is_normal else StudentT(NU, centre, width)
+            for centre, width, is_normal in zip(
+                centres.tolist(), widths.tolist(), normal, strict=True
+            )
+        ]
+
+    def _choose(self, defaults: list[Prior], context: Context) -> dict[str, Prior]:
+        chosen = {}
+        for term in self.terms:
+            for name, prior in zip(
+                term.column_names, defaults[term.columns], strict=True
+            ):
+                if name != "Intercept":
+                    names = name, term.name, "coefficients"
+                    prior = context.pick(prior, *names, also="coefficients")
+                elif context.intercept_as is None:
+                    prior = context.pick(prior, name)
+                chosen[name] = prior
+        return chosen
+
+
+def _checks(
+    draws: Draws,
+    held: Collection[str],
+    *,
+    variables: Sequence[Variable],
+    intercept: str | None,
+    means: np.ndarray,
+    centring: np.ndarray,
+    collinearity: Collinearity,
+    moves: tuple[str, float],
+) -> Iterator[Check]:
+    """A held coefficient's score is along the part of its column that the free ones do
+    not explain, since those have followed it."""
+    names = [name for variable in variables for name in variable.element_names]
+    values = np.vstack(
+        [np.empty((0, draws.width)), *(draws.values(v.name) for v in variables)]
+    )
+    first = len(means) - len(names)
+    added = centring[first:] @ values
+    if first and intercept:
+        yield Check(intercept, draws.values(intercept) - added)
+    elif intercept:
+        values[0] += added
+    ways = {}
+    if places := [j for j, name in enumerate(names, first) if name in held]:
+        own = collinearity.residuals()[:, places]
+        ways = dict(zip(places, np.linalg.solve(own[places].T, own.T), strict=True))
+
+    def column(j: int, predictor: Any) -> np.ndarray:
+        return predictor.matrix @ ways[j][:, None] - means @ ways[j]
+
+    for j, (name, value) in enumerate(zip(names, values, strict=True), first):
+        yield Check(name, value[None], moves=moves, columns=partial(column, j))

@@ -1,0 +1,110 @@
+"""Each kind of term as the textbook has it, from a draw's variables by name.
+
+A twin gives the log prior of the term's other parameters, its effects as vectors that
+are normal given those, each with its covariance, and what it adds to each predictor.
+"""
+
+import numpy as np
+from scipy import linalg, stats
+from scipy.sparse.csgraph import connected_components
+
+from tests.regression.simulate import relatedness
+
+
+def prefix(predictor):
+    return "" if predictor == "mu" else f"{predictor}_"
+
+
+def twin(term, log_prior, at):
+    """`log_prior(name, value)` is that of the model's prior of that name."""
+    return {"groups": _group, "fields": _field, "smooths": _smooth}[term.section](
+        term, log_prior, at
+    )
+
+
+def _smooth(term, log_prior, at):
+    name = prefix(term.predictor) + term.name
+    sd, u = at[f"{name}_sigma"], at[name]
+    normals = [(u, sd**2 * np.eye(len(u)))]
+    return log_prior(f"{name}_sigma", sd), normals, {term.predictor: term.matrix @ u}
+
+
+def _field(term, log_prior, at):
+    size, name = len(term.levels), prefix(term.predictor) + term.name
+    sd, rho, effects = at[f"{name}_sigma"], at.get(f"{name}_rho"), at[name]
+    total, normals = log_prior(f"{name}_sigma", sd), []
+    if rho is not None:
+        total += log_prior(f"{name}_rho", (1 + rho) / 2 if term.kind == "ar1" else rho)
+    near = np.zeros((size, size))
+    near[*term.edges.T] = near[*term.edges.T[::-1]] = 1
+    own = np.diag(np.maximum(near.sum(0), 1))
+    covariance = linalg.pinvh(own - near)
+    match term.kind:
+        case "car":
+            covariance = np.linalg.inv(own - rho * near)
+        case "ar1":
+            covariance = linalg.toeplitz(rho ** np.arange(size))
+        case "rw2":
+            steps = np.diff(np.eye(size), 2, axis=0)
+            covariance = linalg.pinvh(steps.T @ steps)
+        case "bym2":
+            _, part = connected_components(near)
+            logs = np.log(np.diag(covariance))
+            covariance *= rho / np.exp([logs[part == each].mean() for each in part])
+            rest = effects - (effects := at[f"{name}_spatial"])
+            normals.append((rest, sd**2 * (1 - rho) * np.eye(size)))
+    normals.append((effects, sd**2 * covariance))
+    return total, normals, {term.predictor: at[name][term.index]}
+
+
+def _group(term, log_prior, at):
+    g, kind, size = term.name, type(term).__name__, len(term.levels)
+    first = prefix(term.brackets[0].predictor) + g
+    labels = next(iter(term.axis.values())) if kind == "ByClass" else [None]
+    effects, sds, keys, runs, etas = [], [], [], [], {}
+    for i, bracket in enumerate(term.brackets):
+        names = [f"{prefix(bracket.predictor)}{t.name}|{g}" for t in bracket.terms]
+        own = np.vstack([at[name] for name in names])
+        by_row = own.T[bracket.index]
+        if kind == "Membership":
+            by_row = np.einsum("mi,mij->ij", term.weights, by_row)
+        etas[bracket.predictor] = etas.get(bracket.predictor, 0) + (
+            by_row * bracket.matrix
+        ).sum(1)
+        effects += list(own)
+        sds += [at[f"{name}_sigma"].reshape(-1, len(labels)) for name in names]
+        for name, each in zip(names, bracket.terms, strict=True):
+            keys += [(f"{name}_sigma", label) for label in each.labels or [None]]
+        shared = bracket.tag or (bracket.correlated and f"bracket {i}")
+        runs += [shared or (i, j) for j in range(len(own))]
+
+    def key(name, *parts):
+        parts = [part for part in parts if part is not None]
+        return f"{name}[{', '.join(parts)}]" if parts else name
+
+    total, covariances = 0, []
+    paired = np.triu([[a == b for a in runs] for b in runs], 1)
+    for c, label in enumerate(labels):
+        sd, correlation = np.vstack(sds)[:, c], np.eye(len(runs))
+        total += sum(
+            log_prior(key(*k, label), x) for k, x in zip(keys, sd, strict=True)
+        )
+        if paired.any():
+            correlation[paired] = at[f"{first}_cor"].reshape(-1, len(labels))[:, c]
+            correlation += np.triu(correlation, 1).T
+            total += log_prior(key(f"{first}_cor", label), correlation)
+        covariances.append(correlation * np.outer(sd, sd))
+
+    by_level = np.array(covariances)[term.classes if kind == "ByClass" else [0] * size]
+    if kind == "HeavyTailed":
+        nu, scales = at[f"{first}_nu"], at[f"{first}_scale"]
+        total += log_prior(f"{first}_nu", nu)
+        total += (
+            stats.gamma(nu / 2, 0, 2 / nu).logpdf(scales**-2) - 3 * np.log(scales)
+        ).sum()
+        by_level = by_level * scales[:, None, None] ** 2
+    whole = linalg.block_diag(*by_level)
+    if kind == "Related":
+        at_levels = list(map(int, term.levels))
+        whole = np.kron(relatedness().loc[at_levels, at_levels], covariances[0])
+    return total, [(np.transpose(effects).ravel(), whole)], etas
