@@ -86,6 +86,7 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
         "checkpoint": file.with_name("trial.csv.run"),
         "split": "rows",
         "adjacency": None,
+        "matrices": {},
         "levels": True,
         "cache": True,
     }

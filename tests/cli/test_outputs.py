@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import foliax
+from foliax import plots
 from foliax.cli._maps import map_paths, read_maps
 from foliax.regression.design import build_design
 from tests.regression.analysis.made_up import made_up, table
@@ -116,6 +117,7 @@ def test_outputs_are_checked_before_sampling(fitting, options, message):
 def test_a_missing_extra_is_found_before_sampling(fitting, monkeypatch):
     for name in ("foliax.plots._libraries", "foliax.plots._report"):
         monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.delitem(vars(plots), "write_report", raising=False)
     monkeypatch.setitem(sys.modules, "arviz_plots", None)
     status, _, err = fitting(None, "--report", "r.html")
     assert status == 2

@@ -12,6 +12,7 @@ import pytest
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 
+from foliax import plots
 from foliax.errors import InputError
 from tests.regression.analysis.made_up import counts, made_up, table
 
@@ -185,6 +186,7 @@ def test_the_notebook_view_keeps_names_as_text(odd):
 def test_without_matplotlib_there_is_a_view_and_a_way_to_get_plots(odd, monkeypatch):
     for name in [name for name in sys.modules if name.startswith("foliax.plots._")]:
         monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delitem(vars(plots), "plot_fit", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "<table>" in odd._repr_html_()
     with pytest.raises(ImportError, match=r"pip install 'foliax\[plots\]'"):
