@@ -15,6 +15,7 @@ from foliax.priors import Normal
 from foliax.samplers import Hamiltonian, Method
 from tests.regression.analysis.made_up import made_up
 from tests.regression.first_defaults.make import DATA, FAR, GIVEN, OPTIONS, RARE
+from tests.regression.own_code import make as own_code
 
 pytestmark = pytest.mark.filterwarnings("ignore:The draws have not converged")
 OLD = Path(__file__).with_name("first_defaults")
@@ -173,3 +174,26 @@ def test_a_full_disk_costs_neither_the_fit_nor_the_old_file(tmp_path):
     assert subprocess.check_output(command, text=True) == "EFBIG old\n" * 3
     assert list(tmp_path.iterdir()) == [path]
     assert foliax.load(path).formula == RARE
+
+
+def test_own_code_is_known_by_its_values_at_draws(tmp_path):
+    own_code.fit(path := tmp_path / "run", 4)
+    for change in ({"shift": 1e-6}, {"power": 2.0001}):
+        with pytest.raises(foliax.InputError, match="comes from another model"):
+            own_code.fit(path, 6, **change)
+
+
+def test_an_old_checkpoint_of_own_code_goes_on_unless_new_draws_differ(tmp_path):
+    old = Path(own_code.__file__).with_name("own.checkpoint")
+    path, earlier = Path(shutil.copy(old, tmp_path)), "is from an earlier foliax"
+    refused = pytest.raises(foliax.InputError, match="as its draws show")
+    with pytest.warns(UserWarning, match=earlier), refused:
+        own_code.fit(path, 100, shift=5.0)
+    assert path.read_bytes() == old.read_bytes()
+
+    with pytest.warns(UserWarning, match=f"{earlier}|not converged"):
+        draws = own_code.fit(path, 100).trace["posterior"]["x"].values
+    assert draws[:2, 49].tolist() == [-0.2232784268754335, -0.12270968232756072]
+    # The file now records the code by its values at draws, and so gives no warning.
+    longer = own_code.fit(path, 101).trace["posterior"]["x"].values
+    np.testing.assert_array_equal(longer[:, :100], draws)

@@ -19,7 +19,9 @@ from foliax._compiled import jit
 from foliax._devices import Team, digest
 from foliax._files import check_writable
 from foliax.errors import InputError, warn
+from foliax.inference._diagnostics import diagnose
 from foliax.inference._ending import Ending, Past, pack, unpack
+from foliax.inference._store import REPORTED
 from foliax.samplers import Target
 
 VERSION = 1
@@ -33,6 +35,9 @@ SCHEMA = (
 )
 PROBES = 4  # another density will not agree at so many points by chance
 READ_BYTES = 2**23  # draws are read in pieces, so that they are never held twice
+COMPARED_DRAWS, COMPARED_PARAMETERS, MAX_Z = 200, 40, 6
+"""Of a chain, which at 32 chains shows a shift of a sixth of an sd; the first, which
+summaries show; and a z score that chance does not reach, even with a rough ESS."""
 
 
 class Subject(NamedTuple):
@@ -52,6 +57,8 @@ class Subject(NamedTuple):
     the file comes from, if anything."""
     synonyms: tuple[str, ...] = ()
     """Other texts that match."""
+    probed_positions: bool = False
+    """Earlier versions probed it at positions, which now stand for other draws."""
 
 
 class Checkpoint:
@@ -67,7 +74,7 @@ class Checkpoint:
             digest(list(dict.fromkeys(team.exchange(digest(text))))).hex()
             for text in (subject.text, *subject.synonyms)
         ]
-        self._mark = b""
+        self._mark, self._unverified = b"", False
 
     def open(self) -> Past | None:
         """Make the file, or else return what it holds."""
@@ -103,13 +110,24 @@ class Checkpoint:
             notes, (points, values) = unpack(self._mark)
             if not values.size:  # The text tells all, in whatever coordinates.
                 return
-            self.require(notes["dimension"] == dimension)
+            if self._subject.probed_positions and not notes.get("probed_draws"):
+                self._unverified = True
+                return warn(
+                    f"The checkpoint {self.name} is from an earlier foliax, and cannot "
+                    "show that your own family or prior is unchanged. Its draws are "
+                    "kept unless the new ones contradict them."
+                )
+            self.require(bool(self._subject.probe) or notes["dimension"] == dimension)
             found = self._probe(target, points)
             self.require(found.shape == values.shape)
             self.require(np.allclose(found, values, 1e-9, 1e-9, equal_nan=True))
 
     def write(self, ending: Ending, rows: np.ndarray, target: Target) -> None:
         """Add the draws of `rows`, (draw, chain, ·), that the file lacks."""
+        if self._unverified:
+            if not self._compare(rows, self._held(ending)):
+                return
+            self._mark, self._unverified = b"", False
         if not self._mark:
             positions, draws = ending.arrays[:2]
             points = (draws if self._subject.probe else positions)[:PROBES]
@@ -117,6 +135,7 @@ class Checkpoint:
                 "digest": self._digests[0],
                 "details": self._subject.details,
                 "dimension": positions.shape[1],
+                "probed_draws": bool(self._subject.probe),
             }
             self._mark = pack(notes, [points, self._probe(target, points)])
         if self._file is None:
@@ -139,17 +158,36 @@ class Checkpoint:
         self._sweeps, self._thin = ending.sweeps, ending.thin
         self._restarts = ending.restarts
 
-    def _commit(self, ending: Ending, rows: np.ndarray) -> None:
-        kept = self._sweeps if ending.restarts == self._restarts else 0
+    def _held(self, ending: Ending) -> int:
+        """How many of the run's draws the file holds."""
+        return -(-self._sweeps // ending.thin) * (ending.restarts == self._restarts)
 
+    def _compare(self, rows: np.ndarray, held: int) -> bool:
+        """Refuse old draws that differ from the new in their share below the median or
+        an outer decile. Returns whether there were enough new ones to go on with."""
+        if not held:
+            return True
+        values = rows[..., :-REPORTED][..., :COMPARED_PARAMETERS].swapaxes(0, 1)
+        p = np.array([0.1, 0.5, 0.9])
+        cuts = np.quantile(values, p, axis=(0, 1)).T
+        parts = np.split(values, [held], axis=1)
+        if parts[1].size:
+            old, new = ((each[..., None] <= cuts).mean((0, 1)) for each in parts)
+            sizes = (np.fmax(diagnose(each).ess, len(each)) for each in parts)
+            variance = np.outer(sum(1 / size for size in sizes), p * (1 - p))
+            agree = np.all((old - new) ** 2 <= MAX_Z**2 * variance)
+            self.require(bool(agree), "another model, as its draws show")
+        return len(rows) - held >= min(held, COMPARED_DRAWS)
+
+    def _commit(self, ending: Ending, rows: np.ndarray) -> None:
         def new() -> Iterator[tuple[int, int, bytes]]:
-            for draw in range(-(-kept // ending.thin), len(rows)):
+            for draw in range(self._held(ending), len(rows)):
                 numbers = np.asarray(rows[draw], "<f8").tobytes()
                 yield draw * ending.thin, zlib.crc32(numbers), numbers
 
         parts = [("subject", self._mark), ("ending", ending.to_bytes())]
         with self._file as file:
-            if kept < self._sweeps:
+            if ending.restarts != self._restarts:
                 file.execute("DELETE FROM draws")
             elif ending.thin != self._thin:
                 file.execute("DELETE FROM draws WHERE sweep % ? != 0", [ending.thin])

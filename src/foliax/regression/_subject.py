@@ -9,16 +9,20 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from foliax import priors
 from foliax._devices import digest
-from foliax.inference import Subject
-from foliax.regression.analysis import Kept, Recipe
+from foliax.inference import Subject, trace_name
+from foliax.regression.analysis import Draws, Kept, Recipe
+from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.model import Regression
 from foliax.regression.model._choices import names_groups
 
 SHIFT = 1e-6
 """A prior's centre may move by so many of its own scales, which no run could show."""
+SHOWN, GRID = 100, np.sinh(np.linspace(-12, 12, 49))
+"""They keep the probe small, yet reach from ±0.5 to ±80,000."""
 DEFAULTS_CHANGED = (
     "an earlier foliax, since when the default priors have changed. It has other "
     "priors than this call, or another model, other data or another method. To go on "
@@ -36,10 +40,7 @@ def subject_of(recipe: Recipe, regression: Regression, rows: Kept) -> Subject:
     digits, since another processor may round it differently. That is too few for a
     prior's centre, and a method's arrays are not printed whole, so the details hold
     those."""
-    chosen, moved = (
-        regression.priors,
-        (t.moved_priors for t in regression.terms.values()),
-    )
+    chosen, terms = regression.priors, regression.terms.values()
     hashes = pd.util.hash_pandas_object(rows.table, index=False).to_numpy()
     data = digest(hashes, rows.weights).hex()
 
@@ -61,18 +62,43 @@ def subject_of(recipe: Recipe, regression: Regression, rows: Kept) -> Subject:
         "centres": {name: float(p.arguments["mu"]) for name, p in _located(chosen)},
         "method": _numbers_of(recipe.method),
     }
-    recentred = any(moved) and names_groups(recipe.given_priors)
-    # Only the density shows what the user's code does.
-    own = recipe.observation.spec["own"] or any(
-        type(prior).__module__ != priors.__name__ for prior in chosen.values()
-    )
+    recentred = any(t.moved_priors for t in terms) and names_groups(recipe.given_priors)
     return Subject(
         text(float),
-        None if own else lambda draws: (),
+        partial(_own_code, recipe, regression, rows),
         details,
         partial(_difference, details, chosen, recentred),
         synonyms=(text(lambda as_given: as_given),),
+        probed_positions=True,
     )
+
+
+def _own_code(
+    recipe: Recipe, regression: Regression, rows: Kept, values: np.ndarray
+) -> list[Any]:
+    """What the user's own priors and family give at some draws, (draw, number).
+
+    A prior reads a centred or transformed parameter, so it is tried at the numbers of
+    all the summary's parameters, and on a grid.
+    """
+    shown, levels = regression.variables()
+    at = np.append(values[:, : sum(each.size for each in shown)][:, :SHOWN], GRID)
+    own = (p for p in regression.priors.values() if p.__module__ != priors.__name__)
+    with np.errstate(all="ignore"):
+        found = [p.log_kernel(jax.numpy.array(at), *p.arguments.values()) for p in own]
+    if not recipe.observation.family.own:
+        return found
+    variables, total = shown + levels, 0
+    parts = np.split(values, np.cumsum([each.size for each in variables])[:-1], axis=1)
+    posterior = xr.Dataset(coords={"chain": [0], "draw": range(len(values))})
+    for each, part in zip(variables, parts, strict=True):
+        axes = "chain", "draw", *map(trace_name, each.axes)
+        posterior[trace_name(each.name)] = axes, part.reshape(1, -1, *each.shape)
+    draws = Draws(xr.DataTree.from_dict({"posterior": posterior}), None)
+    for design in rows.designs(recipe):
+        every = np.arange(len(design.rows))
+        total += Predictions(recipe, design, draws, 0).log_likelihood(every).sum(0)
+    return [*found, regression.across.total(total)]
 
 
 def _difference(

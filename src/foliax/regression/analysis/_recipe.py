@@ -1,6 +1,7 @@
 """What a fit holds beside its draws: its model as data, and the rows fitted."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import pandas as pd
 
 from foliax.priors import Prior
 from foliax.regression.analysis._stored_method import StoredMethod
-from foliax.regression.design import Design
+from foliax.regression.data._chunks import chunks
+from foliax.regression.design import Design, redesign
 from foliax.regression.families import Family, ObservationModel
 from foliax.regression.model import Regression, specify
 
@@ -65,6 +67,13 @@ class Kept:
 
     table: pd.DataFrame
     weights: np.ndarray
+
+    def designs(self, recipe: Recipe) -> Iterator[Design]:
+        """Chunk by chunk, with the response and the weights."""
+        for chunk in chunks(len(self.weights)):
+            table = self.table.iloc[chunk]
+            design = redesign(recipe.formula, recipe.learned, table, response=True)
+            yield replace(design, weights=self.weights[chunk])
 
     def copy(self) -> "Kept":
         """Column by column, since a table's own copy briefly takes twice as much."""

@@ -13,8 +13,7 @@ import numpy as np
 from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._linear import LinearPredictors
 from foliax.regression.analysis._recipe import Kept, Recipe
-from foliax.regression.data._chunks import chunks
-from foliax.regression.design import Design, redesign
+from foliax.regression.design import Design
 from foliax.regression.families import Distribution
 from foliax.regression.families._links import INVERSES, LINKS
 from foliax.regression.terms import Check
@@ -29,9 +28,8 @@ def sum_scores(
     """For each check, scores and their variances: (2, way, class × draw)."""
     sums: list[Any] = [0.0] * len(checks)
     units = dict(each.moves for each in checks if each.moves)
-    for chunk in chunks(len(rows.weights)):
-        table, weights = rows.table.iloc[chunk], rows.weights[chunk, None]
-        design = redesign(recipe.formula, recipe.learned, table, response=True)
+    for design in rows.designs(recipe):
+        weights = design.weights[:, None]
         found = {
             name: np.where(weights > 0, _by_row(recipe, design, draws, name, unit), 0)
             for name, unit in units.items()
