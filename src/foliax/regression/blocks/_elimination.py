@@ -12,6 +12,7 @@ and o is left with the information H_oo − BᵀB and the canonical mean h_o −
 """
 
 import operator
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -24,22 +25,49 @@ MAX_UNROLLED = 4
 of the columns. Larger matrices go to LAPACK."""
 
 
-def eliminate(
-    information: Array, canonical: Array, root: Array, prior: Array = 1.0
-) -> "_Unrolled | _Batched":
-    """H is (n, n, levels, chains), h is (n, levels, chains), and Λ is as in a `Scale`.
+type Entries = Sequence[Sequence[Array]]
+"""A small matrix, entry by entry. Stacked, XLA would copy all in each loop over one."""
 
-    The result has a `remainder` (H, h) for o, a `log_evidence` ½ cᵀc − log |R|, and
-    `draw(z, o)`, which gives b as a list of columns, Σv², and −log |R|.
+
+def eliminate(
+    information: Array,
+    canonical: Array,
+    root: Array,
+    prior: Array = 1.0,
+    *,
+    multiplier: Array = 1.0,
+    inner: Entries = (),
+) -> "_Unrolled | _Batched":
+    """H is (n, n, levels, chains), h is (k ≤ n, levels, chains) and 0 beyond, and Λ is
+    as in a `Scale`. Both are multiplied by `multiplier`, and then `inner` is added.
+
+    The result has a `remainder` for o, a `log_evidence` ½ cᵀc − log |R|, and
+    `draw(z, o)`, which gives b as a list of columns, and −log |R| − ½ p' Σv², for the
+    `prior` p' that it is given. A remainder, like `inner`, is
+    the upper triangle of (H, h), row by row.
     """
-    kind = _Unrolled if len(information) <= MAX_UNROLLED else _Batched
-    return kind(information, canonical, root, prior)
+    size = len(information)
+    if size > MAX_UNROLLED and not inner and len(root) == size:
+        return _Batched(multiplier * information, multiplier * canonical, root, prior)
+    own = [multiplier * each for each in canonical] + [0.0] * (size - len(canonical))
+    rows = [
+        [*(multiplier * information[i, j] for j in range(i, size)), own[i]]
+        for i in range(size)
+    ]
+    if inner:
+        rows = [
+            list(map(operator.add, *pair)) for pair in zip(rows, inner, strict=True)
+        ]
+    rows = [[rows[j][i - j] for j in range(i)] + row for i, row in enumerate(rows)]
+    if size <= MAX_UNROLLED:
+        return _Unrolled(rows, root, prior)
+    whole = xp.stack(xp.broadcast_arrays(*(each for row in rows for each in row)))
+    whole = whole.reshape(size, -1, *whole.shape[1:])
+    return _Batched(whole[:, :-1], whole[:, -1], root, prior)
 
 
 class _Unrolled:
-    def __init__(
-        self, information: Array, canonical: Array, root: Array, prior: Array
-    ) -> None:
+    def __init__(self, rows: Entries, root: Array, prior: Array) -> None:
         width = len(root)
         self._root = [[root[i, j] for j in range(i + 1)] for i in range(width)]
 
@@ -49,7 +77,7 @@ class _Unrolled:
             head = [_dot([r[i] for r in lower[i:]], vector[i:]) for i in range(width)]
             return head + vector[width:]
 
-        columns = [for_v(list(each)) for each in (*information, canonical)]
+        columns = [for_v(list(each)) for each in zip(*rows, strict=True)]
         rows = [for_v(list(row)) for row in zip(*columns, strict=True)]
         self._pivots: list[tuple[Array, list[Array]]] = []
         """1 / R's diagonal entry, and the rest of that row of (Rᵀ, B, c)."""
@@ -62,27 +90,22 @@ class _Unrolled:
                 for i, below in enumerate(rows)
             ]
             self._pivots.append((inverse, row))
-        self._left = rows
-
-    @property
-    def remainder(self) -> tuple[Array, Array]:
-        information = xp.stack([xp.stack(row[:-1]) for row in self._left])
-        return information, xp.stack([row[-1] for row in self._left])
+        self.remainder = [row[i:] for i, row in enumerate(rows)]
 
     @property
     def log_evidence(self) -> Array:
         return sum((0.5 * row[-1] ** 2 + xp.log(r)).sum(0) for r, row in self._pivots)
 
     def draw(
-        self, noise: Array, outer: list[Array]
-    ) -> tuple[list[Array], Array, Array]:
+        self, noise: Array, outer: list[Array], prior: float = 1.0
+    ) -> tuple[list[Array], Array]:
         v: list[Array] = []
         for (inverse, row), z in zip(self._pivots[::-1], [*noise][::-1], strict=True):
             known = _dot(row[:-1], v + outer) if v or outer else 0
             v.insert(0, inverse * (row[-1] + z - known))
-        log_determinant = sum(log(inverse).sum(0) for inverse, _ in self._pivots)
-        effects = [_dot(row, v) for row in self._root]
-        return effects, _dot(v, v).sum(0), log_determinant
+        pairs = zip(self._pivots, v, strict=True)
+        total = sum((log(r) - prior / 2 * x**2).sum(0) for (r, _), x in pairs)
+        return [_dot(row, v) for row in self._root], total
 
 
 class _Batched:
@@ -104,19 +127,18 @@ class _Batched:
         self._log_determinant = -xp.log(diagonal).sum((0, 2))
 
     @property
-    def remainder(self) -> tuple[Array, Array]:
+    def remainder(self) -> Entries:
         k = self._lower.shape[-1]
         left = self._whole[..., k:, k:] - self._rest[..., :-1].mT @ self._rest
-        left = left.transpose(2, 3, 0, 1)
-        return left[:, :-1], left[:, -1]
+        return [list(row[i:]) for i, row in enumerate(left.transpose(2, 3, 0, 1))]
 
     @property
     def log_evidence(self) -> Array:
         return 0.5 * (self._rest[..., -1] ** 2).sum((0, 2)) + self._log_determinant
 
     def draw(
-        self, noise: Array, outer: list[Array]
-    ) -> tuple[list[Array], Array, Array]:
+        self, noise: Array, outer: list[Array], prior: float = 1.0
+    ) -> tuple[list[Array], Array]:
         right = self._rest[..., -1] + noise.transpose(1, 2, 0)
         if outer:
             right = right - (self._rest[..., :-1] * xp.stack(outer, 2)[:, :, None]).sum(
@@ -124,7 +146,7 @@ class _Batched:
             )
         v = solve_lower(self._lower, right[..., None], transposed=True)
         effects = (self._root * v.mT).sum(3).transpose(2, 0, 1)
-        return list(effects), (v**2).sum((0, 2, 3)), self._log_determinant
+        return list(effects), self._log_determinant - prior / 2 * (v**2).sum((0, 2, 3))
 
 
 def _dot(first: list[Array], second: list[Array]) -> Array:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from foliax._arrays import Array, gather, segment_sum, split, xp
+from foliax._arrays import Array, gather, segment_sum, split
 from foliax.regression.blocks._effects import (
     Effects,
     Key,
@@ -68,9 +68,9 @@ class Nested:
         for depth in reversed(range(len(self.keys))):
             outer = [gather(each, self.parents[depth]) for each in outer]
             z = noises[depth].reshape(*shapes[depth], -1)
-            own, squares, log_determinant = factors[depth].draw(z, outer)
+            own, more = factors[depth].draw(z, outer)
             effects[self.keys[depth]], outer = own, own + outer
-            total = total + log_determinant - 0.5 * squares
+            total = total + more
         return Placement(effects, total)
 
     def log_evidence(self, scales: Scales) -> Array:
@@ -80,20 +80,12 @@ class Nested:
     def _eliminate(self, scales: Scales, multiplier: Array, moved: Array) -> list[Any]:
         factors = []
         for depth, key in enumerate(self.keys):
-            information = multiplier * self.information[depth]
-            own = multiplier * canonical_mean(self.canonical[depth], moved)
-            if spare := len(information) - len(own):
-                own = xp.concatenate([own, np.zeros((spare, *own.shape[1:]))])
-            if depth:
+            own, inner = canonical_mean(self.canonical[depth], moved), []
+            for row in factors[-1].remainder if depth else ():
                 parents, levels = self.parents[depth - 1], own.shape[1]
-                inner = (
-                    xp.moveaxis(
-                        segment_sum(xp.moveaxis(a, -2, 0), parents, levels), 0, -2
-                    )
-                    for a in factors[-1].remainder
-                )
-                information, own = information + next(inner), own + next(inner)
-            factors.append(eliminate(information, own, scales[key].root))
+                inner.append([segment_sum(each, parents, levels) for each in row])
+            given = self.information[depth], own, scales[key].root
+            factors.append(eliminate(*given, multiplier=multiplier, inner=inner))
         return factors
 
 

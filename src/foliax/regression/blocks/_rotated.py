@@ -133,22 +133,22 @@ class Rotated:
             canonical = canonical + self.coupling.correction(scale.weights, variance)
             prior = xp.matmul(self.coupling.forms, scale.weights)
         factor = eliminate(
-            multiplier * information, multiplier * canonical, scale.root, prior
+            information, canonical, scale.root, prior, multiplier=multiplier
         )
         noise = noise.reshape(*self.canonical.shape[:2], -1)
-        vectors, squares, total = factor.draw(noise, [])
+        vectors, total = factor.draw(noise, [], prior=float(self.coupling is None))
         own = [self._from_basis(each) for each in vectors]
         if self.coupling is not None:
             return self._with_level(scale, own[0], total, first, coefficients)
-        effects, total = {self.key: own}, total - 0.5 * squares
+        effects = {self.key: own}
         if other is not None and self.by_level is not None:
             h, whole = self.by_level
-            left = multiplier * (canonical_mean(whole, moved) - h * own[0])
+            left = canonical_mean(whole, moved) - h * own[0]
             root = scales[other.key].root
-            factor = eliminate((multiplier * h)[None, None], left[None], root)
-            (rest,), squares, more = factor.draw(last[None], [])
+            factor = eliminate(h[None, None], left[None], root, multiplier=multiplier)
+            (rest,), more = factor.draw(last[None], [])
             effects[other.key] = [gather(rest, other.order)]
-            total = total + more - 0.5 * squares
+            total = total + more
         return Placement(effects, total)
 
     def log_evidence(self, scales: Scales) -> Array:
@@ -193,7 +193,7 @@ class Rotated:
             prior = xp.matmul(sums.sum(1), scale.weights)
             information = xp.reshape(anchor.precision, (1, 1, 1, 1))
             factor = eliminate(information, canonical[None], scale.root, prior)
-            (mean,), _, more = factor.draw(noise[None], [])
+            (mean,), more = factor.draw(noise[None], [], prior=0.0)
             b, total, level = b + mean, total + more, (anchor.place, mean)
         return Placement({self.key: [b]}, total + scale.log_density(b / sd), level)
 

@@ -90,10 +90,9 @@ class Cumulative(Labelled):
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
         cuts = _cut_points(self.steps, auxiliary)
-        cuts = xp.pad(cuts, ((1, 1), (0, 0)), constant_values=((-FAR, FAR), (0, 0)))
-        lower, upper = (
-            gather(each, statistic[0][:, 0]) - eta for each in (cuts[:-1], cuts[1:])
-        )
+        far = xp.full_like(cuts[:1], FAR)
+        cuts, codes = xp.vstack([-far, cuts, far]), statistic[0][:, 0]
+        lower, upper = (gather(cuts, each) - eta for each in (codes, codes + 1))
         if self.link == "logit":
             return -softplus(lower) - softplus(-upper)
         return log_between(log_chances(self.link, lower), log_chances(self.link, upper))

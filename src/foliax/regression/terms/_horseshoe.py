@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from foliax._arrays import Array, rsqrt, xp
+from foliax._arrays import Array, rsqrt, split, xp
 from foliax._elementary import log
 from foliax.errors import InputError
 from foliax.inference import Variable
@@ -90,17 +90,19 @@ class _Prior(TermPrior):
     """Of each coefficient, in which it is sampled."""
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
-        slab = local[0] * rsqrt(2 * self.slab_nu)
+        (slab,), local = split(local, [1, len(local) - 1])
+        slab = slab * rsqrt(2 * self.slab_nu)
         total = -self.slab_nu * (slab + xp.exp(-2 * slab) / 2)
         centres, sds = self.moments[..., None]
-        x = centres + sds * local[1:]
+        x = centres + sds * local
         logs, slope = _log_scale(x), sds * (math.pi + x**2) * rsqrt(2 * math.pi + x**2)
         total = total + (logs - softplus(2 * logs) + log(slope)).sum(0)
-        slab, tau = slab + xp.log(self.scales[0]), logs[0] + xp.log(self.scales[1])
-        precision = xp.exp(-2 * xp.maximum(tau + logs[1:], -300)) + xp.exp(-2 * slab)
+        (tau,), logs = split(logs, [1, len(logs) - 1])
+        slab, tau = slab + xp.log(self.scales[0]), tau + xp.log(self.scales[1])
+        precision = xp.exp(-2 * xp.maximum(tau + logs, -300)) + xp.exp(-2 * slab)
         return Unpacked(
             total,
-            {"scales": xp.exp(xp.stack([tau, slab])), "lambda": xp.exp(logs[1:])},
+            {"scales": xp.exp(xp.stack([tau, slab])), "lambda": xp.exp(logs)},
             (Scale.of_sd(rsqrt(precision)),),
             lambda effects: {"shrunk": self.unit * effects[0][0]},
         )
@@ -135,7 +137,7 @@ class _Prior(TermPrior):
 
 def _log_scale(x: Array) -> Array:
     """Nearly the logarithm of the half-Cauchy quantile at Φ(x)."""
-    return x * (math.pi / 2 + x**2 / 4) ** 0.5
+    return x * xp.sqrt(math.pi / 2 + x**2 / 4)
 
 
 def _moments(grid: np.ndarray, weights: np.ndarray) -> np.ndarray:
