@@ -248,9 +248,7 @@ def parse(text: str) -> Prior:
     >>> parse("normal(0, sigma=2.5)")
     Normal(mu=0, sigma=2.5)
     """
-    known = {
-        name: globals()[name] for name in __all__ if name not in ("Prior", "parse")
-    }
+    known = {n: globals()[n] for n in __all__ if n not in ("Prior", "parse")}
     name, bracket, rest = text.strip().partition("(")
     spelt = name.strip().replace("_", "").replace("-", "").casefold()
     kind = next((known[each] for each in known if each.casefold() == spelt), None)

@@ -12,7 +12,6 @@ from foliax.cli._options import FileOptions
 from foliax.cli._read import read_new_rows
 from foliax.errors import some
 from foliax.inference import trace_name
-from foliax.regression.analysis import design_of, recipe_of
 from foliax.regression.design import Design
 from foliax.regression.terms import prefix_of
 
@@ -27,10 +26,10 @@ def predict_file(
 ) -> pd.DataFrame:
     """The file's columns, then `predict_summary`'s. A class takes a row of its own."""
     table, written, notes = read_new_rows(
-        path, fit.formula, recipe_of(fit).learned, groups, options
+        path, fit.formula, fit._recipe.learned, groups, options
     )
     say_notes(notes)
-    say_notes(_notes(fit, design_of(fit, table, groups=groups, missing=missing)))
+    say_notes(_notes(fit, fit._design(table, groups=groups, missing=missing)))
     summary = fit.predict_summary(
         table, include_group_specific=groups, missing=missing, **settings
     )

@@ -2,7 +2,8 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from numbers import Integral
 from pathlib import Path
@@ -57,6 +58,15 @@ class ClusterError(RuntimeError):
 
 class ConvergenceWarning(UserWarning):
     """The draws fall short of the convergence criteria."""
+
+
+@contextmanager
+def prefixed(prefix: str) -> Iterator[None]:
+    """Put a context, such as the term that is being read, before any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise error.prefixed(prefix) from None
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

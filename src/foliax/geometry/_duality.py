@@ -1,12 +1,10 @@
 """Dual coordinates, the Legendre dual, and the two kinds of geodesic."""
 
-from dataclasses import dataclass
-
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
+from foliax._pytrees import pytree
 from foliax.geometry._generator import Expanded, Expansion, Generator, as_point
 from foliax.geometry._newton import first_status
 from foliax.geometry._solve import minimize
@@ -42,8 +40,7 @@ def primal_coordinates(
     return require(*_invert(generator, as_point(dual), start))
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class _LegendreDual(Expanded):
     generator: Generator
     start: Array | None

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import abc
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
+from foliax._pytrees import pytree
 from foliax.errors import InputError
 from foliax.geometry._duality import dual_coordinates, primal_coordinates
 from foliax.geometry._generator import Expansion, Generator, as_point, is_traced
@@ -74,8 +73,7 @@ class ExponentialFamily(Generator):
         return ConjugatePrior(self, count, as_point(mean))
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class ConjugatePrior(Generator):
     """The density ∝ exp(n(θ·t − ψ(θ))), for a count n and a mean t.
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.core import Tracer
-from jax.tree_util import Partial, register_dataclass
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from foliax._pytrees import pytree
 from foliax.errors import InputError
 
 
@@ -142,8 +142,7 @@ class Generator(abc.ABC):
     __rmul__ = __mul__
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Sum(Generator):
     """Σ wᵢFᵢ, on the intersection of the terms' domains with its own."""
 

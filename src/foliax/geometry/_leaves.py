@@ -1,22 +1,20 @@
 """Flat leaves. Each is itself a generator: the one it inherits, in its coordinates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
 from foliax import subspace
+from foliax._pytrees import pytree
 from foliax.geometry._elimination import solve_definite
 from foliax.geometry._generator import Expanded, Expansion, Generator, as_point
 from foliax.geometry._solve import follow, minimize
 from foliax.geometry._status import Solution, Status, nan_unless
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class EFlatLeaf(Generator):
     """The plane θ = Aα + Bβ through `anchor`, on which β is fixed and α is free."""
 
@@ -57,8 +55,7 @@ class EFlatLeaf(Generator):
         return self.generator.is_quadratic
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class MFlatLeaf(Expanded):
     """The surface Aᵀ∇F = d through `anchor`, with coordinates β = B⁺θ.
 

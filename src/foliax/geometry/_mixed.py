@@ -1,14 +1,12 @@
 """Mixed coordinates: dual along some directions, and primal across them."""
 
-from dataclasses import dataclass
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
 from foliax import subspace
+from foliax._pytrees import pytree
 from foliax.errors import InputError
 from foliax.geometry._duality import dual_coordinates
 from foliax.geometry._generator import Generator, as_point, is_traced
@@ -17,10 +15,9 @@ from foliax.geometry._solve import as_directions, follow, minimize
 from foliax.geometry._status import Status, explain
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class MixedCoordinates:
-    """The chart ξ = (Aᵀ∇F(θ), B⁺θ). Make one with `mixed_coordinates` or `k_cut`."""
+    """Coordinates ξ = (Aᵀ∇F(θ), B⁺θ), from `mixed_coordinates` or `k_cut`."""
 
     generator: Generator
     directions: Array

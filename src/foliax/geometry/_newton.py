@@ -123,9 +123,8 @@ def iterate(
     def advance(search: _Search) -> _Search:
         at, length, first = search.at, search.length, search.steps == 0
         move = length * at.step
-        trial, slope, metric, definite = evaluate(
-            at.point + along(move), at.offset + move
-        )
+        point = at.point + along(move)
+        trial, slope, metric, definite = evaluate(point, at.offset + move)
         finite = jnp.isfinite(trial.value)
         usable = finite & (jnp.isfinite(trial.gain) if regularize else definite)
         fall, promised = at.value - trial.value + level @ move, length * at.gain

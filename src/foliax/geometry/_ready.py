@@ -1,20 +1,21 @@
 """Generators made from a function, and the ready-made ones."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
+from foliax._pytrees import pytree, static
 from foliax.errors import InputError
 from foliax.geometry._generator import Generator, as_point, as_pytree
 
+type Function = Callable[..., Array]
+type Domain = Callable[[Array], Array] | None
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+
+@pytree
 class Box:
     """The domain lower < θ < upper. A bound is a number or a vector."""
 
@@ -26,11 +27,10 @@ class Box:
         return jnp.all((lower < point) & (point < upper))
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class _Function(Generator):
     function: Callable[[Array], Array]
-    sign: int = field(metadata={"static": True})
+    sign: int = static()
 
     def value(self, point: Array) -> Array:
         value = jnp.asarray(self.function(point))
@@ -42,11 +42,7 @@ class _Function(Generator):
         return self.sign * value
 
 
-def convex(
-    function: Callable[..., Array],
-    *data: Any,
-    domain: Callable[[Array], Array] | None = None,
-) -> Generator:
+def convex(function: Function, *data: Any, domain: Domain = None) -> Generator:
     """The generator F(θ) = function(*data, θ), with derivatives from JAX.
 
     `data` are pytree leaves, so new data reuse compiled code. The domain is where F
@@ -56,18 +52,13 @@ def convex(
     return generator if domain is None else generator.restrict(domain)
 
 
-def posterior(
-    log_density: Callable[..., Array],
-    *data: Any,
-    domain: Callable[[Array], Array] | None = None,
-) -> Generator:
+def posterior(log_density: Function, *data: Any, domain: Domain = None) -> Generator:
     """The generator F(θ) = −log_density(*data, θ) of a log-concave density."""
     generator = _Function(as_pytree(log_density, *data), -1)
     return generator if domain is None else generator.restrict(domain)
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Quadratic(Generator):
     """F(θ) = ½ θᵀΛθ − w·θ, the posterior generator of N(Λ⁻¹w, Λ⁻¹).
 
@@ -112,8 +103,7 @@ class Quadratic(Generator):
         return True
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Euclidean(Generator):
     """F(θ) = ½ θ·θ, in any dimension. Its dual coordinates are the primal ones."""
 

@@ -1,15 +1,14 @@
 """Families with one parameter an outcome, and the regressions built on them."""
 
 import abc
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln, logit
-from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
+from foliax._pytrees import pytree
 from foliax.errors import InputError
 from foliax.geometry._family import ExponentialFamily
 from foliax.geometry._generator import Expansion, as_point
@@ -47,8 +46,7 @@ class ScalarFamily(ExponentialFamily):
         return jnp.sum(self.log_bases(self.statistic(outcome)))
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Bernoulli(ScalarFamily):
     """θ is the log odds, and ψ = log(1 + exp θ)."""
 
@@ -70,8 +68,7 @@ class Bernoulli(ScalarFamily):
         return logit(dual)
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Poisson(ScalarFamily):
     """θ is the log rate, and ψ = exp θ."""
 
@@ -86,8 +83,7 @@ class Poisson(ScalarFamily):
         return jnp.log(dual)
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Exponential(ScalarFamily):
     """θ < 0 is minus the rate, and ψ = −log(−θ)."""
 
@@ -104,8 +100,7 @@ class Exponential(ScalarFamily):
         return jnp.all(point < 0)
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class UnitNormal(ScalarFamily):
     """The normal with variance 1: θ is the mean, and ψ = θ²/2."""
 
@@ -123,8 +118,7 @@ class UnitNormal(ScalarFamily):
         return True
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class GeneralizedLinear(ExponentialFamily):
     """The regression θ = Xβ with the canonical link, as a family in β.
 

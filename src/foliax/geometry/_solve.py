@@ -144,18 +144,17 @@ class _Path(NamedTuple):
 def _follow(problem: _Problem, move: Array, max_steps: int) -> Solution:
     generator, start, directions, level, tolerance = lax.stop_gradient(problem)
     assert directions is not None
-    whole = lax.stop_gradient(move)
+    total = lax.stop_gradient(move)
 
     def stage(path: _Path) -> _Path:
         point = path.found.point
-        metric = generator.expand(point, jnp.column_stack([directions, whole])).metric
-        drift = solve_definite(
-            pad_metric(metric[:-1, :-1], directions), -metric[:-1, -1]
-        )
+        metric = generator.expand(point, jnp.column_stack([directions, total])).metric
+        padded = pad_metric(metric[:-1, :-1], directions)
+        drift = solve_definite(padded, -metric[:-1, -1])
         last = path.stride >= 1 - path.done
         stride = jnp.minimum(path.stride, 1 - path.done)
         predicted = stride * jnp.where(drift.definite, drift.solution, 0)
-        guess = point + stride * whole + directions @ predicted
+        guess = point + stride * total + directions @ predicted
         found, offset = iterate(
             generator, guess, directions, level, tolerance, max_steps, False
         )
@@ -174,12 +173,7 @@ def _follow(problem: _Problem, move: Array, max_steps: int) -> Solution:
             (path.stages + 1 >= _MAX_STAGES, Status.OUT_OF_STEPS),
             otherwise=RUNNING,
         )
-        ahead = (
-            found,
-            path.offset + predicted + offset,
-            path.done + stride,
-            2 * stride,
-        )
+        ahead = found, path.offset + predicted + offset, path.done + stride, 2 * stride
         back = (path.found, path.offset, path.done, stride / 4)
         kept, offset, done, stride = jax.tree.map(
             lambda a, b: jnp.where(found.converged, a, b), ahead, back

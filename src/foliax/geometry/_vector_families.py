@@ -1,15 +1,14 @@
 """Families with several parameters an outcome: the normals and the categorical."""
 
 import math
-from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import register_dataclass
 from jax.typing import ArrayLike
 
+from foliax._pytrees import pytree, static
 from foliax.errors import InputError
 from foliax.geometry._family import ExponentialFamily
 from foliax.geometry._generator import as_point
@@ -22,8 +21,7 @@ def _sized(values: ArrayLike, size: int, family: ExponentialFamily) -> Array:
     return vector
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Normal(ExponentialFamily):
     """Unknown mean and variance: T(y) = (−y², y) and θ = (1/(2σ²), μ/σ²), θ₁ > 0."""
 
@@ -52,8 +50,7 @@ class Normal(ExponentialFamily):
         return point[0] > 0
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class MultivariateNormal(ExponentialFamily):
     """Unknown mean μ and precision Λ, in `dimension` variables.
 
@@ -62,7 +59,7 @@ class MultivariateNormal(ExponentialFamily):
     `Normal`.
     """
 
-    dimension: int = field(metadata={"static": True})
+    dimension: int = static()
 
     def _pack(self, matrix: Array, vector: Array, off_diagonal: int) -> Array:
         rows, columns = np.tril_indices(self.dimension)
@@ -108,17 +105,15 @@ class MultivariateNormal(ExponentialFamily):
         return jnp.all(jnp.diag(jnp.linalg.cholesky(self._unpack(point, 1)[0])) > 0)
 
 
-@register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class Categorical(ExponentialFamily):
     """Outcomes 0, …, categories − 1. θᵢ = log(pᵢ/p₀) and Tᵢ = [y = i], for i ≥ 1."""
 
-    categories: int = field(metadata={"static": True})
+    categories: int = static()
 
     def value(self, point: Array) -> Array:
-        return jax.nn.logsumexp(
-            jnp.pad(_sized(point, self.categories - 1, self), (1, 0))
-        )
+        point = _sized(point, self.categories - 1, self)
+        return jax.nn.logsumexp(jnp.pad(point, (1, 0)))
 
     def statistic(self, outcome: Array) -> Array:
         return jnp.where(outcome == jnp.arange(1, self.categories), 1.0, 0.0)

@@ -46,9 +46,8 @@ def of_numpyro(
     # NumPyro's own start-up would run the model one small program at a time.
     @jit
     def inspect() -> list[Values]:
-        sites = handlers.trace(
-            handlers.substitute(bound, substitute_fn=begin)
-        ).get_trace()
+        started = handlers.substitute(bound, substitute_fn=begin)
+        sites = handlers.trace(started).get_trace()
         _check(sites, init)
         dims.update({k: _plates(v) for k, v in sites.items() if v["type"] in SHOWN})
         latent = {name: site for name, site in sites.items() if _is_latent(site)}

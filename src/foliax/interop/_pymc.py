@@ -49,9 +49,8 @@ def of_pymc(model: Any, init: Values) -> Posterior:
             raise InputError(f"init is outside the support of {name!r}.")
 
     frozen = freeze_dims_and_data(model)  # JAX needs constant shapes.
-    shown = get_default_varnames(
-        frozen.unobserved_value_vars, include_transformed=False
-    )
+    every = frozen.unobserved_value_vars
+    shown = get_default_varnames(every, include_transformed=False)
     log_density = _in_jax(frozen, [frozen.logp()])
     report = _in_jax(frozen, shown)
 

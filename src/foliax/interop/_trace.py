@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -51,26 +51,22 @@ class Reporter:
         positions = result.record.values.reshape(-1, dimension)
         arrays = [np.empty((len(positions), *a.shape), a.dtype) for a in self._shapes]
         attributes, began = trace["posterior"].attrs, time.perf_counter()
-        report: Callable[[np.ndarray], Any] = (
-            jit(partial(jax.lax.map, self._report, batch_size=self._width))
-            .lower(np.zeros((self._chunk, dimension)))
-            .compile()
-        )
+        mapped = jit(partial(jax.lax.map, self._report, batch_size=self._width))
+        report: Any = mapped.lower(np.zeros((self._chunk, dimension))).compile()
         compiled = time.perf_counter()
 
         def fill(first: int) -> None:
             some = positions[first : first + self._chunk]
             parts = report(np.resize(some, (self._chunk, dimension)))
-            for whole, part in zip(arrays, parts, strict=True):
-                whole[first : first + len(some)] = np.asarray(part)[: len(some)]
+            for array, part in zip(arrays, parts, strict=True):
+                array[first : first + len(some)] = np.asarray(part)[: len(some)]
 
         in_threads(fill, range(0, len(positions), self._chunk))
         attributes["compile_time"] += compiled - began
         attributes["sampling_time"] += time.perf_counter() - compiled
         shaped = (a.reshape(chains, draws, *a.shape[1:]) for a in arrays)
-        posterior = self._dataset(
-            dict(zip(self._order, shaped, strict=True)), ("chain", "draw")
-        )
+        named = dict(zip(self._order, shaped, strict=True))
+        posterior = self._dataset(named, ("chain", "draw"))
         trace["posterior"] = posterior.assign_attrs(attributes)
         for group, dataset in self._groups.items():
             trace[group] = dataset

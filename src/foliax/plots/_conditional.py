@@ -17,14 +17,10 @@ from foliax.plots._figures import (
 from foliax.plots._libraries import Axes, Figure, dates, plt
 from foliax.plots._parameters import Names
 from foliax.regression._fit import Fit
-from foliax.regression.analysis import (
-    conditional_effects,
-    explanatory,
-    recipe_of,
-)
+from foliax.regression.analysis import conditional_effects, explanatory
 
-_MAX_COLOURS = 10
-_DRAWS = 1000
+_MAX_COLOURS = 10  # Matplotlib's cycle
+_DRAWS = 1000  # Their error does not show in a band.
 
 
 def conditional(fit: Fit, names: Names = None, **options: Any) -> Figure:
@@ -38,10 +34,8 @@ def conditional(fit: Fit, names: Names = None, **options: Any) -> Figure:
         if not every:
             raise InputError("The model has no predictor to plot an effect of.")
         total, what = len(every), "predictors"
-        tables = [
-            ("", conditional_effects(fit, name, **options))
-            for name in every[:MAX_PANELS]
-        ]
+        shown = every[:MAX_PANELS]
+        tables = [("", conditional_effects(fit, name, **options)) for name in shown]
     else:
         tables = _split(conditional_effects(fit, names, **options), fit)
         total, what, tables = len(tables), "panels", tables[:MAX_PANELS]
@@ -50,7 +44,7 @@ def conditional(fit: Fit, names: Names = None, **options: Any) -> Figure:
         _draw(axes, table, room_for_ticks(len(tables)))
         axes.set_title(as_label(title), fontsize="medium")
     _legend(figure, grid[0], tables[0][1].index)
-    recipe = recipe_of(fit)
+    recipe = fit._recipe
     name = options.get("parameter") or recipe.response
     scale = {"link": "Linear predictor of", "response": "New"}.get(
         options.get("kind", "mean"), "Probability of" if recipe.labels else "Mean"
@@ -69,19 +63,17 @@ def _split(table: pd.DataFrame, fit: Fit) -> list[tuple[str, pd.DataFrame]]:
     names = table.index.names
     rest: list[Any] = list(range(1, len(names)))
     if rest:
-        rest.pop(-1 if recipe_of(fit).labels and names[-1] == "class" else 0)
+        rest.pop(-1 if fit._recipe.labels and names[-1] == "class" else 0)
     if not rest:
         return [("", table)]
     keys = [table.index.get_level_values(i) for i in rest]
-    return [
-        (
-            ", ".join(
-                f"{names[i]} = {_text(v)}" for i, v in zip(rest, key, strict=True)
-            ),
-            part.droplevel(rest),
-        )
-        for key, part in table.groupby(keys, observed=True, sort=False)
-    ]
+
+    def title(key: Any) -> str:
+        pairs = zip(rest, key, strict=True)
+        return ", ".join(f"{names[i]} = {_text(v)}" for i, v in pairs)
+
+    parts = table.groupby(keys, observed=True, sort=False)
+    return [(title(key), part.droplevel(rest)) for key, part in parts]
 
 
 def _text(value: Any) -> str:

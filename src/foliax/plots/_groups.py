@@ -47,19 +47,14 @@ def groups(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
         if not matching:
             raise unknown("group term or field", name, known)
         chosen += matching
-    every = [
-        each
-        for name in dict.fromkeys(chosen)
-        for each in _effects(fit, name, known[name])
-    ]
+    every = [a for n in dict.fromkeys(chosen) for a in _effects(fit, n, known[n])]
     shown = every[:MAX_PANELS]
     named = [len(e.levels) for e in shown if not e.in_time]
     height = max(2.8, 0.8 + 0.16 * max((n for n in named if n <= MAX_TICKS), default=0))
     figure, grid = panels(len(shown), height)
     for axes, effects in zip(grid, shown, strict=True):
-        summary = moments(
-            np.moveaxis(effects.draws, 2, 0).reshape(len(effects.levels), -1), prob
-        )
+        draws = np.moveaxis(effects.draws, 2, 0).reshape(len(effects.levels), -1)
+        summary = moments(draws, prob)
         axes.set_title(as_label(effects.name), fontsize="medium")
         if effects.in_time:
             _in_time(axes, summary)

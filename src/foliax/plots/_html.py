@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 from foliax.inference import MAX_R_HAT, MIN_ESS
-from foliax.regression.analysis import recipe_of, summary_text, worst_diagnostics
-
-if TYPE_CHECKING:
-    from foliax.regression._fit import Fit
+from foliax.regression._fit import Fit
+from foliax.regression.analysis import summary_text, worst_diagnostics
 
 _ROWS_IN_A_NOTEBOOK = 60
 
@@ -28,7 +25,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table>"
 
 
-def summary_table(fit: "Fit", most: int) -> str:
+def summary_table(fit: Fit, most: int) -> str:
     summary = fit.summary()
     shown = summary.iloc[:most]
     _, *lines = summary_text(shown.reset_index(drop=True)).splitlines()
@@ -41,7 +38,7 @@ def summary_table(fit: "Fit", most: int) -> str:
     return text
 
 
-def verdict(fit: "Fit") -> str:
+def verdict(fit: Fit) -> str:
     """Whether the draws can be trusted, in a box."""
     sizes = fit.trace["posterior"].sizes
     text = f"{sizes['chain']:,} chains of {sizes['draw']:,} draws. "
@@ -62,12 +59,12 @@ def verdict(fit: "Fit") -> str:
     return f'<p style="{style}">{tag("strong", head)} {escape(text)}</p>'
 
 
-def model(fit: "Fit") -> str:
+def model(fit: Fit) -> str:
     style = 'style="white-space:pre-wrap;max-height:30em;overflow:auto"'
-    return tag("pre", recipe_of(fit).description, style)
+    return tag("pre", fit._recipe.description, style)
 
 
-def notebook_view(fit: "Fit") -> str:
+def notebook_view(fit: Fit) -> str:
     """The verdict, the model with its priors, and the summary, as HTML."""
     parts = verdict(fit), model(fit), summary_table(fit, _ROWS_IN_A_NOTEBOOK)
     # These classes keep Jupyter from typesetting what lies between two $.

@@ -21,13 +21,7 @@ from foliax.plots._figures import (
 )
 from foliax.plots._libraries import Figure
 from foliax.regression._fit import Fit
-from foliax.regression.analysis import (
-    Element,
-    elements,
-    moments,
-    recipe_of,
-    summary_columns,
-)
+from foliax.regression.analysis import Element, elements, moments, summary_columns
 
 type Names = str | Iterable[str] | None
 
@@ -59,18 +53,11 @@ def coefficients(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure
     summary_columns(prob)
     chosen = _choose(fit, names)
     if names is None:
-        others = {
-            *recipe_of(fit).observation.constants,
-            "Intercept",
-            "horseshoe_tau",
-            "horseshoe_slab",
-        }
+        others = {"Intercept", "horseshoe_tau", "horseshoe_slab"}
+        others.update(fit._recipe.observation.constants)
         spreads = ("_Intercept", "_sigma", "_cor", "_rho")
-        chosen = [
-            p
-            for p in chosen
-            if p.variable not in others and not p.variable.endswith(spreads)
-        ] or chosen
+        kept = (p for p in chosen if p.variable not in others)
+        chosen = [p for p in kept if not p.variable.endswith(spreads)] or chosen
     scores = [p.draws.std() / max(abs(p.draws.mean()), 1e-300) for p in chosen]
     shown = _lowest(chosen, scores, MAX_TICKS)
     figure = by_arviz(

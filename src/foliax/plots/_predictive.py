@@ -6,12 +6,7 @@ import xarray as xr
 from foliax.plots._figures import WIDTH, as_label, by_arviz, label_positions, panels
 from foliax.plots._libraries import Axes, Figure, plt
 from foliax.regression._fit import Fit
-from foliax.regression.analysis import (
-    choose_seed,
-    design_of,
-    predict,
-    recipe_of,
-)
+from foliax.regression.analysis import choose_seed, predict
 from foliax.regression.data import Response
 
 _MAX_ROWS = 5000
@@ -25,7 +20,7 @@ _SIZE = (WIDTH, 4)
 
 def predictive(fit: Fit, *, seed: int | None = 0) -> Figure:
     """The check that suits the response: labels, 0 and 1, counts, times or numbers."""
-    design, seed = design_of(fit), choose_seed(seed)
+    design, seed = fit._training, choose_seed(seed)
     random = np.random.default_rng(seed)
     rows = _sample_rows(design.weights, random)
     response, table = design.response.take(rows), design.table.iloc[rows]
@@ -36,12 +31,12 @@ def predictive(fit: Fit, *, seed: int | None = 0) -> Figure:
 
     simulated, observed = simulate("response"), response.values
     name = as_label(response.name)
-    pooled = np.append(simulated, observed)
+    both = np.append(simulated, observed)
     if response.interval is not None and _only_right_censored(response):
         figure = _survival(response, simulated, name)
     elif response.labels is not None and len(response.labels) > 2:
         figure = _counts(observed, simulated, name, response.labels)
-    elif np.isin(pooled, (0, 1)).all():
+    elif np.isin(both, (0, 1)).all():
         chance = simulate("mean").mean(0).reshape(len(rows), -1)[:, -1]
         one = as_label(response.labels[-1]) if response.labels else "1"
         figure = _calibration(observed, simulated, chance, f"{name} = {one}")
@@ -49,12 +44,12 @@ def predictive(fit: Fit, *, seed: int | None = 0) -> Figure:
         if response.interval is not None:
             observed = _fill_in(response, simulated, random)
             name += ", with censored values filled in by the model"
-        whole = (pooled == np.round(pooled)).all() and pooled.min() >= 0
-        if whole and np.quantile(observed, 0.98) <= _MAX_COUNTS:
+        counts = (both == np.round(both)).all() and both.min() >= 0
+        if counts and np.quantile(observed, 0.98) <= _MAX_COUNTS:
             figure = _counts(observed, simulated, name)
         else:
             figure = _densities(observed, simulated, name)
-    source = "Prior" if recipe_of(fit).prior_only else "Posterior"
+    source = "Prior" if fit._recipe.prior_only else "Posterior"
     sampled = not np.array_equal(np.sort(rows), np.arange(len(design.rows)))
     how = "in proportion to their weights" if np.ptp(design.weights) else "at random"
     part = f" ({len(rows):,} rows {how})" if sampled else ""
@@ -92,14 +87,9 @@ def _fill_in(
 
 def _tree(observed: np.ndarray, simulated: np.ndarray) -> xr.DataTree:
     draws = {"chain": [0], "draw": np.arange(len(simulated))}
-    return xr.DataTree.from_dict(
-        {
-            "observed_data": xr.Dataset({"y": ("row", observed)}),
-            "posterior_predictive": xr.Dataset(
-                {"y": ((*draws, "row"), simulated[None])}, draws
-            ),
-        }
-    )
+    seen = xr.Dataset({"y": ("row", observed)})
+    new = xr.Dataset({"y": ((*draws, "row"), simulated[None])}, draws)
+    return xr.DataTree.from_dict({"observed_data": seen, "posterior_predictive": new})
 
 
 def _some(simulated: np.ndarray) -> np.ndarray:
@@ -141,9 +131,7 @@ def _counts(
     labels: tuple[str, ...] | None = None,
 ) -> Figure:
     """A rootogram, whose last point also holds any larger counts."""
-    usual = max(
-        np.quantile(each, 0.995, method="higher") for each in (observed, simulated)
-    )
+    usual = max(np.quantile(a, 0.995, method="higher") for a in (observed, simulated))
     top = len(labels) - 1 if labels else int(min(usual + 1, _MAX_COUNTS + 1))
     figure = by_arviz(
         "plot_ppc_rootogram",

@@ -6,7 +6,6 @@ import os
 import warnings
 from collections.abc import Iterator
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +16,6 @@ from foliax.plots._html import model, summary_table, tag, verdict
 from foliax.plots._libraries import Figure, plt
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import explanatory, varying
-
-if TYPE_CHECKING:
-    from foliax.regression._fit import Fit
 
 MAX_PARAMETERS = 2000
 MAX_ROWS_FOR_LOO = 50_000
@@ -71,14 +67,14 @@ _CAPTIONS = {
 }
 
 
-def write_report(fit: "Fit", path: str | os.PathLike[str]) -> None:
+def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write the model, priors, summary, diagnostics and plots as one HTML page."""
     with replacing(path) as partial:
         page = "\n".join(_page(fit))
         partial.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _page(fit: "Fit") -> Iterator[str]:
+def _page(fit: Fit) -> Iterator[str]:
     yield from (_HEAD, tag("title", fit.formula), "</head>\n<body>")
     yield from (tag("h1", fit.formula), verdict(fit))
     yield from (tag("h2", "Model and priors"), model(fit))
@@ -100,7 +96,7 @@ def _page(fit: "Fit") -> Iterator[str]:
     yield "</body>\n</html>\n"
 
 
-def _cross_validation(fit: "Fit", rows: int) -> str:
+def _cross_validation(fit: Fit, rows: int) -> str:
     if rows > MAX_ROWS_FOR_LOO:
         return (
             f"Past {MAX_ROWS_FOR_LOO:,} rows a report leaves out cross-validation. "
@@ -128,7 +124,7 @@ def _cross_validation(fit: "Fit", rows: int) -> str:
     )
 
 
-def _figure(fit: "Fit", kind: str) -> str:
+def _figure(fit: Fit, kind: str) -> str:
     with plt.ioff(), plt.style.context(["default", {"svg.fonttype": "none"}]):
         try:
             figure = plot_fit(fit, kind)

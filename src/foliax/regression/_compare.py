@@ -12,8 +12,8 @@ import xarray as xr
 
 from foliax.errors import InputError, some, warn
 from foliax.regression._fit import Fit
+from foliax.regression.analysis._elpd import UNKNOWN
 from foliax.regression.analysis._loo import loo
-from foliax.regression.analysis._scored import UNKNOWN
 
 
 def compare(*models: Any, method: str = "stacking") -> pd.DataFrame:

@@ -127,14 +127,9 @@ class Fit:
             ess, r_hat = analysis.worst_diagnostics(self)
             sampled += f", converged (ESS ≥ {ess:,}, R-hat ≤ {r_hat:.3f})"
         head = [] if self.converged else [f"WARNING: {self.verdict}", ""]
-        lines = [
-            self._recipe.description,
-            sampled,
-            f"Seed:    {posterior.attrs['seed']}",
-        ]
-        return "\n".join(
-            [*head, *lines, "", analysis.summary_text(self.summary(levels))]
-        )
+        lines = [*head, self._recipe.description, sampled]
+        lines += [f"Seed:    {posterior.attrs['seed']}", ""]
+        return "\n".join([*lines, analysis.summary_text(self.summary(levels))])
 
     def plot(self, kind: str = "coefficients", **options: Any) -> Any:
         """Draw the fit. `foliax.plots.plot_fit` lists the kinds and their options."""
@@ -222,10 +217,8 @@ def _as_table(data: Any) -> Any:
     if not isinstance(data, Mapping):
         return data
     single = [name for name, value in data.items() if pd.api.types.is_scalar(value)]
-    sizes = (
-        len(v) for k, v in data.items() if k not in single and isinstance(v, Sized)
-    )
-    count = next(sizes, 1)
+    many = (v for k, v in data.items() if k not in single and isinstance(v, Sized))
+    count = next(map(len, many), 1)
     return {**data, **{name: [data[name]] * count for name in single}}
 
 

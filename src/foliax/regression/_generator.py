@@ -5,7 +5,7 @@ quadratic for the priors. With normal priors and no hyperparameters that is −l
 thesis's posterior geometry. The sampler is exact whatever the generator.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from foliax._compiled import jit
+from foliax._pytrees import pytree, static
 from foliax.errors import InputError
 from foliax.geometry import GeneralizedLinear, Generator, Quadratic, ScalarFamily
 from foliax.inference import Problem
@@ -36,20 +37,18 @@ def start_of(method: Method, problem: Problem) -> Start:
     return Start(problem, method, standard)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@pytree
 class _Loss(ScalarFamily):
     """Each row's negative log-likelihood, at a distance from the predictor `base`."""
 
-    observation: ObservationModel = field(metadata={"static": True})
+    observation: ObservationModel = static()
     base: Array
     response: Array
     auxiliary: Array
 
     def cumulants(self, natural: Array) -> Array:
-        return -self.observation.kernel(
-            (self.response,), [self.base + natural], self.auxiliary
-        )
+        eta = self.base + natural
+        return -self.observation.kernel((self.response,), [eta], self.auxiliary)
 
     def log_bases(self, outcome: Array) -> Array:
         return jnp.zeros_like(outcome)

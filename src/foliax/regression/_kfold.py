@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from foliax import inference
-from foliax.errors import ConvergenceWarning, InputError, warn
+from foliax.errors import ConvergenceWarning, InputError, prefixed, warn
 from foliax.regression._sample import sample
-from foliax.regression.analysis._chunks import in_chunks
 from foliax.regression.analysis._columns import group_rows
-from foliax.regression.analysis._draws import Draws, choose_seed, stream
+from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks, stream
 from foliax.regression.analysis._elpd import log_mean, totals
 from foliax.regression.analysis._predictions import Predictions
 
@@ -62,19 +61,16 @@ def kfold(
     def score(trace: "xr.DataTree", rows: np.ndarray) -> tuple[np.ndarray, int]:
         draws = Draws.enough(trace, None, len(design.rows))
         found = Predictions(recipe, design, draws)
-        parts = in_chunks(
-            lambda r: log_mean(found.log_likelihood(r)), rows, found.width
-        )
+        each = found.log_likelihood
+        parts = in_chunks(lambda r: log_mean(each(r)), rows, found.width)
         return np.hstack(list(parts)), draws.count
 
     elpd, verdicts = np.empty(len(counted)), []
     for fold in range(k):
         weights = design.weights.copy()
         weights[counted[folds == fold]] = 0
-        try:
+        with prefixed(f"Without fold {fold} of {k}: "):
             regression = recipe.specify(replace(design, weights=weights))
-        except InputError as error:
-            raise error.prefixed(f"Without fold {fold} of {k}: ") from None
         settings = inference.Settings(seed=seed + fold, progress=progress)
         trace, verdict, result = sample(regression, settings, warn=False)
         if result.interrupted:
@@ -82,10 +78,7 @@ def kfold(
         elpd[folds == fold] = score(trace, counted[folds == fold])[0]
         verdicts += filter(None, [verdict])
     if verdicts:
-        warn(
-            f"In {len(verdicts)} of {k} folds: {verdicts[0]}",
-            ConvergenceWarning,
-        )
+        warn(f"In {len(verdicts)} of {k} folds: {verdicts[0]}", ConvergenceWarning)
 
     within, count = score(fit.trace, counted)
     scores = totals(fit, counted, elpd, within, unit)

@@ -95,9 +95,8 @@ def beta_tails(a: Array, b: Array, logit: Array) -> tuple[Array, Array]:
     low = logit < log((a + 1) / (b + 1))
     a, b, logit = xp.where(low, xp.stack([a, b, logit]), xp.stack([b, a, -logit]))
     x = special.expit(logit)
-    front = (
-        log_rising(b, a) - log_gamma(a + 1) - a * softplus(-logit) - b * softplus(logit)
-    )
+    front = log_rising(b, a) - log_gamma(a + 1) - a * softplus(-logit)
+    front = front - b * softplus(logit)
     return _tails(low, special.betainc(a, b, x), front - log(1 - (a + b) * x / (a + 1)))
 
 

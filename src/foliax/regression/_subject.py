@@ -54,8 +54,8 @@ def subject_of(recipe: Recipe, regression: Regression, rows: Kept) -> Subject:
                 for name, p in chosen.items()
             },
         ]
-        whole = json.dumps(model, default=float)
-        rounded = json.loads(whole, parse_float=lambda each: f"{float(each):.8g}")
+        exact = json.dumps(model, default=float)
+        rounded = json.loads(exact, parse_float=lambda each: f"{float(each):.8g}")
         return json.dumps([rounded, data], sort_keys=True)
 
     details = {

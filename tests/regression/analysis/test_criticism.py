@@ -13,7 +13,7 @@ from scipy import stats
 
 import foliax
 from foliax.priors import Normal
-from foliax.regression.analysis import _chunks, _loo
+from foliax.regression.analysis import _draws, _loo
 from tests.regression.analysis.made_up import counts, made_up, table, twin
 from tests.shared import SLOW
 
@@ -68,7 +68,7 @@ def test_labels_have_their_probabilities_as_likelihood():
 @ANY_K
 @pytest.mark.parametrize("case", ["sampled", "weighted", "equal rows", "thinned"])
 def test_loo_agrees_with_arviz_on_the_full_array(monkeypatch, case):
-    monkeypatch.setattr(_chunks, "NUMBERS", 900)
+    monkeypatch.setattr(_draws, "NUMBERS", 900)
     fit = counts() if case == "weighted" else None
     if case == "equal rows":
         fit = made_up("y ~ kind", family="poisson", weights=1 + DATA.h % 2)
@@ -137,8 +137,8 @@ def test_an_outlier_is_warned_of_and_rows_without_weight_do_not_count(outlier):
 
 @ANY_K
 def test_no_array_of_draws_by_rows_is_held(monkeypatch):
-    monkeypatch.setattr(_chunks, "NUMBERS", 2**15)
-    monkeypatch.setattr(_chunks, "MAX_THREADS", 2)
+    monkeypatch.setattr(_draws, "NUMBERS", 2**15)
+    monkeypatch.setattr(_draws, "MAX_THREADS", 2)
     fit = made_up("y ~ x", table(4000), shape=(4, 500), family="poisson")
     fit.loo(), tracemalloc.start()
     fit.loo(), fit.predict_summary(), fit.r2(), fit.slopes()

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import foliax
-from foliax.regression.analysis import _chunks, _linear
+from foliax.regression.analysis import _draws, _linear
 from tests.regression.analysis.made_up import FORMULA, counts, made_up, table, twin
 
 MANY = (4, 5000)
@@ -18,7 +18,7 @@ MANY = (4, 5000)
 def test_agrees_with_the_twin_on_fitted_and_new_rows(monkeypatch, lean):
     """New rows have their own offsets, and the training centre, scale and knots."""
     if lean:
-        monkeypatch.setattr(_chunks, "NUMBERS", 800)
+        monkeypatch.setattr(_draws, "NUMBERS", 800)
         monkeypatch.setattr(_linear, "HELD", 0)
     fit, new = counts(), table(37, seed=5).drop(columns=["y", "w"]).eval("x = x + 9")
     found = fit.predict(kind="link")
@@ -162,11 +162,11 @@ def test_new_observations_use_the_new_rows_trials():
 
 
 def test_draws_do_not_depend_on_the_cores_and_rows_are_independent(monkeypatch):
-    monkeypatch.setattr(_chunks, "NUMBERS", 200)
+    monkeypatch.setattr(_draws, "NUMBERS", 200)
     fit, same = made_up("y ~ 1"), {"other": np.zeros(40)}
     found = []
     for cores in (1, 8):
-        monkeypatch.setattr(_chunks, "cores", lambda cores=cores: cores)
+        monkeypatch.setattr(_draws, "cores", lambda cores=cores: cores)
         found.append(fit.predict(same, "response", seed=3).values)
     assert_array_equal(*found)
     assert len(np.unique(found[0])) == found[0].size

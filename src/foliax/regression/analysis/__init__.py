@@ -3,10 +3,8 @@
 from foliax.regression.analysis._conditional import conditional_effects
 from foliax.regression.analysis._contents import (
     Element,
-    design_of,
     elements,
     explanatory,
-    recipe_of,
     varying,
     worst_diagnostics,
 )
@@ -24,32 +22,3 @@ from foliax.regression.analysis._predict import (
 from foliax.regression.analysis._r2 import r2
 from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.analysis._summary import moments, summary_columns, summary_text
-
-__all__ = [
-    "Draws",
-    "Element",
-    "Kept",
-    "Recipe",
-    "choose_seed",
-    "conditional_effects",
-    "contrasts",
-    "design_of",
-    "elements",
-    "explanatory",
-    "hypothesis",
-    "log_likelihood",
-    "loo",
-    "moments",
-    "predict",
-    "predict_summary",
-    "r2",
-    "read",
-    "recipe_of",
-    "save",
-    "slopes",
-    "summary_columns",
-    "summary_text",
-    "to_arviz",
-    "varying",
-    "worst_diagnostics",
-]

@@ -16,7 +16,7 @@ from foliax.regression.analysis._predictions import Predictions
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
 
-MAX_POINTS = 1_000_000
+MAX_POINTS = 1_000_000  # More is a mistake, and would take minutes.
 FEW_LABELS = 20
 """Numbers that serve as labels, such as a field's times, stay numbers past so many."""
 
@@ -78,15 +78,8 @@ def conditional_effects(
             typical[name] = value.tolist()[0]
 
     design = fit._design(grid, groups=groups)
-    found = Predictions(
-        fit._recipe,
-        design,
-        Draws(fit.trace, ENOUGH if draws is None else draws),
-        seed,
-        kind=kind,
-        parameter=parameter,
-        groups=chosen,
-    )
+    some = Draws(fit.trace, ENOUGH if draws is None else draws)
+    found = Predictions(fit._recipe, design, some, seed, kind, parameter, chosen)
     shown = [_shown(fit, table[n], axis) for n, axis in zip(names, axes, strict=True)]
     index = pd.MultiIndex.from_product(shown, names=names)
     index = index if len(names) > 1 else index.get_level_values(0)

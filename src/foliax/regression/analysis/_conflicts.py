@@ -6,7 +6,7 @@ likelihood their squares add up to that of the prior predictive check,
 (estimate − mu)² / (se² + sigma²).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,15 +16,19 @@ from scipy import special
 from foliax import priors
 from foliax._devices import Split
 from foliax.regression.analysis._draws import Draws
-from foliax.regression.analysis._linear import TermDraws
-from foliax.regression.analysis._scores import sum_scores
+from foliax.regression.analysis._linear import LinearPredictors, TermDraws
+from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.data import together
+from foliax.regression.design import Design
+from foliax.regression.families import Distribution
+from foliax.regression.families._links import INVERSES, LINKS
 from foliax.regression.model import Regression
 from foliax.regression.terms import Check
 from foliax.regression.terms._collinearity import listed
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
+
 
 LEVEL = 0.002
 """At most about this share of fits get a note by chance, however many priors."""
@@ -33,6 +37,8 @@ HELD = 0.25
 a third of the prior's sd, and the score adds under a tenth to z²."""
 SCORED_NUMBERS = 3_000_000
 """The score is averaged over 4 to 32 draws, as many as make so many rows × draws."""
+STEP = 1e-4
+"""Of central differences, in spreads: near the fourth root of float64's precision."""
 
 
 def conflict_notes(fit: "Fit", regression: Regression, split: Split) -> list[str]:
@@ -44,16 +50,15 @@ def conflict_notes(fit: "Fit", regression: Regression, split: Split) -> list[str
     for each in _checks(regression, some, names):
         if each.name in regression.given:
             values = each.values.reshape(-1, some.draws.count)
-            z[each.name], binds = _place_in_prior(
-                chosen[each.name], values, each.positive
-            )
+            prior = chosen[each.name]
+            z[each.name], binds = _place_in_prior(prior, values, each.positive)
             names = names | {each.name} if binds and each.moves else names
     if names:
         held = [each for each in _checks(regression, some, names) if each.name in names]
         count = np.clip(SCORED_NUMBERS // regression.row_count, 4, 32)
         draws = Draws(fit.trace, int(count))
         with np.errstate(all="ignore"):
-            sums = sum_scores(fit._recipe, fit._rows, draws, held)
+            sums = _sum_scores(fit._recipe, fit._rows, draws, held)
         with together(split) as across:
             sums = list(map(across.total, sums))
         for each, found in zip(held, sums, strict=True):
@@ -85,8 +90,8 @@ def _place_in_prior(
     below, above = _tails(prior, quantiles)
     peaks_at_zero = prior.positive and prior.arguments.get("alpha", 0) <= 1
     if peaks_at_zero or (positive and prior.typical <= 0):
-        whole = _tails(prior, np.zeros(1))[1]
-        z = -special.ndtri(above[1] / np.maximum(whole, 1e-300) / 2)
+        total = _tails(prior, np.zeros(1))[1]
+        z = -special.ndtri(above[1] / np.maximum(total, 1e-300) / 2)
     else:
         z = np.where(below[1] < 0.5, special.ndtri(below[1]), -special.ndtri(above[1]))
     bounded = prior.positive and not positive and quantiles[2] > 2 * quantiles[0]
@@ -139,11 +144,65 @@ def _checks(
         if term.checks is not None:
             yield from term.checks(draws, held)
             continue
-        for variable in (
-            v for p in term.parameters.values() if p.shown for v in p.variables
-        ):
-            for name, values in zip(
-                variable.element_names, draws.values(variable.name), strict=True
-            ):
+        shown = (v for p in term.parameters.values() if p.shown for v in p.variables)
+        for variable in shown:
+            each = zip(variable.element_names, draws.values(variable.name), strict=True)
+            for name, values in each:
                 if name in term.priors:
                     yield Check(name, values[None], term.priors[name].support != "unit")
+
+
+def _sum_scores(
+    recipe: Recipe, rows: Kept, draws: Draws, checks: Sequence[Check]
+) -> list[np.ndarray]:
+    """For each check, scores and their variances: (2, way, class × draw).
+
+    If prior and likelihood are right, a posterior draw is as good as the true value. So
+    the score there has mean zero and the information for its variance, under any prior.
+    """
+    sums: list[Any] = [0.0] * len(checks)
+    units = dict(each.moves for each in checks if each.moves)
+    for design in rows.designs(recipe):
+        weights = design.weights[:, None]
+        found = {
+            name: np.where(weights > 0, _by_row(recipe, design, draws, name, unit), 0)
+            for name, unit in units.items()
+        }
+        for i, check in enumerate(checks):
+            assert check.moves and check.columns
+            columns = check.columns(design.others.get(check.moves[0], design))
+            slope, variance = weights * found[check.moves[0]]
+            sums[i] += np.array([columns.T @ slope, (columns * columns).T @ variance])
+    return sums
+
+
+def _by_row(
+    recipe: Recipe, design: Design, draws: Draws, name: str, unit: float
+) -> np.ndarray:
+    """Each row's score and its variance, (2, row, class × draw).
+
+    The variance is the curvature, or the squared score if that is more, lest one rare
+    event or outlier count for much. A count's events add to it one by one.
+    """
+    observation, count = recipe.observation, len(design.rows)
+    rows = np.resize(np.arange(count), 2 ** (count - 1).bit_length())  # Few shapes.
+    classes = observation.family.copies
+    values = LinearPredictors(design, draws, 0, classes)(rows)
+    values |= {constant: draws.last(constant) for constant in observation.constants}
+    link = next((p.link for p in observation.fixed if p.name == name), "identity")
+    response = design.response.take(rows)
+
+    def log_likelihood(step: Any) -> np.ndarray:
+        moved = values | {name: INVERSES[link](LINKS[link](values[name]) + step)}
+        return Distribution(observation, moved, moved).log_likelihood(response)[:count]
+
+    step, middle = STEP * unit, log_likelihood(0.0)
+    steps = [step] if classes is None else step * np.eye(classes)[..., None, None]
+    up, down = (
+        np.hstack([log_likelihood(sign * each) - middle for each in steps])
+        for sign in (1, -1)
+    )
+    slope = (up - down) / (2 * step)
+    square = slope**2
+    square = np.minimum(square, abs(slope)) if observation.family.discrete else square
+    return np.array([slope, np.maximum(-(up + down) / step**2, square)])

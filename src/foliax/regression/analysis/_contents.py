@@ -1,11 +1,9 @@
 """What a fit holds, as the plots and the command ask for it. None of it is public."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from foliax.regression.analysis._recipe import Recipe
-from foliax.regression.design import Design
 from foliax.regression.terms import KINDS
 
 if TYPE_CHECKING:
@@ -21,15 +19,6 @@ class Element(NamedTuple):
     """(chain, draw)."""
     ess: float
     """The lesser of bulk and tail, or 0 if there are too few draws to tell."""
-
-
-def recipe_of(fit: "Fit") -> Recipe:
-    return fit._recipe
-
-
-def design_of(fit: "Fit", data: Any = None, **options: Any) -> Design:
-    """Of new rows, or for None of the rows fitted."""
-    return fit._design(data, **options)
 
 
 def elements(fit: "Fit", levels: bool) -> list[Element]:

@@ -1,18 +1,25 @@
-"""A choice of a fit's draws, and the random numbers that predictions add to them."""
+"""Rows × draws: a choice of draws, work on them in chunks, and random numbers."""
 
 import hashlib
 import json
 import secrets
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import xarray as xr
 
-from foliax.inference import Settings, trace_name
+from foliax._process import one_blas_thread
+from foliax.inference import Settings, cores, trace_name
 
 ENOUGH = 4000
 """So many draws serve a summary, ..."""
 CHEAP = 20_000_000
 """... but more are used while rows × draws stays below this."""
+NUMBERS = 2**18
+"""About so many rows × draws make a chunk."""
+MAX_THREADS = 16  # Each holds several chunks, and more would only wait for memory.
 
 
 class Draws:
@@ -66,3 +73,31 @@ def stream(seed: int, *names: str | int) -> np.random.Generator:
     """Random numbers that depend on the seed and the names alone."""
     digest = hashlib.sha256(json.dumps([seed, *names]).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest))
+
+
+def chunk_length(width: int) -> int:
+    """The rows in a chunk, if each takes `width` numbers. It is a power of two."""
+    return 1 << (max(1, NUMBERS // width).bit_length() - 1)
+
+
+def in_chunks[T](
+    function: Callable[[np.ndarray], T], rows: np.ndarray, width: int
+) -> Iterator[T]:
+    """The function of each chunk of `rows`, in order.
+
+    The chunks do not depend on the number of cores, so neither do the results.
+    """
+    step = chunk_length(width)
+    chunks = [rows[first : first + step] for first in range(0, len(rows), step)]
+    threads = min(cores(), len(chunks) // 4, MAX_THREADS)
+    if threads < 2:
+        yield from map(function, chunks)
+        return
+    with one_blas_thread(), ThreadPoolExecutor(threads) as executor:
+        # `executor.map` would let results pile up ahead of a slow reader.
+        pending: deque[Future[T]] = deque()
+        for chunk in chunks:
+            pending.append(executor.submit(function, chunk))
+            if len(pending) > 4 * threads:
+                yield pending.popleft().result()
+        yield from (each.result() for each in pending)

@@ -1,15 +1,14 @@
 """Average slopes and contrasts: how the prediction changes when a column does."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.regression.analysis._chunks import in_chunks
 from foliax.regression.analysis._columns import (
     distinct,
     group_rows,
@@ -17,8 +16,7 @@ from foliax.regression.analysis._columns import (
     like,
     predictors,
 )
-from foliax.regression.analysis._differences import either_side
-from foliax.regression.analysis._draws import Draws, choose_seed
+from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
@@ -29,7 +27,12 @@ from foliax.regression.design import Design
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
 
-MAX_CONTRASTS = 1000
+
+MAX_CONTRASTS = 1000  # More is a mistake, such as every value of a number.
+STEP = 1e-4
+"""In sds of the column."""
+FINER = 1000
+"""A step so many times shorter tells a jump, which it does not shrink, from a slope."""
 
 
 def slopes(
@@ -56,24 +59,12 @@ def slopes(
         data: The rows to average over. By default those fitted, with their weights.
         draws: As for `loo`. The other arguments are those of `predict_summary`.
     """
-    rows = _Averages(
-        fit,
-        by,
-        data,
-        kind,
-        include_group_specific,
-        parameter,
-        prob,
-        draws,
-        seed,
-        missing,
-    )
+    asked = _Asked(kind, bool(include_group_specific), parameter, prob, draws, seed)
+    rows = _Averages(fit, by, data, missing, asked)
     table = rows.table
     if names is None:
         numbers = (name for name, roles in fit._roles.items() if "number" in roles)
-        names = [
-            name for name in numbers if name in table and is_number(fit, table[name])
-        ]
+        names = [n for n in numbers if n in table and is_number(fit, table[n])]
     if not (names := predictors(fit, names)):
         raise InputError("No predictor is a number. For labels, use contrasts().")
 
@@ -82,7 +73,7 @@ def slopes(
             raise InputError(
                 f"{name!r} serves as labels, so it has no slope. Use contrasts()."
             )
-        designs, step = either_side(fit, table[name], partial(rows.design, name))
+        designs, step = _either_side(fit, table[name], partial(rows.design, name))
         return rows.average(designs[1], 1 / step) - rows.average(designs[0], 1 / step)
 
     return rows.summary({name: slope(name) for name in names}, "column")
@@ -116,18 +107,8 @@ def contrasts(
         by: As for `slopes`, like the other arguments.
     """
     (name,) = predictors(fit, [name])
-    rows = _Averages(
-        fit,
-        by,
-        data,
-        kind,
-        include_group_specific,
-        parameter,
-        prob,
-        draws,
-        seed,
-        missing,
-    )
+    asked = _Asked(kind, bool(include_group_specific), parameter, prob, draws, seed)
+    rows = _Averages(fit, by, data, missing, asked)
     if not include_group_specific and fit._roles[name] == {"group"}:
         raise InputError(f"{name!r} has no effect without the group effects.")
     column = (rows.table if fit._rows is None else fit._rows.table)[name]
@@ -157,22 +138,22 @@ def contrasts(
     return rows.summary(found, name)
 
 
+class _Asked(NamedTuple):
+    kind: str
+    groups: bool
+    parameter: str | None
+    prob: float
+    draws: int | None
+    seed: int | None
+
+
 class _Averages:
     """Predictions for one table with a column changed, averaged within groups."""
 
     def __init__(
-        self,
-        fit: "Fit",
-        by: Any,
-        data: Any,
-        kind: str,
-        groups: bool,
-        parameter: str | None,
-        prob: float,
-        draws: int | None,
-        seed: int | None,
-        missing: str,
+        self, fit: "Fit", by: Any, data: Any, missing: str, asked: _Asked
     ) -> None:
+        kind, groups, parameter, prob, draws, seed = asked
         if kind == "response":
             raise InputError('An average effect takes kind="link" or kind="mean".')
         self._columns, self._prob = summary_columns(prob), prob
@@ -187,13 +168,7 @@ class _Averages:
         self._shares = base.weights / np.where(self._empty, 1, totals)[self._member]
         chosen, seed = Draws.enough(fit.trace, draws, len(base.rows)), choose_seed(seed)
         self._predictions = lambda design: Predictions(
-            fit._recipe,
-            design,
-            chosen,
-            seed,
-            kind=kind,
-            parameter=parameter,
-            groups=None if groups else (),
+            fit._recipe, design, chosen, seed, kind, parameter, groups
         )
         found = self._predictions(base)
         self._classes, self._shape = found.classes, (len(totals), *found.shape)
@@ -233,3 +208,52 @@ class _Averages:
             index = pd.MultiIndex.from_arrays([index.repeat(len(by)), *levels])
         values = np.vstack([moments(each, self._prob) for each in effects.values()])
         return pd.DataFrame(values, with_classes(index, self._classes), self._columns)
+
+
+def _either_side(
+    fit: "Fit", column: pd.Series, design: Callable[[pd.Series], Design]
+) -> tuple[list[Design], np.ndarray]:
+    """The designs of a central difference that is clear of any jump, and its steps."""
+    ends = [_moved(fit, column, size) for size in (STEP, STEP / FINER)]
+    coarse, fine = ([design(end) for end in pair] for pair in ends)
+    near = np.zeros(len(column), bool)
+    for a, b, c, d in zip(*map(_columns, coarse + fine), strict=True):
+        far, close, rounding = np.abs(b - a), np.abs(d - c), 1e-13 * np.abs(a).max()
+        if (close > 0.6 * far + rounding).any():
+            raise InputError(
+                f"The prediction jumps at some rows' values of {column.name!r}, so it "
+                "has no slope there. Use contrasts()."
+            )
+        near |= far > 2 * FINER * (close + rounding)
+    low, high = (a.mask(near, b) for a, b in zip(*ends, strict=True))
+    distance = high - low
+    if column.dtype.kind in "mM":
+        distance = distance / pd.Timedelta(days=1)
+    return [design(low), design(high)] if near.any() else coarse, distance.to_numpy()
+
+
+def _moved(fit: "Fit", column: pd.Series, size: float) -> tuple[pd.Series, pd.Series]:
+    """The column moved down and up, within its range."""
+    fitted = [] if fit._rows is None else [fit._rows.table[column.name]]
+    every = pd.concat([column, *fitted])
+    if column.dtype.kind in "mM":
+        reach = max((every.max() - every.min()) / 4, pd.Timedelta(hours=1))
+        column, step = column.dt.as_unit("us"), reach.as_unit("us") * size
+    else:
+        column, every = column.astype(float), every.astype(float)
+        sd = every.std(ddof=0) or abs(every.max()) or 1.0
+        # A positive column may be under a logarithm, which bends ever more near zero.
+        reach = column.clip(1e-4 * sd, sd) if every.min() > 0 else sd
+        step = size * np.maximum(reach, 1e-7 * column.abs())
+    low, high = column - step, column + step
+    if every.min() == every.max():
+        return low, high
+    return low.clip(lower=every.min()), high.clip(upper=every.max())
+
+
+def _columns(design: Design) -> Iterator[np.ndarray]:
+    for name, predictor in design.predictors.items():
+        yield predictor.offset
+        for term in (predictor.population, *predictor.effects):
+            for loading in itertools.chain(*term.loadings[name]):
+                yield from loading.values.T

@@ -92,12 +92,12 @@ def _write_netcdf(
 ) -> None:
     import h5netcdf
 
-    with h5netcdf.File(file, "w") as whole:
-        root.dump_to_store(H5NetCDFStore(whole, mode="w"))
+    with h5netcdf.File(file, "w") as out:
+        root.dump_to_store(H5NetCDFStore(out, mode="w"))
         for name, group in groups.items():
             # Coordinates that come last take time that grows as the variables squared.
             ordered = xr.Dataset(coords=group.coords, attrs=group.attrs).assign(group)
-            ordered.dump_to_store(H5NetCDFStore(whole.create_group(name), mode="w"))
+            ordered.dump_to_store(H5NetCDFStore(out.create_group(name), mode="w"))
 
 
 def read(path: str | os.PathLike[str], family: Any, method: Any) -> tuple[Any, ...]:
@@ -220,9 +220,7 @@ def _as_texts(chosen: Mapping[str, priors.Prior | str]) -> dict[str, str]:
             raise InputError(
                 f"Cannot save the prior {name}: it is not one of foliax's."
             )
-        arguments = (
-            f"{key}={float(value)!r}" for key, value in prior.arguments.items()
-        )
+        arguments = (f"{k}={float(v)!r}" for k, v in prior.arguments.items())
         return f"{name}({', '.join(arguments)})"
 
     return {name: text(prior) for name, prior in chosen.items()}

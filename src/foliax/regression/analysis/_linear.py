@@ -80,14 +80,11 @@ class LinearPredictors:
     def __call__(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         found = {}
         for name, (first, *others) in self._parts.items():
-            total, offset = (
-                first(rows),
-                self._design.predictors[name].offset[rows, None],
-            )
+            total, offset = first(rows), self._design.predictors[name].offset
             for part in others:
                 total += part(rows)
-            if offset.any():
-                total += offset
+            if offset[rows].any():
+                total += offset[rows, None]
             if classes := self._draws.classes:
                 total = total.reshape(len(rows), classes, -1).swapaxes(0, 1)
             found[name] = total

@@ -10,8 +10,7 @@ from tqdm import tqdm
 
 from foliax.errors import InputError, warn
 from foliax.inference import ess
-from foliax.regression.analysis._chunks import chunk_length, in_chunks
-from foliax.regression.analysis._draws import Draws
+from foliax.regression.analysis._draws import Draws, chunk_length, in_chunks
 from foliax.regression.analysis._elpd import log_mean, log_sum, totals
 from foliax.regression.analysis._pareto import smooth_tails
 from foliax.regression.analysis._predictions import Predictions
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
     from foliax.regression._fit import Fit
 
-MIN_DRAWS = 100
+MIN_DRAWS = 100  # Fewer leave under 20 in a tail, too few to fit.
 
 
 def loo(fit: "Fit", draws: int | None = None, progress: bool = True) -> "ELPDDataLOO":
@@ -51,11 +50,8 @@ def loo(fit: "Fit", draws: int | None = None, progress: bool = True) -> "ELPDDat
     counted = np.flatnonzero(design.weights)
     columns = [*(column for _, column in design.table.items()), design.weights]
     examples, position = _distinct(columns, counted)
-    parts = in_chunks(
-        lambda rows: leave_out(found.log_likelihood(rows), tail),
-        examples,
-        found.width,
-    )
+    scored = found.log_likelihood
+    parts = in_chunks(lambda r: leave_out(scored(r), tail), examples, found.width)
     chunks = math.ceil(len(examples) / chunk_length(found.width))
     parts = tqdm(parts, "Leaving out", chunks, False, disable=not progress, delay=3)
     elpd, within, shape = np.hstack(list(parts))[:, position]
@@ -65,7 +61,7 @@ def loo(fit: "Fit", draws: int | None = None, progress: bool = True) -> "ELPDDat
         warn(
             f"Pareto k is above {good:.2f} in {bad:,} of {len(shape):,} rows, so their "
             "leave-one-out estimates are unreliable. The result's pareto_k says which; "
-            "kfold() does not have this weakness.",
+            "kfold() does not have this weakness."
         )
     scores = totals(fit, counted, elpd, within, "rows")
     return ELPDDataLOO(

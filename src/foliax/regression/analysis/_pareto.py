@@ -46,7 +46,7 @@ def _mean_slope(excess: np.ndarray, quartile: np.ndarray) -> np.ndarray:
     grid = 1 - np.sqrt(points / np.arange(0.5, points))
     slopes = grid[:, None] / (3 * quartile) + 1 / excess[:, -1]
     shapes = _sum_of_logs(slopes, excess) / count
-    # At a slope of 0 the law is exponential, and its scale is the mean.
+    # At a slope of 0 the distribution is exponential, and its scale is the mean.
     rates = np.where(abs(shapes) < 1e-8, 1 / excess.mean(1), -slopes / shapes)
     likelihood = count * (np.log(rates) - shapes)
     weights = np.exp(likelihood - likelihood.max(0))
@@ -55,8 +55,8 @@ def _mean_slope(excess: np.ndarray, quartile: np.ndarray) -> np.ndarray:
 
 def _sum_of_logs(slopes: np.ndarray, excess: np.ndarray) -> np.ndarray:
     """Σ log(1 − slope × excess), by logarithms of products too short to overflow."""
-    ends = abs(np.log1p(-slopes[[0, -1]] * excess[:, -1]))
-    reach = ends.max(initial=1, where=np.isfinite(ends))
+    extremes = abs(np.log1p(-slopes[[0, -1]] * excess[:, -1]))
+    reach = extremes.max(initial=1, where=np.isfinite(extremes))
     step = int(np.clip(700 // reach, 1, LONGEST_PRODUCT))
     columns, total = np.ascontiguousarray(excess.T), np.zeros(slopes.shape)
     for first in range(0, len(columns), step):

@@ -9,10 +9,9 @@ import xarray as xr
 
 from foliax.errors import Advice, InputError
 from foliax.inference import trace_name
-from foliax.regression.analysis._chunks import in_chunks
-from foliax.regression.analysis._draws import ENOUGH, Draws
+from foliax.regression.analysis._draws import ENOUGH, Draws, in_chunks
+from foliax.regression.analysis._elpd import describe_scores
 from foliax.regression.analysis._predictions import Predictions
-from foliax.regression.analysis._scored import describe_scores
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
 from foliax.regression.data._limits import check_numbers
 
@@ -49,16 +48,9 @@ def predict(
         parameter: One that has a formula of its own, such as "sigma".
         missing: "drop" leaves out new rows that lack a value the formula uses.
     """
-    design = fit._design(data, groups=include_group_specific, missing=missing)
-    found = Predictions(
-        fit._recipe,
-        design,
-        Draws(fit.trace, draws),
-        seed,
-        kind=kind,
-        parameter=parameter,
-        groups=None if include_group_specific else (),
-    )
+    groups, chosen = bool(include_group_specific), Draws(fit.trace, draws)
+    design = fit._design(data, groups=groups, missing=missing)
+    found = Predictions(fit._recipe, design, chosen, seed, kind, parameter, groups)
     cure = ", or use predict_summary(), which works through the rows in chunks"
     array = _gather(found, cure).rename(parameter or fit._recipe.response)
     if kind == "response" and fit._recipe.labels:
@@ -83,16 +75,10 @@ def predict_summary(
     The arguments are those of `predict`, but `draws` is 4,000 by default. `prob` is
     the interval's probability.
     """
-    design = fit._design(data, groups=include_group_specific, missing=missing)
-    found = Predictions(
-        fit._recipe,
-        design,
-        Draws(fit.trace, ENOUGH if draws is None else draws),
-        seed,
-        kind=kind,
-        parameter=parameter,
-        groups=None if include_group_specific else (),
-    )
+    groups = bool(include_group_specific)
+    design = fit._design(data, groups=groups, missing=missing)
+    chosen = Draws(fit.trace, ENOUGH if draws is None else draws)
+    found = Predictions(fit._recipe, design, chosen, seed, kind, parameter, groups)
     return summarise(fit, found, design.rows, kind, prob)
 
 
@@ -149,13 +135,9 @@ def _gather(
 
     list(in_chunks(fill, np.arange(len(labels)), found.width))
     values = values.reshape(*values.shape[:-1], *draws.shape)
-    axes = draws.coordinates | {"row": row_coordinate(labels)}
+    axes = draws.coordinates | {"row": labels.to_flat_index().to_numpy()}
     axes |= {"class": list(found.classes or ())} if len(shape) > 1 else {}
     return xr.DataArray(np.moveaxis(values, (-2, -1), (0, 1)), axes, list(axes))
-
-
-def row_coordinate(labels: pd.Index) -> np.ndarray:
-    return labels.to_flat_index().to_numpy()
 
 
 def to_arviz(

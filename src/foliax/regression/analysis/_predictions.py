@@ -5,8 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from foliax.errors import Advice, InputError, unknown
-from foliax.regression.analysis._chunks import chunk_length
-from foliax.regression.analysis._draws import Draws, choose_seed, stream
+from foliax.regression.analysis._draws import Draws, choose_seed, chunk_length, stream
 from foliax.regression.analysis._linear import LinearPredictors
 from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.design import Design
@@ -17,6 +16,8 @@ KINDS = ("link", "mean", "response")
 
 class Predictions:
     """Call it with rows' positions for (row, draw), or (row, class, draw).
+
+    `groups` says whether group effects count, or for which grouping columns they do.
 
     Attributes:
         classes: The labels along the class axis, or None if there is none.
@@ -30,10 +31,9 @@ class Predictions:
         design: Design,
         draws: Draws,
         seed: int | None = None,
-        *,
         kind: str = "mean",
         parameter: str | None = None,
-        groups: Collection[str] | None = None,
+        groups: Collection[str] | bool = True,
     ) -> None:
         observation, labels = recipe.observation, recipe.labels or ()
         self.design, self.draws, self._observation = design, draws, observation
@@ -48,11 +48,12 @@ class Predictions:
             self.classes = {"link": reduced, "mean": labels, "response": None}[kind]
         self.width = draws.count * (len(labels) if labelled else 1)
 
-        whole = kind == "response" and observation.family.discrete
-        self.dtype = np.int64 if whole else np.float64
+        counts = kind == "response" and observation.family.discrete
+        self.dtype = np.int64 if counts else np.float64
 
         self._constants = {name: draws.last(name) for name in observation.constants}
-        self._linear = LinearPredictors(design, draws, self._seed, copies, groups)
+        counted = None if groups is True else groups or ()
+        self._linear = LinearPredictors(design, draws, self._seed, copies, counted)
 
     @property
     def shape(self) -> tuple[int, ...]:

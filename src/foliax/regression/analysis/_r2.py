@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.regression.analysis._chunks import in_chunks
-from foliax.regression.analysis._draws import Draws
+from foliax.regression.analysis._draws import Draws, in_chunks
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import moments, summary_columns
 
@@ -34,7 +33,7 @@ def r2(
     if response.interval is not None or response.bounds is not None:
         raise InputError("R² is not defined for a censored or truncated response.")
     chosen = Draws.enough(fit.trace, draws, len(weights))
-    groups = None if include_group_specific else ()
+    groups = bool(include_group_specific)
     found = Predictions(fit._recipe, design, chosen, groups=groups)
     centre = weights @ response.values
 

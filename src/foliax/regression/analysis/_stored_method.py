@@ -78,12 +78,8 @@ def _subsampler(move: Any) -> dict[str, Any]:
         return {"subsampler": move}
     for key, default in SUBSAMPLERS.items():
         if type(default) is type(move):
-            changed = {
-                each.name: value
-                for each in fields(move)
-                if (value := getattr(move, each.name))
-                is not getattr(default, each.name)
-            }
+            given = {each.name: getattr(move, each.name) for each in fields(move)}
+            changed = {k: v for k, v in given.items() if v is not getattr(default, k)}
             if not any(map(callable, changed.values())):
                 numbers = {k: np.asarray(v).tolist() for k, v in changed.items()}
                 return {"subsampler": key, "subsampler_fields": numbers}

@@ -6,27 +6,17 @@ identity unless there is a `Penalty`. In arrays, the last axis is the chain.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self, dataclass_transform
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
 
-import jax
 import numpy as np
 
 from foliax._arrays import Array, xp
+from foliax._pytrees import pytree as pytree
+from foliax._pytrees import static as static
 
 type Key = tuple[int, int]
 """The term's number in the model, and the number of these effects in the term."""
-
-
-def static(**options: Any) -> Any:
-    """A field of a `pytree` that is fixed when code is compiled."""
-    return field(metadata={"static": True}, **options)
-
-
-@dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def pytree[T](kind: type[T]) -> type[T]:
-    """A frozen dataclass whose arrays reach compiled code as arguments."""
-    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(kind))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,4 @@
 """Tables, their columns and levels, and rows that are shared between processes."""
 
 from foliax.regression.data._all_reduce import ALONE, AllReduce, together
-from foliax.regression.data._response import Response
-
-__all__ = ["ALONE", "AllReduce", "Response", "together"]
+from foliax.regression.data._values import Response

@@ -34,9 +34,8 @@ def triangle(
     factor = np.empty((0, matrix.shape[1] + 1))
     for part in chunks(len(matrix), 4 * matrix.shape[1]):
         rows = np.column_stack([matrix[part] - means, last[part]])
-        factor = np.linalg.qr(
-            np.vstack([factor, rows * weight[part, None] ** 0.5]), "r"
-        )
+        rows = rows * weight[part, None] ** 0.5
+        factor = np.linalg.qr(np.vstack([factor, rows]), "r")
     return np.linalg.qr(across.joined(factor), "r") if across.shared else factor
 
 

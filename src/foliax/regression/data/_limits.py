@@ -3,15 +3,15 @@
 from foliax._memory import check_memory
 from foliax.errors import InputError
 
-MAX_COLUMNS = 5000
-MAX_FACTORS_IN_A_TERM = 10
-MAX_FIELD_LEVELS = 10_000
-MAX_KNOTS = 500
-MAX_LABELS = 200
-MAX_NESTING = 30
-MAX_NUMBERS = 500_000_000
-MAX_TERMS = 20_000
-MAX_VARYING = 16
+MAX_COLUMNS = 5000  # The approximation takes the cube of this.
+MAX_FACTORS_IN_A_TERM = 10  # Coding looks at each subset of them.
+MAX_FIELD_LEVELS = 10_000  # A dense basis then takes 800 MB.
+MAX_KNOTS = 500  # A smooth is dense, so each knot costs a number a row.
+MAX_LABELS = 200  # A response with more is surely a number.
+MAX_NESTING = 30  # The parser then stays within Python's limit on recursion.
+MAX_NUMBERS = 500_000_000  # 4 GB
+MAX_TERMS = 20_000  # Past the limit on columns, yet quick to expand.
+MAX_VARYING = 16  # A group's correlations grow as the square of its columns.
 
 
 def check_size(rows: int, columns: int, widest: str) -> None:

@@ -116,10 +116,8 @@ class Table:
             raise unknown("value of missing:", missing, ["error", "drop"])
         index = self.index(names)
         sources = {n: _in_order(self._columns[self.position(n)], index) for n in names}
-        columns = {
-            n: Column(n.strip("`"), source)
-            for n, source in (sources | {**arrays}).items()
-        }
+        given = sources | {**arrays}
+        columns = {n: Column(n.strip("`"), source) for n, source in given.items()}
         first = next(iter(columns.values()), None)
         count = len(first.series if first else as_series(self._columns[0]))
         for column in columns.values():

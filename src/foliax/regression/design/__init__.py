@@ -8,13 +8,3 @@ from foliax.regression.design._usage import (
     columns_used,
 )
 from foliax.regression.terms import Design
-
-__all__ = [
-    "Design",
-    "build_design",
-    "column_roles",
-    "columns_named",
-    "columns_to_predict",
-    "columns_used",
-    "redesign",
-]

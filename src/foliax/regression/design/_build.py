@@ -13,10 +13,13 @@ from foliax.regression.data._limits import MAX_COLUMNS, check_room, check_size
 from foliax.regression.data._table import Table
 from foliax.regression.data._values import State
 from foliax.regression.formula._algebra import Right, expand
-from foliax.regression.formula._calls import bind, check_functions
+from foliax.regression.formula._calls import (
+    bind,
+    check_foreign_columns,
+    check_functions,
+)
 from foliax.regression.formula._coding import fill, plan, single_column
 from foliax.regression.formula._evaluate import COLUMNS, TABLE, Evaluator
-from foliax.regression.formula._foreign import check_foreign_columns
 from foliax.regression.formula._labels import Labelling
 from foliax.regression.formula._response import Left, build_response, read_left
 from foliax.regression.formula._syntax import Formula, Node, parse

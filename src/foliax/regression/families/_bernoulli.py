@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
 from foliax._arrays import Array, xp
 from foliax._elementary import exp, log
-from foliax.regression._special import (
-    softplus,
-)
+from foliax.regression._special import softplus
 from foliax.regression.data import Response
 from foliax.regression.families._family import (
     Requirement,
@@ -19,14 +16,10 @@ from foliax.regression.families._family import (
     Statistic,
     Values,
 )
-from foliax.regression.families._links import (
-    CHANCES,
-    log_chances,
-)
+from foliax.regression.families._links import CHANCES, log_chances
 from foliax.regression.terms import Events
 
 
-@dataclass(frozen=True)
 class Bernoulli(ResponseFamily):
     name, links, row_work, takes_labels = "bernoulli", CHANCES, 8.0, True
     discrete = concave = log_concave = binary = True

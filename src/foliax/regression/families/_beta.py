@@ -1,17 +1,13 @@
 """y is beta with mean μ and precision κ, kappa: its shapes are μκ and (1 − μ)κ."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
 from foliax._arrays import Array, xp
-from foliax.regression._special import (
-    beta_tails,
-    log_gamma,
-)
+from foliax.regression._special import beta_tails, log_gamma
 from foliax.regression.data import Response
 from foliax.regression.families._family import (
     Auxiliary,
@@ -23,7 +19,6 @@ from foliax.regression.families._family import (
 from foliax.regression.families._links import CHANCES, Tails, log_chances
 
 
-@dataclass(frozen=True)
 class Beta(ResponseFamily):
     name, links, parameters = "beta", CHANCES, (Auxiliary("kappa"),)
     continuous = concave = True

@@ -1,7 +1,6 @@
 """y successes in some trials, which are the exposure. The statistic is their share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -14,7 +13,6 @@ from foliax.regression.families._bernoulli import Bernoulli
 from foliax.regression.families._family import Requirement, ResponseFamily, is_count
 
 
-@dataclass(frozen=True)
 class Binomial(Bernoulli):
     name, takes_trials, takes_labels = "binomial", True, False
 
@@ -40,9 +38,8 @@ class Binomial(Bernoulli):
         n = trials(response)
         if not is_count(n).all():
             raise InputError("Trials must be whole numbers of 0 or more.")
-        return random.binomial(
-            n.astype(np.int64)[:, None], ResponseFamily.mean(self, eta)
-        )
+        chance = ResponseFamily.mean(self, eta)
+        return random.binomial(n.astype(np.int64)[:, None], chance)
 
 
 def trials(response: Response) -> Array:

@@ -3,7 +3,6 @@
 The second label's is η, and the rest are auxiliary.
 """
 
-from dataclasses import dataclass
 from functools import reduce
 
 import jax
@@ -14,11 +13,10 @@ from foliax._arrays import Array, is_jax, xp
 from foliax._elementary import exp, log
 from foliax.regression.data import Response
 from foliax.regression.families._family import Auxiliary, Statistic, Values
-from foliax.regression.families._labelled import Labelled
+from foliax.regression.families._shared import Labelled
 from foliax.regression.terms import Events
 
 
-@dataclass(frozen=True)
 class Categorical(Labelled):
     name, links, max_classes = "categorical", ("softmax",), 30
     normalised, labelling = 0, "unordered"

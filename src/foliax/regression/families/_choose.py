@@ -89,9 +89,8 @@ def restore_family(
     if custom is not None and not spec["own"]:
         raise InputError(f"This fit has the built-in {spec['name']} family: give none.")
     link = None if custom else spec["link"]
-    family = _family(
-        custom or spec["name"], link, spec["classes"], spec["known_errors"]
-    )
+    given = custom or spec["name"]
+    family = _family(given, link, spec["classes"], spec["known_errors"])
     sides = (tuple(map(bool, spec[key])) for key in ("censored", "truncated"))
     found = ObservationModel(family, tuple(spec["varying"]), *sides)  # pyright: ignore[reportArgumentType]
     if custom is not None and found.spec != spec:
@@ -118,12 +117,8 @@ def _kind(name: str) -> type[ResponseFamily]:
 def _family(
     family: str | Family, link: str | None, classes: int, known: bool
 ) -> ResponseFamily:
-    kind: Any = Own if isinstance(family, Family) else _kind(family)
-    name, links = (
-        (family.name, (family.link,))
-        if isinstance(family, Family)
-        else (kind.name, kind.links)
-    )
+    kind: Any = family if isinstance(family, Family) else _kind(family)
+    name, links = kind.name, (kind.link,) if kind is family else kind.links
     link = str(links[0] if link is None else link).casefold()
     if link not in links:
         if link not in LINKS:

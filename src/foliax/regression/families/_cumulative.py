@@ -16,18 +16,10 @@ from foliax import priors
 from foliax._arrays import Array, gather, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.regression._special import (
-    softplus,
-)
+from foliax.regression._special import softplus
 from foliax.regression.blocks import pytree
 from foliax.regression.data import AllReduce, Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    Statistic,
-    Values,
-    tally,
-)
-from foliax.regression.families._labelled import Labelled
+from foliax.regression.families._family import Auxiliary, Statistic, Values, tally
 from foliax.regression.families._links import (
     CHANCES,
     INVERSES,
@@ -35,6 +27,7 @@ from foliax.regression.families._links import (
     log_chances,
     log_complement,
 )
+from foliax.regression.families._shared import Labelled
 from foliax.regression.terms import Context, Events, ModelTerm, Unpacked
 from foliax.regression.terms._constants import pick_for
 from foliax.regression.terms._context import NU, WIDTH
@@ -127,8 +120,7 @@ class Cumulative(Labelled):
         context: Context,
         coefficients: Sequence[priors.Prior],
     ) -> ModelTerm:
-        """The default is that of the intercept which they replace, and twice as
-        wide."""
+        """The default prior is that of the intercept, made twice as wide."""
         if not context.intercept:
             raise InputError(
                 "Thresholds take the intercept's place in the cumulative family. "
@@ -136,9 +128,8 @@ class Cumulative(Labelled):
             )
         given = coefficients[0].arguments
         width = (given["sigma"] ** 2 + 3 * WIDTH**2) ** 0.5
-        prior = pick_for(
-            "threshold", priors.StudentT(NU, 0.0 - given["mu"], width), context
-        )
+        default = priors.StudentT(NU, 0.0 - given["mu"], width)
+        prior = pick_for("threshold", default, context)
         between = [f"{a}|{b}" for a, b in pairwise(response.labels or ())]
         variable = Variable("threshold", {"threshold_dim": between})
         start = Hyperparameter(math.log(3 / self.classes), plateau="none")
@@ -170,9 +161,7 @@ class _Thresholds(TermPrior):
     def unpack(self, free: Array, local: Array) -> Unpacked:
         stand_in = -0.5 * ((xp.exp(free) / STAND_IN) ** 2).sum(0)
 
-        def with_intercept(
-            value: Array, added: Array
-        ) -> tuple[Array, dict[str, Array]]:
+        def with_intercept(value: Array, added: Array) -> tuple[Array, dict]:
             points = _cut_points(self.steps, free) - value
             return self.prior.log_density(points) - stand_in, {"values": points + added}
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.random import Generator
 
 from foliax._arrays import Array, xp
 from foliax._compiled import jit
@@ -55,7 +56,7 @@ class Distribution:
         names = [parameter.name for parameter in self._family.parameters]
         return np.broadcast_to(self._values()[names.index(name)], self._etas[0].shape)
 
-    def draw(self, random: np.random.Generator, response: Response) -> np.ndarray:
+    def draw(self, random: Generator, response: Response) -> np.ndarray:
         """Responses within the rows' bounds, and never censored."""
         eta, values = self._etas[0], self._values()
         with np.errstate(over="ignore"):
@@ -74,11 +75,7 @@ class Distribution:
         return [INVERSES[parameter.link](each) for parameter, each in pairs]
 
     def _within(
-        self,
-        random: np.random.Generator,
-        response: Response,
-        bounds: np.ndarray,
-        found: np.ndarray,
+        self, random: Generator, response: Response, bounds: Array, found: Array
     ) -> np.ndarray:
         def at(where: Any, arrays: list[np.ndarray]) -> list[np.ndarray]:
             return [np.broadcast_to(a, found.shape)[*where] for a in arrays]
@@ -86,9 +83,8 @@ class Distribution:
         where = np.array(np.nonzero((found < bounds[:, :1]) | (found > bounds[:, 1:])))
         arguments = [self._etas[0], *self._values()]
         for _ in range(REDRAWS):
-            found[*where] = new = self._family.draw(
-                random, response, *at(where, arguments)
-            )
+            new = self._family.draw(random, response, *at(where, arguments))
+            found[*where] = new
             where = where[:, (new < bounds[where[0], 0]) | (new > bounds[where[0], 1])]
         if where.size:
             eta, *auxiliary = at(where, [self._etas[0], *self._auxiliary()])
@@ -97,11 +93,7 @@ class Distribution:
         return found
 
     def _quantile(
-        self,
-        share: np.ndarray,
-        bounds: np.ndarray,
-        eta: np.ndarray,
-        auxiliary: list[np.ndarray],
+        self, share: Array, bounds: Array, eta: Array, auxiliary: list[Array]
     ) -> np.ndarray:
         """By bisection on asinh y, for bounds far out in a tail."""
         family, ones = self._family, np.ones_like(eta)
@@ -119,7 +111,7 @@ class Distribution:
         goal = np.log(share) + log_mass(bounds[:, 1])
         low, high = np.arcsinh(bounds.T).clip(-43, 43)
         low = low - family.discrete
-        for _ in range(60):
+        for _ in range(60):  # The range, 86, halves to float64's precision.
             middle = (low + high) / 2
             enough = log_mass(np.sinh(middle)) >= goal
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
@@ -129,9 +121,8 @@ class Distribution:
 
 @partial(jit, static_argnums=0)
 def _pointwise(model: ObservationModel, rows: Any, etas: Any, fixed: Array) -> Array:
-    statistic, origin, exposure, constant = jax.tree.map(
-        lambda a: xp.asarray(a)[..., None], rows
-    )
+    columns = jax.tree.map(lambda a: xp.asarray(a)[..., None], rows)
+    statistic, origin, exposure, constant = columns
     kernel = model.kernel(statistic, [etas[0] - origin, *etas[1:]], fixed)
     return exposure * kernel + constant
 

@@ -5,7 +5,7 @@ A row's log-likelihood is
     exposure · (kernel(statistic, η, auxiliary) + normaliser(value, auxiliary))
 
 plus a constant. Where the kernel is affine in the statistic, rows with equal predictors
-merge into one, and the normaliser needs only a summary of the response. Values
+merge into one, and the normaliser needs only a summary of the response. Auxiliary
 parameters arrive on the scale of their links. Rows are on the last axis but one, and
 chains on the last.
 
@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.random import Generator
 
 from foliax import priors
 from foliax._arrays import Array, xp
@@ -89,7 +90,7 @@ class ResponseFamily:
     single_precision: ClassVar[bool] = False
     """The kernel's gradient is good enough in float32."""
     elementary: ClassVar[bool] = False
-    """So are those of the normaliser and of the tails."""
+    """The gradients of the normaliser and the tails are good enough in float32 too."""
     row_work: ClassVar[float] = 4.0
     """Roughly the nanoseconds that one row's kernel takes."""
     tail_work: ClassVar[float | None] = None
@@ -162,15 +163,11 @@ class ResponseFamily:
         raise NotImplementedError
 
     def mean(self, eta: np.ndarray, *values: np.ndarray) -> np.ndarray:
-        """Here and in `draw`, η is whole and the parameters are on their own scales."""
+        """Here and in `draw`, η keeps its origin, and parameters are untransformed."""
         return INVERSES[self.link](eta)
 
     def draw(
-        self,
-        random: np.random.Generator,
-        response: Response,
-        eta: np.ndarray,
-        *values: np.ndarray,
+        self, random: Generator, response: Response, eta: Array, *values: Array
     ) -> np.ndarray:
         raise NotImplementedError
 
@@ -211,11 +208,8 @@ class ResponseFamily:
         coefficients: Sequence[priors.Prior],
     ) -> ModelTerm | None:
         """Those as a term, from the mean's context and its coefficients' priors."""
-        every = (
-            self.parameters,
-            self.default_priors(context.spread),
-            self.start(context.spread),
-        )
+        scale = context.spread
+        every = self.parameters, self.default_priors(scale), self.start(scale)
         kept = [
             (parameter, prior, LINKS[parameter.link](start))
             for parameter, prior, start in zip(*every, strict=True)

@@ -1,7 +1,5 @@
 """y is gamma with mean μ = exp(η) and shape alpha, so its variance is μ² / alpha."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 
@@ -11,10 +9,9 @@ from foliax.regression._special import gamma_tails, log_gamma
 from foliax.regression.data import Response
 from foliax.regression.families._family import Auxiliary, Statistic, Values
 from foliax.regression.families._links import Tails
-from foliax.regression.families._positive import Positive
+from foliax.regression.families._shared import Positive
 
 
-@dataclass(frozen=True)
 class Gamma(Positive):
     name, links, parameters = "gamma", ("log",), (Auxiliary("alpha"),)
     concave = log_concave = affine = single_precision = True

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -18,16 +17,12 @@ from foliax.regression.families._family import (
     Statistic,
     Values,
 )
-from foliax.regression.families._links import (
-    Tails,
-    log_chances,
-)
+from foliax.regression.families._links import Tails, log_chances
 
 SIGMA = Auxiliary("sigma", plateau="low")
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
-@dataclass(frozen=True)
 class Gaussian(ResponseFamily):
     name, links, parameters = "gaussian", ("identity",), (SIGMA,)
     residual = continuous = concave = elementary = normal = True
@@ -66,14 +61,11 @@ class Gaussian(ResponseFamily):
         return (-2.0,)
 
     def with_known_errors(self) -> ResponseFamily:
-        return (
-            KnownErrors(self.link)
-            if self.name == "gaussian"
-            else super().with_known_errors()
-        )
+        if self.name != "gaussian":
+            return super().with_known_errors()
+        return KnownErrors(self.link)
 
 
-@dataclass(frozen=True)
 class KnownErrors(ResponseFamily):
     """Gaussian, with each row's precision for its exposure."""
 

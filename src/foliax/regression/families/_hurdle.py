@@ -1,23 +1,18 @@
 """A zero with chance 1 − psi, and else a count above zero."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 
 from foliax._arrays import Array, xp
-from foliax.regression._special import (
-    softplus,
-)
+from foliax.regression._special import softplus
 from foliax.regression.data import Response
 from foliax.regression.families._family import Statistic, Values
 from foliax.regression.families._links import log_complement
 from foliax.regression.families._negativebinomial import NegativeBinomial
 from foliax.regression.families._poisson import MAX_RATE, Poisson
-from foliax.regression.families._zeros import PSI, Zeros
+from foliax.regression.families._shared import PSI, Zeros
 
 
-@dataclass(frozen=True)
 class Hurdle(Zeros):
     single_precision, min_count = True, 1
 
@@ -51,12 +46,10 @@ class Hurdle(Zeros):
         return 1 + random.poisson(np.minimum(later, MAX_RATE))
 
 
-@dataclass(frozen=True)
 class HurdlePoisson(Hurdle, Poisson):
     name, parameters = "hurdle_poisson", (PSI,)
 
 
-@dataclass(frozen=True)
 class HurdleNegativeBinomial(Hurdle, NegativeBinomial):
     """A negative binomial count is a Poisson number of logarithmic ones."""
 

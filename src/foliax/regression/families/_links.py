@@ -49,14 +49,13 @@ def log_chances(link: str, eta: Array) -> Tails:
 
 
 def log_between(lower: Tails, upper: Tails) -> Array:
-    """The log probability between two ends, from the tails that do not cancel."""
+    """The log probability between two bounds, from the tails that do not cancel."""
     low = lower[0] < -math.log(2)
-    whole = xp.where(low, upper[0], lower[1])
-    return whole + log_complement(xp.where(low, lower[0], upper[1]) - whole)
+    larger = xp.where(low, upper[0], lower[1])
+    return larger + log_complement(xp.where(low, lower[0], upper[1]) - larger)
 
 
 def log_complement(log_chance: Array) -> Array:
     """log(1 − p), from log p."""
-    return log(
-        -xp.expm1(xp.minimum(log_chance, -float(np.finfo(log_chance.dtype).tiny)))
-    )
+    tiny = float(np.finfo(log_chance.dtype).tiny)
+    return log(-xp.expm1(xp.minimum(log_chance, -tiny)))

@@ -1,17 +1,14 @@
 """log y ~ N(η, σ²)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 
 from foliax._arrays import Array
 from foliax.regression.data import Response
 from foliax.regression.families._gaussian import LOG_ROOT_TAU, Gaussian
-from foliax.regression.families._positive import Positive
+from foliax.regression.families._shared import Positive
 
 
-@dataclass(frozen=True)
 class LogNormal(Positive, Gaussian):
     name = "lognormal"
 

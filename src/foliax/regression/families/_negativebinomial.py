@@ -1,17 +1,11 @@
 """y is negative binomial with mean μ = exp(η) and variance μ + μ² / alpha."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
 from foliax._arrays import Array, xp
-from foliax.regression._special import (
-    beta_tails,
-    log_rising,
-    softplus,
-)
+from foliax.regression._special import beta_tails, log_rising, softplus
 from foliax.regression.data import Response
 from foliax.regression.families._family import (
     Auxiliary,
@@ -25,7 +19,6 @@ from foliax.regression.families._poisson import MAX_RATE, Poisson
 from foliax.regression.terms import Events
 
 
-@dataclass(frozen=True)
 class NegativeBinomial(Poisson):
     name, parameters = "negativebinomial", (Auxiliary("alpha"),)
     concave = log_concave = affine = single_precision = True

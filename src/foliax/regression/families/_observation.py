@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -82,9 +82,8 @@ class ObservationModel:
     def rowwise(self) -> bool:
         """The normaliser is in the kernel, since it differs from row to row."""
         read = self.family.parameters[: self.family.normalised]
-        return (
-            self.limited or self.pointwise or any(p.name in self.varying for p in read)
-        )
+        varies = any(p.name in self.varying for p in read)
+        return self.limited or self.pointwise or varies
 
     @property
     def affine(self) -> bool:
@@ -98,12 +97,8 @@ class ObservationModel:
 
     @property
     def row_work(self) -> float:
-        ends = self._tails
-        return (
-            self.family.row_work
-            + 6 * len(self.varying)
-            + ends * (self.family.tail_work or 0)
-        )
+        tails = self._tails * (self.family.tail_work or 0)
+        return self.family.row_work + 6 * len(self.varying) + tails
 
     @property
     def _tails(self) -> int:
@@ -134,32 +129,25 @@ class ObservationModel:
             "truncated": list(self.truncated),
         }
 
-    def fitted_to(
-        self, response: Response, across: AllReduce = ALONE
-    ) -> "ObservationModel":
-        """With the ends that the response has."""
+    def fitted_to(self, response: Response, across: AllReduce = ALONE) -> Self:
+        """With the censoring and truncation that the response has."""
         if response.interval is None and response.bounds is None:
             return replace(self, censored=NEITHER, truncated=NEITHER, only_zeros=False)
         if self.family.tail_work is None:
             raise InputError(
                 f"The {self.name} family cannot take a censored or truncated response."
             )
-        ends = self._ends(response)
+        ends = self._cut_offs(response)
         present = np.any(across.gather([np.isfinite(e).any(0) for e in ends]), axis=0)
         censored, truncated = map(tuple, present.tolist())
         interval = response.interval
         if interval is not None and not across.every(_seen(interval).all()):
             censored = censored if any(censored) else (True, False)  # Says nothing.
-        zeros = (
-            self.family.discrete
-            and truncated == (True, False)
-            and np.max(across.gather(ends[1][:, 0].max())) == 0
-        )
-        return replace(
-            self, censored=censored, truncated=truncated, only_zeros=bool(zeros)
-        )
+        zeros = self.family.discrete and truncated == (True, False)
+        zeros = zeros and bool(np.max(across.gather(ends[1][:, 0].max())) == 0)
+        return replace(self, censored=censored, truncated=truncated, only_zeros=zeros)
 
-    def weighted(self, weight: np.ndarray, across: AllReduce) -> "ObservationModel":
+    def weighted(self, weight: np.ndarray, across: AllReduce) -> Self:
         """With a note of whether the family's quicker sum serves for these weights."""
         quick = self.plain and not self.prior_only and self.family.sums_unweighted
         return replace(self, unweighted=quick and across.every(np.all(weight == 1)))
@@ -185,9 +173,8 @@ class ObservationModel:
         if response.interval is not None:
             constant = constant * _seen(response.interval)
         origin = family.origin(y) if family.residual else 0.0
-        return Observed(
-            y, family.exposure(response), origin, statistic, value, constant
-        )
+        exposure = family.exposure(response)
+        return Observed(y, exposure, origin, statistic, value, constant)
 
     def kernel(
         self, statistic: Statistic, etas: Sequence[Array], fixed: Array
@@ -248,15 +235,14 @@ class ObservationModel:
             return log_between(*tails)
         return tails[0][1] if sides[0] else tails[1][0]
 
-    def _ends(self, response: Response) -> list[np.ndarray]:
+    def _cut_offs(self, response: Response) -> list[np.ndarray]:
         """The censored rows' intervals and all rows' bounds, as cut-offs."""
         y = response.values
-        whole = np.tile([-np.inf, np.inf], (len(y), 1))
-        bounds = whole if response.bounds is None else response.bounds
-        interval = whole
+        interval = unbounded = np.tile([-np.inf, np.inf], (len(y), 1))
+        bounds = unbounded if response.bounds is None else response.bounds
         if response.interval is not None:
             seen = _seen(response.interval)[:, None]
-            interval = np.where(seen, whole, response.interval)
+            interval = np.where(seen, unbounded, response.interval)
         return [self.family.cut_offs(each, y) for each in (interval, bounds)]
 
     def _limits(self, response: Response) -> Statistic:
@@ -264,13 +250,14 @@ class ObservationModel:
         y = response.values
         own = self.family.cut_offs(np.column_stack([y, y]), y)[:, 1]
         seen = True if response.interval is None else _seen(response.interval)
+        pairs = zip(
+            self._cut_offs(response), (self.censored, self.truncated), strict=True
+        )
         return np.broadcast_to(seen, y.shape), *(
             [(np.where(np.isfinite(end), end, own), np.isfinite(end)) for end in ends.T]
             if any(sides)
             else ()
-            for ends, sides in zip(
-                self._ends(response), (self.censored, self.truncated), strict=True
-            )
+            for ends, sides in pairs
         )
 
 

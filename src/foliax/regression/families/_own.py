@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.random import Generator
 
 from foliax import priors
 from foliax._compiled import jit
@@ -124,11 +125,7 @@ class Own(ResponseFamily):
         return np.broadcast_to(self.family.mean(mu, **self._named(values)), mu.shape)
 
     def draw(
-        self,
-        random: np.random.Generator,
-        response: Response,
-        eta: np.ndarray,
-        *values: np.ndarray,
+        self, random: Generator, response: Response, eta: Any, *values: Any
     ) -> np.ndarray:
         if self.family.draw is None:
             raise InputError(
@@ -183,8 +180,6 @@ def _kernel(family: Own, y: Array, at: list[Array]) -> Array:
 def _kernel_jvp(family: Own, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """A derivative that is not finite counts as 0. Gradients only steer proposals, and
     the density alone accepts them, so the draws stay exact."""
-    slopes = (
-        jnp.where(jnp.isfinite(each), each, 0) for each in family.slopes(*primals)
-    )
+    slopes = (jnp.where(jnp.isfinite(a), a, 0) for a in family.slopes(*primals))
     changes = map(jnp.multiply, slopes, tangents[1])
     return _kernel(family, *primals), reduce(jnp.add, changes)

@@ -1,7 +1,6 @@
 """y is Poisson with mean exp(η)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -26,15 +25,13 @@ MAX_RATE = 1e18
 """NumPy draws no larger count, and a vague prior can ask for one."""
 
 
-@dataclass(frozen=True)
 class Poisson(ResponseFamily):
     name, links, tail_work = "poisson", ("log",), 1000.0
     discrete = concave = log_concave = True
     affine = single_precision = True
     min_count: ClassVar[int] = 0
     max_events: ClassVar[int | None] = None
-    """In one row. With a dispersion, a large count says little more than a small
-    one."""
+    """In one row. With a dispersion, a large count says little more than a 1."""
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
         yield is_count(response.values), "whole numbers of 0 or more", response.values

@@ -1,29 +1,18 @@
 """y = η + σt, where t is Student's with ν degrees of freedom."""
 
 import math
-from dataclasses import dataclass
 
 from numpy.random import Generator
 
 from foliax import priors
 from foliax._arrays import Array, xp
-from foliax.regression._special import (
-    beta_tails,
-    log_rising,
-)
+from foliax.regression._special import beta_tails, log_rising
 from foliax.regression.data import Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    Statistic,
-    Values,
-)
+from foliax.regression.families._family import Auxiliary, Statistic, Values
 from foliax.regression.families._gaussian import SIGMA, Gaussian
-from foliax.regression.families._links import (
-    Tails,
-)
+from foliax.regression.families._links import Tails
 
 
-@dataclass(frozen=True)
 class StudentT(Gaussian):
     name, parameters = "t", (SIGMA, Auxiliary("nu"))
     concave = affine = single_precision = student_t = True

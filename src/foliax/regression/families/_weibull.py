@@ -1,7 +1,5 @@
 """y is Weibull with mean exp(η) and shape alpha."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.random import Generator
 from scipy import special
@@ -12,10 +10,9 @@ from foliax.regression._special import log_gamma
 from foliax.regression.data import Response
 from foliax.regression.families._family import Auxiliary, Statistic, Values
 from foliax.regression.families._links import Tails, log_chances
-from foliax.regression.families._positive import Positive
+from foliax.regression.families._shared import Positive
 
 
-@dataclass(frozen=True)
 class Weibull(Positive):
     name, links, parameters = "weibull", ("log",), (Auxiliary("alpha"),)
     residual = concave = elementary = True

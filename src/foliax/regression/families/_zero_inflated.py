@@ -1,22 +1,17 @@
 """A zero with chance 1 − psi, and else a count, which may be zero too."""
 
-from dataclasses import dataclass
-
 from numpy.random import Generator
 
 from foliax._arrays import Array, xp
-from foliax.regression._special import (
-    softplus,
-)
+from foliax.regression._special import softplus
 from foliax.regression.data import Response
 from foliax.regression.families._binomial import Binomial, trials
 from foliax.regression.families._family import Statistic, Values
 from foliax.regression.families._negativebinomial import NegativeBinomial
 from foliax.regression.families._poisson import Poisson
-from foliax.regression.families._zeros import PSI, Zeros
+from foliax.regression.families._shared import PSI, Zeros
 
 
-@dataclass(frozen=True)
 class Inflated(Zeros):
     single_precision = True
 
@@ -35,18 +30,15 @@ class Inflated(Zeros):
         return counts * (random.random(eta.shape) < values[-1])
 
 
-@dataclass(frozen=True)
 class InflatedPoisson(Inflated, Poisson):
     name, parameters = "zero_inflated_poisson", (PSI,)
 
 
-@dataclass(frozen=True)
 class InflatedNegativeBinomial(Inflated, NegativeBinomial):
     name = "zero_inflated_negativebinomial"
     parameters = (*NegativeBinomial.parameters, PSI)
 
 
-@dataclass(frozen=True)
 class InflatedBinomial(Inflated, Binomial):
     name, parameters = "zero_inflated_binomial", (PSI,)
 
@@ -56,7 +48,5 @@ class InflatedBinomial(Inflated, Binomial):
     def statistic(self, response: Response) -> Statistic:
         return self.observed(response), trials(response)
 
-    def count_kernel(
-        self, statistic: Statistic, eta: Array, auxiliary: Values
-    ) -> Array:
-        return statistic[1] * super().count_kernel(statistic, eta, auxiliary)
+    def count_kernel(self, y: Statistic, eta: Array, auxiliary: Values) -> Array:
+        return y[1] * super().count_kernel(y, eta, auxiliary)

@@ -78,9 +78,8 @@ def ns(
     from scipy.interpolate import BSpline
 
     if not state:
-        inner, ends = _knots(
-            x, df, knots, 1 + bool(intercept), lower_bound, upper_bound
-        )
+        fewest = 1 + bool(intercept)
+        inner, ends = _knots(x, df, knots, fewest, lower_bound, upper_bound)
         state["knots"] = sorted(inner + ends * 4)
     knots = state["knots"]
     assert knots is not None

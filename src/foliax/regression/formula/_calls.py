@@ -1,11 +1,14 @@
-"""Calls in a formula: which functions exist, and how arguments are matched to them."""
+"""Calls in a formula: which functions exist, and how arguments are matched to them.
+
+Formulas from R, brms and Bambi that mean nothing here get foliax's spelling. Functions
+that foliax lacks by name are in `foliax.errors`, with the other spellings.
+"""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from foliax.errors import InputError, unknown
-from foliax.regression.formula._foreign import check_foreign
+from foliax.errors import Advice, InputError, unknown
 from foliax.regression.formula._functions import FUNCTIONS
 from foliax.regression.formula._syntax import Node, Vocabulary
 
@@ -20,6 +23,23 @@ ONLY_WHOLE = {
     **dict.fromkeys(WEIGHT_KINDS, "the weights, as in weighted(y, survey(w))"),
 }
 """Functions that have no value, and where each may stand."""
+_ADDITIONS = {
+    "trials": "Write p(successes, trials).",
+    "weights": "Write weighted(y, w).",
+    "se": "Write se(y, standard_error).",
+    "cens": "Write censored(y, status).",
+    "trunc": "Write truncated(y, lb, ub).",
+    "thres": "Declare the levels instead, as in C(y, levels=[1, 2, 3, 4, 5]).",
+    "subset": "Select the rows of the data instead.",
+} | dict.fromkeys(("mi", "rate", "cat", "dec", "index", "vint", "vreal", "bhaz"), "")
+"""What follows the bar in brms's `y | trials(n)`."""
+
+_NAMES = {
+    "T": "For R's T, write True.",
+    "F": "For R's F, write False.",
+    "NULL": "For R's NULL, write None.",
+    "Inf": "To leave an end of truncated() open, give no bound for it.",
+}
 
 
 def bind(
@@ -42,7 +62,7 @@ def bind(
 
 def check_functions(node: Node, vocabulary: Vocabulary) -> None:
     """Refuse a call to anything but the listed functions, before any data is read."""
-    check_foreign(node)
+    _check_additions(node)
     whole = ONLY_WHOLE | vocabulary.places
     if node.kind == "call" and node.value not in FUNCTIONS | whole:
         prefixed = node.value.startswith("np.")
@@ -50,3 +70,23 @@ def check_functions(node: Node, vocabulary: Vocabulary) -> None:
         raise unknown("function", node.value, [*names, *whole], "term")
     for child in (*node.arguments, *dict(node.keywords).values()):
         check_functions(child, vocabulary)
+
+
+def _check_additions(node: Node) -> None:
+    if node.kind == "chain" and node.value == ("|",):
+        for added in (node.arguments[1], *node.arguments[1].arguments):
+            if added.calls(*_ADDITIONS) and node.arguments[0].kind != "literal":
+                advice = _ADDITIONS[added.value]
+                raise InputError(f"{node.text} is not supported. {advice}".strip())
+
+
+def check_foreign_columns(used: Collection[str], present: Collection[str]) -> None:
+    if "Intercept" in used and "Intercept" not in present:
+        raise InputError(
+            "Unknown column 'Intercept'. For brms's 0 + Intercept, give ",
+            Advice.DO_NOT_CENTER,
+            " instead.",
+        )
+    for name, advice in _NAMES.items():
+        if name in used and name not in present:
+            raise InputError(f"Unknown column {name!r}. {advice}")

@@ -9,8 +9,7 @@ import pandas as pd
 
 from foliax.errors import InputError
 from foliax.regression.data._levels import number
-from foliax.regression.data._response import Response
-from foliax.regression.data._values import Factor, as_factor
+from foliax.regression.data._values import Factor, Response, as_factor
 from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._syntax import Node
 
@@ -46,7 +45,7 @@ def censor(
             )
         first = second = evaluator.floats(value)
     else:
-        first, second = evaluator.ends(value), evaluator.ends(upper)
+        first, second = evaluator.bounds(value), evaluator.bounds(upper)
         first = np.where((codes == _LEFT) & ~np.isfinite(first), second, first)
         second = np.where(between, second, first)
     values = np.where(np.isfinite(second), second, first)
@@ -88,11 +87,8 @@ def read_statuses(node: Node, time: str, evaluator: Evaluator) -> np.ndarray:
 
 def _names_an_event(node: Node) -> bool:
     name = node.text.casefold()
-    return (
-        node.kind == "column"
-        and bool(_EVENT.search(name))
-        and not _NO_EVENT.search(name)
-    )
+    is_event = _EVENT.search(name) and not _NO_EVENT.search(name)
+    return node.kind == "column" and bool(is_event)
 
 
 def read_events(node: Node, unseen: str, evaluator: Evaluator) -> np.ndarray:
@@ -142,7 +138,7 @@ def read_bounds(
     bounds = np.tile([-np.inf, np.inf], (len(evaluator.rows), 1))
     for side, node in enumerate((lower, upper)):
         if node is not None:
-            bounds[:, side] = evaluator.ends(node)
+            bounds[:, side] = evaluator.bounds(node)
     empty = ~(bounds[:, 0] < bounds[:, 1])
     if empty.any():
         i = int(empty.argmax())

@@ -204,9 +204,8 @@ def fill(
         if each.name in terms:
             raise InputError(f"Two terms are named {each.name!r}. Rename the column.")
         labelled = [part.labels for part in each.parts if part.labels is not None]
-        labels = (
-            tuple(map(", ".join, itertools.product(*labelled))) if labelled else None
-        )
+        combined = map(", ".join, itertools.product(*labelled))
+        labels = tuple(combined) if labelled else None
         terms[each.name] = Columns(each.name, slice(start, start + each.width), labels)
         start += each.width
     matrix = aligned((len(rows), start))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from foliax.errors import InputError
+from foliax.errors import InputError, prefixed
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.data._dates import zone_name
 from foliax.regression.data._levels import (
@@ -62,7 +62,7 @@ class Evaluator:
         across: AllReduce = ALONE,
     ) -> None:
         self.rows, self.training, self.across = rows, learned is None, across
-        self._whole = ONLY_WHOLE | vocabulary.places
+        self._places = ONLY_WHOLE | vocabulary.places
         if learned is None:
             columns = {n: with_all_levels(v, across) for n, v in columns.items()}
             learned = {COLUMNS: {n: describe(v) for n, v in columns.items()}}
@@ -74,12 +74,11 @@ class Evaluator:
         self._finite = True
 
     def state(self, name: str) -> State:
-        return (
-            self.learned.setdefault(name, {}) if self.training else self.learned[name]
-        )
+        learned = self.learned
+        return learned.setdefault(name, {}) if self.training else learned[name]
 
-    def ends(self, node: Node) -> np.ndarray:
-        """As `floats`, for the ends of intervals, which may be infinite or missing."""
+    def bounds(self, node: Node) -> np.ndarray:
+        """As `floats`, for the bounds of intervals, which may be infinite or NaN."""
         self._finite = False
         try:
             return self.floats(node)
@@ -170,9 +169,8 @@ class Evaluator:
         elif not factor.declared and are_school_grades(factor):
             self.notes.append(f"{name!r} holds school grades, so it is a factor.")
         elif not factor.declared and count > max(20, len(self.rows) / 2):
-            self.notes.append(
-                f"{name!r} has {count:,} levels in {len(self.rows):,} rows."
-            )
+            rows = len(self.rows)
+            self.notes.append(f"{name!r} has {count:,} levels in {rows:,} rows.")
         self.learned[name] = {"levels": list(factor.labels)}
 
     def value(self, node: Node) -> Any:
@@ -233,8 +231,8 @@ class Evaluator:
         return result
 
     def _call(self, node: Node) -> Any:
-        if node.value in self._whole:
-            raise InputError(f"{node.text} must be {self._whole[node.value]}.")
+        if node.value in self._places:
+            raise InputError(f"{node.text} must be {self._places[node.value]}.")
         if node.calls("lower"):
             (x,) = bind(node, lower, skip=2).args
             factor = self.factor(x)
@@ -249,7 +247,7 @@ class Evaluator:
 
         arguments = [evaluate(argument) for argument in node.arguments]
         keywords = {name: evaluate(argument) for name, argument in node.keywords}
-        try:
+        with prefixed(f"In {node.text}: "):
             if not learning:
                 return function(*arguments, **keywords)
             x = floats(arguments.pop(0) if arguments else keywords.pop("x"))
@@ -259,5 +257,3 @@ class Evaluator:
             if self.across.shared and not state:
                 function(state, self.across.joined(x), *arguments, **keywords)
             return function(state, x, *arguments, **keywords)
-        except InputError as error:
-            raise error.prefixed(f"In {node.text}: ") from None

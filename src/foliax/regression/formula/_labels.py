@@ -10,14 +10,13 @@ import numpy as np
 from foliax.errors import InputError, some
 from foliax.regression.data._levels import check_known, match, number, whole_as_int
 from foliax.regression.data._limits import MAX_LABELS
-from foliax.regression.data._response import Response
 from foliax.regression.data._texts import (
     check_not_numbers,
     check_spellings,
     floats,
     fold,
 )
-from foliax.regression.data._values import Factor, as_factor
+from foliax.regression.data._values import Factor, Response, as_factor
 from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._syntax import Node
 
@@ -57,9 +56,8 @@ def code_response(node: Node, evaluator: Evaluator, labelled: Labelling) -> Resp
         return _two_labels(variable, evaluator)
     if variable.values.dtype == bool:
         codes = variable.values.view(np.int8)
-        return _binary(
-            Factor(node.text, variable.rows, codes, [False, True]), 1, evaluator
-        )
+        factor = Factor(node.text, variable.rows, codes, [False, True])
+        return _binary(factor, 1, evaluator)
     return Response(node.text, floats(variable).copy())
 
 

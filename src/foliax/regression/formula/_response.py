@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from foliax.errors import InputError
-from foliax.regression.data._response import Response
+from foliax.regression.data._values import Response
 from foliax.regression.formula._calls import PROPORTIONS, bind
 from foliax.regression.formula._censoring import (
     censor,

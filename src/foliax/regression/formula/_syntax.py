@@ -153,10 +153,8 @@ def _sides(
             f"The formula {formula!r} needs a response and a ~, as in 'y ~ x'."
         )
     parser = _Parser(unicodedata.normalize("NFC", formula), vocabulary, columns)
-    unquoted = "".join(
-        token.text if token.kind in ("symbol", "name") else " "
-        for token in parser.tokens
-    )
+    kept = "symbol", "name"
+    unquoted = "".join(t.text if t.kind in kept else " " for t in parser.tokens)
     for operator, advice in _R_OPERATORS.items():
         if operator in unquoted:
             raise InputError(f"R's {operator} is not supported in a formula. {advice}")
@@ -177,9 +175,7 @@ class _Parser:
             for match in _TOKEN.finditer(formula)
         ]
         self.tokens.append(_Token("end", "", len(formula)))
-        self.position = 0
-        self.depth = 0
-        self.open_calls = 0
+        self.position = self.depth = self.open_calls = 0
 
     @property
     def next(self) -> _Token:
@@ -302,11 +298,8 @@ class _Parser:
 
 def add(first: Node, second: Node) -> Node:
     """first + second, in which b + (a - b) is just a."""
-    if (
-        second.kind == "chain"
-        and second.value == ("-",)
-        and second.arguments[1] == first
-    ):
+    difference = second.kind == "chain" and second.value == ("-",)
+    if difference and second.arguments[1] == first:
         return second.arguments[0]
     return _chain([first, second], ["+"])
 
@@ -314,10 +307,8 @@ def add(first: Node, second: Node) -> Node:
 def _chain(operands: list[Node], operators: list[str]) -> Node:
     if not operators:
         return operands[0]
-    rest = (
-        f" {o} {node.text}" for o, node in zip(operators, operands[1:], strict=True)
-    )
-    text = operands[0].text + "".join(rest)
+    pairs = zip(operators, operands[1:], strict=True)
+    text = operands[0].text + "".join(f" {o} {node.text}" for o, node in pairs)
     return Node("chain", text, tuple(operators), tuple(operands))
 
 

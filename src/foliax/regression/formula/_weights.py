@@ -94,9 +94,7 @@ def build_weights(given: Weights | None, evaluator: Evaluator) -> np.ndarray:
         weights, total = weights * scale, total * scale
         remark = " That is their effective number as a survey."
     elif given.kind is None and mean > MAX_FRACTIONAL_MEAN:
-        survey, frequency = (
-            _spelling(given.node, kind, evaluator) for kind in WEIGHT_KINDS
-        )
+        survey, frequency = (_spelling(given.node, k, evaluator) for k in WEIGHT_KINDS)
         if not across.every(np.allclose(weights, weights.round(), rtol=1e-12, atol=0)):
             raise InputError(
                 f"The weights {name!r} are fractions that average {mean:,.1f}, so the "

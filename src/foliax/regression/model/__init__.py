@@ -2,5 +2,3 @@
 
 from foliax.regression.model._regression import Likelihood, Predicted, Regression, Rows
 from foliax.regression.model._specify import specify
-
-__all__ = ["Likelihood", "Predicted", "Regression", "Rows", "specify"]

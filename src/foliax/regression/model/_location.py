@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
 from foliax.regression.data import AllReduce
-from foliax.regression.families import LINKS, ObservationModel
+from foliax.regression.families import LINKS, ObservationModel, ResponseFamily
 from foliax.regression.terms import Design
 
 type Location = tuple[float, float]
@@ -55,29 +55,25 @@ def _fit_normal(
         variance += across.average(errors**2, weight)
     spread = float(np.sqrt(variance) or abs(centre) or 1)
     if observation.limited:
-        return _before_limits(observation, design, float(centre), spread, across)
+        return _before_limits(
+            observation.family, design, (float(centre), spread), across
+        )
     return float(centre), spread
 
 
 def _before_limits(
-    observation: ObservationModel,
-    design: Design,
-    centre: float,
-    spread: float,
-    across: AllReduce,
+    family: ResponseFamily, design: Design, seen: Location, across: AllReduce
 ) -> Location:
     """A normal fitted with the censoring and truncation, which hide most of the spread
     when few rows are seen. A weak prior keeps it finite."""
     from scipy.optimize import minimize  # Slow to import.
 
     def standard(values: np.ndarray) -> np.ndarray:
-        return (observation.family.origin(values.T) - design.offset - centre) / spread
+        return (family.origin(values.T) - design.offset - centre) / spread
 
-    response = design.response
-    y = standard(response.values)
-    interval = (
-        np.array([y, y]) if response.interval is None else standard(response.interval)
-    )
+    (centre, spread), response = seen, design.response
+    y, limits = standard(response.values), response.interval
+    interval = np.array([y, y]) if limits is None else standard(limits)
     bounds = None if response.bounds is None else standard(response.bounds)
     hidden, count = interval[0] != interval[1], across.total(design.weights.sum())
 
@@ -95,7 +91,7 @@ def _before_limits(
     return centre + moved, spread * float(widening)
 
 
-def _log_mass(ends: np.ndarray) -> np.ndarray:
-    """Of a standard normal, between (2, rows) ends."""
-    lower, upper = log_ndtr(np.where(ends[0] > 0, -ends[::-1], ends))
+def _log_mass(bounds: np.ndarray) -> np.ndarray:
+    """Of a standard normal, between (2, rows) bounds."""
+    lower, upper = log_ndtr(np.where(bounds[0] > 0, -bounds[::-1], bounds))
     return upper + np.log(-np.expm1(np.minimum(lower - upper, -1e-300)))

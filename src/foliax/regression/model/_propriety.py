@@ -5,21 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from foliax import priors
 from foliax.errors import InputError
+from foliax.priors import Cauchy, Flat, HalfCauchy, HalfStudentT, Prior, StudentT
 from foliax.regression.blocks import Indexed
 from foliax.regression.data._chunks import triangle
 from foliax.regression.families import LINKS
 from foliax.regression.model._regression import Regression
 from foliax.regression.terms._collinearity import listed, spans_last, study
 
-HEAVY = (
-    priors.Flat
-    | priors.Cauchy
-    | priors.StudentT
-    | priors.HalfCauchy
-    | priors.HalfStudentT
-)
+HEAVY = Flat | Cauchy | StudentT | HalfCauchy | HalfStudentT
 
 
 def check_proper(regression: Regression, y: np.ndarray) -> None:
@@ -27,7 +21,7 @@ def check_proper(regression: Regression, y: np.ndarray) -> None:
     evidence = _Evidence(regression, y)
     evidence.check_known()
     own = evidence.coefficients
-    flat = np.array([isinstance(prior, priors.Flat) for prior in own.priors], bool)
+    flat = np.array([isinstance(prior, Flat) for prior in own.priors], bool)
     free = evidence.rows.matrix[:, flat]
     if flat.any():
         free -= own.means[flat] * (own.centred or flat[0])
@@ -47,16 +41,12 @@ class _Evidence:
 
     def __init__(self, regression: Regression, y: np.ndarray) -> None:
         (data,), self.terms = regression.likelihoods, regression.terms
-        self.observation, self.rows, self.weight = (
-            data.observation,
-            data.mean,
-            data.weight,
-        )
+        self.observation, self.rows = data.observation, data.mean
+        self.weight = data.weight
         self.across, self.y, family = regression.across, y, data.observation.family
         self.coefficients = self.terms[0].coefficients
-        self.constants = (
-            {} if data.constants is None else self.terms[data.constants].priors
-        )
+        number = data.constants
+        self.constants = {} if number is None else self.terms[number].priors
         self.ideal = -self.rows.offset
         """What the terms would add up to in an exact fit of a continuous response."""
         if family.continuous and not family.residual:
@@ -145,8 +135,8 @@ class _Evidence:
         )
         if total > across.total(len(self.y)):
             end += " Weights count as so many equal rows; for means, use se()."
-        whole = triangle(matrix, self.ideal, weight, means=means, across=across)
-        if total >= rank + 1 and spans_last(whole, rank):
+        factor = triangle(matrix, self.ideal, weight, means=means, across=across)
+        if total >= rank + 1 and spans_last(factor, rank):
             raise InputError(
                 f"The response is constant, or the predictors give it exactly{end}"
             )
@@ -175,13 +165,12 @@ class _Evidence:
     def _within(self, values: np.ndarray, loading: Indexed) -> np.ndarray:
         """Each row less one row of its own level."""
         levels = self.terms[loading.key[0]].effects[0].levels
-        return (
-            values - self.across.examples(values, loading.index, levels)[loading.index]
-        )
+        examples = self.across.examples(values, loading.index, levels)
+        return values - examples[loading.index]
 
 
-def _flat(chosen: Mapping[str, priors.Prior]) -> list[str]:
-    return [name for name, prior in chosen.items() if isinstance(prior, priors.Flat)]
+def _flat(chosen: Mapping[str, Prior]) -> list[str]:
+    return [name for name, prior in chosen.items() if isinstance(prior, Flat)]
 
 
 def _separating(

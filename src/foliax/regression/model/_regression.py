@@ -102,10 +102,10 @@ class Regression:
         found: tuple[list[Variable], list[Variable]] = [], []
         for number, key in self.layout:
             parameter = self.terms[number].parameters[key]
-            for each in parameter.variables:
-                found[not parameter.shown].append(
-                    replace(each, axes={**each.axes, **self.axis})
-                )
+            every = (
+                replace(v, axes={**v.axes, **self.axis}) for v in parameter.variables
+            )
+            found[not parameter.shown].extend(every)
         return found
 
     def check_names(self) -> None:

@@ -80,12 +80,11 @@ def specify(
     likelihood = likelihood if used.all() else likelihood.take(np.flatnonzero(used))
     response, notes = design.response, (note for each in terms for note in each.notes)
     axis = {f"{response.name}_reduced_dim": (response.labels or ())[1:]}
+    at = {k: Predicted(c.link, c.start[0], c.spread) for k, c in contexts.items()}
     regression = Regression(
         formula=design.formula,
         likelihoods=(likelihood,),
-        predictors={
-            k: Predicted(c.link, c.start[0], c.spread) for k, c in contexts.items()
-        },
+        predictors=at,
         terms=dict(enumerate(map(_without_rows, terms))),
         axis=axis if observation.family.copies else {},
         across=across,
@@ -111,9 +110,8 @@ def _outcomes(
     mean = {"link": family.link, "start": start, "location": location}
     events = family.events(response, None)
     yield "mu", mean | {"events": events, "intercept_as": family.intercept_as}
-    for (name, link, _), value in zip(
-        family.parameters, family.start(start[1]), strict=True
-    ):
+    starts = family.start(start[1])
+    for (name, link, _), value in zip(family.parameters, starts, strict=True):
         if other := design.others.get(name):
             at = float(LINKS[link](value) - across.average(other.offset, weight)), 1.0
             events = family.events(response, name)

@@ -18,7 +18,6 @@ from foliax.regression.splines._knots import (
     fit_curve,
     search_knots,
 )
-from foliax.regression.splines._variances import log_sizes, overdispersed
 
 BINS = 4096
 """Eight for each knot of the largest basis."""
@@ -31,6 +30,8 @@ OUTLYING = 6
 POWERS = (1, 0.5, 0)
 """Box and Cox's. The root evens out the variance of counts, and the logarithm makes a
 multiplicative model additive."""
+CAPS = 16
+"""Tried for a row's precision. Weights that are off by a factor of two lose little."""
 
 
 class OtherTerms(NamedTuple):
@@ -74,12 +75,10 @@ class PilotSmooth:
         """
         from scipy.ndimage import uniform_filter1d
 
-        repeats, weight = weights
+        (repeats, weight), size = weights, self.bins
         parts = repeats, weight, weight * self.x, weight * y, weight * y**2
         parts = *parts, weight * residual**2
-        sums = across.total(
-            np.array([np.bincount(self.bin, a, self.bins) for a in parts])
-        )
+        sums = across.total(np.array([np.bincount(self.bin, a, size) for a in parts]))
         seen = sums[1] > 0
         count, total, x, first, second, noise = sums[:, seen]
         if len(total) < 3 or not noise.any():
@@ -122,25 +121,20 @@ class Pilot:
         across: AllReduce,
     ) -> None:
         self.smooths, self._scales, self._across = smooths, scales, across
+        self._total = across.total
         self.repeats = np.where(repeats * trials > 0, repeats, 0)
         self._trials = np.where(self.repeats > 0, trials, 1.0)
-        self._unequal = bool(scales) or not self._across.every(
-            (self._trials == 1).all()
-        )
-        self._count = self._across.total(self.repeats.sum())
+        self._unequal = bool(scales) or not across.every((self._trials == 1).all())
+        self._count = self._total(self.repeats.sum())
         self._columns = others.matrix, others.offset[:, None]
         self._weigh(self._trials)
         self._varying = others.varying
-        self._nested = [
-            [
-                j
-                for j, (index, levels, _) in enumerate(self._varying)
-                if self._across.every(
-                    (self._across.examples(s.x, index, levels)[index] == s.x).all()
-                )
-            ]
-            for s in smooths
-        ]
+
+        def nested(x: np.ndarray, index: np.ndarray, levels: int, _: object) -> bool:
+            return across.every((across.examples(x, index, levels)[index] == x).all())
+
+        numbered = list(enumerate(self._varying))
+        self._nested = [[j for j, v in numbered if nested(s.x, *v)] for s in smooths]
 
     def fit(self, y: np.ndarray) -> np.ndarray:
         """Size the smooths for `y`, and return the residuals."""
@@ -168,12 +162,10 @@ class Pilot:
         from scipy.linalg import cho_factor
 
         self._precision, self.weight = precision, self.repeats * precision
-        total = self._across.total(self.weight.sum())
-        sums = self._across.total(np.hstack([self.weight @ a for a in self._columns]))
+        total = self._total(self.weight.sum())
+        sums = self._total(np.hstack([self.weight @ a for a in self._columns]))
         self._centre = sums / total
-        gram = self._across.total(
-            sum(a.T * self.weight[rows] @ a for rows, a in self._centred())
-        )
+        gram = self._total(sum(a.T * self.weight[at] @ a for at, a in self._centred()))
         # The ridge settles columns that repeat others, or vary only by rounding.
         ridge = 1e-9 * gram.diagonal() + 1e-20 * self._centre**2 * total + 1e-300
         self._cholesky = cho_factor(gram + np.diag(ridge))
@@ -182,16 +174,13 @@ class Pilot:
         """Feasible weighted least squares: regress log |residual| on the scales."""
         precision = self._trials
         for scale in self._scales:
-            logs = log_sizes(
-                residual * np.sqrt(precision), self.repeats > 0, self._across
-            )
+            standard = residual * np.sqrt(precision)
+            logs = log_sizes(standard, self.repeats > 0, self._across)
             precision = precision * np.exp(-2 * (logs - scale._backfit(logs)))
         self._weigh(overdispersed(precision, residual, self.repeats, self._across))
 
     def _mean(self, values: np.ndarray) -> float:
-        return self._across.total(self.weight @ values) / self._across.total(
-            self.weight.sum()
-        )
+        return self._total(self.weight @ values) / self._total(self.weight.sum())
 
     def _backfit(
         self, y: np.ndarray, *, search: bool = False, robust: bool = False
@@ -212,7 +201,7 @@ class Pilot:
             residual -= beyond
             residual -= self._linear(residual)
             for j, term in enumerate(self._varying):
-                noise = self._across.total(self.weight @ residual**2) / self._count
+                noise = self._total(self.weight @ residual**2) / self._count
                 residual += effects[j]
                 effects[j] = self._shrunk(residual, noise, *term)
                 residual -= effects[j]
@@ -244,9 +233,7 @@ class Pilot:
 
         mean = self._mean(y)
         weighted = self.weight * (y - mean)
-        sums = self._across.total(
-            sum(weighted[rows] @ a for rows, a in self._centred())
-        )
+        sums = self._total(sum(weighted[rows] @ a for rows, a in self._centred()))
         slopes = cho_solve(self._cholesky, sums)
         return mean + np.hstack([a @ slopes for _, a in self._centred()])
 
@@ -263,9 +250,42 @@ class Pilot:
         A level's sum s = Σ w·column·y has variance h²τ² + hσ², for h = Σ w·column².
         """
         weighted = self.weight * column
-        s = self._across.total(np.bincount(index, weighted * y, levels))
-        h = self._across.total(np.bincount(index, weighted * column, levels))
+        s = self._total(np.bincount(index, weighted * y, levels))
+        h = self._total(np.bincount(index, weighted * column, levels))
         excess = (s[h > 0] ** 2 / h[h > 0] - noise).sum()
         if excess <= 0:
             return np.zeros(len(y))
         return column * (s / (h + noise * h.sum() / excess + 1e-300))[index]
+
+
+def log_sizes(
+    residual: np.ndarray, counted: np.ndarray, across: AllReduce
+) -> np.ndarray:
+    """log(|residual| / median), within the sizes of the `counted` rows.
+
+    The least 1% are raised, since a residual may be zero by chance or by overfitting.
+    """
+    sizes = across.joined(abs(residual[counted & (residual != 0)]))
+    if not len(sizes):
+        return np.zeros(len(residual))
+    low, middle, high = np.quantile(sizes, [0.01, 0.5, 1])
+    return np.log(abs(residual).clip(low, high) / middle)
+
+
+def overdispersed(
+    precision: np.ndarray, residual: np.ndarray, repeats: np.ndarray, across: AllReduce
+) -> np.ndarray:
+    """1 / (1 / precision + φ), for the φ under which the residuals are likeliest.
+
+    A negative binomial's rate has such a variance, which no exposure brings below φ.
+    So has any row, when φ stands for what the pilot fit cannot express. The likelihood
+    is the normal one, with the scale profiled out.
+    """
+    counted = across.joined(precision[repeats > 0])
+    floors = 1 / np.geomspace(10 * counted.max(), counted.min(), CAPS)
+    squares, variance = repeats * residual**2, 1 / precision
+    variances = (variance + floor for floor in floors)
+    sums = [(squares @ (1 / v), repeats @ np.log(v)) for v in variances]
+    scale, logs = across.total(np.array(sums)).T
+    deviance = across.total(repeats.sum()) * np.log(scale + 1e-300) + logs
+    return 1 / (variance + floors[deviance.argmin()])

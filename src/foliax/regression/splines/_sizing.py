@@ -27,7 +27,6 @@ def fit_pilots(
     predictors: Mapping[str, tuple[OtherTerms, list[PilotSmooth]]],
     response: Response,
     weights: np.ndarray,
-    *,
     ordered: bool,
     across: AllReduce,
 ) -> None:

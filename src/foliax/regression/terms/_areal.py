@@ -15,7 +15,7 @@ from scipy import linalg
 
 from foliax._arrays import Array, special, stack, xp
 from foliax._elementary import log
-from foliax.errors import Advice, InputError
+from foliax.errors import Advice, InputError, prefixed
 from foliax.regression.blocks import Effects, Loadings, Penalty, Scale, pytree
 from foliax.regression.data._areas import learn_map
 from foliax.regression.data._levels import check_known, match
@@ -56,10 +56,9 @@ class Areal(Field):
                 Advice.ADJACENCY,
                 " is given, but the formula has no car(), icar() or bym2() term.",
             )
-        if not (
-            isinstance(adjacency, Mapping) and adjacency.keys() & set(names.values())
-        ):
-            if adjacency is not None and len(set(names.values())) > 1:
+        columns = set(names.values())
+        if not (isinstance(adjacency, Mapping) and adjacency.keys() & columns):
+            if adjacency is not None and len(columns) > 1:
                 raise InputError(
                     "The formula has areas in several columns, so ",
                     Advice.MAP_PER_COLUMN,
@@ -80,18 +79,14 @@ class Areal(Field):
     def build(cls, pieces: Sequence[Node], site: Site) -> dict[Any, Term]:
         found, evaluator = {}, site.evaluator
         for node in pieces:
-            areas, state = (
-                evaluator.variable(cls.argument(node)),
-                evaluator.state(node.text),
-            )
-            try:
+            areas = evaluator.variable(cls.argument(node))
+            state = evaluator.state(node.text)
+            with prefixed(f"In {node.text}: "):
                 factor = as_factor(areas)
                 if not state:
                     evaluator.notes += learn_map(state, factor, site.inputs[node])
                 positions = match(factor.levels, state["areas"])
                 check_known(factor, positions, state["areas"], "area")
-            except InputError as error:
-                raise error.prefixed(f"In {node.text}: ") from None
             found[node] = cls(
                 name=node.text,
                 predictor=site.predictor,
@@ -110,18 +105,15 @@ class Areal(Field):
             return self._with_fixed(context, *self.intrinsic()[:2])
         penalty = standardised(*self.intrinsic())[0]
         term = self._specified(context, self.levels, penalty, prior=_BYM2)
-        (whole,), (loading,) = (
-            term.parameters["effects"].variables,
-            self.loadings[self.predictor].indexed,
-        )
-        both = [whole, replace(whole, name=f"{whole.name}_spatial")]
+        (total,) = term.parameters["effects"].variables
+        (loading,) = self.loadings[self.predictor].indexed
+        both = [total, replace(total, name=f"{total.name}_spatial")]
+        loadings = Loadings((loading, replace(loading, key=(0, 1))))
         return replace(
             term,
             parameters=term.parameters | {"effects": Parameter(both, shown=False)},
             effects=(*term.effects, Effects(1, len(self.levels))),
-            loadings={
-                self.predictor: Loadings((loading, replace(loading, key=(0, 1))))
-            },
+            loadings={self.predictor: loadings},
         )
 
     def _proper(self, context: Context) -> ModelTerm:
@@ -154,20 +146,16 @@ class _ProperCAR(OneSd):
             forms = weights * quadratic_forms(x, self.diagonals, self.edges)
             return 0.5 * (log(rest + rho * self.spectrum).sum(0) - forms.sum(0))
 
-        return found._replace(
-            scales=(Scale(found.scales[0].root, weights, log_density),)
-        )
+        scale = Scale(found.scales[0].root, weights, log_density)
+        return found._replace(scales=(scale,))
 
 
 @pytree
 class _BYM2(OneSd):
     def unpack(self, free: Array, local: Array) -> Unpacked:
         sds = (xp.exp(free[0]) * xp.sqrt(special.expit(u)) for u in (free[1], -free[1]))
-        return (
-            super()
-            .unpack(free, local)
-            ._replace(
-                scales=tuple(map(Scale.of_sd, sds)),
-                report=lambda b: {"effects": stack([b[0][0] + b[1][0], b[0][0]])},
-            )
+        found = super().unpack(free, local)
+        return found._replace(
+            scales=tuple(map(Scale.of_sd, sds)),
+            report=lambda b: {"effects": stack([b[0][0] + b[1][0], b[0][0]])},
         )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foliax._arrays import Array
 from foliax.regression.data import AllReduce
 from foliax.regression.data._chunks import chunks
 from foliax.regression.terms._collinearity import Collinearity, widening
@@ -50,12 +51,8 @@ def scale_columns(
         collinearity: How far they follow from each other, if that is to widen the
             priors.
     """
-    found = [
-        _medians_and_steps(
-            matrix, means, sds, context.weights[0] * each, context.across
-        )
-        for each in (1, *context.events)
-    ]
+    weights = (context.weights[0] * each for each in (1, *context.events))
+    found = [_medians_and_steps(matrix, means, sds, w, context.across) for w in weights]
     medians, steps = np.swapaxes(found, 0, 1)
     short = steps < SHORT * sds
     scale = np.where(short, steps, sds).min(axis=0)
@@ -63,19 +60,14 @@ def scale_columns(
     if collinearity is not None:
         scale /= collinearity.widening
     if context.events:
-        least = _least(
-            matrix, 0 if means is None else means, sds, steps[0], context, collinearity
-        )
+        centre = 0 if means is None else means
+        least = _least(matrix, centre, sds, steps[0], context, collinearity)
         scale = np.fmax(scale, least)
     return ColumnScales(scale, bulk)
 
 
 def _medians_and_steps(
-    matrix: np.ndarray,
-    means: np.ndarray | None,
-    sds: np.ndarray,
-    weights: np.ndarray,
-    across: AllReduce,
+    matrix: Array, means: Array | None, sds: Array, weights: Array, across: AllReduce
 ) -> np.ndarray:
     """(2, columns). A step is NaN if the column has one value in the rows sampled."""
     rows = np.flatnonzero(weights)
@@ -122,9 +114,9 @@ def _least(
     sums = np.zeros((4 + len(events), len(sds)))
     for chunk in chunks(len(matrix)):
         x, weight = matrix[chunk] - means, weights[1][chunk]
-        whole = np.square(x / sds)
-        own = whole if residuals is None else np.square(x @ residuals / sds)
-        sums[:4] += [weight @ a for a in (whole, whole * whole, own, own * own)]
+        full = np.square(x / sds)
+        own = full if residuals is None else np.square(x @ residuals / sds)
+        sums[:4] += [weight @ a for a in (full, full * full, own, own * own)]
         sums[4:] += [weights[0][chunk] * each[chunk] for each in events] @ own
     sums = context.across.total(sums)
     with np.errstate(invalid="ignore"):

@@ -73,11 +73,8 @@ class Penalised(Term):
         `typical` is the effects' size when the sd that users know is 1. That sd's
         default prior has a heavy tail, since a quick wiggle needs a huge one.
         """
-        sd, rho, prefix = (
-            f"{self.name}_sigma",
-            f"{self.name}_rho",
-            prefix_of(self.predictor),
-        )
+        sd, rho = f"{self.name}_sigma", f"{self.name}_rho"
+        prefix = prefix_of(self.predictor)
         default = HalfStudentT(NU, context.width / typical)
         priors = {prefix + sd: context.pick(default, sd, self.name)}
         if prior is not OneSd:
@@ -85,6 +82,7 @@ class Penalised(Term):
         count = len(priors)
         scalars = Scalars.of(priors.values(), ("log", "logit")[:count])
         effects = Variable(self.variable, {f"{self.variable}_dim": labels})
+        starts = Hyperparameter.sd(context.spread), Hyperparameter()
         return ModelTerm(
             name=self.name,
             predictors=(self.predictor,),
@@ -94,9 +92,7 @@ class Penalised(Term):
                 "effects": Parameter([effects], shown=False),
             },
             prior=prior(scalars, np.log([[typical], [1.0]])[:count], *arrays),
-            hyperparameters=(Hyperparameter.sd(context.spread), Hyperparameter())[
-                :count
-            ],
+            hyperparameters=starts[:count],
             effects=(Effects(1, len(labels), penalty),),
             loadings=self.loadings,
         )
@@ -117,17 +113,14 @@ class Field(Penalised):
 
     @classmethod
     def argument(cls, node: Node) -> Node:
-        nested = (
-            each.kind == "chain" and each.value == ("|",) for each in node.arguments
-        )
+        nested = (a.kind == "chain" and a.value == ("|",) for a in node.arguments)
         if dict(node.keywords).keys() & {"by", "gr"} or any(nested):
             raise InputError(
                 f"{node.text} is not supported. All rows share one series or map, "
                 "whatever their group."
             )
-        return bind(
-            node, (lambda area: None) if cls.along == "area" else lambda time: None
-        ).args[0]
+        signature = (lambda area: None) if cls.along == "area" else lambda time: None
+        return bind(node, signature).args[0]
 
     @classmethod
     def uses(cls, piece: Node) -> Iterator[tuple[Node, str, bool]]:

@@ -33,13 +33,11 @@ class Independent:
 
     def by_kind(self, values: Array) -> list[Array]:
         """The log density of each entry, in the order of `places`."""
+        several = len(self.kinds) > 1
+        every = zip(self.kinds, self.places, self.arguments, strict=True)
         return [
-            kind.log_kernel(
-                gather(values, at) if len(self.kinds) > 1 else values, *given
-            )
-            for kind, at, given in zip(
-                self.kinds, self.places, self.arguments, strict=True
-            )
+            kind.log_kernel(gather(values, at) if several else values, *given)
+            for kind, at, given in every
         ]
 
     def log_density(self, values: Array) -> Array:

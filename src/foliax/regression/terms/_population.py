@@ -113,9 +113,8 @@ class Population(Term):
         means, spreads = self._measure(context)
         factor = triangle(self.matrix, weights, weights, means=means, across=across)
         collinearity = study(factor[:, :-1])
-        priors = self._choose(
-            self._defaults(context, means, spreads, collinearity), context
-        )
+        defaults = self._defaults(context, means, spreads, collinearity)
+        priors = self._choose(defaults, context)
         names, centring = [prefix + name for name in priors], means * context.centred
         shared = np.array([p.support == "coefficients" for p in priors.values()], bool)
         own, skipped = np.flatnonzero(~shared), int(context.intercept_as is not None)
@@ -169,13 +168,11 @@ class Population(Term):
 
     def _measure(self, context: Context) -> tuple[np.ndarray, np.ndarray]:
         """The columns' means, and their root mean squares about those."""
-        across, matrix = context.across, self.matrix
+        across, matrix, rows = context.across, self.matrix, len(self.matrix)
         share = context.weights[0] / across.total(context.weights[0].sum())
 
         def average(centre: Any, power: int) -> np.ndarray:
-            parts = (
-                share[c] @ (matrix[c] - centre) ** power for c in chunks(len(share))
-            )
+            parts = (share[c] @ (matrix[c] - centre) ** power for c in chunks(rows))
             return across.total(sum(parts))
 
         means = np.zeros(matrix.shape[1])
@@ -187,11 +184,7 @@ class Population(Term):
         return means, np.where(spreads > 0, spreads, np.where(means, abs(means), 1))
 
     def _defaults(
-        self,
-        context: Context,
-        means: np.ndarray,
-        spreads: np.ndarray,
-        collinearity: Collinearity,
+        self, context: Context, means: Array, spreads: Array, collinearity: Collinearity
     ) -> list[Prior]:
         """The intercept's prior widens by what the slopes add between where it applies
         and the bulk of the rows. Columns that the data cannot tell apart get normal
@@ -205,19 +198,14 @@ class Population(Term):
             reach = np.linalg.norm(widths[1:] * distances)
             widths[0], centres[0] = np.hypot(context.width, reach), context.location[0]
         normal = collinearity.dependent | (context.link in LIGHT_TAILED)
-        return [
-            Normal(centre, width) if is_normal else StudentT(NU, centre, width)
-            for centre, width, is_normal in zip(
-                centres.tolist(), widths.tolist(), normal, strict=True
-            )
-        ]
+        every = zip(centres.tolist(), widths.tolist(), normal, strict=True)
+        return [Normal(m, s) if light else StudentT(NU, m, s) for m, s, light in every]
 
     def _choose(self, defaults: list[Prior], context: Context) -> dict[str, Prior]:
         chosen = {}
         for term in self.terms:
-            for name, prior in zip(
-                term.column_names, defaults[term.columns], strict=True
-            ):
+            own = defaults[term.columns]
+            for name, prior in zip(term.column_names, own, strict=True):
                 if name != "Intercept":
                     names = name, term.name, "coefficients"
                     prior = context.pick(prior, *names, also="coefficients")
@@ -241,9 +229,8 @@ def _checks(
     """A held coefficient's score is along the part of its column that the free ones do
     not explain, since those have followed it."""
     names = [name for variable in variables for name in variable.element_names]
-    values = np.vstack(
-        [np.empty((0, draws.width)), *(draws.values(v.name) for v in variables)]
-    )
+    each = (draws.values(variable.name) for variable in variables)
+    values = np.vstack([np.empty((0, draws.width)), *each])
     first = len(means) - len(names)
     added = centring[first:] @ values
     if first and intercept:

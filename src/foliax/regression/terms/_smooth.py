@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foliax.errors import InputError
+from foliax.errors import InputError, prefixed
 from foliax.regression.blocks import Dense, Loadings, Penalty
 from foliax.regression.data._limits import MAX_KNOTS
 from foliax.regression.formula._algebra import Product
@@ -54,7 +54,7 @@ class Smooth(Penalised):
         for node in pieces:
             given = bind(node, lambda x, k=None: None).arguments
             state, k = evaluator.state(node.text), given.get("k")
-            try:
+            with prefixed(f"In {node.text}: "):
                 if k and any(k.columns()):
                     raise InputError(
                         "a smooth takes one variable. Write s(a) + s(b), and give the "
@@ -65,15 +65,8 @@ class Smooth(Penalised):
                     knots = _quantile_knots(across.unique(x), k and evaluator.value(k))
                     state.update(learn_spline(across.joined(x), knots))
                 matrix = spline_columns(state, x)
-            except InputError as error:
-                raise error.prefixed(f"In {node.text}: ") from None
-            found[node] = cls(
-                name=node.text,
-                predictor=site.predictor,
-                x=given["x"],
-                k=k,
-                matrix=matrix,
-            )
+            own = {"x": given["x"], "k": k, "matrix": matrix}
+            found[node] = cls(name=node.text, predictor=site.predictor, **own)
         return found
 
     @classmethod
@@ -95,9 +88,7 @@ class Smooth(Penalised):
             return design
         limit = MAX_CHOSEN_VALUES // int(across.total(len(design.rows)))
         limit, pilots = int(np.clip(limit, MIN_KNOTS, MAX_KNOTS)), {}
-        every = [
-            each for predictor in predictors.values() for each in predictor.smooths
-        ]
+        every = [each for p in predictors.values() for each in p.smooths]
         for each in every:
             x, state = evaluator.floats(each.x), evaluator.state(each.name)
             knots = None if each.name in free else np.array(state["knots"])
@@ -107,9 +98,7 @@ class Smooth(Penalised):
             name: (_other_terms(name, p), [pilots[each.name] for each in p.smooths])
             for name, p in predictors.items()
         }
-        fit_pilots(
-            given, design.response, design.weights, ordered=ordered, across=across
-        )
+        fit_pilots(given, design.response, design.weights, ordered, across)
 
         for each in every:
             pilot, x = pilots[each.name], evaluator.floats(each.x)
@@ -122,9 +111,8 @@ class Smooth(Penalised):
                 )
             state = evaluator.state(each.name)
             state.update(learn_spline(across.joined(x), knots))
-            design = design.replacing(
-                [each], replace(each, matrix=spline_columns(state, x))
-            )
+            revised = replace(each, matrix=spline_columns(state, x))
+            design = design.replacing([each], revised)
         return design
 
     @property
@@ -136,10 +124,8 @@ class Smooth(Penalised):
         return {(self.x,): None}
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        size = self.matrix.shape[1]
-        return self._specified(
-            contexts[self.predictor], range(size), Penalty.identity(size)
-        )
+        context, size = contexts[self.predictor], self.matrix.shape[1]
+        return self._specified(context, range(size), Penalty.identity(size))
 
 
 def _quantile_knots(distinct: np.ndarray, k: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from foliax._arrays import Array, log_sigmoid, xp
-from foliax.errors import InputError
+from foliax.errors import InputError, prefixed
 from foliax.regression.blocks import Penalty, Scale, pytree
 from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._times import place_times
@@ -49,25 +49,20 @@ class Temporal(Field):
     def build(cls, pieces: Sequence[Node], site: Site) -> dict[Any, Term]:
         found, evaluator = {}, site.evaluator
         for node in pieces:
-            times, state = (
-                evaluator.variable(cls.argument(node)),
-                evaluator.state(node.text),
-            )
-            try:
+            times = evaluator.variable(cls.argument(node))
+            state = evaluator.state(node.text)
+            with prefixed(f"In {node.text}: "):
                 levels, index = place_times(state, times, evaluator.in_own_zone)
                 if len(levels) < (fewest := 3 if node.calls("rw2") else 2):
                     raise InputError(f"There must be at least {fewest} times.")
-            except InputError as error:
-                raise error.prefixed(f"In {node.text}: ") from None
-            slope = Numbers(
-                f"{node.text}_slope", evaluator.rows, index.astype(np.int32)
-            )
+            index = index.astype(np.int32)
+            slope = Numbers(f"{node.text}_slope", evaluator.rows, index)
             found[node] = cls(
                 name=node.text,
                 predictor=site.predictor,
                 node=node,
                 levels=levels,
-                index=slope.values,
+                index=index,
                 edges=np.add.outer(range(len(levels) - 1), [0, 1], dtype=np.int32),
                 trend={(cls.argument(node),): slope} if node.calls("rw2") else {},
             )
@@ -82,15 +77,13 @@ class Temporal(Field):
         if self.kind == "rw1":
             return self._with_fixed(context, *self.intrinsic()[:2])
         if self.kind == "rw2":
-            steps = differences(self.edges[:-1], size - 1) @ differences(
-                self.edges, size
-            )
+            first = differences(self.edges, size)
+            steps = differences(self.edges[:-1], size - 1) @ first
             times = np.arange(size, dtype=float)
             root = np.maximum(times[:, None] - times[1:-1], 0)  # Steps, summed twice.
             line = np.linalg.qr(np.vander(times - times.mean(), 2))[0]
-            return self._with_fixed(
-                context, steps.T @ steps, root - line @ (line.T @ root)
-            )
+            root -= line @ (line.T @ root)
+            return self._with_fixed(context, steps.T @ steps, root)
         diagonals = np.vstack([np.ones(size), 2 - self.degrees])
         matrices = [*map(diagonal, diagonals), self.laplacian]
         penalty = Penalty(matrices, diagonal=diagonals[0], markov=True)
@@ -119,9 +112,7 @@ class Temporal(Field):
                 shock = sd * random.standard_normal(draws.width)
                 before, now = now, keep * now + push * (now - before) + shock
             each[:] = now
-        return known_or_new(
-            count, known, lambda at: future[np.searchsorted(wanted, at)]
-        )
+        return known_or_new(count, known, lambda at: future[wanted.searchsorted(at)])
 
 
 @pytree

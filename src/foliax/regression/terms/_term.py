@@ -109,9 +109,7 @@ class Unpacked(NamedTuple):
     """The prior of each of its `effects`."""
     report: Callable[[list[list[Array]]], dict[str, Array]] = _as_they_are
     """From those effects, column by column, to the variables that hold them."""
-    with_intercept: Callable[[Array, Array], tuple[Array, dict[str, Array]]] | None = (
-        None
-    )
+    with_intercept: Callable[[Array, Array], tuple[Array, dict]] | None = None
     """For a term that takes the intercept's place: from the intercept where its prior
     applies, and what centring added to it, to more log prior and more values."""
 
@@ -125,8 +123,7 @@ class TermPrior:
         return Unpacked(0.0, {})
 
     def stand_in(self, free: Array, local: Array) -> tuple[Scale, ...]:
-        """The effects' prior in the Gaussian approximation, which keeps `local` at
-        0."""
+        """The effects' prior in the Gaussian approximation, where `local` is 0."""
         return self.unpack(free, local).scales
 
     def adapt(self, free: Array, mean: np.ndarray, of: Moments) -> tuple[Self, float]:
