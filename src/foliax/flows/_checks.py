@@ -13,9 +13,8 @@ from foliax.flows._tables import name_columns
 def refuse(data: Data, columns: np.ndarray, problem: str) -> None:
     """Raise if the mask `columns` marks any. `problem` has a place for their names."""
     if columns.any():
-        raise InputError(
-            problem.format(name_columns(np.flatnonzero(columns), data.names))
-        )
+        marked = name_columns(np.flatnonzero(columns), data.names)
+        raise InputError(problem.format(marked))
 
 
 def whole_numbers(data: Data, dtype: Any) -> np.ndarray:
@@ -26,16 +25,12 @@ def whole_numbers(data: Data, dtype: Any) -> np.ndarray:
 
 def check_density(data: Data, discrete: np.ndarray, dtype: Any) -> None:
     """`discrete` marks the columns that will be dequantised."""
-    refuse(
-        data, discrete & ~data.whole, "Only whole numbers can be dequantised, not {}."
-    )
+    fractional = discrete & ~data.whole
+    refuse(data, fractional, "Only whole numbers can be dequantised, not {}.")
     continuous = ~np.broadcast_to(discrete, data.low.shape).ravel()
     x = data.sample.x.reshape(len(data.sample.x), -1).astype(float)
-    refuse(
-        data,
-        continuous & (np.ptp(x, axis=0) == 0),
-        "A constant has no density. Leave out {}.",
-    )
+    constant = continuous & (np.ptp(x, axis=0) == 0)
+    refuse(data, constant, "A constant has no density. Leave out {}.")
     centre, sd = np.median(x, 0), x.std(0)
     refuse(
         data,
@@ -70,7 +65,7 @@ def check_density(data: Data, discrete: np.ndarray, dtype: Any) -> None:
             f"One value fills a third or more of "
             f"{name_columns(np.flatnonzero(spiked), data.names)}, so the log density "
             "will mostly reward a spike there. If the values lie on a grid, scale them "
-            "to whole numbers, which are dequantised.",
+            "to whole numbers, which are dequantised."
         )
 
 

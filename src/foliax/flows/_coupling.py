@@ -101,12 +101,10 @@ class MixtureCoupling(AbstractBijection):
         start = np.zeros((3, components, 1))
         start[1, :, 0] = 3 * (np.arange(components) + 0.5) / components - 1.5
         start[2] = 0.15 * (components > 1)
-        self.own, self.offset = (
-            parameter(start.repeat(n, -1)) for n in (first, second)
-        )
-        self.network = make_network(
-            network, self.shape, first, self.offset.size, cond_dim, seed
-        )
+        self.own = parameter(start.repeat(first, -1))
+        self.offset = parameter(start.repeat(second, -1))
+        size = self.offset.size
+        self.network = make_network(network, self.shape, first, size, cond_dim, seed)
 
     def _mixtures(self, raw: Array, like: Array) -> _mixture.Mixture:
         """From parameters of shape (..., 3, components, channels)."""
@@ -126,8 +124,8 @@ class MixtureCoupling(AbstractBijection):
         condition = None if self.cond_shape is None else condition
         if _is_checkerboard(self.shape):
             masked = _merge(first, jnp.zeros_like(first), self.flip, True)
-            whole = run_network(self.network, masked, condition)
-            raw = _split(whole, self.flip, True)[1]
+            output = run_network(self.network, masked, condition)
+            raw = _split(output, self.flip, True)[1]
         else:
             raw = run_network(self.network, first, condition)
         return self.offset + raw.reshape(*raw.shape[:-1], *self.offset.shape)

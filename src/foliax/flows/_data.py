@@ -41,9 +41,9 @@ def in_batches(chunks: Iterable[Rows], size: int) -> Iterator[Rows]:
     left: list[Rows] = []
     for chunk in chunks:
         rows = _join([*left, chunk]) if left else chunk
-        whole = len(rows.x) // size * size
-        yield from (rows.take(slice(i, i + size)) for i in range(0, whole, size))
-        left = [rows.take(slice(whole, None))] if whole < len(rows.x) else []
+        full = len(rows.x) // size * size
+        yield from (rows.take(slice(i, i + size)) for i in range(0, full, size))
+        left = [rows.take(slice(full, None))] if full < len(rows.x) else []
     for rows in left:
         last = rows.take(np.arange(size) % len(rows.x))
         last.weights[len(rows.x) :] = 0
@@ -76,9 +76,7 @@ class Data:
             source: Callable[[], Any] = data
             if condition is not None or weights is not None:
                 raise InputError("Put `condition` and `weights` in each batch's dict.")
-            self._chunks: Callable[[], Iterable[Rows]] = lambda: map(
-                self._batch, source()
-            )
+            self._chunks: Callable[[], Any] = lambda: map(self._batch, source())
         else:
             everything = [self._read(data, condition, weights)]
             self._chunks = lambda: everything
@@ -93,8 +91,8 @@ class Data:
         self.count = count - held
         self.fingerprint = [count, held, *kept.x.shape[1:], kept.condition.shape[1]]
         if not callable(data):
-            whole = map(np.ascontiguousarray, next(iter(self._chunks())))
-            self.fingerprint += map(zlib.crc32, whole)
+            arrays = map(np.ascontiguousarray, next(iter(self._chunks())))
+            self.fingerprint += map(zlib.crc32, arrays)
             self._training = list(self._without_validation())
 
     def batches(self, size: int, start: int) -> Iterator[Rows]:
@@ -134,11 +132,7 @@ class Data:
         # Not the seed's own stream: data generated from that would be split by value.
         rng = np.random.default_rng([self._seed, zlib.crc32(b"foliax split")])
         parts, ranks, count, pending = [], [], 0, 0
-        self.low, self.high, self.whole = (
-            np.array(np.inf),
-            np.array(-np.inf),
-            np.array(True),
-        )
+        self.low, self.high, self.whole = map(np.array, (np.inf, -np.inf, True))
 
         def thin() -> None:
             rank = np.concatenate(ranks)
@@ -187,9 +181,8 @@ class Data:
             raise InputError("`data` has no columns.")
         condition = np.empty((len(x), 0)) if condition is None else condition
         condition = _finite(condition, "condition", self.condition_names)
-        weights = _finite(
-            np.ones(len(x)) if weights is None else weights, "weights", None
-        )
+        weights = np.ones(len(x)) if weights is None else weights
+        weights = _finite(weights, "weights", None)
         for what, array in [("condition", condition), ("weights", weights)]:
             if len(array) != len(x):
                 raise InputError(

@@ -76,9 +76,8 @@ def default_flow(
             # Learning a correction to the whitening is well conditioned.
             layers.append(Dense(size, matrix=np.eye(size)))
             share = DEFENSIVE / (size - latent_dim)
-            layers.append(
-                Tall(size, latent_dim, factored=True, defensive=share, **options)
-            )
+            tall = Tall(size, latent_dim, factored=True, defensive=share, **options)
+            layers.append(tall)
     else:
         noise = np.linalg.norm(loadings[:, latent_dim:], axis=1)
         noise = np.maximum(noise, noise.mean() / 2)

@@ -42,6 +42,8 @@ CONTAINERS = {
     "scan": (Scan, "bijection"),
     "fixed": (NonTrainable, "tree"),
 }
+_FAULTS = ValueError, LookupError, TypeError, AttributeError, EOFError, OSError
+_FAULTS += RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error
 
 
 class _CustomError(Exception):
@@ -174,7 +176,6 @@ def save(path: str | os.PathLike, flow: Flow, training: tuple | None = None) -> 
 @contextmanager
 def _reading(path: str | os.PathLike) -> Iterator[tuple[dict, list]]:
     """A file's description and arrays. Any fault found in them becomes one message."""
-    faults = (ValueError, LookupError, TypeError, AttributeError, EOFError, OSError)
     with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -190,22 +191,12 @@ def _reading(path: str | os.PathLike) -> Iterator[tuple[dict, list]]:
             yield description, arrays
         except InputError:
             raise
-        except (
-            *faults,
-            RuntimeError,
-            MemoryError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+        except _FAULTS as error:
             raise InputError(f"{path} is damaged, or is not a saved flow.") from error
 
 
 def _flow(description: dict, arrays: list, custom: Sequence) -> Flow:
-    nodes = [
-        *description["layers"],
-        description["base"],
-        description["condition_layer"],
-    ]
+    nodes = *description["layers"], description["base"], description["condition_layer"]
     needed = [node["custom"][0] for node in nodes if node and "custom" in node]
     if len(needed) != len(custom):
         raise InputError(

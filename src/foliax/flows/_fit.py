@@ -144,9 +144,8 @@ def fit(
 
     with watching(trainer.team):
         resuming = path is not None and path.exists()
-        trainer.team.agree(
-            resuming, options, repr((learning_rate, patience, max_steps))
-        )
+        settings = repr((learning_rate, patience, max_steps))
+        trainer.team.agree(resuming, options, settings)
         if path is not None and resuming:
             trainer.resume(path, options, dtype, max_steps)
         else:
@@ -212,10 +211,5 @@ def _prepare(flow: Flow, data: Data, dtype: Any) -> Flow:
         return leaf
 
     flow = jax.tree.map(cast, flow)
-    return Flow(
-        flow.layers,
-        flow.base,
-        condition_layer=flow.condition_layer,
-        columns=data.names,
-        condition_columns=data.condition_names,
-    )
+    names = {"columns": data.names, "condition_columns": data.condition_names}
+    return Flow(flow.layers, flow.base, condition_layer=flow.condition_layer, **names)

@@ -17,7 +17,7 @@ from paramax import unwrap
 from foliax._fork import check_not_forked
 from foliax.errors import InputError
 from foliax.flows import _layer
-from foliax.flows._layer import AnyLayer, Layer, Shape
+from foliax.flows._layer import AnyLayer, Given, Layer, Shape
 from foliax.flows._tables import Names, as_points
 
 CHUNK_VALUES = 2**16  # data pass the layers in chunks, which bounds the activations
@@ -48,9 +48,8 @@ class Flow(AbstractDistribution):
         columns: Names = None,
         condition_columns: Names = None,
     ) -> None:
-        if not layers or not all(
-            isinstance(a, Layer | AbstractBijection) for a in layers
-        ):
+        kinds = Layer | AbstractBijection
+        if not layers or not all(isinstance(a, kinds) for a in layers):
             raise InputError("A flow needs a list of layers or FlowJAX bijections.")
         self.layers, self.base = tuple(layers), base
         self.condition_layer = condition_layer
@@ -110,15 +109,11 @@ class Flow(AbstractDistribution):
         """`log_prob_bound` in bits per dimension, where it is an upper bound."""
         return self._bits(self.log_prob_bound(key, x, condition, draws=draws))
 
-    def encode(
-        self, x: Any, condition: Any = None, *, key: Array | None = None
-    ) -> Array:
+    def encode(self, x: Any, condition: Any = None, *, key: Given = None) -> Array:
         """Latent points. Without a key, any noise stays at its centre."""
         return _over_points(Flow._latent, self, *self._points(x, condition), key)
 
-    def decode(
-        self, z: Any, condition: Any = None, *, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Any, condition: Any = None, *, key: Given = None) -> Array:
         """Points on the learned surface or, with a key, with its noise added."""
         z = as_points(z, "z", self.latent_shape, None, self.dtype)
         points = z, len(self.latent_shape), self._condition(condition)
@@ -236,12 +231,7 @@ def _leading(flow: Flow, condition: Array | None) -> Shape:
 
 @eqx.filter_jit
 def _over_points(
-    method: Callable,
-    flow: Flow,
-    x: Array,
-    ndim: int,
-    condition: Array | None,
-    key: Array | None = None,
+    method: Any, flow: Flow, x: Array, ndim: int, condition: Given, key: Given = None
 ) -> Array:
     """Apply a method of one point, which has `ndim` axes, over all leading axes."""
     shapes = x.shape[: x.ndim - ndim], _leading(flow, condition)
@@ -259,12 +249,8 @@ def _over_points(
     condition = None if condition is None else rows(condition, flow.cond_shape or ())
     keys = None if key is None else jax.random.split(key, count)
     flow = unwrap(flow)
-    result = _in_chunks(
-        lambda *point: method(flow, *point),
-        (x, condition, keys),
-        count,
-        math.prod(flow.shape),
-    )
+    points, values = (x, condition, keys), math.prod(flow.shape)
+    result = _in_chunks(lambda *point: method(flow, *point), points, count, values)
     return result.reshape(leading + result.shape[1:])
 
 

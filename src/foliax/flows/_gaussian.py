@@ -36,27 +36,21 @@ def best_gaussian(x: np.ndarray, weights: np.ndarray, split: int) -> Gaussian:
         log_slope = -np.log(width * layer[3] * np.cosh(angle))
         return [Standardise(*layer)], (angle - layer[2]) / layer[3], log_slope
 
-    def candidate(
-        layers: list, z: np.ndarray, log_slope: np.ndarray, used: int
-    ) -> Gaussian:
+    def candidate(layers: list, z: np.ndarray, log_slope: Any, used: int) -> Gaussian:
         directions, variances = _components(z, weights, split)
         losses = ((z @ directions) ** 2 / variances + np.log(variances)) / 2 - log_slope
         score = -np.average(losses.sum(1), weights=weights)
         optimism = used * x.shape[1] / split  # Akaike's, for `used` parameters a column
         return Gaussian(layers, directions, variances, float(score - optimism))
 
-    bent_layers, bent, bent_slope = standardise(*_bend(*fitted))
+    bent = standardise(*_bend(*fitted))
     layers, z, log_slope = standardise(x[head].mean(0), STRAIGHT * x[head].std(0))
-    candidates = [
-        candidate(layers, z, log_slope, 0),
-        candidate(bent_layers, bent, bent_slope, 2),
-    ]
+    candidates = [candidate(layers, z, log_slope, 0), candidate(*bent, 2)]
     if split >= 100:
         knots, scores, z, more = _normal_scores(z, weights, split)
         layers = [*layers, Quantiles(knots, scores)]
-        candidates.append(
-            candidate(layers, z, log_slope + more, len(knots) - 2 * len(OUTER))
-        )
+        used = len(knots) - 2 * len(OUTER)
+        candidates.append(candidate(layers, z, log_slope + more, used))
     return max(candidates, key=lambda gaussian: gaussian.score)
 
 
@@ -73,11 +67,8 @@ def typical(x: np.ndarray) -> np.ndarray:
     return np.array([np.median(abs(c[c != 0])) if c.any() else 1.0 for c in x.T])
 
 
-def _moments(
-    x: np.ndarray, weights: Any, centre: np.ndarray, width: np.ndarray
-) -> tuple:
-    """`Standardise`'s arguments, with the mean and sd of asinh((x − centre) /
-    width)."""
+def _moments(x: np.ndarray, weights: Any, centre: Any, width: Any) -> tuple:
+    """`Standardise`'s arguments: those, and the moments of the asinh."""
     angle = np.arcsinh((x - centre) / width)
     mean = np.average(angle, 0, weights)
     sd = np.average((angle - mean) ** 2, 0, weights) ** 0.5

@@ -13,7 +13,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from foliax.errors import InputError
-from foliax.flows._layer import Layer, Shape, as_shape
+from foliax.flows._layer import Encoded, Given, Layer, Shape, as_shape
 
 
 class Squeeze(Layer):
@@ -33,16 +33,12 @@ class Squeeze(Layer):
         height, width, channels = self.shape
         self.latent_shape = (height // 2, width // 2, channels * 4)
 
-    def encode(
-        self, x: Array, condition: Array | None = None, key: Array | None = None
-    ) -> tuple[Array, Array]:
+    def encode(self, x: Array, condition: Given = None, key: Given = None) -> Encoded:
         patches = x.reshape(self.latent_shape[0], 2, self.latent_shape[1], 2, -1)
         z = patches.transpose(0, 2, 4, 1, 3).reshape(self.latent_shape)
         return z, jnp.zeros((), x.dtype)
 
-    def decode(
-        self, z: Array, condition: Array | None = None, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Array, condition: Given = None, key: Given = None) -> Array:
         patches = z.reshape(*self.latent_shape[:2], -1, 2, 2)
         return patches.transpose(0, 3, 1, 4, 2).reshape(self.shape)
 
@@ -72,17 +68,13 @@ class Dequantise(Layer):
         self.levels = None if levels is None else int(levels)
         self.where = jax.device_put(np.array(where, bool))
 
-    def encode(
-        self, x: Array, condition: Array | None = None, key: Array | None = None
-    ) -> tuple[Array, Array]:
+    def encode(self, x: Array, condition: Given = None, key: Given = None) -> Encoded:
         noise = 0.5 if key is None else jax.random.uniform(key, self.shape, x.dtype)
         levels = jnp.array(self.levels or 1, x.dtype)
         count = jnp.broadcast_to(self.where, self.shape).sum(dtype=x.dtype)
         return jnp.where(self.where, (x + noise) / levels, x), -count * jnp.log(levels)
 
-    def decode(
-        self, z: Array, condition: Array | None = None, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Array, condition: Given = None, key: Given = None) -> Array:
         whole = jnp.floor(z * (self.levels or 1))
         if self.levels:
             whole = jnp.clip(whole, 0, self.levels - 1)

@@ -56,12 +56,8 @@ def _initialise(flow: Flow, x: Array, condition: Array | None, key: Array) -> Fl
 
 
 def _start(layer: ActNorm, x: Array) -> ActNorm:
-    sd = x.std(0)
-    values = (
-        jnp.where(layer.initialised, layer.shift, x.mean(0)),
-        jnp.where(
-            layer.initialised, layer.log_scale, jnp.log(jnp.where(sd > 0, sd, 1))
-        ),
-        jnp.array(True),
-    )
+    sd, done = x.std(0), layer.initialised
+    shift = jnp.where(done, layer.shift, x.mean(0))
+    log_scale = jnp.where(done, layer.log_scale, jnp.log(jnp.where(sd > 0, sd, 1)))
+    values = shift, log_scale, jnp.array(True)
     return eqx.tree_at(lambda a: (a.shift, a.log_scale, a.initialised), layer, values)

@@ -16,6 +16,8 @@ from foliax.errors import InputError
 
 type Shape = tuple[int, ...]
 type Seed = int | np.random.Generator
+type Given = Array | None
+type Encoded = tuple[Array, Array]
 
 
 class Layer(eqx.Module):
@@ -30,18 +32,14 @@ class Layer(eqx.Module):
     exact: eqx.AbstractVar[bool]
 
     @abstractmethod
-    def encode(
-        self, x: Array, condition: Array | None = None, key: Array | None = None
-    ) -> tuple[Array, Array]:
+    def encode(self, x: Array, condition: Given = None, key: Given = None) -> Encoded:
         """The latent point z, and a term t for which p(x) = E[p(z) exp(t)].
 
         An exact layer ignores the key, so that log p(x) = log p(z) + t.
         """
 
     @abstractmethod
-    def decode(
-        self, z: Array, condition: Array | None = None, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Array, condition: Given = None, key: Given = None) -> Array:
         """A draw of x given z."""
 
 
@@ -56,18 +54,14 @@ def is_exact(layer: AnyLayer) -> bool:
     return not isinstance(layer, Layer) or layer.exact
 
 
-def encode(
-    layer: AnyLayer, x: Array, condition: Array | None, key: Array | None
-) -> tuple[Array, Array]:
+def encode(layer: AnyLayer, x: Array, condition: Given, key: Given) -> Encoded:
     condition = None if layer.cond_shape is None else condition
     if isinstance(layer, Layer):
         return layer.encode(x, condition, key)
     return layer.inverse_and_log_det(x, condition)
 
 
-def decode(
-    layer: AnyLayer, z: Array, condition: Array | None, key: Array | None
-) -> Array:
+def decode(layer: AnyLayer, z: Array, condition: Given, key: Given) -> Array:
     condition = None if layer.cond_shape is None else condition
     if isinstance(layer, Layer):
         return layer.decode(z, condition, key)
@@ -81,9 +75,8 @@ def stack(blocks: Sequence[Sequence[AbstractBijection]]) -> Scan:
     """
 
     def join(*leaves: Any) -> Any:
-        return (
-            jax.device_put(np.stack(leaves)) if eqx.is_array(leaves[0]) else leaves[0]
-        )
+        first = leaves[0]
+        return jax.device_put(np.stack(leaves)) if eqx.is_array(first) else first
 
     chains = [Chain(block[::-1]) for block in reversed(blocks)]
     if len({str(chain) for chain in chains}) != 1:

@@ -123,7 +123,7 @@ def _solve(mixture: Mixture, y: Array) -> Array:
 
 @_solve.def_vmap
 def _solve_batch(size: int, batched: list, mixture: Mixture, y: Array) -> tuple:
-    """A batch is one longer list of elements, with its stragglers pooled."""
+    """A batch is one longer list of elements, with its stragglers together."""
     mixture, y = jax.tree.map(
         lambda a, has_axis: a if has_axis else jnp.broadcast_to(a, (size, *a.shape)),
         [mixture, y],

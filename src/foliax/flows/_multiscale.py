@@ -49,12 +49,11 @@ def multiscale_flow(
     rng = np.random.default_rng(seed)
     network = partial(ResidualConv, blocks=blocks, width=width)
     options: dict[str, Any] = {"network": network, "cond_dim": cond_dim, "seed": rng}
+    mixtures = options | {"components": components}
 
     def steps(shape: Shape) -> AnyLayer:
         def step(flip: bool) -> list:
-            coupling = MixtureCoupling(
-                shape, components=components, flip=flip, **options
-            )
+            coupling = MixtureCoupling(shape, flip=flip, **mixtures)
             return [ActNorm(shape), Dense(shape, seed=rng), coupling]
 
         return stack([step(i % 2 == 1) for i in range(couplings)])

@@ -47,10 +47,8 @@ class MLP(eqx.Module):
             raise InputError(f"`reach` cannot be negative, as {reach} is.")
         self.reach = None if reach is None else float(reach)
         rng, sizes = np.random.default_rng(seed), [inputs, *[width] * depth]
-        hidden = [
-            _weights(rng, a, b, fan_in=(a + 1) // 2)
-            for a, b in itertools.pairwise(sizes)
-        ]
+        pairs = itertools.pairwise(sizes)
+        hidden = [_weights(rng, a, b, fan_in=(a + 1) // 2) for a, b in pairs]
         self.weights = (*hidden, parameter(np.zeros((sizes[-1], outputs))))
         biases = [_weights(rng, width, fan_in=a + 1) for a in sizes[:-1]]
         self.biases = (*biases, parameter(np.zeros(outputs)))
@@ -118,9 +116,8 @@ def _convolve(image: Array, kernel: Array) -> Array:
         patches = [padded[i : i + height, j : j + width] for i, j in taps]
         return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
     parts = jnp.pad(jnp.einsum("hwk,ijkc->ijhwc", image, kernel), [(0, 0)] * 2 + border)
-    return reduce(
-        jnp.add, (parts[i, j, i : i + height, j : j + width] for i, j in taps)
-    )
+    shifted = (parts[i, j, i : i + height, j : j + width] for i, j in taps)
+    return reduce(jnp.add, shifted)
 
 
 def make_network(

@@ -88,9 +88,8 @@ def _total(
     flow = unwrap(layout.build(vector, fixed))
     keys = None
     if not flow.exact:
-        keys = jax.random.split(
-            jax.random.fold_in(jax.random.key(seed[0]), seed[1]), len(rows.x)
-        )
+        key = jax.random.fold_in(jax.random.key(seed[0]), seed[1])
+        keys = jax.random.split(key, len(rows.x))
     condition = rows.condition if flow.cond_shape else None
     return jax.vmap(flow._log_weight)(rows.x, condition, keys) @ rows.weights
 
@@ -103,9 +102,8 @@ def step(
     layout: Layout, state: State, fixed: list, rows: Rows, seed: Array, rate: Array
 ) -> tuple[State, Array]:
     """One step of Adam, and the batch's total. A step that is not finite is skipped."""
-    value, gradient = jax.value_and_grad(_total, 1)(
-        layout, state.parameters, fixed, rows, seed
-    )
+    both = jax.value_and_grad(_total, 1)
+    value, gradient = both(layout, state.parameters, fixed, rows, seed)
     direction, adam = _ADAM.update(gradient / rows.x.size, state.adam)
     count = seed[1].astype(rate.dtype) + 1
     warm = jnp.minimum(count / WARM_UP, 1)

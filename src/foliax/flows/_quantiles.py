@@ -38,13 +38,11 @@ class Quantiles(AbstractBijection):
 
     def transform_and_log_det(self, x: Array, condition: Array | None = None) -> tuple:
         z = jnp.clip(x, self.table[1, 0], self.table[1, -1])
-        (x0, z0, d0), (x1, z1, d1) = _ends(jnp, self.table, self.table[1], z)
+        (x0, z0, d0), (x1, z1, d1) = _neighbours(jnp, self.table, self.table[1], z)
         slope, share = (z1 - z0) / (x1 - x0), (z - z0) / (z1 - z0)
         b = d0 * (1 - share) - d1 * share + 2 * slope * share
-        root = jnp.sqrt(
-            (b - 2 * slope * share) ** 2 + 4 * slope**2 * share * (1 - share)
-        )
-        y = x0 + (x1 - x0) * 2 * slope * share / (b + root)
+        square = (b - 2 * slope * share) ** 2 + 4 * slope**2 * share * (1 - share)
+        y = x0 + (x1 - x0) * 2 * slope * share / (b + jnp.sqrt(square))
         y += jnp.where(x > z, jnp.expm1(abs(x - z)) / d1, -jnp.expm1(abs(x - z)) / d0)
         return y, -self.inverse_and_log_det(y)[1]
 
@@ -59,7 +57,7 @@ def knot_table(knots: ArrayLike, scores: ArrayLike) -> np.ndarray:
     return np.stack([x, z, 2 / (runs[:-1] + runs[1:])])
 
 
-def _ends(xp: Any, table: Any, knots: Any, value: Any) -> tuple[Any, Any]:
+def _neighbours(xp: Any, table: Any, knots: Any, value: Any) -> tuple[Any, Any]:
     """The table's entries on each side of a value."""
     index = (value[..., None] > knots[1:-1].T).sum(-1)
     columns = xp.arange(table.shape[2])
@@ -68,16 +66,14 @@ def _ends(xp: Any, table: Any, knots: Any, value: Any) -> tuple[Any, Any]:
 
 def to_scores(xp: Any, table: Any, y: Any) -> tuple[Any, Any]:
     """The map and its log slope. `xp` is `jax.numpy` or, to save compiling, NumPy."""
-    x = xp.where(
-        y < table[0, 0], table[0, 0], xp.where(y > table[0, -1], table[0, -1], y)
-    )
-    (x0, z0, d0), (x1, z1, d1) = _ends(xp, table, table[0], x)
+    first, last = table[0, 0], table[0, -1]
+    x = xp.where(y < first, first, xp.where(y > last, last, y))
+    (x0, z0, d0), (x1, z1, d1) = _neighbours(xp, table, table[0], x)
     slope, t = (z1 - z0) / (x1 - x0), (x - x0) / (x1 - x0)
     below = slope + (d0 + d1 - 2 * slope) * t * (1 - t)
     z = z0 + (z1 - z0) * (slope * t**2 + d0 * t * (1 - t)) / below
-    rise = (
-        slope**2 * (d1 * t**2 + 2 * slope * t * (1 - t) + d0 * (1 - t) ** 2) / below**2
-    )
+    rise = slope**2 * (d1 * t**2 + 2 * slope * t * (1 - t) + d0 * (1 - t) ** 2)
+    rise = rise / below**2
     side = xp.sign(y - x)
     tail = xp.log1p(side * (y - x) * rise)
     return z + side * tail, xp.log(rise) - tail

@@ -22,6 +22,8 @@ from numpy.typing import ArrayLike
 from foliax import subspace
 from foliax.errors import InputError
 from foliax.flows._layer import (
+    Encoded,
+    Given,
     Layer,
     Seed,
     Shape,
@@ -141,9 +143,7 @@ class Tall(Layer):
             return t[..., : self.latent_shape[-1]]
         return subspace.coordinates(self.matrix, t)
 
-    def lengthen(
-        self, s: Array, condition: Array | None, key: Array | None
-    ) -> tuple[Array, Array]:
+    def lengthen(self, s: Array, condition: Given, key: Given) -> Encoded:
         """A draw of t given s, and its log Z."""
         mean, scale = self._noise(s, condition)
         deviation = scale * _normal(key, mean.shape, mean)
@@ -159,17 +159,13 @@ class Tall(Layer):
             t = s @ self.matrix.T + across
         return t, self._log_z(deviation, mean, scale)
 
-    def encode(
-        self, x: Array, condition: Array | None = None, key: Array | None = None
-    ) -> tuple[Array, Array]:
+    def encode(self, x: Array, condition: Given = None, key: Given = None) -> Encoded:
         s = self.shorten(x)
         mean, scale = self._noise(s, condition)
         rest = x[..., s.shape[-1] :] if self.matrix is None else x
         return s, self._log_z(rest - mean, mean, scale)
 
-    def decode(
-        self, z: Array, condition: Array | None = None, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Array, condition: Given = None, key: Given = None) -> Array:
         return self.lengthen(z, condition, key)[0]
 
 
@@ -193,15 +189,11 @@ class Wide(Layer):
         self.tall = Tall((*self.shape[:-1], latent_dim), self.shape[-1], **options)
         self.latent_shape, self.cond_shape = self.tall.shape, self.tall.cond_shape
 
-    def encode(
-        self, x: Array, condition: Array | None = None, key: Array | None = None
-    ) -> tuple[Array, Array]:
+    def encode(self, x: Array, condition: Given = None, key: Given = None) -> Encoded:
         t, log_z = self.tall.lengthen(x, condition, key)
         return t, -log_z
 
-    def decode(
-        self, z: Array, condition: Array | None = None, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Array, condition: Given = None, key: Given = None) -> Array:
         return self.tall.shorten(z)
 
 
@@ -217,15 +209,11 @@ class Split(Layer):
         self.shape = as_shape(shape)
         self.latent_shape = _shorter(self.shape, latent_dim)
 
-    def encode(
-        self, x: Array, condition: Array | None = None, key: Array | None = None
-    ) -> tuple[Array, Array]:
+    def encode(self, x: Array, condition: Given = None, key: Given = None) -> Encoded:
         s, rest = jnp.split(x, self.latent_shape[-1:], -1)
         return s, norm.logpdf(rest).sum()
 
-    def decode(
-        self, z: Array, condition: Array | None = None, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Array, condition: Given = None, key: Given = None) -> Array:
         shape = (*self.shape[:-1], self.shape[-1] - z.shape[-1])
         return jnp.concatenate([z, _normal(key, shape, z)], -1)
 
@@ -254,17 +242,13 @@ class TallComplement(Layer):
             )
         self.matrix, self.noise = _full_rank(matrix, n, m), noise
 
-    def encode(
-        self, x: Array, condition: Array | None = None, key: Array | None = None
-    ) -> tuple[Array, Array]:
+    def encode(self, x: Array, condition: Given = None, key: Given = None) -> Encoded:
         s = subspace.coordinates(self.matrix, x)
         noise = x @ subspace.complement_basis(self.matrix)
         log_noise = self.noise.log_prob(noise, s if self.noise.cond_shape else None)
         return s, log_noise - subspace.log_volume(self.matrix)
 
-    def decode(
-        self, z: Array, condition: Array | None = None, key: Array | None = None
-    ) -> Array:
+    def decode(self, z: Array, condition: Given = None, key: Given = None) -> Array:
         if key is None:
             return self.matrix @ z
         given = z if self.noise.cond_shape else None

@@ -152,13 +152,11 @@ class Trainer:
 
         hidden = None if progress is None else not progress
         hidden = True if self.team.index else hidden
-        with tqdm(
-            total=max_steps, initial=self.steps, disable=hidden, unit="step"
-        ) as bar:
+        bar = tqdm(total=max_steps, initial=self.steps, disable=hidden, unit="step")
+        with bar:
             while self.steps < limit and self._stalls()[0] < self.patience:
-                count = int(
-                    min(self.period - self.steps % self.period, limit - self.steps)
-                )
+                due = self.period - self.steps % self.period
+                count = int(min(due, limit - self.steps))
                 training = self._advance(itertools.islice(batches, count), before_step)
                 score = self._validate()
                 if self.steps % self.period == 0:
@@ -227,9 +225,8 @@ class Trainer:
                 f"the last {len(good)} steps. Some data may lie outside the flow's "
                 "support, or the learning rate may be too high."
             )
-        return (
-            float(totals[good].sum() / weights[good].sum()) if good.any() else math.nan
-        )
+        mean = totals[good].sum() / weights[good].sum() if good.any() else math.nan
+        return float(mean)
 
     def _validate(self) -> float:
         held = self.data.validation
@@ -244,7 +241,6 @@ class Trainer:
             else:
                 rate = np.zeros((), self.dtype)
                 totals.append(self._call(_optimise.step, state, rows, seed, rate)[1])
-        score = float(
-            np.array(totals, float).sum() * self.mean_weight / held.weights.sum()
-        )
+        total = np.array(totals, float).sum()
+        score = float(total * self.mean_weight / held.weights.sum())
         return score if math.isfinite(score) else -math.inf

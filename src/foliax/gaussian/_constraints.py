@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, splu, spsolve
 
 from foliax.errors import InputError
+from foliax.gaussian import _rows
 from foliax.gaussian._factors import Solver
 from foliax.gaussian._inputs import (
     Matrix,
@@ -23,13 +24,6 @@ from foliax.gaussian._inputs import (
     read_precision,
     times,
 )
-from foliax.gaussian._rows import (
-    components,
-    dense_rows,
-    independent,
-    null_vectors,
-    unit_rows,
-)
 
 
 def sum_to_zero(precision: Any) -> Any:
@@ -39,7 +33,7 @@ def sum_to_zero(precision: Any) -> Any:
     """
     if callable(precision):
         raise InputError("`sum_to_zero` needs a matrix, since a function has no graph.")
-    return components(sparse.csr_array(read_precision(precision, None)))
+    return _rows.components(sparse.csr_array(read_precision(precision, None)))
 
 
 class Constraints:
@@ -52,13 +46,12 @@ class Constraints:
         self.null = None
         if sparse.issparse(precision):
             precision, rows, values = self._pin(precision, rows, values, null)
-        self.rows = dense_rows(rows)
+        self.rows = _rows.dense_rows(rows)
         scale = _scale(precision)
         basis, triangle = np.linalg.qr((self.rows / scale).T)
         self.rows, self.values = basis.T * scale, np.linalg.solve(triangle.T, values)
-        self.precision = (
-            precision if sparse.issparse(precision) else self._add(precision)
-        )
+        is_sparse = sparse.issparse(precision)
+        self.precision = precision if is_sparse else self._add(precision)
 
     def _add(self, precision: Matrix) -> Matrix:
         """Q + CᵀC."""
@@ -69,11 +62,11 @@ class Constraints:
 
     def _pin(self, precision: Any, rows: Any, values: ndarray, given: Any) -> tuple:
         """Raise one diagonal entry for each null vector. Returns what is left to do."""
-        null, pins = null_vectors(precision, rows, given)
+        null, pins = _rows.null_vectors(precision, rows, given)
         if not len(pins):
             return precision, rows, values
         overlap = null @ rows.T
-        kept, first = independent(overlap)
+        kept, first = _rows.independent(overlap)
         if len(kept) < len(pins):
             raise InputError(
                 f"The precision has {len(pins)} null vectors, and `constraints` hold "
@@ -88,8 +81,8 @@ class Constraints:
         rest = np.setdiff1d(np.arange(len(values)), first)
         if not len(rest):
             return precision, np.zeros((0, rows.shape[1])), np.zeros(0)
-        share = self.overlap.solve(dense_rows(overlap[:, rest]), "T").T
-        rows = dense_rows(rows[rest]) - share @ self.first_rows
+        share = self.overlap.solve(_rows.dense_rows(overlap[:, rest]), "T").T
+        rows = _rows.dense_rows(rows[rest]) - share @ self.first_rows
         return precision, rows, values[rest] - share @ self.first_values
 
     def shift(self, shift: ndarray) -> ndarray:
@@ -132,16 +125,12 @@ def _scale(precision: Matrix) -> ndarray:
 
 def _reduce(rows: Any, values: ndarray) -> tuple[Any, ndarray]:
     """Independent unit rows that say the same."""
-    rows, factors = unit_rows(rows)
-    values, kept = values * factors, independent(rows)[0]
+    rows, factors = _rows.unit_rows(rows)
+    values, kept = values * factors, _rows.independent(rows)[0]
     chosen = rows[kept]
     if len(kept) < len(values) and values.any():
-        gram = (chosen @ chosen.T).tocsc()
-        x = (
-            spsolve(gram, values[kept]) @ chosen
-            if len(kept)
-            else np.zeros(rows.shape[1])
-        )
+        gram, size = (chosen @ chosen.T).tocsc(), rows.shape[1]
+        x = spsolve(gram, values[kept]) @ chosen if len(kept) else np.zeros(size)
         if abs(rows @ x - values).max() > 1e-8 * abs(values).max():
             raise InputError("`constraints` and `values` contradict each other.")
     return chosen, values[kept]

@@ -58,9 +58,8 @@ def eliminate(precision: Any, shift: Any = None) -> Elimination:
     """
     matrix = _inputs.as_dense(_inputs.read_precision(precision, length(shift)))
     size = len(matrix)
-    table = np.column_stack(
-        [matrix, _inputs.vector(shift, "shift", size), np.eye(size)]
-    )
+    shift = _inputs.vector(shift, "shift", size)
+    table = np.column_stack([matrix, shift, np.eye(size)])
     for j in range(size):
         live = slice(j, size + j + 2)  # the rest of the row is zero
         row = table[j, live] - table[:j, j] @ table[:j, live]
@@ -110,9 +109,8 @@ def sweep(
 
 def length(shift: Any) -> int | None:
     """The dimension, if `shift` shows it."""
-    return max(
-        _inputs.numbers(0 if shift is None else shift, "shift").shape, default=None
-    )
+    shape = _inputs.numbers(0 if shift is None else shift, "shift").shape
+    return max(shape, default=None)
 
 
 def _rule(directions: Any, preconditioner: Any, size: int) -> Rule:

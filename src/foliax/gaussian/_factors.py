@@ -84,9 +84,8 @@ class CholmodFactor:
 
     def solve(self, batch: ndarray, system: str = "A") -> ndarray:
         # Its warning reacts to the units of the coordinates. `check_regular` does not.
-        with warnings.catch_warnings(
-            action="ignore", category=cholmod().CholmodWarning
-        ):
+        category = cholmod().CholmodWarning
+        with warnings.catch_warnings(action="ignore", category=category):
             return self.factor.solve(batch.T, system=system).T
 
     def draw(self, rng: np.random.Generator, count: int) -> ndarray:
@@ -101,11 +100,9 @@ class SuperLuFactor:
 
     def __init__(self, matrix: Any) -> None:
         try:
+            options = {"SymmetricMode": True}
             self.lu: Any = splu(
-                matrix.T,
-                "MMD_AT_PLUS_A",
-                diag_pivot_thresh=0,
-                options={"SymmetricMode": True},
+                matrix.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options
             )
         except RuntimeError as error:
             if "singular" not in str(error):

@@ -87,9 +87,8 @@ class Gaussian:
         elif method in _THESIS:
             rule = {"directions": directions, "preconditioner": preconditioner}
             start = _inputs.probes(1, size)[0]
-            self._solver = Conjugate(
-                method, sweep(matrix, shift, start, **rule).directions
-            )
+            found = sweep(matrix, shift, start, **rule)
+            self._solver = Conjugate(method, found.directions)
         else:
             self._solver = choose(
                 matrix,
@@ -101,11 +100,8 @@ class Gaussian:
             )
         self.method: str = self._solver.name
 
-        mean = (
-            self._solver.solve(shift[None].copy())
-            if shift.any()
-            else np.zeros((1, size))
-        )
+        mean = shift[None].copy()
+        mean = self._solver.solve(mean) if shift.any() else np.zeros((1, size))
         if self._constraints:
             self._constraints.prepare(self._solver)
             mean = self._constraints.impose(mean, centred=False)

@@ -107,9 +107,8 @@ def _root_weights(square: ndarray, curve: ndarray, floor: float) -> ndarray:
     beside = np.tile(np.r_[-np.sqrt(fall) * rate[:-1], 0], len(t))[:-1]
     right = np.outer(t, np.arange(count) == 0)
     lapack: Any = linalg.lapack
-    *_, parts, failed = lapack.dptsv(
-        (diagonal + t[:, None] ** 2).ravel(), beside, right.ravel()
-    )
+    shifted = (diagonal + t[:, None] ** 2).ravel()
+    *_, parts, failed = lapack.dptsv(shifted, beside, right.ravel())
     if failed:
         raise not_definite()
     integral = parts.reshape(right.shape).sum(0) * 0.3 * 2 / np.pi
@@ -177,8 +176,8 @@ class Krylov:
         if not self.threaded:
             return np.concatenate(list(map(function, blocks)))
         threads = min(_THREADS, os.cpu_count() or 1)
-        with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-            return np.concatenate(list(pool.map(function, blocks)))
+        with one_blas_thread(), ThreadPoolExecutor(threads) as executor:
+            return np.concatenate(list(executor.map(function, blocks)))
 
     def _solve(self, batch: ndarray) -> ndarray:
         apply, x = self.preconditioner.apply, np.zeros_like(batch)
@@ -189,9 +188,8 @@ class Krylov:
 
     def _root(self, noise: ndarray) -> ndarray:
         goal = self.tolerance**2 * self.floor
-        run = partial(
-            _iterate, self.preconditioner.apply, self.product, noise, goal, self.limit
-        )
+        apply = self.preconditioner.apply
+        run = partial(_iterate, apply, self.product, noise, goal, self.limit)
         basis, history = [], []
         for step in run():
             history.append((step.square, step.curve))
@@ -201,10 +199,8 @@ class Krylov:
                 basis.clear()
         systems = np.reshape(history, (-1, 2, len(noise))).T
         weights = np.array([_root_weights(a, b, self.floor) for a, b in systems]).T
-        x = np.zeros_like(noise)
-        for weight, residual in zip(
-            weights, basis or _again(run(), history), strict=True
-        ):
+        x, residuals = np.zeros_like(noise), basis or _again(run(), history)
+        for weight, residual in zip(weights, residuals, strict=True):
             x += weight[:, None] * residual
         return x
 

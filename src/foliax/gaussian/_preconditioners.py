@@ -113,10 +113,8 @@ class Multigrid:
     def draw(self, rng: np.random.Generator) -> ndarray:
         x = self.coarse.draw(rng, 1)[0] if self.coarse else np.zeros(0)
         for matrix, _, scale, interpolation in reversed(self.levels):
-            x = interpolation @ x
-            self._relax(
-                matrix, x, scale * rng.standard_normal(len(x)), sweep="backward"
-            )
+            x, noise = interpolation @ x, rng.standard_normal(len(scale))
+            self._relax(matrix, x, scale * noise, sweep="backward")
         return x
 
 

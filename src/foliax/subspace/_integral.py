@@ -94,10 +94,8 @@ def _diagonal(dual: bool, basis: Array, x: Array, variance: Array) -> Array:
     scale = jnp.sqrt(variance)
     # Householder's QR is accurate in every row if the heaviest rows come first.
     order = jnp.argsort(scale, descending=dual)
-    rows, x, scale = (
-        basis[order],
-        *(jnp.take_along_axis(a, order, -1) for a in (x, scale)),
-    )
+    x, scale = (jnp.take_along_axis(a, order, -1) for a in (x, scale))
+    rows = basis[order]
     if dual:
         return _by_qr(dual, rows * scale[..., None], x / scale)
     return _by_qr(dual, rows / scale[..., None], x / scale) - jnp.log(scale).sum(-1)
