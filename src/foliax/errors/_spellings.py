@@ -105,8 +105,7 @@ _TERMS = _table(
 
 _ARGUMENTS = _table(
     {"Boundary.knots": "Write lower_bound and upper_bound."},
-    "base bs by center cov exclude fx gr id labels m ordered origin scale sigma simple "
-    "sp",
+    "base bs by center exclude fx gr id labels m ordered origin scale sigma simple sp",
 )
 
 _PARAMETERS = _table(

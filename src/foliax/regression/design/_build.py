@@ -33,12 +33,12 @@ from foliax.regression.formula._weights import (
 from foliax.regression.terms import (
     JOINS,
     KINDS,
-    VOCABULARY,
     Design,
     Population,
     Predictor,
     Site,
     kind_of,
+    vocabulary,
 )
 
 SECTIONS = "groups", "fields", "smooths"
@@ -78,9 +78,9 @@ def build_design(
     if labelled not in (False, "ordered", "unordered"):
         raise unknown("value of labelled:", labelled, ["ordered", "unordered"])
     table = Table(data)
-    parsed = parse(formula, VOCABULARY, table.names)
+    parsed = parse(formula, vocabulary(), table.names)
     for side in parsed.sides:
-        check_functions(side, VOCABULARY)
+        check_functions(side, vocabulary())
     left, arrays = read_left(parsed.left), {}
     if not left.outcome_columns():
         raise InputError(f"The response {left.name} does not depend on any column.")
@@ -97,7 +97,7 @@ def build_design(
 
     taken = set(left.columns())
     dot = [name for name in table.names if name not in taken]
-    rights = [expand(side, dot, VOCABULARY) for side in parsed.sides[1:]]
+    rights = [expand(side, dot, vocabulary()) for side in parsed.sides[1:]]
     pieces = [each for right in rights for each in (*right.groupings, *right.calls)]
     given = {"adjacency": adjacency, "matrices": matrices}
     inputs = {
@@ -120,7 +120,7 @@ def build_design(
     check_aligned(arrays.get(ARRAY), table.index(used))
     columns, frame, notes = table.select(used, arrays, missing, either)
 
-    evaluator = Evaluator(columns, frame.index, vocabulary=VOCABULARY, across=across)
+    evaluator = Evaluator(columns, frame.index, vocabulary=vocabulary(), across=across)
     evaluator.state(TABLE).update(
         dot=[name for name in dot if name in columns],
         weights=None if arrays else weights,
@@ -160,7 +160,7 @@ def redesign(
     >>> redesign(trained.formula, trained.learned, {"x": [18]}).matrix
     array([[1., 3.]])
     """
-    parsed, table = parse(formula, VOCABULARY, learned[COLUMNS]), Table(data)
+    parsed, table = parse(formula, vocabulary(), learned[COLUMNS]), Table(data)
     left = read_left(parsed.left)
     if (weights := learned[TABLE]["weights"]) is not None:
         left = replace(left, weights=Weights(Node("column", weights, weights)))
@@ -174,7 +174,7 @@ def redesign(
         known = left.known if present(*left.known.values()) else {}
         left = Left(left.name, None, known=known)
     rights = [
-        expand(side, learned[TABLE]["dot"], VOCABULARY) for side in parsed.sides[1:]
+        expand(side, learned[TABLE]["dot"], vocabulary()) for side in parsed.sides[1:]
     ]
     if not groups:
         rights = [replace(right, groupings=()) for right in rights]
@@ -183,7 +183,7 @@ def redesign(
     columns, frame, notes = table.select(
         names, {}, missing, either, skip_empty=len(table.names) > 1
     )
-    evaluator = Evaluator(columns, frame.index, learned, vocabulary=VOCABULARY)
+    evaluator = Evaluator(columns, frame.index, learned, vocabulary=vocabulary())
     design = _assemble(parsed, left, rights, evaluator, frame)
     return replace(design, notes=tuple(notes))
 

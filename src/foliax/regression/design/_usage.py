@@ -9,7 +9,7 @@ from foliax.regression.formula._algebra import expand
 from foliax.regression.formula._evaluate import COLUMNS, TABLE
 from foliax.regression.formula._response import read_left
 from foliax.regression.formula._syntax import Formula, Node, parse
-from foliax.regression.terms import VOCABULARY, kind_of
+from foliax.regression.terms import kind_of, vocabulary
 
 
 class _Use(NamedTuple):
@@ -21,7 +21,7 @@ class _Use(NamedTuple):
 
 def columns_named(formula: str) -> list[str]:
     """The columns that the formula spells out, the response's first."""
-    return parse(formula, VOCABULARY).columns()
+    return parse(formula, vocabulary()).columns()
 
 
 def columns_used(formula: str, names: Sequence[str]) -> dict[str, bool]:
@@ -29,7 +29,7 @@ def columns_used(formula: str, names: Sequence[str]) -> dict[str, bool]:
 
     `names` are the table's columns, which a dot stands for.
     """
-    parsed, used = parse(formula, VOCABULARY, names), {}
+    parsed, used = parse(formula, vocabulary(), names), {}
     response = set(parsed.left.columns())
     for use in _uses(parsed, [name for name in names if name not in response]):
         used[use.column] = used.get(use.column, True) and use.as_text
@@ -44,7 +44,7 @@ def column_roles(formula: str, learned: dict[str, State]) -> dict[str, set[str]]
     """
     roles: dict[str, set[str]] = {}
     for use in _uses(
-        parse(formula, VOCABULARY, learned[COLUMNS]), learned[TABLE]["dot"]
+        parse(formula, vocabulary(), learned[COLUMNS]), learned[TABLE]["dot"]
     ):
         roles.setdefault(use.column, set()).add(use.role)
     return roles
@@ -63,11 +63,11 @@ def columns_to_predict(
     formula: str, learned: dict[str, State], groups: bool = True
 ) -> dict[str, NewColumn]:
     """The columns that `redesign` reads when it does not read the response."""
-    parsed = parse(formula, VOCABULARY, learned[COLUMNS])
+    parsed = parse(formula, vocabulary(), learned[COLUMNS])
     uses = list(_uses(parsed, learned[TABLE]["dot"]))
     required = set()
     for side in parsed.sides[1:]:
-        right = expand(side, learned[TABLE]["dot"], VOCABULARY)
+        right = expand(side, learned[TABLE]["dot"], vocabulary())
         required.update((right if groups else replace(right, groupings=())).columns())
     known = read_left(parsed.left).known.values()
     valued = {use.column for use in uses if not use.as_text}
@@ -88,7 +88,7 @@ def columns_to_predict(
 def _uses(formula: Formula, dot: Sequence[str]) -> Iterator[_Use]:
     yield from _walk(formula.left, "response")
     for side in formula.sides[1:]:
-        right = expand(side, dot, VOCABULARY)
+        right = expand(side, dot, vocabulary())
         for node in (node for product in right.terms for node in product):
             yield from _walk(node, "number")
         for node in right.offsets:

@@ -24,7 +24,7 @@ from foliax.regression.terms._term import (
     Unpacked,
 )
 
-KINDS: tuple[type[Term], ...] = (
+KINDS: list[type[Term]] = [
     Related,
     ByClass,
     HeavyTailed,
@@ -33,18 +33,20 @@ KINDS: tuple[type[Term], ...] = (
     Areal,
     Temporal,
     Smooth,
-)
+]
 """A piece of a formula goes to the first that claims it."""
 
 JOINS = (join_tagged,)
 """Each takes a `Design`, and joins terms of different formulas into one."""
 
-VOCABULARY = Vocabulary(
-    terms={name: k.noun for k in KINDS for name in k.functions if k.noun},
-    factors=[name for k in KINDS for name in k.functions if not k.noun],
-    reserving=[name for k in KINDS for name in k.functions if k.role != "number"],
-    naming=[name for k in KINDS for name in k.naming],
-)
+
+def vocabulary() -> Vocabulary:
+    return Vocabulary(
+        terms={name: k.noun for k in KINDS for name in k.functions if k.noun},
+        factors=[name for k in KINDS for name in k.functions if not k.noun],
+        reserving=[name for k in KINDS for name in k.functions if k.role != "number"],
+        naming=[name for k in KINDS for name in k.naming],
+    )
 
 
 def kind_of(piece: Piece) -> type[Term]:
@@ -54,7 +56,6 @@ def kind_of(piece: Piece) -> type[Term]:
 __all__ = [
     "JOINS",
     "KINDS",
-    "VOCABULARY",
     "Check",
     "Coefficients",
     "Context",
@@ -70,4 +71,5 @@ __all__ = [
     "Unpacked",
     "kind_of",
     "prefix_of",
+    "vocabulary",
 ]

@@ -23,7 +23,6 @@ from foliax.regression.terms._term import (
     Draws,
     Lookup,
     ModelTerm,
-    Piece,
     Site,
     TermPrior,
     Unpacked,
@@ -39,16 +38,12 @@ class ByClass(Group):
     classes: np.ndarray = field(default_factory=lambda: np.empty(0))
     """Each level's position on that axis."""
 
-    @classmethod
-    def claims(cls, piece: Piece) -> bool:
-        return isinstance(piece, Grouping) and "by" in factor_of(piece)[1]
+    options = ("by",)
 
     def _with_option(self, piece: Grouping, site: Site) -> Self:
         evaluator, text = site.evaluator, piece.factor[0].text
-        factor, state = (
-            evaluator.factor(factor_of(piece)[1]["by"]),
-            evaluator.state(text),
-        )
+        factor = evaluator.factor(factor_of(piece)[1]["by"])
+        state = evaluator.state(text)
         if not state and not factor.declared:
             check_spellings(factor)
         labels = state.setdefault("classes", list(factor.labels))

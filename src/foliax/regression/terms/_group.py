@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -64,12 +64,22 @@ class Group(Term):
     brackets: tuple[Bracket, ...]
     grouped_by: frozenset[str]
     """The table's columns that make the factor."""
+    call: str | None
+    """The `gr()` or the like that stands for the factor, as it is written."""
 
     section, functions, along = "groups", ("gr",), "group"
+    options: ClassVar[tuple[str, ...]] = ()
+    """The arguments of `gr()` that make a term of this kind."""
 
     @classmethod
     def claims(cls, piece: Piece) -> bool:
-        return isinstance(piece, Grouping)
+        if not isinstance(piece, Grouping):
+            return False
+        given = factor_of(piece)[1].keys()
+        known = sorted(name for k in Group.__subclasses__() for name in k.options)
+        for name in given - known:
+            raise unknown("argument of gr():", name, known, "argument")
+        return cls is Group or not given.isdisjoint(cls.options)
 
     @classmethod
     def uses(cls, piece: Grouping) -> Iterator[tuple[Node, str, bool]]:
@@ -86,10 +96,12 @@ class Group(Term):
         found = {}
         for piece, brackets in code_brackets(pieces, site, cls._levels).items():
             columns = (name for node in factor_of(piece)[0] for name in node.columns())
+            node = piece.factor[0]
             term = cls(
                 name=brackets[0].factor,
                 brackets=brackets,
                 grouped_by=frozenset(columns),
+                call=node.text if node.calls(*cls.functions) else None,
             )
             found[piece] = term._with_option(piece, site)
         return found
@@ -100,12 +112,7 @@ class Group(Term):
         return product_name(factor), *index_levels(factor, site.evaluator)
 
     def _with_option(self, piece: Grouping, site: Site) -> Self:
-        """With what the option of its `gr()` says. One that no kind claims is
-        unknown."""
-        for name in factor_of(piece)[1].keys() - {"dist"}:
-            raise unknown(
-                "argument of gr():", name, ("by", "cov", "dist", "prec"), "argument"
-            )
+        """With what the arguments of its `call` say."""
         return self
 
     @property
@@ -222,12 +229,12 @@ class Group(Term):
     def _streams(
         self, draws: Draws, levels: np.ndarray, *names: str
     ) -> Iterator[np.random.Generator]:
-        """Random numbers that depend on each level's label and the seed alone."""
+        """Random numbers that depend on the term, each level's label and the seed."""
         taken = set(self.levels)
         for label in map(self.levels.__getitem__, levels):
             whole = label.removesuffix(".0")  # Another row's gap turns 7 into 7.0.
             label = label if whole in taken else whole
-            yield draws.random(self.prefix, self.name, label, *names)
+            yield draws.random(self.prefix, self.call or self.name, label, *names)
 
     def _roots(self, draws: Draws) -> np.ndarray:
         """Of each covariance: (covariance, column, column, draw). They exist even where

@@ -7,7 +7,7 @@ holds each level's 1 / √w.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from foliax.inference import Variable
 from foliax.priors import Gamma
 from foliax.regression._special import log_gamma, softplus
 from foliax.regression.blocks import Moments, Scale, pytree
-from foliax.regression.formula._algebra import Grouping
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
@@ -29,7 +28,6 @@ from foliax.regression.terms._term import (
     Lookup,
     ModelTerm,
     Parameter,
-    Piece,
     TermPrior,
     Unpacked,
 )
@@ -40,25 +38,21 @@ DISTRIBUTIONS = {"t": True, "student": True, "gaussian": False, "normal": False}
 
 @dataclass(frozen=True, kw_only=True)
 class HeavyTailed(Group):
-    naming = ("dist",)
+    options = naming = ("dist",)
 
     @classmethod
-    def claims(cls, piece: Piece) -> bool:
-        if not isinstance(piece, Grouping) or not (
-            node := factor_of(piece)[1].get("dist")
-        ):
+    def claims(cls, piece: Any) -> bool:
+        if not super().claims(piece):
             return False
+        node = factor_of(piece)[1]["dist"]
         if (name := str(node.value).casefold()) not in DISTRIBUTIONS:
             raise unknown("distribution of group effects", node.value, DISTRIBUTIONS)
         return DISTRIBUTIONS[name]
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         """ν has the t family's default prior."""
-        term, name, levels = (
-            super().specify(contexts),
-            self.prefix + self.name,
-            len(self.levels),
-        )
+        term = super().specify(contexts)
+        name, levels = self.prefix + self.name, len(self.levels)
         nu = contexts[term.predictors[0]].pick(Gamma(2.0, 0.1), f"{self.name}_nu")
         scales = Variable(f"{name}_scale", {f"{name}__factor_dim": self.levels})
         own = {
@@ -80,15 +74,12 @@ class HeavyTailed(Group):
         )
 
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
-        normal, (nu,) = (
-            super()._new(draws, count, known),
-            draws.values(f"{self.prefix}{self.name}_nu"),
-        )
+        normal = super()._new(draws, count, known)
+        (nu,) = draws.values(f"{self.prefix}{self.name}_nu")
 
         def new(levels: np.ndarray) -> np.ndarray:
-            w = [
-                each.gamma(nu / 2, 2 / nu) for each in self._streams(draws, levels, "w")
-            ]
+            streams = self._streams(draws, levels, "w")
+            w = [each.gamma(nu / 2, 2 / nu) for each in streams]
             return normal(levels) / np.sqrt(np.reshape(w, (-1, 1, len(nu))))
 
         return new

@@ -33,9 +33,8 @@ class Membership(Group):
 
     @classmethod
     def claims(cls, piece: Piece) -> bool:
-        return isinstance(piece, Grouping) and [
-            n.calls("mm") for n in piece.factor
-        ] == [True]
+        factor = piece.factor if isinstance(piece, Grouping) else ()
+        return len(factor) == 1 and factor[0].calls("mm")
 
     @classmethod
     def uses(cls, piece: Grouping) -> Iterator[tuple[Node, str, bool]]:
@@ -47,11 +46,8 @@ class Membership(Group):
     @classmethod
     def _levels(cls, piece: Grouping, site: Site) -> Levels:
         members, evaluator = _arguments(piece)[0], site.evaluator
-        name, factors = (
-            f"mm({', '.join(n.text for n in members)})",
-            [*map(evaluator.factor, members)],
-        )
-        state = evaluator.state(name)
+        name = f"mm({', '.join(n.text for n in members)})"
+        factors, state = [*map(evaluator.factor, members)], evaluator.state(name)
         levels = list(state.get("levels", ()))
         for factor in factors:
             own = [plain(whole_as_int(level)) for level in factor.levels]
@@ -77,9 +73,8 @@ class Membership(Group):
                 raise InputError(
                     f"In {piece.factor[0].text}: the weights in row "
                     f"{site.evaluator.rows[int(wrong.argmax())]} are negative or all "
-                    "0, "
-                    "so they cannot be scaled to add up to 1. Correct them, or write "
-                    "scale=False."
+                    "0, so they cannot be scaled to add up to 1. Correct them, or "
+                    "write scale=False."
                 )
             weights /= weights.sum(0)
         columns = frozenset(name for node in members for name in node.columns())
@@ -110,17 +105,14 @@ def _arguments(piece: Grouping) -> tuple[tuple[Node, ...], tuple[Node, ...], boo
     options, known = dict(node.keywords), ("weights", "scale")
     for name in options.keys() - known:
         raise unknown("argument of mm():", name, known, "argument")
-    weights, scale = (
-        options.get("weights"),
-        options["scale"].value if "scale" in options else True,
-    )
+    weights = options.get("weights")
+    scale = options["scale"].value if "scale" in options else True
     listed = weights is None or (
         weights.calls("c", "cbind") and len(weights.arguments) == len(node.arguments)
     )
     if len(node.arguments) < 2 or not listed or not isinstance(scale, bool):
         raise InputError(
             f"In {node.text}: mm() takes two columns or more, and a weight for each, "
-            "as "
-            "in mm(a, b, weights=[wa, wb], scale=True)."
+            "as in mm(a, b, weights=[wa, wb], scale=True)."
         )
     return node.arguments, weights.arguments if weights else (), scale

@@ -30,7 +30,7 @@ from foliax.regression.formula._algebra import Grouping
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
-from foliax.regression.terms._term import Draws, Lookup, ModelTerm, Piece, Site
+from foliax.regression.terms._term import Draws, Lookup, ModelTerm, Site
 
 MAX_ENTRIES = 25_000_000
 """That are not zero: 5,000 labels if all are related. They add 200 MB to a saved
@@ -51,13 +51,7 @@ class Related(Group):
     state: State = field(default_factory=dict)
     """The matrix's labels, its packed lower triangle, and whether it is a precision."""
 
-    naming = ("cov", "prec")
-
-    @classmethod
-    def claims(cls, piece: Piece) -> bool:
-        return isinstance(piece, Grouping) and bool(
-            factor_of(piece)[1].keys() & cls.naming
-        )
+    options = naming = ("cov", "prec")
 
     @classmethod
     def prepare(cls, pieces: Sequence[Grouping], inputs: Mapping[str, Any]) -> Any:
@@ -103,17 +97,13 @@ class Related(Group):
     def covariance(self) -> np.ndarray:
         """A, among its levels."""
         packed = io.BytesIO(base64.b64decode(self.state["lower"]))
-        lower, at = (
-            sparse.load_npz(packed),
-            _positions(self.levels, self.state["labels"]),
-        )
+        lower = sparse.load_npz(packed)
+        at = _positions(self.levels, self.state["labels"])
         matrix = sparse.csr_array(lower + sparse.tril(lower, -1).T)
         if not self.state["precision"]:
             return matrix[at][:, at].toarray()
-        factor, unit = (
-            _factorised(matrix),
-            sparse.eye_array(lower.shape[0], format="csr"),
-        )
+        factor = _factorised(matrix)
+        unit = sparse.eye_array(lower.shape[0], format="csr")
         parts = np.array_split(at, -(-len(at) // SOLVES))
         return np.vstack([factor.solve(unit[part].toarray())[:, at] for part in parts])  # pyright: ignore[reportIndexIssue]
 
@@ -196,23 +186,21 @@ def _read(given: Any, name: str) -> tuple[list[Any], Any]:
     """Its labels, and its entries in their order."""
     if hasattr(given, "to_pandas"):
         given = given.to_pandas()
-    if isinstance(given, tuple) and len(given) == 2:
+    if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[1]) == 1:
         cells, rows, columns = given[0], given[1], given[1]
     elif not isinstance(given, pd.DataFrame):
         raise InputError(f"{name!r} has no labels. {_FORMS}")
     elif given.shape[1] == 3 and len(given) > 3:
         return _read_entries(given, name)
     else:
+        rows = given.index
         if given.shape[1] == len(given) + 1:
-            given = given.set_index(given.columns[0])
-        numbered = given.index.equals(pd.RangeIndex(len(given)))
-        if numbered and given.columns.equals(given.index):
-            raise InputError(f"{name!r} has no labels but its positions. {_FORMS}")
-        cells, rows, columns = (
-            given,
-            given.columns if numbered else given.index,
-            given.columns,
-        )
+            rows, given = given.iloc[:, 0], given.iloc[:, 1:]
+        elif _unlabelled(rows):
+            rows = given.columns
+            if _unlabelled(rows):
+                raise InputError(f"{name!r} has no labels but its positions. {_FORMS}")
+        cells, columns = given.apply(pd.to_numeric, errors="coerce"), given.columns
     rows, columns = list(map(label_of, rows)), list(map(label_of, columns))
     try:
         matrix = sparse.csc_array(
@@ -222,16 +210,22 @@ def _read(given: Any, name: str) -> tuple[list[Any], Any]:
         raise InputError(
             f"{name!r} holds something other than numbers. {_FORMS}"
         ) from None
-    if matrix.shape != (len(rows),) * 2:
+    if not rows or matrix.shape != (len(rows),) * 2:
         raise InputError(
             f"{name!r} has {len(rows):,} labels, and the shape {matrix.shape}. {_FORMS}"
         )
-    order = match(rows, columns)
-    if (repeated := pd.Index(list(map(str, rows))).duplicated()).any():
+    if (order := match(rows, columns)).min() < 0:
+        raise InputError(
+            f"The row {rows[order.argmin()]!r} of {name!r} is not among its columns, "
+            f"{some(columns)}. {_FORMS}"
+        )
+    if (repeated := pd.Index(order).duplicated()).any():
         raise InputError(f"{name!r} has the label {rows[repeated.argmax()]!r} twice.")
-    if order.min() < 0:
-        raise InputError(f"The row {rows[order.argmin()]!r} of {name!r} has no column.")
     return rows, matrix[:, order].tocoo()
+
+
+def _unlabelled(axis: pd.Index) -> bool:
+    return isinstance(axis, pd.RangeIndex) and axis.equals(pd.RangeIndex(len(axis)))
 
 
 def _read_entries(table: pd.DataFrame, name: str) -> tuple[list[Any], Any]:

@@ -19,7 +19,7 @@ from foliax.regression.splines._pilot import OtherTerms, PilotSmooth
 from foliax.regression.splines._sizing import fit_pilots, needed_knots
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._design import Design, Predictor
-from foliax.regression.terms._field import Penalised
+from foliax.regression.terms._field import Field, Penalised
 from foliax.regression.terms._term import ModelTerm, Site, Term
 
 MAX_CHOSEN_VALUES = 10**8
@@ -77,25 +77,30 @@ class Smooth(Penalised):
         the fewest. A smooth that is in several formulas has one set of knots.
         """
         across, predictors = evaluator.across, design.predictors
+        own = {
+            name: [each for each in predictor.effects if isinstance(each, cls)]
+            for name, predictor in predictors.items()
+        }
         free = {
             each.name
-            for predictor in predictors.values()
-            for each in predictor.smooths
+            for name, p in predictors.items()
+            for each in own[name]
             if each.k is None
-            and all(each.x != f.argument(f.node) for f in predictor.fields)
+            and each.x
+            not in [f.argument(f.node) for f in p.effects if isinstance(f, Field)]
         }
         if not free:
             return design
         limit = MAX_CHOSEN_VALUES // int(across.total(len(design.rows)))
         limit, pilots = int(np.clip(limit, MIN_KNOTS, MAX_KNOTS)), {}
-        every = [each for p in predictors.values() for each in p.smooths]
+        every = [each for smooths in own.values() for each in smooths]
         for each in every:
             x, state = evaluator.floats(each.x), evaluator.state(each.name)
             knots = None if each.name in free else np.array(state["knots"])
             unit = (x - state["start"]) / state["width"]
             pilots[each.name] = PilotSmooth(unit, Axis(across.unique(x)), knots, limit)
         given = {
-            name: (_other_terms(name, p), [pilots[each.name] for each in p.smooths])
+            name: (_other_terms(name, p), [pilots[each.name] for each in own[name]])
             for name, p in predictors.items()
         }
         fit_pilots(given, design.response, design.weights, ordered, across)
