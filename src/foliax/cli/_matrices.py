@@ -1,12 +1,14 @@
 """The files of `--matrix`: a labelled square, or entries in three columns."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from foliax.cli._grid import Grid
+from foliax.cli._grid import TEXT, Grid
 from foliax.cli._options import FileOptions
 from foliax.cli._read import read_file
 from foliax.errors import InputError
@@ -24,30 +26,40 @@ def read_matrices(paths: Mapping[str, Path], encoding: str) -> dict[str, pd.Data
     found = {}
     for name, path in paths.items():
         try:
-            grid = read_file(path, set(), FileOptions(encoding=encoding))
+            found[name] = _read(path, FileOptions(encoding=encoding))
         except InputError as error:
             raise error.prefixed(f"In --matrix {path}: ") from None
-        found[name] = _table(grid) if isinstance(grid, Grid) else grid[0]
     return found
 
 
-def _table(grid: Grid) -> pd.DataFrame:
-    """A comma inside a number can only be its decimal mark, if none has a point."""
-    cells = np.vstack([grid.cells.columns, grid.cells.to_numpy(str, na_value="")])
+def _read(path: Path, options: FileOptions) -> pd.DataFrame:
+    grid = read_file(path, set(), options)
+    if not isinstance(grid, Grid):
+        return grid[0].reset_index(drop=True)
+    # With no header, decimal commas split the rows as evenly as the separator does.
+    mark = re.search("[;\t]", grid.cells.columns[0])
+    if mark and grid.separator == ",":
+        return _read(path, replace(options, separator=mark[0]))
+    cells = np.vstack([grid.cells.columns, grid.cells.to_numpy(object, na_value="")])
     cells = cells[(cells != "").sum(axis=1) > 1]  # not titles, remarks or empty rows
-    cells = cells[:, (cells != "").any(axis=0)]
-    table = pd.DataFrame(cells)
-    if len(cells) and not table.iloc[1:, -1].str.contains(".", regex=False).any():
-        table.iloc[1:, 1:] = table.iloc[1:, 1:].replace(
-            r"^(-?\d+),", r"\1.", regex=True
-        )
-    if table.shape[1] == 4 < len(table) and not table.iat[0, 0]:
-        table = table.iloc[:, 1:]  # after row numbers, as R and pandas write them
-    if table.shape[1] == 3 < len(table):
-        first = str(table.iat[0, 2]).replace(",", ".")
-        if pd.notna(pd.to_numeric(first, errors="coerce")):  # No header.
-            table.iat[0, 2] = first
-            return table
-    return pd.DataFrame(
-        table.values[1:], columns=table.values[0] if len(table) else None
-    )
+    cells = _with_points(cells[:, (cells != "").any(axis=0)])
+    if cells.shape[1] == 4 < len(cells) and not cells[0, 0]:
+        cells = cells[:, 1:]  # after row numbers, as R and pandas write them
+    if cells.shape[1] == 3 < len(cells) and _is_entry(*cells[0], cells[1:, :2]):
+        return pd.DataFrame(cells)
+    return pd.DataFrame(cells[1:], columns=cells[0] if len(cells) else None)
+
+
+def _with_points(cells: np.ndarray) -> np.ndarray:
+    """In place of decimal commas, unless every one of those could mark thousands."""
+    texts = pd.Series(cells.ravel(), dtype=TEXT)
+    commas = texts[texts.str.fullmatch(r"-?\d+,\d+([eE][+-]?\d+)?")]
+    if not commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+        cells.flat[commas.index] = commas.str.replace(",", ".")
+    return cells
+
+
+def _is_entry(row: str, column: str, value: str, labels: np.ndarray) -> bool:
+    """Whether the first line is one, and no header such as pandas's `from,to,0`."""
+    known = row == column or {row, column} <= set(labels.flat)
+    return known and bool(pd.notna(pd.to_numeric(value, errors="coerce")))

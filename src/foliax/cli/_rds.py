@@ -33,6 +33,8 @@ def read_rds(
 ) -> tuple[pd.DataFrame, dict[str, Mapping[Any, str]]]:
     """The columns that hold one value a row, and the value labels that haven keeps."""
     found = rdata.read_rds(file, constructor_dict=_CLASSES, default_encoding=encoding)
+    if isinstance(found, xr.DataArray) and found.ndim == 2:  # A matrix with dimnames.
+        return pd.DataFrame(found.to_pandas()).rename_axis("").reset_index(), {}
     if not isinstance(found, _DataFrame):
         raise ValueError("it holds another kind of object. Save as.data.frame() of it.")
     columns, labels = [], {}
