@@ -19,6 +19,7 @@ from arviz_stats.base import array_stats
 from numpyro.infer import NUTS
 
 import foliax
+from benchmarks.regression.phylogenetic import Phylogenetic
 from benchmarks.regression.problems import PROBLEMS, SUITES
 from tests.regression.compare import draws_of
 from tests.regression.twin import AUXILIARY, Twin
@@ -206,6 +207,8 @@ def pymc_model(twin):
 
 
 def twin_of(name, centred=False):
+    if PROBLEMS[name] in SUITES["related"]:
+        return Phylogenetic(centred, **PROBLEMS[name]())
     if PROBLEMS[name] in SUITES["families"] + SUITES["fields"]:
         return Written(**PROBLEMS[name]())
     return Twin(**PROBLEMS[name](), centred=centred)

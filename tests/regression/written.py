@@ -49,6 +49,7 @@ class Written:
             data,
             labelled=labelling(options["family"]),
             adjacency=options.get("adjacency"),
+            matrices=options.get("matrices"),
         )
         self.y, self.parts = design.response.values, {}
         others = {f"{name}_": part for name, part in design.others.items()}

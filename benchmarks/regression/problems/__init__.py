@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks.regression.problems import core, unseen, wider
+from benchmarks.regression.problems import core, related, unseen, wider
 
 _SUITES = {
     "glm": {
@@ -46,6 +46,10 @@ _SUITES = {
         wider.horseshoe_sparse: "Simulated logistic, horseshoe on 200 columns",
     },
     "fields": {wider.traffic: "New York traffic accidents, BYM2 on 1,921 areas"},
+    "related": {
+        related.phylogeny_gaussian: "A tree of 500 species, Gaussian",
+        related.phylogeny_poisson: "A tree of 500 species, overdispersed Poisson",
+    },
     "unseen": {
         unseen.wells: "`Wells`, logistic, 3,020 rows",
         unseen.diamond_prices: "`diamonds`, gamma, 53,940 rows",
