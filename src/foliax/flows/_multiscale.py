@@ -49,7 +49,7 @@ def multiscale_flow(
     rng = np.random.default_rng(seed)
     network = partial(ResidualConv, blocks=blocks, width=width)
     options: dict[str, Any] = {"network": network, "cond_dim": cond_dim, "seed": rng}
-    mixtures = options | {"components": components}
+    mixtures: dict[str, Any] = options | {"components": components}
 
     def steps(shape: Shape) -> AnyLayer:
         def step(flip: bool) -> list:

@@ -20,7 +20,7 @@ from foliax.gaussian._preconditioners import Diagonal, Multigrid, TwoSided, hubs
 
 _SMALL = 1000  # up to this many rows, any factor is cheap
 _FACTOR_BYTES = 3e9  # what an ordinary machine's memory can spare
-_DENSE_FLOP = 1 / 40
+_DENSE_FLOP = 1 / 40  # dense algebra runs from the cache, in vectors
 # The work of a flop, of an entry of the factor, and of an entry in a draw; its bytes.
 _CHOLMOD = _DENSE_FLOP, 60, 1, 12
 _SUPERLU = 1 / 2, 150, 5, 56

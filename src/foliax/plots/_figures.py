@@ -9,10 +9,10 @@ import numpy as np
 
 from foliax.plots._libraries import Axes, Figure, arviz_plots, plt
 
-WIDTH = 9
-MAX_PANELS = 12
-MAX_TICKS = 40
-LONGEST_LABEL = 44
+WIDTH = 9  # inches, the width of the report's text
+MAX_PANELS = 12  # four rows of three fit a page
+MAX_TICKS = 40  # more labels would overlap
+LONGEST_LABEL = 44  # a third of the width
 _ARVIZ_INTERNALS = "Dataset.to_array is|Found chain dimension|.* look binary"
 """Warnings about how ArviZ is written or called, which a user cannot act on."""
 

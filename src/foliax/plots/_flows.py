@@ -13,8 +13,8 @@ from foliax.flows._tables import as_numbers, find_column
 from foliax.plots._figures import as_label
 from foliax.plots._libraries import Axes, Figure, plt
 
-MAX_COLUMNS = 8
-DRAWS = 20_000
+MAX_COLUMNS = 8  # a grid of more pairs cannot be read
+DRAWS = 20_000  # eight to a bin, in a histogram of 50 by 50
 
 
 def density(

@@ -25,7 +25,7 @@ from foliax.regression.analysis import Draws, moments, summary_columns, varying
 
 _MAX_LEVELS = 1000
 """A ranking of more is drawn from so many, evenly spaced."""
-_DRAWS = 2000
+_DRAWS = 2000  # Their error does not show in an interval.
 
 
 class _Effects(NamedTuple):

@@ -7,7 +7,7 @@ from foliax.inference import MAX_R_HAT, MIN_ESS
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import summary_text, worst_diagnostics
 
-_ROWS_IN_A_NOTEBOOK = 60
+_ROWS_IN_A_NOTEBOOK = 60  # as pandas shows
 
 
 def tag(name: str, text: object, attributes: str = "") -> str:

@@ -25,8 +25,8 @@ from foliax.regression.analysis import Element, elements, moments, summary_colum
 
 type Names = str | Iterable[str] | None
 
-MAX_CHAINS = 32
-MAX_STEPS = 500
+MAX_CHAINS = 32  # More lines would hide each other, ...
+MAX_STEPS = 500  # ... as would more steps than a panel has pixels.
 
 
 def _choose(fit: Fit, names: Names) -> list[Element]:

@@ -9,10 +9,10 @@ from foliax.regression._fit import Fit
 from foliax.regression.analysis import choose_seed, predict
 from foliax.regression.data import Response
 
-_MAX_ROWS = 5000
-_DRAWS = 200
-_CURVES = 40
-_MAX_COUNTS = 60
+_MAX_ROWS = 5000  # More would not change the picture.
+_DRAWS = 200  # five in each tail of a 95% interval
+_CURVES = 40  # More would hide each other.
+_MAX_COUNTS = 60  # Larger counts read better as a density.
 _HUGE = 1e150
 """Draws from a prior can overflow."""
 _SIZE = (WIDTH, 4)

@@ -17,8 +17,8 @@ from foliax.plots._libraries import Figure, plt
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import explanatory, varying
 
-MAX_PARAMETERS = 2000
-MAX_ROWS_FOR_LOO = 50_000
+MAX_PARAMETERS = 2000  # Nobody reads a longer table.
+MAX_ROWS_FOR_LOO = 50_000  # More would take longer than the rest of the report.
 
 _HEAD = """<!doctype html>
 <html lang="en">

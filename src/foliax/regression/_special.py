@@ -20,7 +20,7 @@ _TAIL = Chebyshev.interpolate(
 )
 _MILLS = _TAIL.convert(kind=Polynomial).coef.tolist()
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
-_SHIFT = 8
+_SHIFT = 8  # From 8 up, the series' error is about 1e-14.
 
 
 @custom_jvp

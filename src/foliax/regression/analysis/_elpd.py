@@ -88,12 +88,12 @@ def _digest(fit: "Fit", rows: np.ndarray) -> str:
     The interval from y − ½ to y + ½ is the same thing as the whole number y.
     """
     response, weights = fit._training.response.take(rows), fit._training.weights[rows]
-    ends = response.interval
-    if ends is None:
-        ends = np.column_stack([response.values, response.values])
-    elif np.less(*ends.T).all() and (ends[np.isfinite(ends)] % 1 == 0.5).all():
-        ends = ends + np.array([0.5, -0.5])
-    values = ends.ravel()
+    bounds = response.interval
+    if bounds is None:
+        bounds = np.column_stack([response.values, response.values])
+    elif np.less(*bounds.T).all() and (bounds[np.isfinite(bounds)] % 1 == 0.5).all():
+        bounds = bounds + np.array([0.5, -0.5])
+    values = bounds.ravel()
     if response.labels is not None or np.isin(values, (0, 1)).all():
         values = pd.factorize(values)[0]
     trials = np.ones(len(rows)) if response.trials is None else response.trials

@@ -15,7 +15,7 @@ from foliax.regression.data._texts import check_not_numbers, floats
 from foliax.regression.data._values import Factor, Numbers, State, Variable, as_factor
 
 _DAY = SECONDS_A_DAY * 1000
-_EXACT = 1e-6
+_EXACT = 1e-6  # In steps: far above rounding, and far below any real offset.
 _ROUNDED = 0.015
 """In steps: how far a fraction such as 2020.083 may lie from its place on the grid."""
 _FINEST = 12

@@ -10,12 +10,7 @@ from foliax._arrays import Array, xp
 from foliax._elementary import exp, log
 from foliax.regression._special import softplus
 from foliax.regression.data import Response
-from foliax.regression.families._family import (
-    Requirement,
-    ResponseFamily,
-    Statistic,
-    Values,
-)
+from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
 from foliax.regression.families._links import CHANCES, log_chances
 from foliax.regression.terms import Events
 
@@ -30,7 +25,7 @@ class Bernoulli(ResponseFamily):
         need = f"0 and 1, two labels, or the value to count as 1 ({name}[2])"
         yield (y == 0) | (y == 1), need, y
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         if self.link == "logit":
             return statistic[0] * eta - softplus(eta)
         success, failure = log_chances(self.link, eta)

@@ -9,14 +9,9 @@ from scipy import special
 from foliax._arrays import Array, xp
 from foliax.regression._special import beta_tails, log_gamma
 from foliax.regression.data import Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    Requirement,
-    ResponseFamily,
-    Statistic,
-    Values,
-)
+from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
 from foliax.regression.families._links import CHANCES, Tails, log_chances
+from foliax.regression.terms import Auxiliary
 
 
 class Beta(ResponseFamily):
@@ -32,24 +27,24 @@ class Beta(ResponseFamily):
     def statistic(self, response: Response) -> Statistic:
         return (special.logit(response.values),)
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         a, b = self._shapes(eta, auxiliary)
         return a * statistic[0] - log_gamma(a) - log_gamma(b)
 
     def value(self, y: Array) -> Array:
         return np.log1p(-y)
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         kappa = xp.exp(auxiliary[0])
         return kappa * value + log_gamma(kappa)
 
     def constant(self, response: Response) -> Array | float:
         return -np.log(response.values) - np.log1p(-response.values)
 
-    def cut_offs(self, ends: Array, y: Array) -> Array:
-        return special.logit(ends.clip(0, 1))
+    def cut_offs(self, bounds: Array, y: Array) -> Array:
+        return special.logit(bounds.clip(0, 1))
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         return beta_tails(*self._shapes(eta, auxiliary), end)
 
     def draw(
@@ -59,9 +54,9 @@ class Beta(ResponseFamily):
         mean = self.mean(eta).clip(1e-300, 1 - 1e-16)
         return random.beta(mean * kappa, (1 - mean) * kappa)
 
-    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return (1.0,)
 
-    def _shapes(self, eta: Array, auxiliary: Values) -> tuple[Array, Array]:
+    def _shapes(self, eta: Array, auxiliary: Array) -> tuple[Array, Array]:
         success, failure = log_chances(self.link, eta)
         return xp.exp(auxiliary[0] + success), xp.exp(auxiliary[0] + failure)

@@ -12,7 +12,7 @@ from scipy import special
 from foliax._arrays import Array, is_jax, xp
 from foliax._elementary import exp, log
 from foliax.regression.data import Response
-from foliax.regression.families._family import Auxiliary, Statistic, Values
+from foliax.regression.families._family import Auxiliary, Statistic
 from foliax.regression.families._shared import Labelled
 from foliax.regression.terms import Events
 
@@ -41,7 +41,7 @@ class Categorical(Labelled):
     def statistic(self, response: Response) -> Statistic:
         return tuple(1.0 * (response.values == i) for i in range(1, self.classes))
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         odds = [eta, *auxiliary]
         top = reduce(xp.maximum, odds, 0.0)
         top = jax.lax.stop_gradient(top) if is_jax(top) else top

@@ -19,7 +19,7 @@ from foliax.inference import Variable
 from foliax.regression._special import softplus
 from foliax.regression.blocks import pytree
 from foliax.regression.data import AllReduce, Response
-from foliax.regression.families._family import Auxiliary, Statistic, Values, tally
+from foliax.regression.families._family import Auxiliary, Statistic, tally
 from foliax.regression.families._links import (
     CHANCES,
     INVERSES,
@@ -81,7 +81,7 @@ class Cumulative(Labelled):
     def statistic(self, response: Response) -> Statistic:
         return (response.values.astype(np.int32),)
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         cuts = _cut_points(self.steps, auxiliary)
         far = xp.full_like(cuts[:1], FAR)
         cuts, codes = xp.vstack([-far, cuts, far]), statistic[0][:, 0]
@@ -96,7 +96,7 @@ class Cumulative(Labelled):
     def summarise(self, value: Array, weight: Array) -> Statistic:
         return tally(value, weight)
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         if self.link != "logit":
             return np.zeros(value.shape)
         inner = log_complement(-xp.exp(auxiliary))

@@ -101,12 +101,12 @@ class Distribution:
         size = 2 ** len(eta).bit_length()  # Few shapes, so few compilations.
 
         def log_mass(upper: np.ndarray) -> np.ndarray:
-            ends = family.cut_offs(np.column_stack([bounds[:, 0], upper]), ones).T
-            pairs = [(np.where(np.isfinite(e), e, 1.0), np.isfinite(e)) for e in ends]
+            cuts = family.cut_offs(np.column_stack([bounds[:, 0], upper]), ones).T
+            pairs = [(np.where(np.isfinite(e), e, 1.0), np.isfinite(e)) for e in cuts]
             padded = jax.tree.map(lambda a: np.resize(a, size), (pairs, eta, auxiliary))
             with jax.enable_x64():
                 found = np.asarray(_log_mass(self._model, *padded))[: len(eta)]
-            return np.where(ends[1] > ends[0], found, -np.inf)
+            return np.where(cuts[1] > cuts[0], found, -np.inf)
 
         goal = np.log(share) + log_mass(bounds[:, 1])
         low, high = np.arcsinh(bounds.T).clip(-43, 43)
@@ -128,5 +128,5 @@ def _pointwise(model: ObservationModel, rows: Any, etas: Any, fixed: Array) -> A
 
 
 @partial(jit, static_argnums=0)
-def _log_mass(model: ObservationModel, ends: Any, eta: Array, auxiliary: Any) -> Array:
-    return model.log_mass((True, True), ends, eta, auxiliary)
+def _log_mass(model: ObservationModel, cuts: Any, eta: Array, auxiliary: Any) -> Array:
+    return model.log_mass((True, True), cuts, eta, auxiliary)

@@ -7,7 +7,8 @@ A row's log-likelihood is
 plus a constant. Where the kernel is affine in the statistic, rows with equal predictors
 merge into one, and the normaliser needs only a summary of the response. Auxiliary
 parameters arrive on the scale of their links. Rows are on the last axis but one, and
-chains on the last.
+chains on the last. `auxiliary` holds an array for each parameter: (chains,), or
+(rows, chains) if it has a predictor.
 
 The flags that allow shortcuts are off by default, and again in any subclass with a
 kernel of its own. So a family that sets none is slower, and never wrong.
@@ -30,8 +31,6 @@ from foliax.regression.terms import Context, Events, ModelTerm
 from foliax.regression.terms._constants import Auxiliary, constants
 
 type Statistic = tuple[Any, ...]
-type Values = Any
-"""A sequence of arrays, each (chains,), or (rows, chains) if it has a predictor."""
 type Requirement = tuple[np.ndarray, str, np.ndarray]
 """Which rows meet it, its wording, and the numbers that it is about."""
 
@@ -127,7 +126,7 @@ class ResponseFamily:
     def statistic(self, response: Response) -> Statistic:
         return () if self.residual else (self.observed(response),)
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         raise NotImplementedError
 
     @property
@@ -148,18 +147,18 @@ class ResponseFamily:
         mean = np.average(value, weights=weight, keepdims=True)
         return mean, weight.sum(keepdims=True)
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         return xp.zeros_like(value)
 
     def constant(self, response: Response) -> np.ndarray | float:
         return 0.0
 
-    def cut_offs(self, ends: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def cut_offs(self, bounds: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Inclusive (rows, 2) bounds as `log_tails` takes them, infinite if they cut
         off nothing."""
         raise NotImplementedError
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         raise NotImplementedError
 
     def mean(self, eta: np.ndarray, *values: np.ndarray) -> np.ndarray:
@@ -178,7 +177,7 @@ class ResponseFamily:
     def start(self, scale: float) -> tuple[float, ...]:
         return (1.0,) * len(self.parameters)
 
-    def precision_powers(self, eta: np.ndarray, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: np.ndarray, auxiliary: Array) -> tuple[float, ...]:
         """The power of each auxiliary parameter that the information on η grows as."""
         return (0.0,) * len(self.parameters)
 

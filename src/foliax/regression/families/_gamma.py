@@ -7,7 +7,7 @@ from foliax._arrays import Array, xp
 from foliax._elementary import exp
 from foliax.regression._special import gamma_tails, log_gamma
 from foliax.regression.data import Response
-from foliax.regression.families._family import Auxiliary, Statistic, Values
+from foliax.regression.families._family import Auxiliary, Statistic
 from foliax.regression.families._links import Tails
 from foliax.regression.families._shared import Positive
 
@@ -17,17 +17,17 @@ class Gamma(Positive):
     concave = log_concave = affine = single_precision = True
     tail_work = 2000.0
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         return -xp.exp(auxiliary[0]) * (statistic[0] * exp(-eta) + eta)
 
     def value(self, y: Array) -> Array:
         return np.log(y)
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         alpha = xp.exp(auxiliary[0])
         return alpha * (auxiliary[0] + value) - log_gamma(alpha)
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         return gamma_tails(xp.exp(auxiliary[0]), auxiliary[0] + end - eta)
 
     def draw(
@@ -36,5 +36,5 @@ class Gamma(Positive):
         (alpha,) = values
         return random.gamma(alpha, np.exp(eta) / alpha)
 
-    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return (1.0,)

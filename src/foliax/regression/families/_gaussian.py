@@ -10,14 +10,9 @@ from foliax import priors
 from foliax._arrays import Array, xp
 from foliax.errors import InputError
 from foliax.regression.data import Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    Requirement,
-    ResponseFamily,
-    Statistic,
-    Values,
-)
+from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
 from foliax.regression.families._links import Tails, log_chances
+from foliax.regression.terms import Auxiliary
 
 SIGMA = Auxiliary("sigma", plateau="low")
 LOG_ROOT_TAU = 0.5 * math.log(math.tau)
@@ -29,20 +24,20 @@ class Gaussian(ResponseFamily):
     affine = single_precision = True
     row_work, tail_work = 1.0, 15.0
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         return -0.5 * (eta * xp.exp(-auxiliary[0])) ** 2
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         """`value` is the root mean square of the residuals that merging removed."""
         return self.kernel((), value, auxiliary) - auxiliary[0]
 
     def constant(self, response: Response) -> Array | float:
         return -LOG_ROOT_TAU
 
-    def cut_offs(self, ends: Array, y: Array) -> Array:
-        return self.origin(ends) - self.origin(y)[:, None]
+    def cut_offs(self, bounds: Array, y: Array) -> Array:
+        return self.origin(bounds) - self.origin(y)[:, None]
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         return log_chances("probit", (end - eta) * xp.exp(-auxiliary[0]))
 
     def draw(
@@ -57,7 +52,7 @@ class Gaussian(ResponseFamily):
     def start(self, scale: float) -> tuple[float, ...]:
         return (scale,)
 
-    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return (-2.0,)
 
     def with_known_errors(self) -> ResponseFamily:
@@ -80,7 +75,7 @@ class KnownErrors(ResponseFamily):
     def exposure(self, response: Response) -> Array | float:
         return _errors(response) ** -2
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         return -0.5 * eta**2
 
     def constant(self, response: Response) -> Array | float:

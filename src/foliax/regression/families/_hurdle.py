@@ -6,7 +6,7 @@ from numpy.random import Generator
 from foliax._arrays import Array, xp
 from foliax.regression._special import softplus
 from foliax.regression.data import Response
-from foliax.regression.families._family import Statistic, Values
+from foliax.regression.families._family import Statistic
 from foliax.regression.families._links import log_complement
 from foliax.regression.families._negativebinomial import NegativeBinomial
 from foliax.regression.families._poisson import MAX_RATE, Poisson
@@ -16,7 +16,7 @@ from foliax.regression.families._shared import PSI, Zeros
 class Hurdle(Zeros):
     single_precision, min_count = True, 1
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         count = self.count_kernel(statistic, eta, auxiliary)
         above = log_complement(self.count_kernel((0.0,), eta, auxiliary))
         odds = xp.where(statistic[0] > 0, auxiliary[-1] + count - above, 0)

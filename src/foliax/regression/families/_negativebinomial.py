@@ -7,16 +7,10 @@ from scipy import special
 from foliax._arrays import Array, xp
 from foliax.regression._special import beta_tails, log_rising, softplus
 from foliax.regression.data import Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    Statistic,
-    Values,
-    every_row,
-    tally,
-)
+from foliax.regression.families._family import Statistic, every_row, tally
 from foliax.regression.families._links import Tails
 from foliax.regression.families._poisson import MAX_RATE, Poisson
-from foliax.regression.terms import Events
+from foliax.regression.terms import Auxiliary, Events
 
 
 class NegativeBinomial(Poisson):
@@ -24,7 +18,7 @@ class NegativeBinomial(Poisson):
     concave = log_concave = affine = single_precision = True
     row_work, tail_work, max_events = 8.0, 2000.0, 1
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         y, odds = statistic[0], eta - auxiliary[0]
         return y * odds - (y + xp.exp(auxiliary[0])) * softplus(odds)
 
@@ -34,10 +28,10 @@ class NegativeBinomial(Poisson):
     def summarise(self, value: Array, weight: Array) -> Statistic:
         return tally(value, weight)
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         return log_rising(xp.exp(auxiliary[0]), value)
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         alpha = xp.exp(auxiliary[0])
         return beta_tails(alpha, end + 1, auxiliary[0] - eta)
 
@@ -51,6 +45,6 @@ class NegativeBinomial(Poisson):
         rate = random.gamma(alpha, np.exp(eta) / alpha)
         return random.poisson(np.fmin(rate, MAX_RATE))
 
-    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         share = special.expit(eta - auxiliary[0])
         return (share @ share / (share.sum() + 1e-300),)

@@ -10,13 +10,9 @@ import numpy as np
 from foliax._arrays import Array, xp
 from foliax.errors import InputError
 from foliax.regression.data import ALONE, AllReduce, Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    ResponseFamily,
-    Statistic,
-    Values,
-)
+from foliax.regression.families._family import ResponseFamily, Statistic
 from foliax.regression.families._links import log_between, log_complement
+from foliax.regression.terms import Auxiliary
 
 type Sides = tuple[bool, bool]
 """Whether any row has a lower end, and whether any has an upper one."""
@@ -31,7 +27,7 @@ class Observed(NamedTuple):
     """A response as the kernel reads it, with one number a row in each array."""
 
     y: np.ndarray
-    """On the scale of the mean. For a censored row, one of its ends."""
+    """On the scale of the mean. For a censored row, one of its bounds."""
     exposure: Any
     origin: Any
     """What is taken off the predictor."""
@@ -137,14 +133,14 @@ class ObservationModel:
             raise InputError(
                 f"The {self.name} family cannot take a censored or truncated response."
             )
-        ends = self._cut_offs(response)
-        present = np.any(across.gather([np.isfinite(e).any(0) for e in ends]), axis=0)
+        cuts = self._cut_offs(response)
+        present = np.any(across.gather([np.isfinite(e).any(0) for e in cuts]), axis=0)
         censored, truncated = map(tuple, present.tolist())
         interval = response.interval
         if interval is not None and not across.every(_seen(interval).all()):
             censored = censored if any(censored) else (True, False)  # Says nothing.
         zeros = self.family.discrete and truncated == (True, False)
-        zeros = zeros and bool(np.max(across.gather(ends[1][:, 0].max())) == 0)
+        zeros = zeros and bool(np.max(across.gather(cuts[1][:, 0].max())) == 0)
         return replace(self, censored=censored, truncated=truncated, only_zeros=zeros)
 
     def weighted(self, weight: np.ndarray, across: AllReduce) -> Self:
@@ -215,7 +211,7 @@ class ObservationModel:
         terms = weights[:, None] * self.family.normaliser(values[:, None], auxiliary)
         return terms.sum(0)
 
-    def auxiliary(self, varying: Iterable[Any], fixed: Any) -> Values:
+    def auxiliary(self, varying: Iterable[Any], fixed: Any) -> Array:
         if not self.varying:
             return fixed
         varying, fixed = iter(varying), iter(fixed)
@@ -223,11 +219,11 @@ class ObservationModel:
         return [next(varying if name in self.varying else fixed) for name in names]
 
     def log_mass(
-        self, sides: Sides, ends: Statistic, eta: Array, auxiliary: Values
+        self, sides: Sides, cuts: Statistic, eta: Array, auxiliary: Array
     ) -> Array:
-        """`ends` are the lower and the upper end, each with whether it is there."""
+        """`cuts` are the lower and the upper, each with whether it is there."""
         tails = []
-        for (end, present), absent in zip(ends, ((-1e30, 0), (0, -1e30)), strict=True):
+        for (end, present), absent in zip(cuts, ((-1e30, 0), (0, -1e30)), strict=True):
             below, above = self.family.log_tails(end, eta, auxiliary)
             pair = zip((below, above), absent, strict=True)
             tails.append(tuple(xp.where(present, *each) for each in pair))
@@ -246,7 +242,7 @@ class ObservationModel:
         return [self.family.cut_offs(each, y) for each in (interval, bounds)]
 
     def _limits(self, response: Response) -> Statistic:
-        """Which rows were seen, and their ends. An absent one has a harmless value."""
+        """Which rows were seen, and their cut-offs, with harmless ones where absent."""
         y = response.values
         own = self.family.cut_offs(np.column_stack([y, y]), y)[:, 1]
         seen = True if response.interval is None else _seen(response.interval)
@@ -254,10 +250,10 @@ class ObservationModel:
             self._cut_offs(response), (self.censored, self.truncated), strict=True
         )
         return np.broadcast_to(seen, y.shape), *(
-            [(np.where(np.isfinite(end), end, own), np.isfinite(end)) for end in ends.T]
+            [(np.where(np.isfinite(end), end, own), np.isfinite(end)) for end in cuts.T]
             if any(sides)
             else ()
-            for ends, sides in pairs
+            for cuts, sides in pairs
         )
 
 

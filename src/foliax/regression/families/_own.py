@@ -8,21 +8,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.random import Generator
 
 from foliax import priors
+from foliax._arrays import Array
 from foliax._compiled import jit
 from foliax.errors import InputError, unknown
 from foliax.regression.data import Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    Requirement,
-    ResponseFamily,
-    Statistic,
-    Values,
-)
+from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
 from foliax.regression.families._links import INVERSES, LINKS, invert
+from foliax.regression.terms import Auxiliary
 
 
 @dataclass(frozen=True)
@@ -93,7 +88,7 @@ class Own(ResponseFamily):
             for name, prior in self.family.parameters.items()
         )
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         values = (auxiliary[i] for i in range(len(self.parameters)))
         return _kernel(self, statistic[0], [eta, *values])
 
@@ -125,7 +120,7 @@ class Own(ResponseFamily):
         return np.broadcast_to(self.family.mean(mu, **self._named(values)), mu.shape)
 
     def draw(
-        self, random: Generator, response: Response, eta: Any, *values: Any
+        self, random: Generator, response: Response, eta: Array, *values: Array
     ) -> np.ndarray:
         if self.family.draw is None:
             raise InputError(

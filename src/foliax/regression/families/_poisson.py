@@ -15,7 +15,6 @@ from foliax.regression.families._family import (
     Requirement,
     ResponseFamily,
     Statistic,
-    Values,
     is_count,
 )
 from foliax.regression.families._links import Tails
@@ -36,18 +35,18 @@ class Poisson(ResponseFamily):
     def requirements(self, response: Response) -> Iterator[Requirement]:
         yield is_count(response.values), "whole numbers of 0 or more", response.values
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         return statistic[0] * eta - exp(eta)
 
     def constant(self, response: Response) -> Array | float:
         return -special.gammaln(response.values + 1)
 
-    def cut_offs(self, ends: Array, y: Array) -> Array:
+    def cut_offs(self, bounds: Array, y: Array) -> Array:
         """The tails are those at or below an end, and above it."""
-        ends = np.column_stack([np.ceil(ends[:, 0]) - 1, np.floor(ends[:, 1])])
-        return np.where(ends < 0, -np.inf, ends)
+        bounds = np.column_stack([np.ceil(bounds[:, 0]) - 1, np.floor(bounds[:, 1])])
+        return np.where(bounds < 0, -np.inf, bounds)
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         above, below = gamma_tails(end + 1, eta)
         return below, above
 

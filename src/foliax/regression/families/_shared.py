@@ -11,14 +11,8 @@ from foliax import priors
 from foliax._arrays import Array
 from foliax.errors import InputError
 from foliax.regression.data import Response
-from foliax.regression.families._family import (
-    Auxiliary,
-    Requirement,
-    ResponseFamily,
-    Statistic,
-    Values,
-)
-from foliax.regression.terms import Events
+from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
+from foliax.regression.terms import Auxiliary, Events
 
 PSI = Auxiliary("psi", "logit", "both")
 
@@ -34,8 +28,8 @@ class Positive(ResponseFamily):
     def origin(self, y: Array) -> Array:
         return np.log(y, out=np.full_like(y, -np.inf), where=y > 0)
 
-    def cut_offs(self, ends: Array, y: Array) -> Array:
-        return self.origin(ends) - self.residual * self.origin(y)[:, None]
+    def cut_offs(self, bounds: Array, y: Array) -> Array:
+        return self.origin(bounds) - self.residual * self.origin(y)[:, None]
 
     def constant(self, response: Response) -> Array | float:
         return -np.log(response.values)
@@ -49,7 +43,7 @@ class Zeros(ResponseFamily):
 
     tail_work, row_work, normalised = None, 18.0, -1
 
-    def count_kernel(self, y: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def count_kernel(self, y: Statistic, eta: Array, auxiliary: Array) -> Array:
         return super().kernel(y, eta, auxiliary)
 
     def events(self, response: Response, parameter: str | None) -> Events:
@@ -63,7 +57,7 @@ class Zeros(ResponseFamily):
     def start(self, scale: float) -> tuple[float, ...]:
         return *super().start(scale)[:-1], 0.7  # Most rows are counts.
 
-    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         powers = super().precision_powers(eta, auxiliary)
         return *powers[: len(self.parameters) - 1], 0.0
 

@@ -8,7 +8,7 @@ from foliax import priors
 from foliax._arrays import Array, xp
 from foliax.regression._special import beta_tails, log_rising
 from foliax.regression.data import Response
-from foliax.regression.families._family import Auxiliary, Statistic, Values
+from foliax.regression.families._family import Auxiliary, Statistic
 from foliax.regression.families._gaussian import SIGMA, Gaussian
 from foliax.regression.families._links import Tails
 
@@ -18,19 +18,19 @@ class StudentT(Gaussian):
     concave = affine = single_precision = student_t = True
     row_work, tail_work = 9.0, 2000.0
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_sigma, log_nu = auxiliary
         standard = eta * xp.exp(-log_sigma - log_nu / 2)
         return -0.5 * (xp.exp(log_nu) + 1) * xp.log1p(standard**2)
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         log_sigma, log_nu = auxiliary
         return log_rising(xp.exp(log_nu) / 2, 0.5) - log_nu / 2 - log_sigma
 
     def constant(self, response: Response) -> Array | float:
         return -0.5 * math.log(math.pi)
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         half = xp.exp(auxiliary[1]) / 2
         odds = 2 * xp.arcsinh((end - eta) * xp.exp(-auxiliary[0] - auxiliary[1] / 2))
         return beta_tails(half, half, odds)
@@ -47,5 +47,5 @@ class StudentT(Gaussian):
     def start(self, scale: float) -> tuple[float, ...]:
         return scale, 10.0
 
-    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return -2.0, 0.0

@@ -8,7 +8,7 @@ from foliax._arrays import Array, xp
 from foliax._elementary import exp
 from foliax.regression._special import log_gamma
 from foliax.regression.data import Response
-from foliax.regression.families._family import Auxiliary, Statistic, Values
+from foliax.regression.families._family import Auxiliary, Statistic
 from foliax.regression.families._links import Tails, log_chances
 from foliax.regression.families._shared import Positive
 
@@ -19,14 +19,14 @@ class Weibull(Positive):
     affine = single_precision = True
     tail_work = 5.0
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_hazard = self._log_hazard(-eta, auxiliary[0])
         return log_hazard - exp(log_hazard)
 
-    def normaliser(self, value: Array, auxiliary: Values) -> Array:
+    def normaliser(self, value: Array, auxiliary: Array) -> Array:
         return auxiliary[0]
 
-    def log_tails(self, end: Array, eta: Array, auxiliary: Values) -> Tails:
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         return log_chances("cloglog", self._log_hazard(end - eta, auxiliary[0]))
 
     def draw(
@@ -36,7 +36,7 @@ class Weibull(Positive):
         spread = random.gumbel(0, 1 / alpha, eta.shape)
         return np.exp(eta - special.gammaln(1 + 1 / alpha) - spread)
 
-    def precision_powers(self, eta: Array, auxiliary: Values) -> tuple[float, ...]:
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return (2.0,)
 
     def _log_hazard(self, log_ratio: Array, log_alpha: Array) -> Array:

@@ -6,7 +6,7 @@ from foliax._arrays import Array, xp
 from foliax.regression._special import softplus
 from foliax.regression.data import Response
 from foliax.regression.families._binomial import Binomial, trials
-from foliax.regression.families._family import Statistic, Values
+from foliax.regression.families._family import Statistic
 from foliax.regression.families._negativebinomial import NegativeBinomial
 from foliax.regression.families._poisson import Poisson
 from foliax.regression.families._shared import PSI, Zeros
@@ -15,7 +15,7 @@ from foliax.regression.families._shared import PSI, Zeros
 class Inflated(Zeros):
     single_precision = True
 
-    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         odds = auxiliary[-1] + self.count_kernel(statistic, eta, auxiliary)
         either = xp.where(statistic[0] > 0, odds, softplus(odds))
         return either - softplus(auxiliary[-1])
@@ -48,5 +48,5 @@ class InflatedBinomial(Inflated, Binomial):
     def statistic(self, response: Response) -> Statistic:
         return self.observed(response), trials(response)
 
-    def count_kernel(self, y: Statistic, eta: Array, auxiliary: Values) -> Array:
+    def count_kernel(self, y: Statistic, eta: Array, auxiliary: Array) -> Array:
         return y[1] * super().count_kernel(y, eta, auxiliary)

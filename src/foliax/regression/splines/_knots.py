@@ -7,7 +7,7 @@ import numpy as np
 from foliax.regression.data._limits import MAX_KNOTS
 from foliax.regression.splines._basis import curvatures, integrate_twice, line_columns
 
-MIN_KNOTS = 10
+MIN_KNOTS = 10  # mgcv's default
 SIZES = (7, MIN_KNOTS, 14, 20, 28, 40, 56, 80, 112, 160, 224, 320, MAX_KNOTS)
 """A spline's error falls as the fourth power of its size: to a quarter at each step."""
 TIE = 2.0

@@ -3,6 +3,7 @@
 from foliax.regression.formula._syntax import Vocabulary
 from foliax.regression.terms._areal import Areal
 from foliax.regression.terms._by_class import ByClass
+from foliax.regression.terms._constants import Auxiliary
 from foliax.regression.terms._context import Context, Events, prefix_of
 from foliax.regression.terms._design import Design, Predictor
 from foliax.regression.terms._group import Group
@@ -51,25 +52,3 @@ def vocabulary() -> Vocabulary:
 
 def kind_of(piece: Piece) -> type[Term]:
     return next(kind for kind in KINDS if kind.claims(piece))
-
-
-__all__ = [
-    "JOINS",
-    "KINDS",
-    "Check",
-    "Coefficients",
-    "Context",
-    "Design",
-    "Events",
-    "Lookup",
-    "ModelTerm",
-    "Population",
-    "Predictor",
-    "Site",
-    "Term",
-    "TermPrior",
-    "Unpacked",
-    "kind_of",
-    "prefix_of",
-    "vocabulary",
-]

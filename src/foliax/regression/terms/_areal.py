@@ -17,8 +17,8 @@ from foliax._arrays import Array, special, stack, xp
 from foliax._elementary import log
 from foliax.errors import Advice, InputError, prefixed
 from foliax.regression.blocks import Effects, Loadings, Penalty, Scale, pytree
-from foliax.regression.data._areas import learn_map
 from foliax.regression.data._levels import check_known, match
+from foliax.regression.data._maps import learn_map
 from foliax.regression.data._values import as_factor
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context
