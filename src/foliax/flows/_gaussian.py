@@ -43,9 +43,9 @@ def best_gaussian(x: np.ndarray, weights: np.ndarray, split: int) -> Gaussian:
         optimism = used * x.shape[1] / split  # Akaike's, for `used` parameters a column
         return Gaussian(layers, directions, variances, float(score - optimism))
 
-    bent = *standardise(*_bend(*fitted)), 2
+    bent = standardise(*_bend(*fitted))
     layers, z, log_slope = standardise(x[head].mean(0), STRAIGHT * x[head].std(0))
-    candidates = [candidate(layers, z, log_slope, 0), candidate(*bent)]
+    candidates = [candidate(layers, z, log_slope, 0), candidate(*bent, used=2)]
     if split >= 100:
         knots, scores, z, more = _normal_scores(z, weights, split)
         layers = [*layers, Quantiles(knots, scores)]
