@@ -14,7 +14,7 @@ import foliax
 from foliax.errors import InputError
 from foliax.priors import Flat, Horseshoe, Normal
 from tests.regression.posterior.test_density import gaps
-from tests.regression.simulate import MAP, ROWS, problem_of, table
+from tests.regression.simulate import MAP, ROWS, problem_of, relatedness, table
 from tests.regression.traps import KINDS
 
 STATED = [
@@ -36,6 +36,13 @@ DENSE = [
     ("y ~ kind; psi ~ few", "zero_inflated_poisson", {}),
     ("y ~ x", "cumulative", {}),
     ("y ~ x + (1 | few)", "categorical", {}),
+    ("y ~ x + (1 | gr(many, cov=A))", "poisson", {"matrices": {"A": relatedness()}}),
+    ("y ~ (1 | mm(few, many)) + (1 | gr(many, by=I(many > 9)))", "poisson", {}),
+    (
+        "y ~ (1 | p | gr(many, dist='t')); sigma ~ (1 | p | gr(many, dist='t'))",
+        "gaussian",
+        {},
+    ),
 ]
 
 
