@@ -53,6 +53,7 @@ class HeavyTailed(Group):
         """ν has the t family's default prior."""
         term = super().specify(contexts)
         name, levels = self.prefix + self.name, len(self.levels)
+        width = len(self.columns)
         nu = contexts[term.predictors[0]].pick(Gamma(2.0, 0.1), f"{self.name}_nu")
         scales = Variable(f"{name}_scale", {f"{name}__factor_dim": self.levels})
         own = {
@@ -63,7 +64,12 @@ class HeavyTailed(Group):
             term,
             priors=term.priors | {f"{name}_nu": nu},
             parameters=term.parameters | own,
-            prior=_Prior(term.prior, Independent.of([nu]), *np.zeros((2, levels, 1))),
+            prior=_Prior(
+                term.prior,
+                Independent.of([nu]),
+                np.zeros((width, 1)),
+                *np.zeros((2, width, levels, 1)),
+            ),
             hyperparameters=(
                 *term.hyperparameters,
                 Hyperparameter(np.log(10), plateau="high"),
@@ -90,27 +96,34 @@ class _Prior(TermPrior):
     """Its last hyperparameter is log ν, and each level's local parameter places its w.
 
     Under the Gaussian approximation w is about Gamma(a, b), with 2a = ν + `counted` and
-    2b = ν + `squares` (MacKay 1992). So a level with little data is non-centred.
+    2b = ν + `squares` (MacKay 1992). So a level with little data is non-centred. Both
+    follow the sds: as a variance falls r times, the share γ of an effect that the data
+    determine is divided by γ + (1 − γ) r, and so is that effect's mean.
     """
 
     normal: TermPrior
     nu: Independent
+    log_sds: np.ndarray
+    """(columns, 1): where the approximation was made."""
     counted: np.ndarray
-    """(levels, 1): how many of a level's effects the data determine."""
+    """(columns, levels, 1): γ there."""
     squares: np.ndarray
-    """Their mean's squared length under Σ."""
+    """The squares of the effects' means, whitened by Σ."""
+
+    def _gamma(self, free: Array) -> tuple[Array, Array]:
+        """a and b, as (levels, chains)."""
+        r = exp(2 * (self.log_sds - free[: len(self.log_sds)]))[:, None]
+        kept, nu = 1 / (self.counted + (1 - self.counted) * r), xp.exp(free[-1])
+        counted, squares = self.counted * kept, self.squares * r * kept**2
+        return (nu + counted.sum(0)) / 2, (nu + squares.sum(0)) / 2
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         found, nu = self.normal.unpack(free[:-1], local[:0]), xp.exp(free[-1])
-        shape, half = (nu + self.counted) / 2, nu / 2
+        (shape, rate), half = self._gamma(free), nu / 2
         # The square makes the exponential lower tail of log w a normal one.
         sd = 0.85 * rsqrt(shape)
         past = softplus(-sd * local)
-        log_w = (
-            log(2 * shape / (nu + self.squares))
-            + sd * local
-            - (past**2 - np.log(2) ** 2) / 3
-        )
+        log_w = log(shape / rate) + sd * local - (past**2 - np.log(2) ** 2) / 3
         slope = sd * (1 + 2 / 3 * past * special.expit(-sd * local))
         total = (half * (log_w - exp(log_w) + 1) + log(slope)).sum(0)
         total = total + len(log_w) * (half * (xp.log(half) - 1) - log_gamma(half))
@@ -123,11 +136,12 @@ class _Prior(TermPrior):
 
     def adapt(self, free: Array, mean: np.ndarray, of: Moments) -> tuple[Self, float]:
         root = self.normal.unpack(free[:-1], free[:0]).scales[0].root[..., 0, 0]
-        counted = np.einsum("lab,lba->l", of.variance, of.information)[:, None]
-        squares = (np.linalg.solve(root, mean) ** 2).sum(0)[:, None]
-        nu = np.exp(free[-1])
-        change = np.log(
-            (nu + counted) / (nu + squares) * (nu + self.squares) / (nu + self.counted)
+        counted = np.einsum("lab,lba->al", of.variance, of.information).clip(0, 1)
+        adapted = replace(
+            self,
+            log_sds=free[: len(root)],
+            counted=counted[..., None],
+            squares=np.linalg.solve(root, mean)[..., None] ** 2,
         )
-        moved = np.mean(change**2 * (nu + counted) / 2)
-        return replace(self, counted=counted, squares=squares), float(moved)
+        (a, b), (shape, rate) = self._gamma(free), adapted._gamma(free)
+        return adapted, float(np.mean(shape * np.log(shape / rate * b / a) ** 2))
