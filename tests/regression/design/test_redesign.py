@@ -72,6 +72,12 @@ def test_the_table_of_a_design_gives_it_again(data):
     assert read_column({"g ": [" u", "v"]}, "g").tolist() == ["u", "v"]
 
 
+def test_a_groups_slopes_come_before_fields_and_its_factor_after(data):
+    formula = "y ~ rw1(k) + (x | a) + z"
+    roles = column_roles(formula, build_design(formula, data).learned)
+    assert list(roles) == ["y", "z", "x", "k", "a"]
+
+
 def test_new_rows_teach_nothing(data):
     trained = build_design(
         "y ~ scale(x) + (1 | a:k) + rw1(k)", data, weights="frequency(x)"

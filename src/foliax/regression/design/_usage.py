@@ -11,6 +11,9 @@ from foliax.regression.formula._response import read_left
 from foliax.regression.formula._syntax import Formula, Node, parse
 from foliax.regression.terms import kind_of, vocabulary
 
+ROLES = "number", "offset", "label", "group"
+"""The order of `Fit.predictors`, within one formula."""
+
 
 class _Use(NamedTuple):
     column: str
@@ -89,13 +92,12 @@ def _uses(formula: Formula, dot: Sequence[str]) -> Iterator[_Use]:
     yield from _walk(formula.left, "response")
     for side in formula.sides[1:]:
         right = expand(side, dot, vocabulary())
-        for node in (node for product in right.terms for node in product):
-            yield from _walk(node, "number")
-        for node in right.offsets:
-            yield from _walk(node, "offset")
-        for piece in (*right.calls, *right.groupings):
-            for use in kind_of(piece).uses(piece):
-                yield from _walk(*use)
+        uses = [(node, "number", False) for product in right.terms for node in product]
+        uses += [(node, "offset", False) for node in right.offsets]
+        for piece in (*right.groupings, *right.calls):
+            uses += kind_of(piece).uses(piece)
+        for use in sorted(uses, key=lambda use: ROLES.index(use[1])):
+            yield from _walk(*use)
 
 
 def _walk(node: Node, role: str, as_text: bool = False) -> Iterator[_Use]:
