@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache, partial, update_wrapper
+from functools import lru_cache, update_wrapper
 from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
@@ -67,10 +67,6 @@ class jit:
         else:
             in_use[key] = program
         return program
-
-
-briefly = partial(jit, compiler_options={"xla_backend_optimization_level": 0})
-"""For programs that never see the rows, and would take longer to optimise than run."""
 
 
 @contextmanager

@@ -17,12 +17,16 @@ from functools import reduce
 
 import numpy as np
 
-from foliax._arrays import Array, cholesky, rsqrt, solve_lower, xp
+from foliax._arrays import Array, rsqrt, solve_lower, xp
 from foliax._elementary import log
+from foliax.regression.blocks._matrices import inverse_root, times
 
 MAX_UNROLLED = 4
 """Entry by entry, XLA vectorises over levels and chains, but the code grows as the cube
-of the columns. Larger matrices go to LAPACK."""
+of the columns. Larger matrices are kept whole, and have p = 1."""
+RIDGE = 1e-12
+"""Keeps M positive definite where correlations round to ±1. The map changes a little,
+and its log-determinant with it."""
 
 
 type Entries = Sequence[Sequence[Array]]
@@ -48,7 +52,7 @@ def eliminate(
     """
     size = len(information)
     if size > MAX_UNROLLED and not inner and len(root) == size:
-        return _Batched(multiplier * information, multiplier * canonical, root, prior)
+        return _Batched(multiplier * information, multiplier * canonical, root)
     own = [multiplier * each for each in canonical] + [0.0] * (size - len(canonical))
     rows = [
         [*(multiplier * information[i, j] for j in range(i, size)), own[i]]
@@ -63,7 +67,7 @@ def eliminate(
         return _Unrolled(rows, root, prior)
     whole = xp.stack(xp.broadcast_arrays(*(each for row in rows for each in row)))
     whole = whole.reshape(size, -1, *whole.shape[1:])
-    return _Batched(whole[:, :-1], whole[:, -1], root, prior)
+    return _Batched(whole[:, :-1], whole[:, -1], root)
 
 
 class _Unrolled:
@@ -109,44 +113,48 @@ class _Unrolled:
 
 
 class _Batched:
-    def __init__(
-        self, information: Array, canonical: Array, root: Array, prior: Array
-    ) -> None:
-        k, shape = len(root), np.broadcast_shapes(canonical.shape[1:], root.shape[2:])
-        whole = [
-            xp.broadcast_to(each, (*each.shape[:2], *shape))
-            for each in (information, canonical[:, None])
-        ]
-        self._whole = xp.concatenate(whole, 1).transpose(2, 3, 0, 1)
-        self._root = root.transpose(2, 3, 0, 1)
-        rows = self._root.mT @ self._whole[..., :k, :]
-        own = xp.asarray(prior)[..., None, None] * np.eye(k)
-        self._lower = cholesky(rows[..., :k] @ self._root + own)
-        self._rest = solve_lower(self._lower, rows[..., k:])
-        diagonal = xp.diagonal(self._lower, axis1=2, axis2=3)
-        self._log_determinant = -xp.log(diagonal).sum((0, 2))
+    """Here R = ΛᵀU, with UUᵀ = M = (ΛΛᵀ)⁻¹ + H_bb, which spares each level two matrix
+    products. If all levels have the same H, it factorises only once.
 
-    @property
-    def remainder(self) -> Entries:
-        k = self._lower.shape[-1]
-        left = self._whole[..., k:, k:] - self._rest[..., :-1].mT @ self._rest
-        return [list(row[i:]) for i, row in enumerate(left.transpose(2, 3, 0, 1))]
+    U is upper triangular, so that b = U⁻ᵀ(…) is lower, like Λ. The first noise then
+    always moves the first column, whatever the correlations.
+    """
+
+    def __init__(self, information: Array, canonical: Array, root: Array) -> None:
+        k, lower = len(root), root.transpose(2, 3, 0, 1)
+        inverse = solve_lower(lower, np.broadcast_to(np.eye(k), lower.shape))
+        prior = (inverse.mT @ inverse * (1 + RIDGE * np.eye(k))).transpose(2, 3, 0, 1)
+        self._inverse = inverse.transpose(2, 3, 0, 1)
+        self._factor = inverse_root(information[:k, :k] + prior)
+        rest = canonical[:, None]
+        if len(rest) > k:
+            rest = xp.concatenate([information[:, k:], rest], 1)
+        self._rest = times(self._factor, rest[:k])
+        """(B, c)"""
+        self.remainder: Entries = []
+        if len(rest) > k:
+            left = rest[k:] - times(self._rest[:, :-1].swapaxes(0, 1), self._rest)
+            self.remainder = [list(row)[i:] for i, row in enumerate(left)]
+        own, whole = (
+            (np.eye(k)[..., None, None] * each).sum(1) for each in (root, self._factor)
+        )
+        self._log_determinant = rest.shape[2] * log(whole / own).mean(1).sum(0)
 
     @property
     def log_evidence(self) -> Array:
-        return 0.5 * (self._rest[..., -1] ** 2).sum((0, 2)) + self._log_determinant
+        return 0.5 * (self._rest[:, -1] ** 2).sum((0, 1)) + self._log_determinant
 
     def draw(
         self, noise: Array, outer: list[Array], prior: float = 1.0
     ) -> tuple[list[Array], Array]:
-        right = self._rest[..., -1] + noise.transpose(1, 2, 0)
+        right = self._rest[:, -1:] + noise[:, None]
         if outer:
-            right = right - (self._rest[..., :-1] * xp.stack(outer, 2)[:, :, None]).sum(
-                3
-            )
-        v = solve_lower(self._lower, right[..., None], transposed=True)
-        effects = (self._root * v.mT).sum(3).transpose(2, 0, 1)
-        return list(effects), self._log_determinant - prior / 2 * (v**2).sum((0, 2, 3))
+            right = right - times(self._rest[:, :-1], xp.stack(outer)[:, None])
+        effects = times(self._factor.swapaxes(0, 1), right)
+        squares = (times(self._inverse, effects) ** 2).sum((0, 1, 2))
+        return list(
+            xp.unstack(effects[:, 0])
+        ), self._log_determinant - prior / 2 * squares
 
 
 def _dot(first: list[Array], second: list[Array]) -> Array:

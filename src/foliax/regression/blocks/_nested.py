@@ -23,11 +23,15 @@ from foliax.regression.blocks._effects import (
     pytree,
     static,
 )
-from foliax.regression.blocks._elimination import eliminate
+from foliax.regression.blocks._elimination import MAX_UNROLLED, eliminate
 
 MAX_DENSE = 150
 """Levels with scales of their own stay correlated, and so many can be preconditioned
 together from the draws of a short warm-up."""
+MAX_TYPICAL, MAX_WORST = 0.25, 1.0
+"""Levels with many columns all get the mean information, if that changes no precision
+by more than these on the log scale: in root mean square, and at most. Leapfrog steps
+then hardly shorten, and placing costs a fifth as much. Designed experiments pass."""
 
 
 @pytree
@@ -38,7 +42,8 @@ class Nested:
     dense: int = static()
     information: tuple[np.ndarray, ...]
     """(n, n, levels, 1), over a level's own columns and those of the levels that it
-    lies in. What is among those alone is kept with them."""
+    lies in. What is among those alone is kept with them. A lone factor's levels may
+    all share one."""
     canonical: tuple[np.ndarray, ...]
     """(columns, levels, 1 + earlier)"""
     parents: tuple[np.ndarray, ...]
@@ -90,7 +95,7 @@ class Nested:
 
 
 class NestedBlock:
-    frozen = False
+    frozen = _pooled = False
 
     def __init__(
         self, effects: Mapping[Key, Effects], parents: Sequence[np.ndarray] = ()
@@ -126,6 +131,8 @@ class NestedBlock:
             own = information[: each.width, : each.width].transpose(2, 0, 1)
             self._information.append(information[..., None])
             self._moments.append(Moments(own, _inverse(own + precision)))
+        if not self.frozen:  # So all modes share compiled code.
+            self._pooled = self._are_similar()
 
     def finish(self) -> None:
         pass
@@ -137,18 +144,30 @@ class NestedBlock:
         return self._moments[self.keys.index(key)]
 
     def conditional(self, means: np.ndarray) -> Nested:
+        information = self._information
+        if self._pooled:
+            information = [information[0].mean(2, keepdims=True)]
         if self._parents:
             image = self._gram @ means
         else:
-            image = self._times([self._moments[0].information], means)
+            image = self._times([information[0][..., 0].transpose(2, 0, 1)], means)
         lone = self._effects[0]
         return Nested(
             keys=self.keys,
             dense=self.size * (not lone.alike and self.size <= MAX_DENSE),
-            information=tuple(self._information),
+            information=tuple(information),
             canonical=tuple(self._by_factor(image + self.prior_times(means))),
             parents=self._parents,
         )
+
+    def _are_similar(self) -> bool:
+        lone, own = self._effects[0], self._moments[0].information
+        if self._parents or not lone.alike or lone.width <= MAX_UNROLLED:
+            return False
+        root = np.linalg.inv(np.linalg.cholesky(own.mean(0) + self._precisions[0]))
+        changes = np.linalg.eigvalsh(root @ (own - own.mean(0)) @ root.mT)
+        logs = np.abs(np.log1p(changes.clip(-0.99)))
+        return bool(np.mean(logs**2) < MAX_TYPICAL**2 and logs.max() < MAX_WORST)
 
     def _by_factor(self, x: np.ndarray) -> list[np.ndarray]:
         parts = zip(

@@ -12,17 +12,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy import linalg
 
-from foliax._arrays import Array
-from foliax._compiled import briefly
 from foliax.regression.blocks import Block, Conditional, EigenbasisBlock, Key, Moments
 from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.model import Regression
 from foliax.regression.posterior._coefficient_prior import StandIn
-from foliax.regression.posterior._expansion import MAX_DIFFERENCED, Expander
+from foliax.regression.posterior._expansion import Expander
 from foliax.regression.posterior._scoring import Objective, ascend, backtrack
 from foliax.regression.posterior._structure import find_structure
 from foliax.regression.posterior._submodels import Hyperparameters, Submodel, scales_of
@@ -34,6 +31,8 @@ MAX_ITERATIONS = 60
 """Five or ten are usual. Steps are bounded, so a start far out needs more."""
 SETTLED = 0.05
 """A squared step, in sds, which warm-up hardly notices."""
+MAX_EFFECTS = 2**15
+"""At all the points that are evaluated together, so that they stay in the cache."""
 
 
 class Hold(NamedTuple):
@@ -319,7 +318,7 @@ class Approximation:
                 [self.expander.likelihoods[number].constants or 0]
             )
             rows = partial(self.expander.in_constants, number, slots, self.spread)
-            moved += self._ascend([rows, partial(_uncompiled, own, None)], places)
+            moved += self._ascend([rows, partial(_log_evidence, own, None)], places)
         return moved
 
     def _step_blocks(self) -> float:
@@ -327,8 +326,7 @@ class Approximation:
         for block, conditional in zip(self.blocks, self.conditionals(), strict=True):
             own = every.only(sorted({number for number, _ in block.keys}))
             places = np.concatenate([every.places[number] for number in own.priors])
-            evidence = _compiled if len(places) > MAX_DIFFERENCED else _uncompiled
-            moved += self._ascend([partial(evidence, own, conditional)], places)
+            moved += self._ascend([partial(_log_evidence, own, conditional)], places)
             moved += self._adapt(block)
         return moved
 
@@ -356,24 +354,15 @@ class Approximation:
 
 
 def _log_evidence(
-    own: Hyperparameters, effects: Conditional | None, free: Array
-) -> Array:
-    """Plus the log prior of the hyperparameters."""
-    terms = own.unpack(free)
-    total = sum(term.log_prior for term in terms.values())
-    return total if effects is None else total + effects.log_evidence(scales_of(terms))
+    own: Hyperparameters, effects: Conditional | None, free: np.ndarray
+) -> tuple[np.ndarray, None]:
+    """Plus the log prior of the hyperparameters. Points are taken a few at a time."""
 
+    def at(points: np.ndarray) -> Any:
+        terms = own.unpack(points)
+        total = sum(term.log_prior for term in terms.values())
+        return total + effects.log_evidence(scales_of(terms)) if effects else total
 
-def _uncompiled(*given: Any) -> tuple[np.ndarray, None]:
-    return np.asarray(_log_evidence(*given)), None
-
-
-def _compiled(*given: Any) -> tuple[np.ndarray, np.ndarray]:
-    value, gradient = _with_gradient(*given)
-    return np.reshape(np.asarray(value), 1), np.asarray(gradient)
-
-
-@briefly
-@partial(jax.value_and_grad, argnums=2)
-def _with_gradient(*given: Any) -> Array:
-    return _log_evidence(*given)[0]
+    count = len(free.T)
+    runs = np.clip(count * (effects.size if effects else 0) // MAX_EFFECTS, 1, count)
+    return np.hstack([at(each) for each in np.array_split(free, runs, 1)]), None

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._crossed import find_crossed
 from foliax.regression.posterior._reparameterisation import (
     CoefficientMap,
     Reparameterisation,
@@ -41,6 +42,7 @@ def make_map(fitted: Approximation) -> tuple[Reparameterisation, np.ndarray]:
         intercepts={first: solved[:, [i]] for i, first in enumerate(firsts, 1)},
     )
     root = np.linalg.cholesky(np.linalg.inv(fitted.hyper_precision))
+    blocks = fitted.conditionals(turn)
     found = Reparameterisation(
         hyperparameters=fitted.hyperparameters,
         reference=fitted.hyper[:, None],
@@ -49,7 +51,8 @@ def make_map(fitted: Approximation) -> tuple[Reparameterisation, np.ndarray]:
         powers=_powers(fitted),
         dense_local=tuple(term.local[1] for term in submodel.terms.values()),
         coefficients=coefficients,
-        blocks=tuple(fitted.conditionals(turn)),
+        blocks=tuple(blocks),
+        crossed=find_crossed(fitted, blocks),
         centres=tuple(fitted.effects[span, None] for span in early),
     )
     return found, fitted.basis @ turn

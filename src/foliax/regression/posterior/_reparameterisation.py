@@ -16,6 +16,7 @@ import numpy as np
 from foliax._arrays import Array, rsqrt, special, split, stack, xp
 from foliax.regression._special import softplus
 from foliax.regression.blocks import Conditional, Key, pytree, static
+from foliax.regression.posterior._crossed import Crossed
 from foliax.regression.posterior._submodels import Hyperparameters, scales_of
 from foliax.regression.terms import Unpacked
 
@@ -134,6 +135,7 @@ class Reparameterisation:
     dense_local: tuple[int, ...] = static()
     coefficients: CoefficientMap
     blocks: tuple[Conditional, ...]
+    crossed: Crossed | None
     centres: tuple[np.ndarray, ...]
     """The early blocks' effects at the reference, (columns × levels, 1)."""
 
@@ -152,6 +154,7 @@ class Reparameterisation:
     @property
     def log_volume(self) -> float:
         own = sum(np.linalg.slogdet(a)[1] for a in (self.root, self.coefficients.basis))
+        own += np.log1p(self.crossed.gains).sum() if self.crossed else 0
         return float(own + sum(each.log_volume for each in self.blocks))
 
     def in_float32(self) -> Self:
@@ -170,6 +173,7 @@ class Reparameterisation:
         terms = self.hyperparameters.unpack(hyper, local)
         scales, effects, moved = scales_of(terms), {}, np.zeros((0, position.shape[1]))
 
+        noises = self.crossed.widen(noises) if self.crossed else noises
         pairs = iter(zip(self.blocks, noises, strict=True))
         for centre, (block, noise) in zip(self.centres, pairs, strict=False):
             found, more, _ = block.place(scales, noise, multiplier, moved, moved[:0])

@@ -14,6 +14,9 @@ STEP = 3e-3
 """Of differences: well above the cube root of the rounding in a sum over many rows."""
 MIN_PRECISION, LONGEST = 0.5, 1.5
 """On the log scale, no quadratic is trusted further than this."""
+MAX_PAIRED = 15
+"""Differences in all pairs of more parameters take too many points. Their Hessian is
+taken as diagonal, and warm-up learns the rest. A covariance of 5 columns has 15."""
 
 
 def ascend(
@@ -57,5 +60,5 @@ def _derivatives(objective: Objective, at: np.ndarray) -> tuple[Any, Any, Any]:
 
 @cache
 def _stencil(size: int) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    unit, (i, j) = np.eye(size), np.triu_indices(size, 1)
+    unit, (i, j) = np.eye(size), np.triu_indices(size * (size <= MAX_PAIRED), 1)
     return np.hstack([unit, -unit, unit[:, i] + unit[:, j]]), (i, j)
