@@ -51,3 +51,18 @@ class Categorical(Labelled):
 
     def mean(self, eta: Array, *others: Array) -> Array:
         return special.softmax([np.zeros_like(eta), eta, *others], axis=0)
+
+
+class SideBySide(Categorical):
+    """All labels' predictors come as one, (rows, copies × chains), and so do their
+    statistics, (rows, 1, copies)."""
+
+    parameters = ()  # pyright: ignore
+
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
+        odds = eta.reshape(len(eta), self.copies, -1)
+        top = xp.maximum(
+            (jax.lax.stop_gradient(odds) if is_jax(odds) else odds).max(1), 0
+        )
+        total = exp(odds - top[:, None]).sum(1) + exp(-top)
+        return (statistic[0].mT * odds).sum(1) - top - log(total)

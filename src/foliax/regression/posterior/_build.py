@@ -23,6 +23,7 @@ from foliax.regression.posterior._collapse import (
     collapsed_work,
     search_region,
 )
+from foliax.regression.posterior._copies import stack_prior, stack_rows, stackable
 from foliax.regression.posterior._make_map import make_map
 from foliax.regression.posterior._prior import Prior
 from foliax.regression.posterior._reparameterisation import Coordinates
@@ -136,6 +137,7 @@ def _assemble(
     )
     basis_size, extra = sum(e.basis_size for e in prior.maps), sum(e.work for e in mode)
     rest = 200 + (60 + 0.3 * prior.dense) * prior.size + 0.12 * basis_size
+    stacked = stackable(prior, regression.likelihoods[0].observation)
     likelihoods, work = [], rest + extra * np.array([1, 3])
     for number, (data, cutting) in enumerate(
         zip(regression.likelihoods, cuttings, strict=True)
@@ -146,13 +148,23 @@ def _assemble(
             cutting.cut(data, bases, turns),
             mesh() if cutting.split else None,
         )
-        tiles = cutting.place(cut, devices)
+        observation, kept = (
+            data.observation.weighted(data.weight, regression.across),
+            cut,
+        )
+        if stacked:
+            (observation, kept), owners, turns = (
+                stack_rows(observation, cut),
+                (0,),
+                turns[:1],
+            )
+        tiles = cutting.place(kept, devices)
         tiled = TiledLikelihood(
-            observation=data.observation.weighted(data.weight, regression.across),
+            observation=observation,
             owners=owners,
             constants=data.constants,
             tiles=tiles,
-            gradient_tiles=cutting.place(single_precision(cut), devices)
+            gradient_tiles=cutting.place(single_precision(kept), devices)
             if narrow
             else tiles,
             summary=jax.device_put(data.summary),
@@ -171,6 +183,8 @@ def _assemble(
             data.summary[0]
         )
     other = prior.in_float32() if narrow and basis_size > LARGE_BASIS else None
+    if stacked:
+        prior, other = stack_prior(prior), other and stack_prior(other)
     posterior = Posterior(
         jax.device_put(prior), jax.device_put(other), tuple(likelihoods)
     )

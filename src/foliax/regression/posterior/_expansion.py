@@ -6,6 +6,7 @@ slope is E ℓ′(η + sz). By Stein's lemma the curvature −E ℓ″ is −E z
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
@@ -101,14 +102,27 @@ class Expander:
         data, rows = self.likelihoods[number], self._rows[number]
         observation, count = data.observation, len(data.weight)
         every = [(number, place) for place in range(len(data.predictors))]
-        moved = [slot for slot in every if slot in spreads]
+        moved, etas = [slot for slot in every if slot in spreads], self.etas | etas
+        if (
+            observation.family.copies or 0
+        ) > 1:  # One class against the rest is binary.
+            (slot,), family = moved, observation.family
+            first, *others = (etas[each] for each in every if each != slot)
+            etas[slot] = etas[slot] + family.kernel(
+                (0,) * (len(every) - 1), first, others
+            )
+            data = replace(data, statistic=(data.statistic[slot[1]],))
+            observation = replace(
+                observation, family=family.of(family.link, 2), varying=()
+            )
+            every = moved
         which = np.array([[slot == each for each in moved] for slot in every], float)
         # An even number: a node at the centre would let an exact fit shrink a scale.
         nodes = _nodes(4 if rows < 100_000 else 2, len(moved))
         given = (
             data.statistic,
             data.weight,
-            [(self.etas | etas)[slot] for slot in every],
+            [etas[slot] for slot in every],
             [spreads[slot] for slot in moved],
         )
         compiled = observation.family.own or len(fixed) > MAX_DIFFERENCED

@@ -10,6 +10,9 @@ from foliax.regression.blocks import pytree, static
 from foliax.regression.posterior._reparameterisation import Coordinates, Placed, deal
 from foliax.regression.terms._population import CoefficientPrior
 
+type Named = dict[tuple[int, str], Array]
+"""By their terms' numbers and their keys in those."""
+
 TAIL = 8
 """Degrees of freedom that keep a skewed mode's long tail in its own charge."""
 
@@ -64,23 +67,24 @@ class Prior:
         return replace(self, maps=tuple(each.in_float32() for each in self.maps))
 
     def place(self, position: Array) -> Parameters:
-        parts = deal(position, [(each.dense, each.size) for each in self.maps])
-        placed = [each.place(part) for each, part in zip(self.maps, parts, strict=True)]
-        totals, named = zip(*map(self._named, placed), strict=True)
-        arrays = (
-            [each[name] for each in named if name in each] for name in self.layout
+        placed, total, named, landmarks = self._place_all(position)
+        draw = stack(
+            [named[name].reshape(-1, position.shape[1]) for name in self.layout]
         )
-        draw = stack([xp.stack(a, 1).reshape(-1, position.shape[1]) for a in arrays])
-        landmarks = stack(
-            [a for e in placed for a in (*e.free.values(), e.coefficients)]
-        )
-        total = sum(totals)
         if self.responsibility is not None:
             total = total + self.responsibility.log_share(landmarks)
         return Parameters(placed, total, draw, landmarks)
 
-    def _named(self, placed: Placed) -> tuple[Array, dict[tuple[int, str], Array]]:
-        """A submodel's log prior, and its arrays by their terms and keys."""
+    def _place_all(self, position: Array) -> tuple[list[Placed], Array, Named, Array]:
+        """Named arrays have the axes (element, copy, chain)."""
+        parts = deal(position, [(each.dense, each.size) for each in self.maps])
+        placed = [each.place(part) for each, part in zip(self.maps, parts, strict=True)]
+        totals, own, landmarks = zip(*map(self._describe, placed), strict=True)
+        named = {k: xp.stack([e[k] for e in own if k in e], 1) for k in self.layout}
+        return placed, sum(totals), named, stack(landmarks)
+
+    def _describe(self, placed: Placed) -> tuple[Array, Named, Array]:
+        """A submodel's log prior, its arrays, and its landmarks."""
         total, named = placed.log_density, {}
         for number, term in placed.terms.items():
             effects = [placed.effects[number, i] for i in range(len(term.scales))]
@@ -104,6 +108,5 @@ class Prior:
             if term.with_intercept is not None:
                 more, named[number] = term.with_intercept(*intercept)
                 total = total + more
-        return total, {
-            (k, key): a for k, each in named.items() for key, a in each.items()
-        }
+        flat = {(k, key): a for k, each in named.items() for key, a in each.items()}
+        return total, flat, stack([*placed.free.values(), placed.coefficients])

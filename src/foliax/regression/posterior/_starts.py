@@ -11,7 +11,7 @@ RUNG = 3.0
 """The most that starts lie apart, on the log scale. A mode that a narrower basin hides
 has a valley too shallow to hold a chain."""
 MAX_SINGLES = 3
-"""Of more columns that vary by one factor, the sds are only varied together."""
+"""The sds of more columns of one factor, or more classes, are only varied together."""
 MANY_ROWS = 1000
 """Doubling the dispersion of so many costs over 300 in log density."""
 WEAK = 0.05
@@ -28,11 +28,15 @@ def starts(
         return
     if first:
         yield from _parts_of_the_rows(mode)
+    copies = mode[0].expander.likelihoods[0].observation.family.copies or 0
     for i, fitted in enumerate(mode):
-        for places, values in _rungs(fitted, first):
+        for places, values in (
+            () if i and copies > MAX_SINGLES else _rungs(fitted, first)
+        ):
             start = fork(mode)
-            start[i].set_hyper(places, values)
-            start[i].hold = Hold(2, places)
+            for each in start if copies > MAX_SINGLES else [start[i]]:
+                each.set_hyper(places, values)
+                each.hold = Hold(2, places)
             yield start
         if first:
             yield from _prior_or_data(mode, i)

@@ -56,7 +56,7 @@ class TiledLikelihood:
         if self.turns is not None:
             pairs = zip(inputs, self.turns, strict=True)
             inputs = [each._replace(shift=turn @ each.shift) for each, turn in pairs]
-        return inputs, own[0].free.get(self.constants or -1, own[0].shift[:0])
+        return inputs, own[0].free.get(self.constants or -1, own[0].coefficients[:0])
 
     def kernel(self, inputs: list[Inputs], fixed: Array) -> Array:
         """The sum over all rows."""
