@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from foliax._arrays import Array, rsqrt, split, xp
+from foliax._arrays import Array, gather, rsqrt, segment_sum, split, xp
 from foliax._elementary import log
 from foliax.errors import InputError
 from foliax.inference import Variable
@@ -52,6 +52,18 @@ def horseshoe(
         prefix_of(predictor) + "horseshoe",
     )
     local = Variable(f"{name}_lambda", {f"{name}_dim": list(priors)})
+    columns = columns * unit
+    owners, signs = _duplicates(columns, context)
+    firsts = np.unique(owners, return_index=True)[1]
+    found = _Prior(
+        scales=np.array([prior.slab_sigma, error * prior.share / (1 - prior.share)]),
+        slab_nu=np.array(prior.slab_nu, float),
+        moments=np.tile([[0.0], [1.0]], 1 + len(firsts)),
+        variance=np.full(len(firsts), prior.slab_sigma**2 / count),
+        unit=(unit * signs)[:, None],
+    )
+    if len(firsts) < count:
+        found, columns = _Duplicated.of(found, owners, firsts), columns[:, firsts]
     return {
         "parameters": {
             "scales": Parameter(
@@ -59,19 +71,26 @@ def horseshoe(
             ),
             "lambda": Parameter([local], shown=False, rank=1),
         },
-        "prior": _Prior(
-            scales=np.array(
-                [prior.slab_sigma, error * prior.share / (1 - prior.share)]
-            ),
-            slab_nu=np.array(prior.slab_nu, float),
-            moments=np.tile([[0.0], [1.0]], 1 + count),
-            variance=np.full(count, prior.slab_sigma**2 / count),
-            unit=unit[:, None],
-        ),
-        "local": (2 + count, 2),
-        "effects": (Effects(1, count, alike=False),),
-        "loadings": {predictor: Loadings(dense=(Dense(columns * unit),))},
+        "prior": found,
+        "local": (2 + count + 2 * int(np.sum(np.bincount(owners)[owners] > 1)), 2),
+        "effects": (Effects(1, len(firsts), alike=False),),
+        "loadings": {predictor: Loadings(dense=(Dense(columns),))},
     }
+
+
+def _duplicates(columns: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's number among the distinct ones, and its sign against the first that
+    has that number. Columns are equal if some random sums of their rows are."""
+    mixtures = np.random.default_rng(0).normal(size=(3, len(columns)))
+    sums = context.across.total(mixtures @ columns)
+    signs = np.where(sums[0] < 0, -1.0, 1.0)
+    order = np.argsort(signs * sums[0])
+    gaps = np.abs(np.diff((signs * sums)[:, order])).max(0)
+    labels = np.append(
+        0, np.cumsum(gaps > 1e-11 * np.linalg.norm(sums, axis=0)[order[1:]])
+    )
+    _, firsts, labels = np.unique(labels[np.argsort(order)], True, True)
+    return np.argsort(np.argsort(firsts))[labels], signs * signs[firsts[labels]]
 
 
 @pytree
@@ -90,22 +109,30 @@ class _Prior(TermPrior):
     """Of each coefficient, in which it is sampled."""
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
+        total, values, precision = self._scales(local, self.moments)
+        return Unpacked(
+            total,
+            values,
+            (Scale.of_sd(rsqrt(precision)),),
+            lambda effects: {"shrunk": self.unit * effects[0][0]},
+        )
+
+    def _scales(
+        self, local: Array, moments: Array
+    ) -> tuple[Array, dict[str, Array], Array]:
+        """Their log prior, their values, and each coefficient's prior precision."""
         (slab,), local = split(local, [1, len(local) - 1])
         slab = slab * rsqrt(2 * self.slab_nu)
         total = -self.slab_nu * (slab + xp.exp(-2 * slab) / 2)
-        centres, sds = self.moments[..., None]
+        centres, sds = moments[..., None]
         x = centres + sds * local
         logs, slope = _log_scale(x), sds * (math.pi + x**2) * rsqrt(2 * math.pi + x**2)
         total = total + (logs - softplus(2 * logs) + log(slope)).sum(0)
         (tau,), logs = split(logs, [1, len(logs) - 1])
         slab, tau = slab + xp.log(self.scales[0]), tau + xp.log(self.scales[1])
         precision = xp.exp(-2 * xp.maximum(tau + logs, -300)) + xp.exp(-2 * slab)
-        return Unpacked(
-            total,
-            {"scales": xp.exp(xp.stack([tau, slab])), "lambda": xp.exp(logs)},
-            (Scale.of_sd(rsqrt(precision)),),
-            lambda effects: {"shrunk": self.unit * effects[0][0]},
-        )
+        values = {"scales": xp.exp(xp.stack([tau, slab])), "lambda": xp.exp(logs)}
+        return total, values, precision
 
     def stand_in(self, free: Array, local: Array) -> tuple[Scale, ...]:
         return (Scale.of_sd(np.sqrt(self.variance)[:, None]),)
@@ -133,6 +160,63 @@ class _Prior(TermPrior):
         variance = 1 / (1 / (weights * variance).sum(1) - h[:, 0]).clip(slab)
         moved = np.mean(((moments[0] - self.moments[0]) / moments[1]) ** 2)
         return replace(self, moments=moments, variance=variance), float(moved)
+
+
+@pytree
+class _Duplicated(_Prior):
+    """For columns of which some are equal. The data see only the sum of a set's
+    coefficients, whose prior variance is V = Σ vⱼ, and it is split last.
+
+    Any member can carry the sum, which makes a mode for each. So the density is
+    multiplied by v₁ / V, which leaves the first's mode, and each draw shuffles the
+    members. As these shares add up to 1, that is the posterior again.
+
+    The λ of later members follow the rest. Then come a standard normal for each member
+    to split by, and one to shuffle by.
+    """
+
+    owners: np.ndarray
+    """Each λ's effect."""
+    members: np.ndarray
+    """The λ of each set in turn."""
+    places: np.ndarray
+    """Each column's among the effects, followed by the members."""
+
+    @classmethod
+    def of(cls, prior: _Prior, owners: np.ndarray, firsts: np.ndarray) -> Self:
+        columns = np.append(firsts, np.delete(np.arange(len(owners)), firsts))
+        order = np.argsort(owners[columns], stable=True)
+        members, places = order[np.bincount(owners)[np.sort(owners)] > 1], owners.copy()
+        places[columns[members]] = len(firsts) + np.arange(len(members))
+        return cls(
+            **vars(prior), owners=owners[columns], members=members, places=places
+        )
+
+    def unpack(self, free: Array, local: Array) -> Unpacked:
+        count, sets = len(self.variance), gather(self.owners, self.members)
+        local, noise, keys = split(local, [2 + len(self.owners), len(sets), len(sets)])
+        later = np.tile([[0.0], [1.0]], len(self.owners) - count)
+        total, values, precision = self._scales(local, xp.hstack([self.moments, later]))
+        whole = segment_sum(1 / precision, self.owners, count)
+        total = total - xp.log(precision[:count] * whole).sum(0)
+        order = xp.argsort(sets[:, None] + xp.arctan(keys) / 4, 0)
+
+        def shuffled(by_effect: Array, by_member: Array) -> Array:
+            both = [by_effect[:count], xp.take_along_axis(by_member, order, 0)]
+            return gather(xp.vstack(both), self.places)
+
+        def report(effects: list[list[Array]]) -> dict[str, Array]:
+            (sums,), variance = effects[0], 1 / gather(precision, self.members)
+            parts = xp.sqrt(variance) * noise
+            lack = (sums - segment_sum(parts, sets, count)) / whole
+            parts = parts + variance * gather(lack, sets)
+            return {"shrunk": self.unit * shuffled(sums, parts)}
+
+        values["lambda"] = shuffled(
+            values["lambda"], gather(values["lambda"], self.members)
+        )
+        total = total - 0.5 * (noise**2 + keys**2).sum(0)
+        return Unpacked(total, values, (Scale.of_sd(xp.sqrt(whole)),), report)
 
 
 def _log_scale(x: Array) -> Array:
