@@ -60,6 +60,8 @@ class Result:
     ending: Ending | None = None
     moments: np.ndarray | float = math.inf
     """Each parameter's `moment_ess`."""
+    cause: str | None = None
+    """What in the model keeps the chains from converging, and its cure."""
 
     @property
     def interrupted(self) -> bool:
@@ -116,8 +118,8 @@ class Result:
         name = [name for v in variables for name in v.element_names][worst]
         return (
             f"The draws have not converged: {name} {what}. The criteria are "
-            f"ESS ≥ {MIN_ESS:,} and R-hat ≤ {MAX_R_HAT} for every parameter. Ask "
-            "for more draws, or use priors that say more."
+            f"ESS ≥ {MIN_ESS:,} and R-hat ≤ {MAX_R_HAT} for every parameter. "
+            + (self.cause or "Ask for more draws, or use priors that say more.")
         )
 
     def warn(self, variables: Sequence[Variable]) -> None:

@@ -1,5 +1,6 @@
 """The one path from a model to its draws, for `fit`, `extend` and `kfold`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import xarray as xr
@@ -9,6 +10,7 @@ from foliax._devices import Team
 from foliax.errors import InputError, unknown
 from foliax.regression.data import together
 from foliax.regression.model import Regression
+from foliax.regression.model._identification import unidentified
 from foliax.regression.posterior import build_problem
 
 if TYPE_CHECKING:
@@ -51,6 +53,8 @@ def sample(
             raise unknown("method", method, METHODS)
         named = method if isinstance(method, Method) else Method(method)
         result = run_method(lambda: start_of(named, prepare()), settings)
+    if not (result.converged or prior_only):
+        result = replace(result, cause=unidentified(regression))
     if warn:
         result.warn(variables)
     return result.trace(variables), result.verdict(variables), result
