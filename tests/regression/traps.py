@@ -366,6 +366,31 @@ def logit_per_row(random):
     return probit_per_row(random, "logit")
 
 
+def tiny_groups(random):
+    """Binary data in groups of one to three, whose effects are large and skewed."""
+    sizes = np.arange(300) % 3 + 1
+    effects = random.normal(random.uniform(-3, 0), random.uniform(2, 4), len(sizes))
+    g = np.repeat(np.arange(len(sizes)), sizes)
+    y = random.logistic(effects[g]) > 0
+
+    def truth(priors):
+        first, s = np.arange(-12, 3, 0.04)[:, None], np.arange(-1, 3, 0.02)
+        v = np.linspace(-7, 7, 201)
+        chance = special.expit(first[..., None] + np.exp(s)[:, None] * v)
+        log_p = log_prior(priors["Intercept"], first)
+        log_p = log_p + log_prior_of_log(priors["1|g_sigma"], s)
+        patterns = np.column_stack([sizes, np.bincount(g, y)])
+        for (n, k), count in zip(
+            *np.unique(patterns, axis=0, return_counts=True), strict=True
+        ):
+            likelihood = chance**k * (1 - chance) ** (n - k)
+            log_p += count * np.log(likelihood @ special.softmax(-(v**2) / 2))
+        mass = weights(log_p)
+        return {"Intercept": moments(mass, first), "log 1|g_sigma": moments(mass, s)}
+
+    return Trap("y ~ (1 | g)", {"y": 1 * y, "g": g}, truth, {"family": "bernoulli"})
+
+
 def uncentred_slopes(random):
     """Years or ages far from zero, where the group priors may apply uncentred."""
     groups, origin = 24, random.choice([12, 20, 25, 200, 2004.5, 2004.5])
@@ -443,6 +468,7 @@ KINDS = {
         *(unequal_groups, unequal_groups_of_three, unequal_trials, meta_analysis),
         *(cycle_smooth, cycle_rw2, cycle_ar1, months_rw1, months_rw2, quarters_ar1),
         *(effect_per_row, probit_per_row, logit_per_row, uncentred_slopes),
+        tiny_groups,
     )
 }
 

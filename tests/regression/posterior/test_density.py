@@ -182,9 +182,9 @@ def test_a_design_read_where_it_lies_with_overlapping_tiles(monkeypatch, family)
 
 
 def test_the_twin_exposes_a_map_without_its_jacobian(monkeypatch):
-    right = Reparameterisation._stretch
+    right = Reparameterisation.stretch
     monkeypatch.setattr(
-        Reparameterisation, "_stretch", lambda own, x: (right(own, x)[0], 0 * x[0])
+        Reparameterisation, "stretch", lambda own, x: (right(own, x)[0], 0 * x[0])
     )
     assert np.ptp(gaps("y ~ x + z + few + trials + weight + row", "gaussian")) > 1e-3
 

@@ -141,8 +141,8 @@ def test_scaling_all_terms_keeps_the_density_and_its_constant(monkeypatch):
     is_log_scale = np.array([[1, 1, 0, 1, 0, 1]]).T
 
     def place(own, position):
-        whole = RowEffects(own, is_log_scale, *[None] * 6)
-        return whole._scaled(right(own, position), 1.7 + 0 * position[0])
+        factor = 1.7 + 0 * position[0]
+        return _row_effects.scaled(own, right(own, position), factor, is_log_scale)
 
     monkeypatch.setattr(Reparameterisation, "place", place)
     jax.clear_caches()

@@ -100,7 +100,7 @@ class NestedBlock:
     def __init__(
         self, effects: Mapping[Key, Effects], parents: Sequence[np.ndarray] = ()
     ) -> None:
-        self.keys, self._parents = tuple(effects), tuple(parents)
+        self.keys, self.parents = tuple(effects), tuple(parents)
         self._effects = list(effects.values())
         *firsts, self.size = accumulate((e.size for e in self._effects), initial=0)
         self._places = [
@@ -147,7 +147,7 @@ class NestedBlock:
         information = self._information
         if self._pooled:
             information = [information[0].mean(2, keepdims=True)]
-        if self._parents:
+        if self.parents:
             image = self._gram @ means
         else:
             image = self._times([information[0][..., 0].transpose(2, 0, 1)], means)
@@ -157,12 +157,12 @@ class NestedBlock:
             dense=self.size * (not lone.alike and self.size <= MAX_DENSE),
             information=tuple(information),
             canonical=tuple(self._by_factor(image + self.prior_times(means))),
-            parents=self._parents,
+            parents=self.parents,
         )
 
     def _are_similar(self) -> bool:
         lone, own = self._effects[0], self._moments[0].information
-        if self._parents or not lone.alike or lone.width <= MAX_UNROLLED:
+        if self.parents or not lone.alike or lone.width <= MAX_UNROLLED:
             return False
         root = np.linalg.inv(np.linalg.cholesky(own.mean(0) + self._precisions[0]))
         changes = np.linalg.eigvalsh(root @ (own - own.mean(0)) @ root.mT)

@@ -24,6 +24,7 @@ from foliax.regression.posterior._collapse import (
     search_region,
 )
 from foliax.regression.posterior._copies import stack_prior, stack_rows, stackable
+from foliax.regression.posterior._level_fit import level_effects
 from foliax.regression.posterior._make_map import make_map
 from foliax.regression.posterior._prior import Prior
 from foliax.regression.posterior._reparameterisation import Coordinates
@@ -79,6 +80,8 @@ def build_problem(
     def about(
         mode: Sequence[Approximation], clustered: list[Clustered]
     ) -> list[_Mapped]:
+        if lone and (levels := level_effects(regression, mode[0])):
+            return [_Mapped(*levels)]
         maps = list(map(make_map, mode))
         found = [_Mapped(*own, each.base) for own, each in zip(maps, mode, strict=True)]
         if clustered:
@@ -100,6 +103,7 @@ def build_problem(
         and all(map(_fits_float32, regression.likelihoods))
     )
     clustered, blocks = in_blocks(clustered)
+    lone = number is None and len(fits) == 1 and not clustered[0]
     modes = list(map(about, fits, clustered))
     del first, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)

@@ -14,8 +14,11 @@ NEVER = 100.0
 """A knee so far off has no effect."""
 
 
-def make_map(fitted: Approximation) -> tuple[Reparameterisation, np.ndarray]:
-    """Also its basis for the coefficients of the rows' matrix."""
+def make_map(
+    fitted: Approximation, crossed: bool = True
+) -> tuple[Reparameterisation, np.ndarray]:
+    """Also its basis for the coefficients of the rows' matrix. `crossed` widens the
+    directions in which factors offset one another."""
     prior, structure, submodel = fitted.prior, fitted.structure, fitted.submodel
     early = structure.spans[: structure.early]
     ((precision, follow),) = fitted.system.conditionals([structure.early_size])
@@ -52,7 +55,7 @@ def make_map(fitted: Approximation) -> tuple[Reparameterisation, np.ndarray]:
         dense_local=tuple(term.local[1] for term in submodel.terms.values()),
         coefficients=coefficients,
         blocks=tuple(blocks),
-        crossed=find_crossed(fitted, blocks),
+        crossed=find_crossed(fitted, blocks) if crossed else None,
         centres=tuple(fitted.effects[span, None] for span in early),
     )
     return found, fitted.basis @ turn

@@ -165,7 +165,7 @@ class Reparameterisation:
     def place(self, position: Array) -> Placed:
         hyper, standard, *rest = deal(position, self._pieces)
         local, noises = rest[: len(self.dense_local)], rest[len(self.dense_local) :]
-        hyper, total = self._stretch(xp.matmul(self.root, hyper))
+        hyper, total = self.stretch(xp.matmul(self.root, hyper))
         multiplier, hyper = (
             xp.exp(xp.matmul(self.powers, hyper)),
             hyper + self.reference,
@@ -202,7 +202,7 @@ class Reparameterisation:
             ),
         ]
 
-    def _stretch(self, x: Array) -> tuple[Array, Array]:
+    def stretch(self, x: Array) -> tuple[Array, Array]:
         """x + softplus(x − high)² − softplus(low − x)², and its log-determinant."""
         past = xp.stack([self.knees[0] - x, x - self.knees[1]])
         low, high = excess = xp.logaddexp(past, 0)

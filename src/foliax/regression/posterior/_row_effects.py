@@ -87,7 +87,7 @@ class RowEffects:
         log_sd, (centre, spread) = own + self.log_typical, AS_PROBIT[self.link]
         sd, (first, second) = xp.exp(log_sd[0]), split(noise, [len(self.signs)] * 2)
         whole = xp.hypot(sd, spread)
-        rest = self._scaled(rest, whole / spread)
+        rest = scaled(self.rest, rest, whole / spread, self.is_log_scale)
         margin = self.signs * (
             predictor(Inputs.of(rest, self.part), self.part) - centre
         )
@@ -116,21 +116,26 @@ class RowEffects:
         standard = standard + xp.exp(log_narrowing) * noise
         hyper = hyper + np.eye(len(hyper), 1) * log_left / 2
         terms = log_narrowing - 0.5 * standard**2
-        return self._at(rest, hyper), log_sd, xp.exp(log_sd) * standard, terms
+        return _at(self.rest, rest, hyper), log_sd, xp.exp(log_sd) * standard, terms
 
-    def _scaled(self, rest: Placed, factor: Array) -> Placed:
-        """With all coefficients, effects and sds multiplied by `factor`."""
-        hyper = stack([*rest.free.values()]) + self.is_log_scale * xp.log(factor)
-        return self._at(rest, hyper)._replace(
-            shift=factor * rest.shift + (factor - 1) * self.rest.coefficients.origin,
-            coefficients=factor * rest.coefficients,
-            effects=jax.tree.map(lambda a: factor * a, rest.effects),
-            log_density=rest.log_density + len(rest.shift) * xp.log(factor),
-        )
 
-    def _at(self, rest: Placed, hyper: Array) -> Placed:
-        every = self.rest.hyperparameters
-        return rest._replace(free=every.by_term(hyper), terms=every.unpack(hyper))
+def scaled(
+    by: Reparameterisation, placed: Placed, factor: Array, is_log_scale: Array
+) -> Placed:
+    """What was placed `by` that map, with all coefficients, effects and sds multiplied
+    by `factor`."""
+    hyper = stack([*placed.free.values()]) + is_log_scale * xp.log(factor)
+    return _at(by, placed, hyper)._replace(
+        shift=factor * placed.shift + (factor - 1) * by.coefficients.origin,
+        coefficients=factor * placed.coefficients,
+        effects=jax.tree.map(lambda a: factor * a, placed.effects),
+        log_density=placed.log_density + len(placed.shift) * xp.log(factor),
+    )
+
+
+def _at(by: Reparameterisation, placed: Placed, hyper: Array) -> Placed:
+    every = by.hyperparameters
+    return placed._replace(free=every.by_term(hyper), terms=every.unpack(hyper))
 
 
 def row_term(regression: Regression, submodels: Sequence[Submodel]) -> int | None:
