@@ -28,6 +28,10 @@ _SUITES = {
         core.radon: "Minnesota radon, correlated slopes",
         core.nested_binary: "Simulated binary, two rows a level, nested",
     },
+    "tiny_groups": {
+        core.muscatine: "`muscatine`, binary, two rows a level",
+        core.immunisation: "`guImmun`, binary, 1.4 rows a level, nested",
+    },
     "families": {
         wider.cumulative: "`bfi`, cumulative",
         wider.categorical: "`BEPS`, categorical",
