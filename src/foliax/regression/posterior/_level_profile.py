@@ -61,6 +61,8 @@ class _SiteExpander(Expander):
 class _Outer(NestedBlock):
     """A nest without its innermost factor, whose `means` it is still given."""
 
+    frozen = True
+
     def conditional(self, means: np.ndarray) -> Any:
         return super().conditional(means[-self.size :]) if self.size else None
 
