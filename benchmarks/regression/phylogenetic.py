@@ -3,6 +3,9 @@
 With A = U D Uᵀ the effects are U c, and c is independent with sds s √D. So a diagonal
 mass matrix suits c. A Gaussian response is rotated by Uᵀ beforehand, which leaves no
 product with a dense matrix in the gradient. The effects are rotated back off the clock.
+
+Like every peer, it samples the effects. Integrating a Gaussian model's out by hand
+would leave NUTS four parameters, which it samples faster than foliax samples all 504.
 """
 
 import numpy as np
