@@ -45,7 +45,7 @@ def _read(path: Path, options: FileOptions) -> pd.DataFrame:
     cells = _with_points(cells[:, (cells != "").any(axis=0)])
     if cells.shape[1] == 4 < len(cells) and not cells[0, 0]:
         cells = cells[:, 1:]  # after row numbers, as R and pandas write them
-    if cells.shape[1] == 3 < len(cells) and _is_entry(*cells[0], cells[1:, :2]):
+    if cells.shape[1] == 3 < len(cells) and _starts_with_entry(cells):
         return pd.DataFrame(cells)
     return pd.DataFrame(cells[1:], columns=cells[0] if len(cells) else None)
 
@@ -59,7 +59,8 @@ def _with_points(cells: np.ndarray) -> np.ndarray:
     return cells
 
 
-def _is_entry(row: str, column: str, value: str, labels: np.ndarray) -> bool:
-    """Whether the first line is one, and no header such as pandas's `from,to,0`."""
-    known = row == column or {row, column} <= set(labels.flat)
+def _starts_with_entry(cells: np.ndarray) -> bool:
+    """And not with a header, such as pandas's `level_0,level_1,0`."""
+    row, column, value = cells[0]
+    known = row == column or {row, column} <= set(cells[1:, :2].flat)
     return known and bool(pd.notna(pd.to_numeric(value, errors="coerce")))
