@@ -21,9 +21,9 @@ from foliax._arrays import Array, rsqrt, solve_lower, xp
 from foliax._elementary import log
 from foliax.regression.blocks._matrices import inverse_root, times
 
-MAX_UNROLLED = 4
-"""Entry by entry, XLA vectorises over levels and chains, but the code grows as the cube
-of the columns. Larger matrices are kept whole, and have p = 1."""
+MAX_UNROLLED = 2
+"""Entry by entry, XLA vectorises over levels and chains, but it repeats more work with
+each column: three take twice as long as whole matrices. Those have p = 1."""
 RIDGE = 1e-12
 """Keeps M positive definite where correlations round to ±1. The map changes a little,
 and its log-determinant with it."""
@@ -51,7 +51,7 @@ def eliminate(
     the upper triangle of (H, h), row by row.
     """
     size = len(information)
-    if size > MAX_UNROLLED and not inner and len(root) == size:
+    if size == len(root) > MAX_UNROLLED and not inner:
         return _Batched(multiplier * information, multiplier * canonical, root)
     own = [multiplier * each for each in canonical] + [0.0] * (size - len(canonical))
     rows = [
@@ -63,7 +63,7 @@ def eliminate(
             list(map(operator.add, *pair)) for pair in zip(rows, inner, strict=True)
         ]
     rows = [[rows[j][i - j] for j in range(i)] + row for i, row in enumerate(rows)]
-    if size <= MAX_UNROLLED:
+    if len(root) <= MAX_UNROLLED:
         return _Unrolled(rows, root, prior)
     whole = xp.stack(xp.broadcast_arrays(*(each for row in rows for each in row)))
     whole = whole.reshape(size, -1, *whole.shape[1:])

@@ -23,13 +23,13 @@ from foliax.regression.blocks._effects import (
     pytree,
     static,
 )
-from foliax.regression.blocks._elimination import MAX_UNROLLED, eliminate
+from foliax.regression.blocks._elimination import eliminate
 
 MAX_DENSE = 150
 """Levels with scales of their own stay correlated, and so many can be preconditioned
 together from the draws of a short warm-up."""
-MAX_TYPICAL, MAX_WORST = 0.25, 1.0
-"""Levels with many columns all get the mean information, if that changes no precision
+MIN_POOLED, MAX_TYPICAL, MAX_WORST = 5, 0.25, 1.0
+"""Levels with 5 columns or more get the mean information, if it changes no precision
 by more than these on the log scale: in root mean square, and at most. Leapfrog steps
 then hardly shorten, and placing costs a fifth as much. Designed experiments pass."""
 
@@ -162,7 +162,7 @@ class NestedBlock:
 
     def _are_similar(self) -> bool:
         lone, own = self._effects[0], self._moments[0].information
-        if self.parents or not lone.alike or lone.width <= MAX_UNROLLED:
+        if self.parents or not lone.alike or lone.width < MIN_POOLED:
             return False
         root = np.linalg.inv(np.linalg.cholesky(own.mean(0) + self._precisions[0]))
         changes = np.linalg.eigvalsh(root @ (own - own.mean(0)) @ root.mT)
