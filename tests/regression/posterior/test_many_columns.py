@@ -108,7 +108,8 @@ def test_crossed_effects_are_not_left_much_wider_than_their_noise():
 @pytest.mark.parametrize(
     "right", ["x + (z | parent) + s(exposure, k=4)", "0 + (1 | kind)"]
 )
-def test_the_density_is_exact_with_many_classes(right):
+def test_the_density_is_exact_with_many_classes(monkeypatch, right):
+    monkeypatch.setattr(_copies, "MIN_COPIES", 4)
     found = gaps(
         f"few ~ {right}", "categorical", gradients="x" in right, weights="weight"
     )
@@ -129,14 +130,14 @@ def test_the_program_does_not_grow_with_the_classes():
         )
         return lowered.as_text().count("\n")
 
-    assert lines(classes(20)) == lines(classes(6))
+    assert lines(classes(20)) == lines(classes(8))
 
 
 def test_classes_give_the_same_draws_together_as_one_by_one(monkeypatch):
-    together = classes(6)
+    together = classes(8)
     monkeypatch.setattr(_copies, "MIN_COPIES", 100)
-    apart = classes(6)
-    assert [len(each.target.prior.maps) for each in (together, apart)] == [1, 5]
+    apart = classes(8)
+    assert [len(each.target.prior.maps) for each in (together, apart)] == [1, 7]
     positions = np.random.default_rng(1).normal(size=(apart.dimension, 3))
     jax.tree.map(
         np.testing.assert_allclose, *(in_numpy(e, positions) for e in (together, apart))

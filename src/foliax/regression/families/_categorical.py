@@ -61,8 +61,11 @@ class SideBySide(Categorical):
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         odds = eta.reshape(len(eta), self.copies, -1)
-        top = xp.maximum(
-            (jax.lax.stop_gradient(odds) if is_jax(odds) else odds).max(1), 0
-        )
-        total = exp(odds - top[:, None]).sum(1) + exp(-top)
-        return (statistic[0].mT * odds).sum(1) - top - log(total)
+        fixed = jax.lax.stop_gradient(odds) if is_jax(odds) else odds
+        top = xp.maximum(fixed.max(1), 0)
+        terms = exp(odds - top[:, None]), exp(-top)
+        if (
+            is_jax(odds) and odds.dtype == float
+        ):  # In the sum, they would not vectorise.
+            terms = jax.lax.optimization_barrier(terms)
+        return (statistic[0].mT * odds).sum(1) - top - log(terms[0].sum(1) + terms[1])

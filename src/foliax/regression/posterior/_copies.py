@@ -19,7 +19,7 @@ from foliax.regression.posterior._prior import Named, Prior
 from foliax.regression.posterior._reparameterisation import Placed
 from foliax.regression.posterior._tiles import Tiles
 
-MIN_COPIES = 4
+MIN_COPIES = 6
 """Fewer compile about as soon one by one, and then sample sooner."""
 
 
