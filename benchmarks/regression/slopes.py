@@ -6,8 +6,8 @@ In a 2 × 2 × 2 Latin square, 48 subjects see 32 items, and all 8 columns vary 
 Each fit is a whole process with no compile cache. foliax has its default settings, and
 its ESS is the least of all 721 parameters. NumPyro has the same priors, non-centred
 effects, and four chains, as many at a time as there are cores. Its ESS is the least of
-the coefficients and sds alone. The last cell compares the times to an ESS of 1,000:
-foliax's whole run, and NumPyro's with its sampling scaled to that.
+the coefficients and sds alone. The last two cells scale NumPyro's sampling to
+foliax's ESS and to 1,000, and compare that wait with foliax's whole run.
 """
 
 import json
@@ -116,6 +116,9 @@ if __name__ == "__main__" and sys.argv[1:]:
     print(json.dumps(found | {"processor": processor, "memory": memory}))
 elif __name__ == "__main__":
     (ours, first), (theirs, second) = map(measure, ("foliax", "numpyro"))
-    needed = theirs["time"] + theirs["sampling"] * (GOAL / theirs["ess"] - 1)
-    print(f"| foliax | {first} | {ours['time']:.0f} s | |")
-    print(f"| NumPyro | {second} | {needed:.0f} s | {needed / ours['time']:.1f}× |")
+    needed = [
+        theirs["time"] + theirs["sampling"] * (ess / theirs["ess"] - 1)
+        for ess in (ours["ess"], GOAL)
+    ]
+    ratios = " | ".join(f"{each:.0f} s, {each / ours['time']:.1f}×" for each in needed)
+    print(f"| foliax | {first} | | |\n| NumPyro | {second} | {ratios} |")
