@@ -18,6 +18,8 @@ class Problem:
     gradient_work: float
     selector: Selector | None = None
     """Set if the first coordinate picks a component of a mixture."""
+    needs_gradients: bool = False
+    """Independence moves have no chance, so they are not compiled to find that out."""
     modes: tuple["Problem", ...] = ()
     """If those components are separate modes, each as a problem of its own."""
     switches: tuple[int, int] = (0, 0)

@@ -98,7 +98,8 @@ class Choice:
 
 def one_mode(problem: Problem, chains: Chains, random: np.random.Generator) -> Choice:
     """Bring the chains to the mode from dispersed starts, and choose their moves."""
-    choice = Choice(problem, Frame.standard(problem.dimension, problem.dense))
+    standard = Frame.standard(problem.dimension, problem.dense)
+    choice = Choice(problem, standard, rung=2 * problem.needs_gradients)
     enter(choice, chains)
     disperse(problem, choice.sweep(), chains, random)
     return improve(burn_in(choice, chains), chains)

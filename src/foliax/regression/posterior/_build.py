@@ -43,6 +43,8 @@ from foliax.regression.terms._collinearity import listed
 
 LARGE_BASIS = 10_000
 """Past so many numbers, products with bases cost enough to be made in float32."""
+MANY_HYPERPARAMETERS = 16
+"""Each is a little skewed, and with more an independence move is seldom accepted."""
 
 
 class _Mapped(NamedTuple):
@@ -107,7 +109,11 @@ def build_problem(
     modes = list(map(about, fits, clustered))
     del first, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
-    problems = [replace(assemble(each, narrow), switches=switches) for each in modes]
+    many = sum(len(each.described) for each in submodels) > MANY_HYPERPARAMETERS
+    problems = [
+        replace(assemble(each, narrow), switches=switches, needs_gradients=many)
+        for each in modes
+    ]
     if len(problems) == 1:
         return problems[0]
     return weigh(
