@@ -15,6 +15,9 @@ from scipy import sparse
 from foliax._arrays import Array, xp
 from foliax.regression.blocks import Conditional, NestedBlock, pytree, static
 
+DIRECTIONS = 4
+"""For each column of the widest factor. The factors' means trade in one, and a Latin
+square adds more: with strong slopes, four gave three times the ESS of one."""
 ITERATIONS = 30
 """Of the power method. An eigenvalue that matters stands out in far fewer."""
 LEAST = 1e-3
@@ -38,7 +41,7 @@ class Crossed:
 
 
 def find_crossed(fitted: Any, conditionals: list[Conditional]) -> Crossed | None:
-    """As many directions as the widest factor has columns, if any has slopes."""
+    """None unless two late factors are crossed, and one has slopes."""
     structure, effects = fitted.structure, fitted.submodel.effects
     keys = {
         i: block.keys[0]
@@ -64,7 +67,9 @@ def find_crossed(fitted: Any, conditionals: list[Conditional]) -> Crossed | None
         [[gram[a, b] * (a != b) for b in spans] for a in spans]
     )
     roots: Any = sparse.block_diag([*map(root, keys)], "csr")
-    basis = image = np.random.default_rng(0).normal(size=(roots.shape[0], count))
+    basis = image = np.random.default_rng(0).normal(
+        size=(roots.shape[0], DIRECTIONS * count)
+    )
     for _ in range(ITERATIONS):
         basis = np.linalg.qr(len(keys) * basis - image).Q
         image = roots.T @ (between @ (roots @ basis))
