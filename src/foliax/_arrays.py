@@ -67,6 +67,15 @@ def log_sigmoid(x: Array) -> Array:
     return -xp.logaddexp(0, -x)
 
 
+def log_sum_exp(x: Array) -> Array:
+    """Over the first axis. SciPy's takes ten times as long on small arrays."""
+    if is_jax(x):
+        return jax.nn.logsumexp(x, 0)
+    top = np.maximum(x.max(0), -1e300)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(x - top).sum(0))
+
+
 def gather(values: Array, index: Array) -> Array:
     """`values[index]`, for an index that is known to be in bounds."""
     if is_jax(values, index):

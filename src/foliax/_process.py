@@ -1,13 +1,15 @@
 """State of the whole process, which foliax changes for a while and then puts back."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 type Context = Callable[[], AbstractContextManager[Any]]
 
@@ -41,7 +43,13 @@ def _shared(context: Context) -> Context:
 
 @_shared
 def one_blas_thread() -> AbstractContextManager[Any]:
-    return threadpool_limits(1, "blas")
+    return _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(1)
+def _libraries(imported: int) -> ThreadpoolController:
+    """Finding them takes a tenth of a small fit, and only an import can add one."""
+    return ThreadpoolController()
 
 
 @contextmanager

@@ -50,6 +50,13 @@ class Chains:
     number, so it makes no difference where a run pauses, or where a batch runs.
     """
 
+    independent = False
+
+    @property
+    def shortfall(self) -> float:
+        """How many times longer they must run, for a reason that no draw shows."""
+        return 0.0
+
     def __init__(
         self, layout: Layout, seed: int, progress: Progress, split: Split = None
     ) -> None:

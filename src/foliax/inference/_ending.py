@@ -31,6 +31,8 @@ class Ending:
     """A digest of the states that warm-up left."""
     restarts: int = 0
     """How often all draws were dropped, because the chains had not yet agreed."""
+    independent: bool = False
+    """Whether the moves were independence moves."""
     arrays: list[np.ndarray] = field(default_factory=list)
     """The chains' positions and draws, and then the leaves of their states."""
 

@@ -68,6 +68,7 @@ def join(
         selector=target.selector,
         modes=tuple(modes),
         switches=first.switches,
+        batched=first.batched,
     )
 
 

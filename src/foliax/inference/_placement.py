@@ -132,6 +132,9 @@ def in_threads[T, R](
 ) -> list[R]:
     """Map on all cores, in float64. `stop` is set when the caller is interrupted."""
 
+    if len(items := list(items)) == 1 and stop is None:
+        with jax.enable_x64():
+            return [function(items[0])]
     context = copy_context()  # Which fit the programs belong to.
 
     def task(item: T) -> R:

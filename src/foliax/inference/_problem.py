@@ -1,6 +1,9 @@
 """What the engine is given, and what its warm-up makes of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
 
 from foliax.samplers import Selector, Sweep, Target
 
@@ -24,6 +27,18 @@ class Problem:
     """If those components are separate modes, each as a problem of its own."""
     switches: tuple[int, int] = (0, 0)
     """The last coordinates may be selectors too, in so many blocks of such a size."""
+    hyperparameters: int = 0
+    """So many leading positions may be far from normal."""
+    batched: bool = False
+    """Whether the target, or each mode's, has `evaluate_batch`, which takes NumPy's
+    array of (dimension, points). Independence moves are then tried first."""
+
+    def on_device(self) -> Self:
+        """For compiled code, so that arrays are not copied there again and again."""
+        if not self.batched:
+            return self
+        target, modes = jax.device_put(self.target), map(Problem.on_device, self.modes)
+        return replace(self, target=target, modes=tuple(modes), batched=False)
 
 
 @dataclass(frozen=True)

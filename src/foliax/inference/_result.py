@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -20,6 +21,8 @@ MIN_ESS = 1000  # a mean's Monte Carlo error is then 3% of the sd
 MAX_R_HAT = 1.01  # as Vehtari et al. (2021) advise
 MIN_MOMENT_ESS = 400
 """Of means and sds. An ESS of 1,000 is hardly ever estimated below this."""
+
+_version = cache(version)
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Result:
             {
                 "created_at": datetime.datetime.now(datetime.UTC).isoformat(),
                 "inference_library": "foliax",
-                "inference_library_version": version("foliax"),
+                "inference_library_version": _version("foliax"),
                 "converged": int(self.converged),
                 **self.attributes,
             },

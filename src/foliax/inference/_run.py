@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from foliax._devices import Team, watching
 from foliax._memory import check_memory
 from foliax._process import one_blas_thread
 from foliax.errors import InputError
+from foliax.inference import _independence
 from foliax.inference._checkpoint import Checkpoint
 from foliax.inference._diagnostics import Diagnostics, diagnose
 from foliax.inference._driver import Chains
@@ -23,7 +24,7 @@ from foliax.inference._multimodal import warm_up
 from foliax.inference._placement import Layout, cores
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
-from foliax.inference._result import MIN_ESS, Result, need
+from foliax.inference._result import MIN_ESS, MIN_MOMENT_ESS, Result, need
 from foliax.inference._settings import Settings
 from foliax.inference._store import REPORTED, Store
 
@@ -46,6 +47,13 @@ the later half falls only so many times as far, the earlier one was not stationa
 MAX_RESTARTS = 3  # chains that keep drifting must end in a verdict
 
 type WarmUp = Callable[[Problem, Chains, np.random.Generator], Plan]
+
+
+class _Sampled(NamedTuple):
+    store: Store
+    plan: Plan
+    diagnostics: Diagnostics
+    moments: np.ndarray
 
 
 @holding_programs()
@@ -75,22 +83,20 @@ def run(
             problem = prepare()
             if file is not None:
                 file.check(problem.target, problem.dimension)
-            chains = _chains(problem, settings, team, progress)
-            random = np.random.SeedSequence(chains.seed).spawn(1)[0]
-            plan = warm(problem, chains, np.random.default_rng(random))
-        budget, room = _limits(plan, chains)
+            seed = _seed(settings, team)
         save = file and partial(file.write, target=problem.target)
-        store = Store(plan, chains, settings.draws or room, settings.past, save)
-        with store.interruptible():
-            if settings.draws is None:
-                diagnostics, moments = _until_converged(store, plan, chains, budget)
-            else:
-                store.goal = 0
-                store.extend_to(settings.draws * store.thin)
-                diagnostics, moments = _check(store.record.values, chains)
+        found = _by_independence(problem, settings, seed, progress, save)
+        team.agree(found is None)
+        if found is None:
+            with progress.phase("warmup"):
+                problem = problem.on_device()
+                chains = _chains(problem, settings, seed, progress)
+                plan = warm(problem, chains, _warm_up_stream(seed))
+            found = _sample(plan, chains, settings, _budget(plan, chains), save)
+        store, plan, diagnostics, moments = found
         ending = store.ending()
     attributes: dict[str, Any] = {
-        "seed": chains.seed,
+        "seed": seed,
         "sampler": plan.description,
         "thin": store.thin,
     }
@@ -127,27 +133,97 @@ def _resumed(settings: Settings, file: Checkpoint) -> Settings:
     return replace(settings, past=past)
 
 
-def _chains(
-    problem: Problem, settings: Settings, team: Team, progress: Progress
-) -> Chains:
-    seed, count, batches = settings.seed, settings.chains, 0
-    if settings.past is not None:
-        ending = settings.past.ending
-        seed, count, batches = ending.seed, ending.chains, ending.batches
+def _seed(settings: Settings, team: Team) -> int:
+    seed = settings.seed if settings.past is None else settings.past.ending.seed
     if seed is None:
-        seed = int.from_bytes(team.from_first(lambda: secrets.token_bytes(4)))
+        return int.from_bytes(team.from_first(lambda: secrets.token_bytes(4)))
+    return seed
+
+
+def _warm_up_stream(seed: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
+
+
+def _by_independence(
+    problem: Problem, settings: Settings, seed: int, progress: Progress, save: Any
+) -> _Sampled | None:
+    """None if that would take longer, or has not converged in as long.
+
+    A run goes on as it began. Otherwise nothing is saved until it is known to serve.
+    """
+    ending = settings.past and settings.past.ending
+    if not problem.batched or (ending and not ending.independent):
+        return None
+    count = ending.chains if ending else settings.chains
+    if not count:
+        usual = Layout.choose(problem.density_work, None, None).chains
+        count = usual if settings.draws else _independence.CHAINS
+    check_size(settings, problem.dimension, count)
+    draws = count * (settings.draws or _first_goal(count, problem.dimension))
+    with progress.phase("warmup"):
+        random = _warm_up_stream(seed)
+        plan = _independence.plan_independence(
+            problem, random, None if ending else draws + _independence.START * count
+        )
+        if plan is None:
+            return None
+        chains = _independence.IndependenceChains(count, seed, progress, plan.sweep)
+    if ending:
+        return _sample(plan, chains, settings, _budget(plan, chains), save)
+    budget = min(
+        int(2 * _independence.BUDGET / plan.work / count), _independence.MAX_SWEEPS
+    )
+    found = _sample(plan, chains, settings, budget, None)
+    long = settings.draws is None or draws >= 4 * MIN_ESS
+    if long and not found.store.interrupted and need(*found[2:]).max() > 1:
+        return None
+    found.store.save = save
+    found.store.write()
+    return found
+
+
+def _sample(
+    plan: Plan, chains: Chains, settings: Settings, budget: int, save: Any
+) -> _Sampled:
+    room = max(MIN_STORED, STORED_NUMBERS // (chains.count * chains.recorded))
+    store = Store(
+        plan, chains, settings.draws or min(room, budget), settings.past, save
+    )
+    with store.interruptible():
+        if settings.draws is None:
+            return _Sampled(store, plan, *_until_converged(store, plan, chains, budget))
+        store.goal = 0
+        store.extend_to(settings.draws * store.thin)
+        return _Sampled(store, plan, *_check(store.record.values, chains))
+
+
+def _chains(
+    problem: Problem, settings: Settings, seed: int, progress: Progress
+) -> Chains:
+    count, batches = settings.chains, 0
+    if settings.past is not None:
+        count, batches = settings.past.ending.chains, settings.past.ending.batches
     layout = Layout.choose(problem.density_work, count, settings.split)
     layout = replace(layout, batches=batches or layout.batches)
     check_size(settings, problem.dimension, layout.chains)
     return Chains(layout, seed, progress, settings.split)
 
 
-def _limits(plan: Plan, chains: Chains) -> tuple[int, int]:
-    """The most sweeps that a chain takes by default, and the most draws it keeps."""
+def _budget(plan: Plan, chains: Chains) -> int:
+    """The most sweeps that a chain takes by default."""
     sweeps = min(BUDGET_SWEEPS, BUDGET_WORK / plan.work)
-    budget = max(MIN_BUDGET, int(sweeps / chains.count))
-    room = max(MIN_STORED, STORED_NUMBERS // (chains.count * chains.recorded))
-    return budget, min(room, budget)
+    return max(MIN_BUDGET, int(sweeps / chains.count))
+
+
+def _first_goal(chains: int, parameters: int) -> int:
+    """The sweeps that usually meet the criteria, if two make an effective draw.
+
+    R-hat² − 1 is then about (2F − 1) / (half a chain's draws), where F is the largest
+    of the parameters' χ² over its degrees of freedom, one fewer than the half chains.
+    """
+    tail = np.log(3 * parameters) / (2 * chains - 1)
+    largest = 1 + 1.5 * np.sqrt(tail) + 1.5 * tail
+    return int(max(200, 2 * MIN_ESS / chains, 100 * (2 * largest - 1)))
 
 
 def _until_converged(
@@ -160,9 +236,9 @@ def _until_converged(
     again.
     """
     if not store.goal:
-        # R-hat needs about 200 draws a chain, and more than that costs little if cheap.
-        cheap = min(1000, 2e8 / (plan.work * chains.count))
-        wanted = int(max(200, 2 * MIN_ESS / chains.count, cheap))
+        # After compiling, more draws than are needed cost little if they are cheap.
+        cheap = min(1000, 2e8 / (plan.work * chains.count)) * (not chains.independent)
+        wanted = int(max(_first_goal(chains.count, chains.recorded), cheap))
         store.goal = max(min(wanted, budget), store.sweeps)
         store.watched = list(range(min(chains.recorded, WATCHED)))
     while True:
@@ -178,7 +254,8 @@ def _until_converged(
             store.watched = np.argsort(need(*found))[-WATCHED:].tolist()
             watched = store.record.values[..., store.watched]
         lack = need(*found).max()
-        if store.restarts < MAX_RESTARTS:
+        # Where an independence chain sticks, it belongs.
+        if store.restarts < MAX_RESTARTS and not chains.independent:
             later = need(*_check(watched[:, watched.shape[1] // 2 :], chains)).max()
             if later < LATE_AGREEMENT * lack:
                 store.restart()
@@ -188,4 +265,5 @@ def _until_converged(
 
 def _check(values: np.ndarray, chains: Chains) -> tuple[Diagnostics, np.ndarray]:
     with chains.progress.phase("diagnostics"):
-        return diagnose(values), moment_ess(values)
+        most = MIN_MOMENT_ESS / (chains.shortfall + 1e-300)
+        return diagnose(values), np.minimum(moment_ess(values), most)

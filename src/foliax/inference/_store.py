@@ -39,7 +39,7 @@ class Store:
         past: Past | None,
         save: Callable[[Ending, np.ndarray], None] | None,
     ) -> None:
-        self._plan, self._chains, self._save = plan, chains, save
+        self._plan, self._chains, self.save = plan, chains, save
         # Files hold this digest, and so fix the words that go into it.
         described = plan.description.replace("leapfrog steps", "kicks")
         self._origin = digest(described, chains.snapshot()).hex()
@@ -72,7 +72,13 @@ class Store:
             origin=self._origin,
             arrays=[chains.positions, chains.draws, *chains.snapshot()],
             restarts=self.restarts,
+            independent=chains.independent,
         )
+
+    def write(self) -> None:
+        if self.save is not None and self.sweeps:
+            rows = self._chains.by_chain(self._rows[: self._count]).swapaxes(0, 1)
+            self.save(self.ending(), rows)
 
     def restart(self) -> None:
         """Drop all draws. The chains go on from where they are."""
@@ -144,9 +150,7 @@ class Store:
             stream=STREAMS * self.restarts,
         )
         chains.placement.complete(self._rows[first : self._count].swapaxes(0, 1))
-        if self._save is not None and self.sweeps:
-            rows = chains.by_chain(self._rows[: self._count]).swapaxes(0, 1)
-            self._save(self.ending(), rows)
+        self.write()
 
     def _keep(
         self, batch: int, places: slice, values: np.ndarray, reports: np.ndarray

@@ -40,7 +40,8 @@ def sample(
 
     def prepare() -> inference.Problem:
         with together("rows" if split else None):
-            return build_problem(regression, prior_only, split)
+            problem = build_problem(regression, prior_only, split)
+        return problem if method == "auto" else problem.on_device()
 
     if method in ENGINE:
         result = inference.run(prepare, settings)

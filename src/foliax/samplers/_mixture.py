@@ -20,6 +20,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from foliax._arrays import gather, log_sum_exp, xp
 from foliax.samplers._conjugate import ConjugateLeaves, Target
 from foliax.samplers._preconditioner import Numbers
 
@@ -36,8 +37,8 @@ class Selector(NamedTuple):
 
     def choose(self, u: Array) -> tuple[Array, Array]:
         """The component k, and log φ(u) − log sₖ."""
-        chosen = jnp.sum(u > self.cuts)
-        return chosen, -0.5 * u**2 - jnp.asarray(self.log_shares)[chosen]
+        chosen = (u[..., None] > self.cuts).sum(-1)
+        return chosen, -0.5 * u**2 - gather(self.log_shares, chosen)
 
     def middles(self) -> np.ndarray:
         """The median u of each component."""
@@ -63,13 +64,31 @@ class NormalMixture(NamedTuple):
         roots = np.linalg.cholesky(covariances)
         return cls(shares / shares.sum(), means, roots, np.linalg.inv(roots))
 
+    @classmethod
+    def join(cls, parts: Sequence["NormalMixture"], weights: Sequence[float]) -> Self:
+        pairs = zip(parts, np.divide(weights, sum(weights)), strict=True)
+        weighted = (part._replace(shares=w * part.shares) for part, w in pairs)
+        return cls(*map(np.concatenate, zip(*weighted, strict=True)))
+
+    def widened(self, factor: float) -> Self:
+        return self._replace(roots=factor * self.roots, inverses=self.inverses / factor)
+
+    def draw(self, random: np.random.Generator, count: int) -> np.ndarray:
+        chosen = np.cumsum(self.shares)[:-1].searchsorted(random.random(count))
+        noise = random.standard_normal((count, self.means.shape[1]))
+        return self.means[chosen] + np.einsum("nij,nj->ni", self.roots[chosen], noise)
+
+    def log_density(self, x: Any) -> Any:
+        return log_sum_exp(self.log_terms(x))
+
     def log_terms(self, x: Any) -> Any:
         """Of the sum, (components, points), for x of (points, dimension), in NumPy or
         JAX. The constant 2π is left out."""
-        xp = x.__array_namespace__()
-        z = self.inverses @ (x.T - self.means[..., None])
-        scales = self.shares * xp.prod(xp.linalg.diagonal(self.inverses), axis=1)
-        return xp.log(scales)[:, None] - 0.5 * (z * z).sum(1)
+        rows = self.inverses.reshape(self.means.size, x.shape[1])
+        z = xp.matmul(rows, x.T).reshape(*self.means.shape, len(x))
+        z = z - self.inverses @ self.means[..., None]
+        scales = self.shares * self.inverses.diagonal(0, 1, 2).prod(1)
+        return xp.log(scales)[:, None] - 0.5 * xp.einsum("kdn,kdn->kn", z, z)
 
 
 @jax.tree_util.register_dataclass
@@ -94,13 +113,21 @@ class ThroughMixture:
         (placed, rest), pull_back = jax.vjp(self._place, position)
         return pull_back((self.target.gradient(placed), jnp.ones_like(rest)))[0]
 
-    def _place(self, position: Array) -> tuple[Array, Array]:
-        mixture = jax.tree.map(jnp.asarray, self.mixture)
-        leading, rest = jnp.split(position, [1 + mixture.means.shape[1]])
-        chosen, _ = self.selector.choose(leading[0])
-        x = mixture.means[chosen] + mixture.roots[chosen] @ leading[1:]
-        log_q = jax.nn.logsumexp(mixture.log_terms(x[None]))
-        return jnp.concatenate([x, rest]), -0.5 * leading @ leading - log_q
+    def evaluate_batch(self, positions: Any) -> tuple[Any, Any]:
+        """With the chains on the last axis, for a target that has this method."""
+        placed, rest = self._place(positions.T)
+        log_density, draw = self.target.evaluate_batch(placed.T.copy())  # pyright: ignore[reportAttributeAccessIssue]
+        return log_density + rest, draw
+
+    def _place(self, position: Any) -> tuple[Any, Any]:
+        """Of one position, or of each row."""
+        mixture, size = self.mixture, self.mixture.means.shape[1]
+        leading, rest = xp.split(position, [1 + size], -1)
+        chosen, _ = self.selector.choose(leading[..., 0])
+        steps = gather(mixture.roots, chosen) @ leading[..., 1:, None]
+        x = gather(mixture.means, chosen) + steps[..., 0]
+        log_q = mixture.log_density(x.reshape(-1, size)).reshape(x.shape[:-1])
+        return xp.concatenate([x, rest], -1), -0.5 * (leading**2).sum(-1) - log_q
 
 
 @jax.tree_util.register_dataclass
@@ -119,7 +146,7 @@ class Switching:
 
     @classmethod
     def of(cls, modes: Sequence[ConjugateLeaves], shares: np.ndarray) -> Self:
-        stacked = jax.tree.map(lambda *each: jnp.stack(each), *modes)
+        stacked = jax.tree.map(lambda *each: xp.stack(each), *modes)
         volumes = np.array([each.preconditioner.log_volume for each in modes])
         return cls(stacked, volumes, Selector.of(shares))
 

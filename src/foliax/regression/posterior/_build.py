@@ -45,6 +45,9 @@ LARGE_BASIS = 10_000
 """Past so many numbers, products with bases cost enough to be made in float32."""
 MANY_HYPERPARAMETERS = 16
 """Each is a little skewed, and with more an independence move is seldom accepted."""
+MAX_UNCOMPILED_WORK, MAX_UNCOMPILED_ROWS = 1e5, 1500
+"""Of placing one chain, and of a likelihood. With more, NumPy loses more time over ten
+thousand points than compiling takes: about a second, and a tenth of one."""
 
 
 class _Mapped(NamedTuple):
@@ -110,10 +113,9 @@ def build_problem(
     del first, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
     many = sum(len(each.described) for each in submodels) > MANY_HYPERPARAMETERS
-    problems = [
-        replace(assemble(each, narrow), switches=switches, needs_gradients=many)
-        for each in modes
-    ]
+    problems = [replace(assemble(e, narrow), needs_gradients=many) for e in modes]
+    if blocks or many:  # Levels must change their clusters one by one.
+        problems = [replace(e, switches=switches, batched=False) for e in problems]
     if len(problems) == 1:
         return problems[0]
     return weigh(
@@ -148,37 +150,29 @@ def _assemble(
     basis_size, extra = sum(e.basis_size for e in prior.maps), sum(e.work for e in mode)
     rest = 200 + (60 + 0.3 * prior.dense) * prior.size + 0.12 * basis_size
     stacked = stackable(prior, regression.likelihoods[0].observation)
+    plain = rest + extra < MAX_UNCOMPILED_WORK and not stacked
+    plain = plain and _runs_in_numpy(regression, cuttings, mode)
+    put = (lambda a: a) if plain else jax.device_put
     likelihoods, work = [], rest + extra * np.array([1, 3])
-    for number, (data, cutting) in enumerate(
-        zip(regression.likelihoods, cuttings, strict=True)
-    ):
+    for number, data in enumerate(regression.likelihoods):
         own = (by_slot[number, place] for place in range(len(data.predictors)))
-        owners, bases, turns = zip(*own, strict=True)
-        cut, devices = (
-            cutting.cut(data, bases, turns),
-            mesh() if cutting.split else None,
-        )
-        observation, kept = (
-            data.observation.weighted(data.weight, regression.across),
-            cut,
-        )
+        (owners, bases, turns), cutting = zip(*own, strict=True), cuttings[number]
+        kept = cut = cutting.cut(data, bases, turns)
+        observation = data.observation.weighted(data.weight, regression.across)
         if stacked:
-            (observation, kept), owners, turns = (
-                stack_rows(observation, cut),
-                (0,),
-                turns[:1],
-            )
-        tiles = cutting.place(kept, devices)
+            observation, kept = stack_rows(observation, cut)
+            owners, turns = (0,), turns[:1]
+        devices = mesh() if cutting.split else None
+        few = len(data.weight) <= MAX_UNCOMPILED_ROWS and not observation.family.own
+        place = put if plain and few else partial(cutting.place, mesh=devices)
         tiled = TiledLikelihood(
             observation=observation,
             owners=owners,
             constants=data.constants,
-            tiles=tiles,
-            gradient_tiles=cutting.place(single_precision(kept), devices)
-            if narrow
-            else tiles,
-            summary=jax.device_put(data.summary),
-            turns=jax.device_put(list(turns)) if cutting.whole else None,
+            tiles=(tiles := place(kept)),
+            gradient_tiles=place(single_precision(kept)) if narrow else tiles,
+            summary=put(data.summary),
+            turns=put(list(turns)) if cutting.whole else None,
             mesh=devices,
         )
         likelihoods.append(tiled)
@@ -195,10 +189,22 @@ def _assemble(
     other = prior.in_float32() if narrow and basis_size > LARGE_BASIS else None
     if stacked:
         prior, other = stack_prior(prior), other and stack_prior(other)
-    posterior = Posterior(
-        jax.device_put(prior), jax.device_put(other), tuple(likelihoods)
+    posterior = Posterior(put(prior), put(other), tuple(likelihoods))
+    problem = Problem(posterior, prior.size, prior.dense, *work.tolist())
+    hyperparameters = len(submodels[0].described)
+    batched = not any(each.split for each in cuttings)
+    return replace(problem, hyperparameters=hyperparameters, batched=batched)
+
+
+def _runs_in_numpy(
+    regression: Regression, cuttings: Sequence[Cutting], mode: Sequence[_Mapped]
+) -> bool:
+    """All but the pass over the rows. Users write their own priors in JAX."""
+    return (
+        all(type(p).__module__ == Flat.__module__ for p in regression.priors.values())
+        and not any(each.split or each.whole for each in cuttings)
+        and all(getattr(each.coordinates, "runs_in_numpy", True) for each in mode)
     )
-    return Problem(posterior, prior.size, prior.dense, *work.tolist())
 
 
 def _with_mixture(problem: Problem, region: tuple[np.ndarray, np.ndarray]) -> Problem:
@@ -206,7 +212,7 @@ def _with_mixture(problem: Problem, region: tuple[np.ndarray, np.ndarray]) -> Pr
 
     def marginal(hyper: np.ndarray) -> np.ndarray:
         padding = (0, 0), (0, problem.dimension - problem.dense)
-        return probe(problem.target, np.pad(hyper, padding))[0]
+        return probe(problem, np.pad(hyper, padding))[0]
 
     return inference.through_mixture(problem, inference.fit_mixture(marginal, *region))
 

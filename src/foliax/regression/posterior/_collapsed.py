@@ -18,7 +18,7 @@ import numpy as np
 
 from foliax._arrays import Array, cholesky, solve_lower, split, xp
 from foliax.regression.blocks import Key, Scale, pytree, static
-from foliax.regression.posterior._integrated import Exchangeable
+from foliax.regression.posterior._integrated import Autoregressive, Exchangeable
 from foliax.regression.posterior._reparameterisation import Placed
 from foliax.regression.posterior._submodels import Hyperparameters, scales_of
 
@@ -93,6 +93,11 @@ class Collapsed:
     @property
     def dense(self) -> int:
         return len(self.is_log_scale)
+
+    @property
+    def runs_in_numpy(self) -> bool:
+        """Python would be slow to filter a series."""
+        return not isinstance(self.integrated, Autoregressive)
 
     def in_float32(self) -> Self:
         return self

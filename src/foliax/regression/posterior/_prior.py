@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foliax._arrays import Array, special, split, stack, xp
+from foliax._arrays import Array, log_sum_exp, split, stack, xp
 from foliax.regression.blocks import pytree, static
 from foliax.regression.posterior._reparameterisation import Coordinates, Placed, deal
 from foliax.regression.terms._population import CoefficientPrior
@@ -35,7 +35,7 @@ class Responsibility(NamedTuple):
     def log_share(self, landmarks: Array) -> Array:
         squares = (((landmarks - self.centres) / self.sds) ** 2).sum(1)
         logs = self.log_heights - (TAIL + len(landmarks)) / 2 * xp.log1p(squares / TAIL)
-        return logs[self.own] - special.logsumexp(logs, 0) + self.log_volume
+        return logs[self.own] - log_sum_exp(logs) + self.log_volume
 
 
 class Parameters(NamedTuple):

@@ -45,6 +45,8 @@ class Switches:
     levels: np.ndarray
     keys: tuple[Key, ...] = static()
 
+    runs_in_numpy = False
+
     @property
     def size(self) -> int:
         return self.rest.size + len(self.shifts)

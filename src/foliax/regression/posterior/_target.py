@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -18,6 +19,8 @@ from foliax.regression.posterior._tiles import Part, Tiles, fold
 
 FEW_COLUMNS = 8
 """So few are added up quicker in the loop that gathers effects than by a product."""
+BATCH = 32
+"""Tiles are sized for about so many chains."""
 
 
 class Inputs(NamedTuple):
@@ -121,9 +124,16 @@ class Posterior:
         return self.with_landmarks(position)[:2]
 
     def with_landmarks(self, position: Array) -> tuple[Array, Array, Array]:
+        """For positions in NumPy, only what lies on the device is compiled: all, or the
+        pass over the rows, which is a few operations whatever the terms, or nothing."""
+        if not is_jax(position) and is_jax(jax.tree.leaves(self.prior.maps)):
+            return _in_batches(_with_landmarks, self, position)
         (given, total), rest = self._without_rows(self.prior, position)
         for likelihood, each in zip(self.likelihoods, given, strict=True):
-            total = total + likelihood.kernel(*each)
+            if is_jax(likelihood.tiles.weight) and not is_jax(position):
+                total = total + _in_batches(_kernel, likelihood, *each)
+            else:
+                total = total + likelihood.kernel(*each)
         return total, *rest
 
     def gradient_batch(self, position: Array) -> Array:
@@ -143,6 +153,19 @@ class Posterior:
         for each, (_, fixed) in zip(self.likelihoods, given, strict=True):
             total = total + each.observation.normaliser(each.summary, fixed)
         return (given, total), rest
+
+
+_kernel, _with_landmarks = jit(TiledLikelihood.kernel), jit(Posterior.with_landmarks)
+
+
+def _in_batches(compiled: Callable[..., Any], owner: Any, *arguments: Any) -> Any:
+    """Over the last axis of NumPy's arrays. Batches have one width, to compile once."""
+    count, found = arguments[-1].shape[1], []
+    for first in range(0, count, BATCH):
+        places = np.arange(first, first + BATCH)
+        some = partial(np.take, indices=places, axis=1, mode="clip")
+        found.append(compiled(owner, *jax.tree.map(some, arguments)))
+    return jax.tree.map(lambda *each: np.hstack(each)[..., :count], *found)
 
 
 def predictor(inputs: Inputs, part: Part) -> Array:

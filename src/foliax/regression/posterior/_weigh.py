@@ -4,18 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 from scipy.special import softmax
 
 from foliax import inference
-from foliax._compiled import jit
 from foliax.inference import Problem
 from foliax.regression.posterior._prior import Responsibility
-from foliax.regression.posterior._target import Posterior
 
-DRAWS, BATCH = 256, 64
+DRAWS = 256
 """Masses need only be right to a factor of e or so, since warm-up weighs again."""
 NEGLIGIBLE = np.log(1e-6)
 """A mode with less of the mass would not get one draw in a run of the whole budget."""
@@ -34,7 +30,7 @@ def weigh(modes: Sequence[Problem], log_volumes: Sequence[float]) -> Problem:
     draws = np.random.default_rng(0).standard_normal((DRAWS, modes[0].dimension))
     low, high, landmarks = [], [], []
     for mode, volume in zip(modes, log_volumes, strict=True):
-        log_density, marks = probe(mode.target, draws)
+        log_density, marks = probe(mode, draws)
         log_w = log_density + volume + 0.5 * (draws**2).sum(1)
         log_w = log_w.clip(-1e300)
         middle, upper = np.quantile(log_w, [0.5, 0.84])
@@ -58,24 +54,18 @@ def weigh(modes: Sequence[Problem], log_volumes: Sequence[float]) -> Problem:
             centres, sds, log_heights, np.array(own), np.array(log_volumes[i])
         )
         target: Any = modes[i].target
-        return replace(modes[i], target=target.restricted(jax.device_put(share)))
+        return replace(modes[i], target=target.restricted(share))
 
     return inference.join(
         list(map(restricted, range(len(kept)), kept)), softmax(log_masses)
     )
 
 
-def probe(posterior: Any, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def probe(problem: Problem, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The log density, which is −∞ in place of NaN, and the landmarks."""
-    count = len(positions)
-    filled = np.resize(positions, (-(-count // BATCH), BATCH, positions.shape[1]))
-    found = [jax.device_get(_probe(posterior, batch.T)) for batch in filled]
-    densities, landmarks = (
-        np.hstack(each).T[:count] for each in zip(*found, strict=True)
-    )
+    target: Any = problem.target
+    batches = np.split(positions, range(DRAWS, len(positions), DRAWS))
+    with np.errstate(all="ignore"):
+        found = [target.with_landmarks(each.T.copy())[::2] for each in batches]
+    densities, landmarks = (np.hstack(each).T for each in zip(*found, strict=True))
     return np.where(np.isfinite(densities), densities, -np.inf), landmarks
-
-
-@jit
-def _probe(posterior: Posterior, positions: Array) -> tuple[Array, Array]:
-    return posterior.with_landmarks(positions)[::2]
