@@ -51,3 +51,37 @@ TWELVE = [
         "math ~ factor(gr) + sx + cltype + (yrs | id) + (1 | tch) + (yrs | sch)",
     ),
 ]
+
+GAM = 'mgcv::gam(formula, family, data, method = "REML")'
+POLR = "MASS::polr(update(formula, ordered(.) ~ .), data, Hess = TRUE)"
+INFLATED = "glmmTMB(formula, data, family, ziformula = ~1)"
+
+UNTUNED = [
+    Everyday("datasets airquality", "Ozone ~ s(Temp) + s(Wind)", "gamma", GAM),
+    Everyday("ISLR Wage", "logwage ~ s(age) + year + education", peer=GAM),
+    Everyday("MASS Pima.te", "type ~ s(glu) + s(bmi) + age", "bernoulli", GAM),
+    Everyday(
+        "carData BEPS", "Blair ~ age + gender + Europe + vote", "cumulative", POLR
+    ),
+    Everyday(
+        "AER Affairs", "rating ~ age + yearsmarried + children", "cumulative", POLR
+    ),
+    Everyday(
+        "pscl bioChemists",
+        "art ~ fem + mar + kid5 + phd + ment",
+        "zero_inflated_negativebinomial",
+        INFLATED,
+    ),
+    Everyday(
+        "AER RecreationDemand",
+        "trips ~ quality + ski + income + costS",
+        "zero_inflated_poisson",
+        INFLATED,
+    ),
+    Everyday("nlme Orthodont", "distance ~ age * Sex + (age | Subject)"),
+    Everyday("MASS bacteria", "y ~ trt + week + (1 | ID)", "bernoulli"),
+    Everyday("datasets ChickWeight", "weight ~ Time * factor(Diet) + (Time | Chick)"),
+    Everyday("MASS epil", "y ~ lbase * trt + lage + V4 + (1 | subject)", "poisson"),
+    Everyday("mlmRev Gcsemv", "written ~ gender + course + (1 | school)"),
+]
+"""Chosen after the engine was tuned on the twelve, and before any was timed."""
