@@ -245,7 +245,8 @@ def fit(
         matrices: By the names that `gr(g, cov=A)` or `prec=A` use: a DataFrame whose
             index and columns are the levels, a pair of a matrix and its labels, or a
             table of entries in three columns.
-        chains: By default 32, or fewer for large models.
+        chains: By default 4 for a quick fit. With `draws`, or for a hard model, 32, or
+            16 for a large one.
         draws: For each chain. By default, as many as give every parameter an ESS of
             1,000 and an R-hat of 1.01, within a budget.
         method: "auto", which is by far the fastest, or one of the thesis's samplers:
