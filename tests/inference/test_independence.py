@@ -109,7 +109,7 @@ def test_two_modes_keep_their_masses_whatever_their_shares():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_proposal_weighs_its_own_points_as_it_drew_them(seed):
     random = np.random.default_rng(seed)
-    proposal = Proposal.standard(PROBLEM).skewed(random, 1e9).trial(random, 1000)[0]
+    proposal = Proposal.standard(PROBLEM).skewed(random, 1e9)[0].trial(random, 1000)[0]
     drawn = proposal.draw(random, 100_000)
     again = proposal.weigh(drawn.positions)
     np.testing.assert_allclose(again.log_weights, drawn.log_weights, 1e-8, 1e-8)
@@ -129,7 +129,7 @@ def test_warps_make_hundreds_of_skewed_levels_affordable():
     plain = Proposal.standard(problem).trial(random, 2000)[0]
     spreads = [
         stats.iqr(each.draw(random, 2000).log_weights)
-        for each in (plain, plain.skewed(random, 1e9))
+        for each in (plain, plain.skewed(random, 1e9)[0])
     ]
     assert spreads[1] < 0.9 * spreads[0]
 

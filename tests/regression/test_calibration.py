@@ -67,7 +67,7 @@ def correlated(random):
     return "y ~ z + (1 + z | few)", "poisson", data, truth, eta
 
 
-def least_p_value(simulate, repeats):
+def least_p_value(simulate, repeats, method):
     """Of the ranks' location, spread and shape, times the number of such tests."""
     random, ranks = np.random.default_rng(0), []
     for seed in range(repeats):
@@ -80,6 +80,7 @@ def least_p_value(simulate, repeats):
             center_predictors=False,
             draws=20,
             seed=seed,
+            method=method,
             progress=False,
         )
         draws = draws_of(fit)
@@ -105,8 +106,9 @@ def least_p_value(simulate, repeats):
         pytest.param(correlated, 40, marks=SLOW),
     ],
 )
-def test_ranks_are_uniform(simulate, repeats):
-    assert least_p_value(simulate, repeats) > 1e-3
+@pytest.mark.parametrize("method", ["auto", "conjugate_directions"])
+def test_ranks_are_uniform(simulate, repeats, method):
+    assert least_p_value(simulate, repeats, method) > 1e-3
 
 
 def test_a_kernel_that_never_goes_downhill_is_rejected(monkeypatch):
@@ -121,4 +123,4 @@ def test_a_kernel_that_never_goes_downhill_is_rejected(monkeypatch):
     monkeypatch.setattr(_programs, "compiled_advance", lambda one_core: fresh)
     monkeypatch.setattr("foliax.inference._warmup.ROUNDS", 0)
     monkeypatch.setattr("foliax.inference._warmup.LEAPFROG_STEPS", (0,))
-    assert least_p_value(plain, 20) < 1e-9
+    assert least_p_value(plain, 20, "conjugate_directions") < 1e-9

@@ -101,8 +101,11 @@ class Proposal:
         leading = np.linalg.solve(self.root, leading - self.centre[:, None])
         return self._place(np.vstack([leading, self.skew.noise(rest)]))
 
-    def skewed(self, random: np.random.Generator, affordable: float) -> Self:
-        """Fitted with the leading coordinates held at their centre."""
+    def skewed(
+        self, random: np.random.Generator, affordable: float
+    ) -> tuple[Self, float]:
+        """Fitted with the leading coordinates held at their centre. Also the variance
+        of the log weights that is then left."""
         shape = self.problem.dimension - self.problem.dense, self.width
         held = np.repeat(self.centre[:, None], self.width, 1)
 
@@ -110,10 +113,11 @@ class Proposal:
             return self._evaluate(np.vstack([held, rest]))[0]
 
         if not shape[0]:
-            return self
+            return self, 0.0
         with np.errstate(all="ignore"):
             calls = partial(self._calls, random)
-            return replace(self, skew=fit_skew(log_density, shape, calls, affordable))
+            skew, variance = fit_skew(log_density, shape, calls, affordable)
+        return replace(self, skew=skew), variance
 
     def trial(self, random: np.random.Generator, count: int) -> tuple[Self, np.ndarray]:
         """The proposal fitted to about so many of its points, and their log weights."""

@@ -53,8 +53,10 @@ def fit_skew(
     shape: tuple[int, int],
     calls: Map,
     affordable: float,
-) -> Skew:
+) -> tuple[Skew, float]:
     """Regress the log weights on each z³ − 3z, and shrink as James and Stein do.
+
+    Also returns the variance that is left, roughly.
 
     Args:
         shape: Of the coordinates and points that the density takes at once.
@@ -70,9 +72,9 @@ def fit_skew(
         log_w -= log_w.mean()
         return np.append((z * (z * z - 3)) @ log_w / 6, log_w @ log_w) / (width - 1)
 
-    variance = np.mean(calls(moments, PROBE), 0)[-1]
+    left = gain = np.mean(calls(moments, PROBE), 0)[-1]
     for _ in range(ROUNDS if POINTS * size <= affordable else 0):
-        if not TOLERATED < variance < HOPELESS:
+        if not TOLERATED < gain < HOPELESS:
             break
         found = calls(moments, max(POINTS * size, 4 * PROBE))
         cubics, variance = np.split(np.mean(found, 0), [size])
@@ -83,5 +85,5 @@ def fit_skew(
         strengths = PER_CUBIC * cubics[:, None]
         strengths += 0 if skew.strengths is None else skew.strengths
         skew = Skew(strengths.clip(-STRONGEST, STRONGEST))
-        variance = 6 * cubics @ cubics / kept  # If that was little, little is left.
-    return skew
+        left = variance[0] - (gain := 6 * cubics @ cubics / kept)
+    return skew, float(left)

@@ -33,7 +33,7 @@ def conjugate():
 
 @functools.cache
 def sampled():
-    return conjugate().fit(seed=0, progress=False)
+    return conjugate().fit(draws=1000, seed=0, progress=False)
 
 
 def held_out(folds, covariance=None):

@@ -16,7 +16,7 @@ import numpy as np
 from foliax._arrays import Array, rsqrt, special, split, stack, xp
 from foliax.regression._special import softplus
 from foliax.regression.blocks import Conditional, Key, pytree, static
-from foliax.regression.posterior._crossed import Crossed
+from foliax.regression.posterior._crossed import Crossed, Following
 from foliax.regression.posterior._submodels import Hyperparameters, scales_of
 from foliax.regression.terms import Unpacked
 
@@ -135,7 +135,7 @@ class Reparameterisation:
     dense_local: tuple[int, ...] = static()
     coefficients: CoefficientMap
     blocks: tuple[Conditional, ...]
-    crossed: Crossed | None
+    crossed: Crossed | Following | None
     centres: tuple[np.ndarray, ...]
     """The early blocks' effects at the reference, (columns × levels, 1)."""
 
@@ -154,7 +154,7 @@ class Reparameterisation:
     @property
     def log_volume(self) -> float:
         own = sum(np.linalg.slogdet(a)[1] for a in (self.root, self.coefficients.basis))
-        own += np.log1p(self.crossed.gains).sum() if self.crossed else 0
+        own += self.crossed.log_volume if self.crossed else 0
         return float(own + sum(each.log_volume for each in self.blocks))
 
     def in_float32(self) -> Self:

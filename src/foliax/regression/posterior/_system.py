@@ -18,6 +18,8 @@ from foliax.regression.posterior._structure import Structure
 TOLERANCE, MAX_STEPS = 1e-8, 300
 """Of conjugate gradients, in squared sds. Stopping early only makes coordinates
 worse."""
+LOOSE = 1e-3
+"""For the further starts of a search, which mostly lead back to a known mode."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,10 @@ def solve_system(
         return gram @ x + prior_times(late, x)
 
     solved = _conjugate_gradients(
-        times, lambda x: by_block(late, x, lambda b: b.solve), known
+        times,
+        lambda x: by_block(late, x, lambda b: b.solve),
+        known,
+        LOOSE if any(block.frozen for block in late) else TOLERANCE,
     )
     follow, alone = solved[:, :-1], solved[:, -1]
     dense = np.vstack([border[:cut], np.hstack([mixed[:cut].T, coefficients])])
@@ -130,12 +135,13 @@ def _conjugate_gradients(
     times: Callable[[np.ndarray], np.ndarray],
     precondition: Callable[[np.ndarray], np.ndarray],
     known: np.ndarray,
+    tolerance: float,
 ) -> np.ndarray:
     """Solve for all columns at once, which SciPy's solver cannot."""
     solution, residual = np.zeros_like(known), known.copy()
     direction = precondition(residual)
     size = np.einsum("ij,ij->j", residual, direction)
-    goal = TOLERANCE * size
+    goal = tolerance * size
     for _ in range(MAX_STEPS):
         if np.all(size <= goal):
             break
