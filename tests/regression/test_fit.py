@@ -96,9 +96,10 @@ data = {f"x{i}": random.normal(size=3000) for i in range(20)}
 g = np.arange(3000) // 6
 data |= {"y": random.logistic(size=3000) < random.normal(0, 1.5, 500)[g], "g": g}
 formula = "y ~ . + (1 | g)"
-fit = foliax.fit(formula, data, family="bernoulli", draws=5, seed=0, progress=False)
-draws = fit.trace["posterior"]
-print(draws.attrs["sampler"], hashlib.md5(draws["1|g"].values.tobytes()).hexdigest())
+model = foliax.Model(formula, data, family="bernoulli")
+for method in ("auto", "conjugate_directions"):
+    draws = model.fit(draws=5, method=method, seed=0, progress=False).trace["posterior"]
+    print(draws.sampler, hashlib.md5(draws["1|g"].values.tobytes()).hexdigest())
 """
 
 
@@ -108,7 +109,7 @@ def test_the_draws_do_not_depend_on_the_number_of_cores():
         subprocess.check_output([sys.executable, "-c", CORES_SCRIPT, cores], text=True)
         for cores in ("1", "64")
     )
-    assert "Hamiltonian" in one
+    assert "Hamiltonian" in one and "the pick of" in one
     assert one == many
 
 

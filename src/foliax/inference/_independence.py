@@ -26,11 +26,8 @@ START = 16
 """A chain starts at the pick of so many steps' points."""
 CHAINS = 4
 """R-hat needs every chain to be long, and more would not be quicker here."""
-COMPILING, COMPILED_POINTS = 5e9, 15_000
-"""The compiled moves take about so much work to compile, and so many densities' work to
-converge."""
-MAX_WORK = 5e6
-"""Of a density. Beside ten thousand dearer ones, compiling is too little to save."""
+BUDGET = 5e9
+"""Of counted work: about what the compiled moves take to compile and to converge."""
 MAX_SWEEPS = 8000
 """Chains that have not converged by then are held by a tail that needs local moves."""
 TRIALS = 512, 1024, 2048, 3072, 4096, 4096
@@ -59,20 +56,15 @@ class _Step(NamedTuple):
         return self
 
 
-def budget(problem: Problem) -> float:
-    """The work of the compiled moves, were they to do well."""
-    return COMPILING + COMPILED_POINTS * (problem.modes or [problem])[0].density_work
-
-
 def plan_independence(
     problem: Problem, random: np.random.Generator, draws: float | None
 ) -> Plan | None:
     """None if so many `draws` in all would take longer than the budget."""
     proposals = list(map(Proposal.standard, problem.modes or [problem]))
     work = proposals[0].work
-    if draws and (draws * work > budget(problem) or work > MAX_WORK):
+    if draws and draws * work > BUDGET:
         return None
-    affordable = int(budget(problem) / 20 / work)
+    affordable = int(BUDGET / 20 / work)
     proposals, variances = zip(
         *(e.skewed(random, 2 * affordable) for e in proposals), strict=True
     )
@@ -84,7 +76,7 @@ def plan_independence(
     shares = np.maximum(masses, MIN_SHARE) / np.maximum(masses, MIN_SHARE).sum()
     # So many points are worth one independent draw.
     spent = masses**2 / shares @ [1 / _efficiency(each) for each in log_weights]
-    if draws and not (draws * spent * work < budget(problem) and spent < MAX_SPENT):
+    if draws and not (draws * spent * work < 1.5 * BUDGET and spent < MAX_SPENT):
         return None
     tries = round(
         2 * np.fmin(spent, MAX_SPENT)

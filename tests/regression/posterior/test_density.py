@@ -9,6 +9,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from scipy import optimize
 
 import foliax
 from foliax import priors
@@ -114,6 +115,29 @@ def test_every_prior_on_uncentred_predictors():
 def test_crossed_nested_and_correlated_groups(formula, family, gradients):
     given = {"group_cor": priors.LKJ(2.5), "group_sd": priors.HalfCauchy(0.7)}
     assert np.ptp(gaps(formula, family, None, gradients, priors=given)) < 1e-5
+
+
+@pytest.mark.parametrize("outer", ["(1 | parent)", "(1 | child) + (1 + z | parent)"])
+def test_a_factor_that_follows_a_smaller_one(monkeypatch, outer):
+    """At the reference, the effects' noise is then standard normal."""
+    monkeypatch.setattr("foliax.regression.posterior._crossed.FEW", 0)
+    monkeypatch.setattr("foliax.regression.posterior._structure.SMALL", 0)
+    monkeypatch.setattr("foliax.regression.posterior._collapse.FEW_ROWS", 0)
+    formula = f"y ~ 0 + (1 + x | many) + {outer}"
+    assert np.ptp(gaps(formula, "gaussian")) < 1e-5
+    problem = problem_of(foliax.Model(formula, table("gaussian")))
+    target, size, _ = next(plain_targets(problem))
+    (own,) = target.prior.maps
+    assert type(own.crossed).__name__ == "Following"
+    z = np.random.default_rng(0).normal(size=(size, 20))
+    at = optimize.fsolve(lambda x: own.stretch(x[:, None])[0][:, 0], 0 * own.root[0])
+    z[: len(own.root)] = np.linalg.solve(own.root, at)[:, None]
+    weights = [
+        replace(target, prior=replace(target.prior, maps=(each,))).evaluate_batch(z)[0]
+        + 0.5 * (z * z).sum(0)
+        for each in (own, replace(own, crossed=None))
+    ]
+    assert weights[0].std() < weights[1].std() / 100
 
 
 @pytest.mark.parametrize(
