@@ -20,7 +20,9 @@ PIECE = 32 * 8 * 50
 
 
 def fit(formula="y ~ kind", data=DATA, **options):
-    return foliax.fit(formula, data, **{"seed": 0, "progress": False, **options})
+    """With compiled moves, which a checkpoint or a split would choose."""
+    usual = {"seed": 0, "progress": False, "method": "conjugate_directions"}
+    return foliax.fit(formula, data, **usual | options)
 
 
 def draws_of(result):

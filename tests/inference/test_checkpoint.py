@@ -68,6 +68,21 @@ def assert_same(first, second):
     np.testing.assert_array_equal(draws_of(first), draws_of(second))
 
 
+def test_independent_proposals_stop_and_go_on_to_the_same_draws(press_ctrl_c, path):
+    options = {"method": "auto", "chains": 32}
+    whole = fit(draws=300, **options)
+    assert whole._ending.independent
+    press_ctrl_c(after=2)
+    with pytest.warns(UserWarning, match="Ctrl-C stopped the run at 100 draws"):
+        part = fit(draws=300, **options)
+    part.save(path)
+    assert_same(foliax.load(path).extend(200, progress=False), whole)
+
+
+def test_a_checkpoint_takes_the_compiled_moves(path):
+    assert_same(fit(draws=50, method="auto", checkpoint=path), fit(draws=50))
+
+
 @POSIX
 def test_a_run_killed_at_random_points_resumes_to_the_same_draws(path, monkeypatch):
     """Until converged, with thinning, and with the seed that the first run chose."""
@@ -295,7 +310,7 @@ def test_a_numpy_seed_of_zero_can_be_written():
 def test_version_1_opens_and_goes_on(path):
     shutil.copy(FIXTURE, path)
     data = {"y": [1.0, 3, 2, 5, 4, 7], "x": [0.0, 1, 2, 3, 4, 5]}
-    result = fit("y ~ x", data, seed=None, draws=6, checkpoint=path)
+    result = fit("y ~ x", data, seed=None, draws=6, checkpoint=path, method="auto")
     slopes = result.trace["posterior"]["x"].values
     assert slopes.shape == (2, 6)
     np.testing.assert_allclose(

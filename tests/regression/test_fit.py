@@ -95,9 +95,8 @@ random = np.random.default_rng(0)
 data = {f"x{i}": random.normal(size=3000) for i in range(20)}
 g = np.arange(3000) // 6
 data |= {"y": random.logistic(size=3000) < random.normal(0, 1.5, 500)[g], "g": g}
-formula = "y ~ . + (1 | g)"
-model = foliax.Model(formula, data, family="bernoulli")
-for method in ("auto", "conjugate_directions"):
+for terms, method in ("1", "auto"), ("1 + x0", "conjugate_directions"):
+    model = foliax.Model(f"y ~ . + ({terms} | g)", data, family="bernoulli")
     draws = model.fit(draws=5, method=method, seed=0, progress=False).trace["posterior"]
     print(draws.sampler, hashlib.md5(draws["1|g"].values.tobytes()).hexdigest())
 """

@@ -88,7 +88,8 @@ def test_similar_tables_share_every_program_and_fits_own_their_rows():
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        assert fit(logistic(1000, 4)) == fit(logistic(1030, 4)) > 0
+        assert fit(logistic(1000, 4)) == 0
+        assert fit(logistic(2000, 4)) == fit(logistic(2030, 4)) > 0
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
 

@@ -85,8 +85,7 @@ def run(
                 file.check(problem.target, problem.dimension)
             seed = _seed(settings, team)
         save = file and partial(file.write, target=problem.target)
-        found = _by_independence(problem, settings, seed, progress, save)
-        team.agree(found is None)
+        found = _by_independence(problem, settings, seed, progress)
         if found is None:
             with progress.phase("warmup"):
                 problem = problem.on_device()
@@ -145,14 +144,15 @@ def _warm_up_stream(seed: int) -> np.random.Generator:
 
 
 def _by_independence(
-    problem: Problem, settings: Settings, seed: int, progress: Progress, save: Any
+    problem: Problem, settings: Settings, seed: int, progress: Progress
 ) -> _Sampled | None:
     """None if that would take longer, or has not converged in as long.
 
-    A run goes on as it began. Otherwise nothing is saved until it is known to serve.
+    A run goes on as it began. One with a checkpoint, or split, is meant to be long.
     """
     ending = settings.past and settings.past.ending
-    if not problem.batched or (ending and not ending.independent):
+    long = settings.checkpoint is not None or settings.split
+    if long or not problem.batched or (ending and not ending.independent):
         return None
     count = ending.chains if ending else settings.chains
     if not count:
@@ -169,15 +169,13 @@ def _by_independence(
             return None
         chains = _independence.IndependenceChains(count, seed, progress, plan.sweep)
     if ending:
-        return _sample(plan, chains, settings, _budget(plan, chains), save)
+        return _sample(plan, chains, settings, _budget(plan, chains), None)
     sweeps = int(2 * _independence.BUDGET / plan.work / count)
     budget = min(sweeps, _independence.MAX_SWEEPS, _budget(plan, chains))
     found = _sample(plan, chains, settings, budget, None)
-    long = settings.draws is None or draws >= 4 * MIN_ESS
-    if long and not found.store.interrupted and need(*found[2:]).max() > 1:
+    enough = settings.draws is None or draws >= 4 * MIN_ESS
+    if enough and not found.store.interrupted and need(*found[2:]).max() > 1:
         return None
-    found.store.save = save
-    found.store.write()
     return found
 
 

@@ -39,7 +39,7 @@ class Store:
         past: Past | None,
         save: Callable[[Ending, np.ndarray], None] | None,
     ) -> None:
-        self._plan, self._chains, self.save = plan, chains, save
+        self._plan, self._chains, self._save = plan, chains, save
         # Files hold this digest, and so fix the words that go into it.
         described = plan.description.replace("leapfrog steps", "kicks")
         self._origin = digest(described, chains.snapshot()).hex()
@@ -74,11 +74,6 @@ class Store:
             restarts=self.restarts,
             independent=chains.independent,
         )
-
-    def write(self) -> None:
-        if self.save is not None and self.sweeps:
-            rows = self._chains.by_chain(self._rows[: self._count]).swapaxes(0, 1)
-            self.save(self.ending(), rows)
 
     def restart(self) -> None:
         """Drop all draws. The chains go on from where they are."""
@@ -150,7 +145,9 @@ class Store:
             stream=STREAMS * self.restarts,
         )
         chains.placement.complete(self._rows[first : self._count].swapaxes(0, 1))
-        self.write()
+        if self._save is not None and self.sweeps:
+            rows = chains.by_chain(self._rows[: self._count]).swapaxes(0, 1)
+            self._save(self.ending(), rows)
 
     def _keep(
         self, batch: int, places: slice, values: np.ndarray, reports: np.ndarray
