@@ -32,8 +32,9 @@ MAX_SWEEPS = 8000
 """Chains that have not converged by then are held by a tail that needs local moves."""
 TRIALS = 512, 1024, 2048, 3072, 4096, 4096
 """The points of each round of fitting a proposal."""
-GOOD, GAIN = 0.55, 1.15
-"""Rounds end at this share of effective points, or once one multiplies it by less."""
+GOOD, FAIR = 0.65, 0.5
+"""Rounds end at this share of effective points, or at the second if they are dear. The
+wider parts of a proposal hold it under about 0.8."""
 MAX_SPENT = 30
 """With more points to an effective one, their weights tell too little of the tails."""
 MIN_SHARE = 0.02
@@ -74,8 +75,7 @@ def plan_independence(
     proposals, log_weights = zip(*fits, strict=True)
     masses = softmax([log_sum_exp(each) - math.log(len(each)) for each in log_weights])
     shares = np.maximum(masses, MIN_SHARE) / np.maximum(masses, MIN_SHARE).sum()
-    # So many points are worth one independent draw.
-    spent = masses**2 / shares @ [1 / _efficiency(each) for each in log_weights]
+    spent = masses**2 / shares @ list(map(_spent, log_weights))
     if draws and not (draws * spent * work < 1.5 * BUDGET and spent < MAX_SPENT):
         return None
     tries = round(
@@ -89,21 +89,27 @@ def _fit(
     proposal: Proposal, random: np.random.Generator, affordable: int
 ) -> tuple[Proposal, np.ndarray]:
     """The last proposal, and the log weights of the one before."""
-    found, log_w = [], np.zeros(0)
-    for count in TRIALS:
-        count = max(TRIALS[0], min(count, affordable))
+    log_w = np.zeros(0)
+    for i, wanted in enumerate(TRIALS):
+        count = max(TRIALS[0], min(wanted, affordable))
         proposal, log_w = proposal.trial(random, count)
-        w = clipped(log_w)
-        found.append(1 / (w @ w) / len(w))
-        if not found[-1] < GOOD or (len(found) > 1 and found[-1] < GAIN * found[-2]):
+        good = GOOD if count == wanted else FAIR
+        if _efficiency(softmax(log_w)) > good:
+            break
+        if i and not _efficiency(clipped(log_w)) > 2 / MAX_SPENT:
             break
     return proposal, log_w
 
 
-def _efficiency(log_weights: np.ndarray) -> float:
-    """(Σw)² / (n Σw²)"""
-    w = softmax(log_weights)
-    return 1 / (w @ w) / len(w)
+def _efficiency(weights: np.ndarray) -> float:
+    """The share of effective points, 1 / (n Σw²), for weights that add up to 1."""
+    return 1 / (weights @ weights) / len(weights)
+
+
+def _spent(log_w: np.ndarray) -> float:
+    """The points that make an effective one. A few large weights count for less than in
+    full, since the next proposal has been fitted to them."""
+    return 1 / max(_efficiency(softmax(log_w)), _efficiency(clipped(log_w)) / 2)
 
 
 class IndependenceChains(Chains):

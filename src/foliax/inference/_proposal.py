@@ -1,10 +1,10 @@
 """Independent proposals for a batched target, fitted by importance sampling.
 
 A proposal has three parts. The hyperparameters h are skewed and dependent, and come
-from a mixture of normals. The other leading coordinates are centre + B h + L z. The
-rest are standard normal. Mostly z is too, but sometimes all of it is wider, and
-sometimes one entry is much wider, so that a tail which the fit has missed shows in the
-importance weights w = π / q (Hesterberg 1995).
+from a mixture of normals. The other leading coordinates are centre + B h + L (exp(G h)
+· z). The rest are standard normal. Mostly z is too, but sometimes all of it is wider,
+and sometimes one entry is much wider, so that a tail which the fit has missed shows in
+the importance weights w = π / q (Hesterberg 1995).
 """
 
 import math
@@ -66,15 +66,24 @@ class Proposal:
     centre: np.ndarray
     root: np.ndarray
     """[[I, 0], [B, L]]"""
+    growth: np.ndarray
+    """G, with rows of 0 for h itself."""
     skew: Skew = Skew()  # noqa: RUF009
     tried: tuple[_Tried, ...] = ()
 
     @classmethod
     def standard(cls, problem: Problem) -> Self:
+        dense = problem.dense
         mixture = NormalMixture.join(
             [_normal(problem, 1), _normal(problem, WIDE)], (0.9, 0.1)
         )
-        return cls(problem, mixture, np.zeros(problem.dense), np.eye(problem.dense))
+        return cls(
+            problem,
+            mixture,
+            np.zeros(dense),
+            np.eye(dense),
+            np.zeros((dense, problem.hyperparameters)),
+        )
 
     @property
     def work(self) -> float:
@@ -99,6 +108,7 @@ class Proposal:
     def weigh(self, positions: np.ndarray) -> Proposed:
         leading, rest = np.split(positions, [self.problem.dense])
         leading = np.linalg.solve(self.root, leading - self.centre[:, None])
+        leading /= np.exp(self._log_sds(leading))
         return self._place(np.vstack([leading, self.skew.noise(rest)]))
 
     def skewed(
@@ -112,7 +122,7 @@ class Proposal:
         def log_density(rest: np.ndarray) -> np.ndarray:
             return self._evaluate(np.vstack([held, rest]))[0]
 
-        if not shape[0]:
+        if not shape[0] or self.problem.selector:
             return self, 0.0
         with np.errstate(all="ignore"):
             calls = partial(self._calls, random)
@@ -154,10 +164,16 @@ class Proposal:
             every = np.exp(half.sum(0) * (1 - wider**-2) - len(z) * math.log(wider))
         log_q += np.log(1 - shares.sum() + one + shares[-1] * every) - half.sum(0)
         log_q += self.mixture.log_density(h.T) - np.log(self.root.diagonal()).sum()
-        x = np.vstack([self.root @ noise + self.centre[:, None], rest])
+        log_q -= (log_sds := self._log_sds(noise)).sum(0)
+        x = np.vstack(
+            [self.root @ (np.exp(log_sds) * noise) + self.centre[:, None], rest]
+        )
         log_p, draws = self._evaluate(x)
         log_w = np.where(np.isfinite(log_p), log_p - log_q, -np.inf)
         return Proposed(noise.copy(), x, log_p, log_w, draws)
+
+    def _log_sds(self, noise: np.ndarray) -> np.ndarray:
+        return self.growth @ _bounded(noise[: self.problem.hyperparameters])
 
     def _evaluate(self, positions: np.ndarray) -> tuple[np.ndarray, ...]:
         target: Any = self.problem.target
@@ -171,7 +187,7 @@ class Proposal:
         )
 
     def _with_moments(self, noise: np.ndarray, w: np.ndarray) -> Self:
-        """With the weighted regression of z on h."""
+        """With the weighted regressions on h of z, and of its square."""
         first, error = self.problem.hyperparameters, SIGNIFICANT * math.sqrt(w @ w)
 
         def kept(change: np.ndarray, error: float) -> np.ndarray:
@@ -192,8 +208,17 @@ class Proposal:
         root[:, :first] = root[:, :first] @ np.linalg.inv(root[:first, :first])
         mean[first:] = kept(mean[first:], error)
         shift = mean - root[:, :first] @ mean[:first]
+        h = _bounded(noise[:first])
+        middle, growth = h @ w, np.zeros_like(self.growth)
+        spread = np.sqrt((h - middle[:, None]) ** 2 @ w) + 1e-9
+        slopes = (standard[first:] ** 2 - 1) * w @ (h.T - middle) / spread / 2
+        growth[first:] = kept(slopes, error / 2) / spread
+        root *= np.exp(-growth @ middle)
         return replace(
-            self, centre=self.centre + self.root @ shift, root=self.root @ root
+            self,
+            centre=self.centre + self.root @ shift,
+            root=self.root @ root,
+            growth=self.growth + growth,
         )
 
     def _with_mixture(
@@ -218,6 +243,11 @@ class Proposal:
         each = 1 / (4 + np.arange(size))
         shares = np.append(ONE_WIDER * each / each.sum(), ALL_WIDER)
         return math.sqrt(1 + 3 * math.sqrt(2 / max(size, 1))), shares
+
+
+def _bounded(h: np.ndarray) -> np.ndarray:
+    """So that no sd runs away beyond the points that it was fitted to."""
+    return h.clip(-3, 3)
 
 
 def _normal(problem: Problem, sd: float) -> NormalMixture:
