@@ -7,6 +7,7 @@ table's header on a page of docs/, between the lines `<!-- table: NAME -->` and
 
 RATE = "python -m benchmarks.regression.rate"
 ANSWER = "python -m benchmarks.regression.answer"
+EVERYDAY = "python -m benchmarks.regression.everyday"
 GAUSSIAN = "python -m benchmarks.gaussian.versus_libraries --row"
 POSTERIORDB = (
     "kidiq earnings diamonds kilpisjarvi_mod eight_schools gp_pois_regr garch "
@@ -14,12 +15,17 @@ POSTERIORDB = (
 )
 
 SECTIONS = {
+    "twelve": [f"{EVERYDAY} twelve"],
+    "untuned": [f"{EVERYDAY} untuned"],
+    "command": [f"{EVERYDAY} command"],
+    "slopes": ["python -m benchmarks.regression.slopes"],
     "glm": [f"{RATE} glm"],
     "multilevel": [f"{RATE} contraception verbagg", f"{RATE} insteval --runs 1"],
     "unseen": [f"{RATE} unseen"],
     "held_out": [f"{RATE} held_out"],
     "structures": [f"{RATE} structures"],
     "families": [f"{RATE} families fields"],
+    "related": [f"{RATE} related tiny_groups --runs 1"],
     "models": [f"{RATE} {POSTERIORDB}"],
     "pymc": [f"{RATE} --method pymc kidiq diamonds"],
     "hard": [

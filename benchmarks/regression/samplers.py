@@ -40,6 +40,7 @@ def long_enough(sample, draws, runs):
 
 def run_foliax(problem, method, runs):
     model = foliax.Model(**problem)
+    method = "conjugate_directions" if method == "auto" else method  # As in long runs.
 
     def sample(draws, seed):
         fit = model.fit(draws=draws, seed=seed, method=method, progress=False)

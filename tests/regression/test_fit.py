@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import arviz_stats
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import foliax
-from foliax.inference import _run
+from foliax.inference import _progress, _run
 from tests.regression.simulate import table
 
 DATA = table("gaussian")
@@ -134,6 +135,15 @@ def test_progress_goes_to_standard_error(capsys):
     fit(progress=True)
     printed = capsys.readouterr()
     assert "Sampling" in printed.err and not printed.out
+
+
+def test_the_bar_is_redrawn_during_a_step_that_counts_nothing(monkeypatch):
+    monkeypatch.setattr(_progress, "TICK", 0.001)
+    progress, redrawn = _progress.Progress(True), threading.Event()
+    progress._bar.refresh = redrawn.set
+    assert redrawn.wait(60)
+    progress.close()
+    assert not progress._clock.is_alive()
 
 
 @pytest.mark.parametrize(

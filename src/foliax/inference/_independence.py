@@ -76,7 +76,7 @@ def plan_independence(
     masses = softmax([log_sum_exp(each) - math.log(len(each)) for each in log_weights])
     shares = np.maximum(masses, MIN_SHARE) / np.maximum(masses, MIN_SHARE).sum()
     spent = masses**2 / shares @ list(map(_spent, log_weights))
-    if draws and not (draws * spent * work < 1.5 * BUDGET and spent < MAX_SPENT):
+    if draws and not (draws * spent * work < BUDGET and spent < MAX_SPENT):
         return None
     tries = round(
         2 * np.fmin(spent, MAX_SPENT)

@@ -15,6 +15,7 @@ LABELS = {
     "diagnostics": "Checking convergence",
 }
 OPEN_ENDED = "{desc} [{elapsed}]"
+TICK = 1.0  # seconds, the unit that the bar shows
 
 
 class Progress:
@@ -32,6 +33,10 @@ class Progress:
             unit_scale=True,
             bar_format=OPEN_ENDED,
         )
+        self._closed = threading.Event()
+        self._clock = threading.Thread(target=self._tick, daemon=True)
+        if shown:
+            self._clock.start()
 
     @property
     def times(self) -> dict[str, float]:
@@ -48,15 +53,25 @@ class Progress:
 
     def expect(self, draws: int) -> None:
         """Restart the bar with a known total."""
-        self._bar.bar_format = None
-        self._bar.reset(total=draws)
+        with self._lock:
+            self._bar.bar_format = None
+            self._bar.reset(total=draws)
 
     def advance(self, draws: float) -> None:
         with self._lock:
             self._bar.update(draws)
 
     def close(self) -> None:
+        self._closed.set()
+        if self._clock.is_alive():
+            self._clock.join()
         self._bar.close()
+
+    def _tick(self) -> None:
+        """Keep the time running through steps that count nothing, such as compiling."""
+        while not self._closed.wait(TICK):
+            with self._lock:
+                self._bar.refresh()
 
     def _switch(self, phases: list[str]) -> None:
         now = time.perf_counter()
