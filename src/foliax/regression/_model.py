@@ -63,10 +63,8 @@ class Model:
         )
         cure = "foliax.fit copies them only after sampling, when there is room."
         check_memory(8 * stated.rows.table.size, "A Model's copy of the data", cure)
-        self._stated, observation = (
-            stated._replace(rows=stated.rows.copy()),
-            stated.recipe.observation,
-        )
+        self._stated = stated._replace(rows=stated.rows.copy())
+        observation = stated.recipe.observation
         self._split: Split = split
         self.formula, self.notes = stated.recipe.formula, stated.regression.notes
         self.family, self.link = observation.name, observation.link

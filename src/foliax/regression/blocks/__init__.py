@@ -21,22 +21,3 @@ from foliax.regression.blocks._eigenbasis import EigenbasisBlock
 from foliax.regression.blocks._loadings import Dense, Indexed, Loadings
 from foliax.regression.blocks._nested import NestedBlock
 from foliax.regression.blocks._rotated import Anchor
-
-__all__ = [
-    "Anchor",
-    "Block",
-    "Conditional",
-    "Dense",
-    "Effects",
-    "EigenbasisBlock",
-    "Indexed",
-    "Key",
-    "Loadings",
-    "Moments",
-    "NestedBlock",
-    "Penalty",
-    "Scale",
-    "Scales",
-    "pytree",
-    "static",
-]

@@ -45,10 +45,8 @@ class EigenbasisBlock:
         self._seen: np.ndarray | None = None
 
     def assume(self, scales: Scales) -> None:
-        root, weights = (
-            scales[self.keys[0]].root[..., 0, 0],
-            scales[self.keys[0]].weights,
-        )
+        root = scales[self.keys[0]].root[..., 0, 0]
+        weights = scales[self.keys[0]].weights
         self._covariance, self._weights = root @ root.T, np.asarray(weights)[:, 0]
         self._precision = (inverse := np.linalg.inv(root)).T @ inverse
         self._matrix: Any = self._penalty.matrices[0]

@@ -4,5 +4,3 @@ docs/method.md derives them.
 """
 
 from foliax.regression.posterior._build import build_problem
-
-__all__ = ["build_problem"]

@@ -108,10 +108,8 @@ class Approximation:
     def constants(self) -> dict[int, np.ndarray]:
         """By likelihood, the places of the family's parameters among its
         hyperparameters."""
-        places, likelihoods = (
-            self.hyperparameters.places,
-            enumerate(self.expander.likelihoods),
-        )
+        places = self.hyperparameters.places
+        likelihoods = enumerate(self.expander.likelihoods)
         own = ((k, places.get(each.constants, ())) for k, each in likelihoods)  # pyright: ignore
         return {number: each for number, each in own if len(each)}
 
@@ -256,10 +254,8 @@ class Approximation:
         """Move coefficients and effects. Returns the squared step, in sds."""
         structure, matrix, total = self.structure, self.rows.matrix, self.across.total
         expand = partial(self.expander.expand, self.submodel.slots, spread=self.spread)
-        here, free = (
-            expand(self._eta),
-            self.hyperparameters.by_term(self.hyper[:, None]),
-        )
+        here = expand(self._eta)
+        free = self.hyperparameters.by_term(self.hyper[:, None])
         self.scales = {
             (number, i): scale
             for number, _, count in self.hyperparameters.sizes

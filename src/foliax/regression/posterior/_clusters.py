@@ -155,10 +155,8 @@ def _freedom(
     precision of the prior, along a shift."""
     if key is not None:
         inverse = np.linalg.inv(mean.scales[key].root[..., 0, 0])
-        precision, effects = (
-            inverse[:, 0] @ inverse,
-            mean.effects[mean.structure.places[key]],
-        )
+        precision = inverse[:, 0] @ inverse
+        effects = mean.effects[mean.structure.places[key]]
         return 0 * mean.coefficients, (-precision @ effects[:, level], precision[0])
     x = mean.rows.matrix @ mean.basis
     sums = mean.across.total(x[rows].sum(0))

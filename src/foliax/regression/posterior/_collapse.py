@@ -54,16 +54,12 @@ def collapsed_work(start: Approximation) -> float | None:
 def collapse(start: Approximation) -> tuple[Collapsed, np.ndarray]:
     """The coordinates, and their basis for the coefficients of the rows' matrix. This
     moves the approximation's coefficients to the reference."""
-    structure, total, data = (
-        start.structure,
-        start.across.total,
-        start.expander.likelihoods[0],
-    )
-    has_sigma, last, effects = (
-        bool(data.observation.fixed),
-        _last(start),
-        start.submodel.effects,
-    )
+    structure = start.structure
+    total = start.across.total
+    data = start.expander.likelihoods[0]
+    has_sigma = bool(data.observation.fixed)
+    last = _last(start)
+    effects = start.submodel.effects
     assert last is not None
     turn = _least_squares(start, start.predicted.spread if has_sigma else 1.0)
     components = [_dense(key, start) for key in effects if key != last]
@@ -90,11 +86,9 @@ def collapse(start: Approximation) -> tuple[Collapsed, np.ndarray]:
     dense = np.hstack([coefficients, *columns, offset])
     image, penalty = gram @ dense, effects[last].penalty
 
-    information, sums, basis = (
-        picks[last].T @ gram.diagonal(),
-        picks[last].T @ image,
-        None,
-    )
+    information = picks[last].T @ gram.diagonal()
+    sums = picks[last].T @ image
+    basis = None
     if penalty and penalty.root is not None:
         information, basis = _eigenbasis(penalty.root, information)
         sums = basis.T @ sums
@@ -103,10 +97,8 @@ def collapse(start: Approximation) -> tuple[Collapsed, np.ndarray]:
     within = vectors * values.clip(0) @ vectors.T
     within[-1, -1] += has_sigma * data.summary[1] @ data.summary[0] ** 2
 
-    prior, kind = (
-        start.prior,
-        Autoregressive if penalty and penalty.markov else Exchangeable,
-    )
+    prior = start.prior
+    kind = Autoregressive if penalty and penalty.markov else Exchangeable
     gradient, precision = prior.expand(start.coefficients, turn)
     collapsed = Collapsed(
         hyperparameters=start.hyperparameters,

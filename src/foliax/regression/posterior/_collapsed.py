@@ -103,11 +103,9 @@ class Collapsed:
         return self
 
     def place(self, position: Array) -> Placed:
-        prior, count, last = (
-            self.coefficients,
-            len(self.within) - 1,
-            self.components[-1],
-        )
+        prior = self.coefficients
+        count = len(self.within) - 1
+        last = self.components[-1]
         hyper, noise, rest = split(position, [self.dense, count, last.size])
         ratios = hyper * (np.arange(self.dense) >= self.has_sigma)[:, None]
         scales = scales_of(self.hyperparameters.unpack(ratios))
@@ -149,11 +147,9 @@ class Collapsed:
     def _penalty(self, scales: dict[Key, Scale]) -> tuple[Array, Array]:
         """The dense effects' prior precision for a sigma of 1, laid out as `within` is,
         and half its log-determinant."""
-        penalty, total, first = (
-            np.zeros(self.within.shape),
-            0.0,
-            len(self.coefficients.basis),
-        )
+        penalty = np.zeros(self.within.shape)
+        total = 0.0
+        first = len(self.coefficients.basis)
         for each in self.components[:-1]:
             block = each.precision(scales[each.key])
             margins = first, len(self.within) - (first := first + each.size)
@@ -164,10 +160,8 @@ class Collapsed:
     def _place_dense(self, squares: Array, noise: Array) -> tuple[Array, Array]:
         """x = μ + L⁻ᵀz as (chains, unknowns), and −log |L|, where −½ (x, 1)ᵀ `squares`
         (x, 1) is the log density of x but for the coefficients' prior."""
-        prior, margin = (
-            self.coefficients,
-            (0, len(noise) - len(self.coefficients.basis)),
-        )
+        prior = self.coefficients
+        margin = (0, len(noise) - len(self.coefficients.basis))
         root = cholesky(
             _jittered(squares[:, :-1, :-1]) + xp.pad(prior.precision, margin)
         )

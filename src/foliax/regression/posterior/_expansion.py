@@ -69,11 +69,9 @@ class Expander:
         self, slots: Sequence[Slot], eta: Array, spread: Array, slopes: bool = True
     ) -> Expansion:
         """With these predictors at `eta`, and all else where it stands."""
-        at, value, rows = (
-            (self.by_slot(slots, eta), self.by_slot(slots, spread)),
-            0.0,
-            {},
-        )
+        at = (self.by_slot(slots, eta), self.by_slot(slots, spread))
+        value = 0.0
+        rows = {}
         for number in dict.fromkeys(number for number, _ in slots):
             found, _, by_row = self._run(
                 number, *at, self.fixed[number][:, None], slopes
@@ -202,10 +200,8 @@ def _by_differences(
     fixed: Array,
     slopes: bool,
 ) -> tuple[Array, Array]:
-    kernel, spread = (
-        partial(_at_nodes, observation, statistic, etas, which),
-        np.array(spreads)[:, None],
-    )
+    kernel = partial(_at_nodes, observation, statistic, etas, which)
+    spread = np.array(spreads)[:, None]
     steps = nodes[0][..., None] * spread
     value = nodes[1] @ (weight @ kernel(steps, fixed))
     value = value + first * observation.normaliser(summary, fixed)

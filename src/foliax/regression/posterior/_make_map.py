@@ -23,10 +23,8 @@ def make_map(
     early = structure.spans[: structure.early]
     ((precision, follow),) = fitted.system.conditionals([structure.early_size])
     prior_share, turn = linalg.eigh(fitted.prior_precision, precision)
-    basis, reference = (
-        prior.values(fitted.basis @ turn),
-        prior.values(fitted.coefficients),
-    )
+    basis = prior.values(fitted.basis @ turn)
+    reference = prior.values(fitted.coefficients)
     sizes = [len(each.priors) for each in submodel.coefficients.values()]
     firsts = [
         first for first in np.cumsum([0, *sizes[:-1]]).tolist() if first < len(basis)

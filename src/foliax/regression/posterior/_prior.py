@@ -88,21 +88,15 @@ class Prior:
         total, named = placed.log_density, {}
         for number, term in placed.terms.items():
             effects = [placed.effects[number, i] for i in range(len(term.scales))]
-            total, named[number] = (
-                total + term.log_prior,
-                term.values | term.report(effects),
-            )
+            total = total + term.log_prior
+            named[number] = term.values | term.report(effects)
         own = {k: each for k, each in self.coefficients.items() if k in placed.terms}
-        parts, intercept = (
-            split(placed.coefficients, [e.size for e in own.values()]),
-            (),
-        )
+        parts = split(placed.coefficients, [e.size for e in own.values()])
+        intercept = ()
         for (number, prior), values in zip(own.items(), parts, strict=True):
             found, added = prior.report(values, named[number].get("shrunk"))
-            named[number]["coefficients"], total = (
-                found,
-                total + prior.exact.log_density(values),
-            )
+            named[number]["coefficients"] = found
+            total = total + prior.exact.log_density(values)
             intercept = intercept or (values[:1], added)
         for number, term in placed.terms.items():
             if term.with_intercept is not None:

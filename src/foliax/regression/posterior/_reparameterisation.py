@@ -166,10 +166,8 @@ class Reparameterisation:
         hyper, standard, *rest = deal(position, self._pieces)
         local, noises = rest[: len(self.dense_local)], rest[len(self.dense_local) :]
         hyper, total = self.stretch(xp.matmul(self.root, hyper))
-        multiplier, hyper = (
-            xp.exp(xp.matmul(self.powers, hyper)),
-            hyper + self.reference,
-        )
+        multiplier = xp.exp(xp.matmul(self.powers, hyper))
+        hyper = hyper + self.reference
         terms = self.hyperparameters.unpack(hyper, local)
         scales, effects, moved = scales_of(terms), {}, np.zeros((0, position.shape[1]))
 

@@ -105,11 +105,9 @@ class RowEffects:
     ) -> tuple[Placed, Array, Array, Array]:
         """The rest's sigma stands for the total sd, and `own` for the logit of the
         share q = s² / (s² + sigma²). Given the residual r, b is N(q r, s² (1 − q))."""
-        hyper, log_share, log_left = (
-            stack([*rest.free.values()]),
-            log_sigmoid(2 * own),
-            log_sigmoid(-2 * own),
-        )
+        hyper = stack([*rest.free.values()])
+        log_share = log_sigmoid(2 * own)
+        log_left = log_sigmoid(-2 * own)
         log_sd, log_narrowing = hyper[:1] + log_share / 2, self.signs * log_left / 2
         residuals = -predictor(Inputs.of(rest, self.part), self.part)
         standard = self.signs * xp.exp(log_share - log_sd) * residuals
@@ -184,10 +182,8 @@ def with_row_effects(
     """`rest` is the map of the model that was `fitted`, which lacks that term."""
     data, term = fitted.expander.likelihoods[0], whole.terms[number]
     (index,) = (each.index for each in whole.rows.indexed if each.key[0] == number)
-    rows, signs = (
-        np.zeros(term.effects[0].levels, int),
-        np.zeros((term.effects[0].levels, 1)),
-    )
+    rows = np.zeros(term.effects[0].levels, int)
+    signs = np.zeros((term.effects[0].levels, 1))
     rows[index], link = np.arange(len(index)), data.observation.link
     signs[index, 0] = 2 * data.statistic[0] - 1 if link in AS_PROBIT else 1
     by_level = replace(data, rows={data.predictors[0]: fitted.rows}).take(rows)

@@ -82,10 +82,8 @@ def subset_steps(mean: Approximation) -> list[np.ndarray]:
     if not others:
         return []
     x, eta, found = mean.rows.matrix @ mean.basis, mean.eta, []
-    here, spare = (
-        mean.expander.expand(slots, eta, mean.spread),
-        len(eta) - len(data.weight),
-    )
+    here = mean.expander.expand(slots, eta, mean.spread)
+    spare = len(eta) - len(data.weight)
     ridge = 1e-6 * (across.total((x.T * here.curvature) @ x) + mean.prior_precision)
 
     def newton(rows: np.ndarray, at: Expansion) -> tuple[np.ndarray, float]:

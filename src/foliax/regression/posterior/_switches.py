@@ -74,16 +74,12 @@ class Switches:
         chosen, log_choice = choose(self.selectors, u)
         shifts = jnp.take_along_axis(self.shifts, chosen, 1)
 
-        moved, effects, total = (
-            self.directions.T @ shifts,
-            dict(placed.effects),
-            placed.log_density,
-        )
+        moved = self.directions.T @ shifts
+        effects = dict(placed.effects)
+        total = placed.log_density
         for i, key in enumerate(self.keys):
-            root, (first, *others) = (
-                placed.terms[key[0]].scales[key[1]].root,
-                effects[key],
-            )
+            root = placed.terms[key[0]].scales[key[1]].root
+            first, *others = effects[key]
             own = jnp.where(self.factors[:, None] == i, shifts, 0)
             effects[key] = [first.at[self.levels].add(own, mode="drop"), *others]
             total += (
@@ -114,10 +110,8 @@ def with_switches(
     clustered: Sequence[Clustered],
 ) -> Switches:
     """`turn` is the map's basis for the coefficients of the rows' matrix."""
-    shifts, cuts = (
-        np.zeros((len(clustered), CLUSTERS)),
-        np.full((len(clustered), CLUSTERS - 1), np.inf),
-    )
+    shifts = np.zeros((len(clustered), CLUSTERS))
+    cuts = np.full((len(clustered), CLUSTERS - 1), np.inf)
     log_shares = np.full(shifts.shape, -np.inf)
     for i, each in enumerate(clustered):
         count = len(each.shifts)

@@ -78,11 +78,9 @@ def solve_system(
     The coefficients have the design `matrix`. In their `basis` they have the precision
     `prior`, and the second of the `gradients`. The first is the effects'.
     """
-    cut, early, late = (
-        structure.early_size,
-        blocks[: structure.early],
-        blocks[structure.early :],
-    )
+    cut = structure.early_size
+    early = blocks[: structure.early]
+    late = blocks[structure.early :]
     coefficients, mixed = _products(matrix, basis, structure, curvature)
     coefficients += prior
     coefficients += np.diag(1e-13 * np.diag(coefficients) + 1e-100)

@@ -52,10 +52,8 @@ class Covariance(TermPrior):
             # Shifting changes an intercept's sd by e^change, and keeps the covariance's
             # determinant. A k × k covariance has the Jacobian Π sdᵏ in its sds.
             change = xp.log(values["sds"]) - log_sds
-            log_sds, log_determinant = (
-                log_sds + change,
-                log_determinant - 2 * change.sum(0),
-            )
+            log_sds = log_sds + change
+            log_determinant = log_determinant - 2 * change.sum(0)
             log_prior = log_prior - (np.repeat(self.runs, self.runs) + 1.0) @ change
         log_prior = log_prior + self.sds.log_density_of_logs(log_sds)
         if len(first):

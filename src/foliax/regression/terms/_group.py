@@ -318,11 +318,9 @@ class Group(Term):
             default = Exponential(float(unit * self.typical / context.width))
             chosen = context.pick(default, own, name, f"{term}_sigma", term, "group_sd")
             sds[prefix_of(column.predictor) + own] = chosen
-        context, name, correlations = (
-            contexts[self.columns[0].predictor],
-            f"{self.name}_cor",
-            {},
-        )
+        context = contexts[self.columns[0].predictor]
+        name = f"{self.name}_cor"
+        correlations = {}
         if max(self.runs) > 1:
             own = _labelled(name, label)
             correlations[self.prefix + own] = context.pick(
@@ -382,10 +380,8 @@ def _checks(
     sds = np.vstack([draws.values(each.name) for each in variables])
     if origin.any():
         parts = (np.eye(len(sds)) + origin)[..., None] * sds
-        (i, j), pairs = (
-            pairs_of(runs),
-            draws.values(parameters["cor"].variables[0].name),
-        )
+        i, j = pairs_of(runs)
+        pairs = draws.values(parameters["cor"].variables[0].name)
         cross = (pairs * parts[:, i] * parts[:, j]).sum(1)
         sds = np.sqrt(((parts**2).sum(1) + 2 * cross).clip(0))
 

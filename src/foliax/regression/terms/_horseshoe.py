@@ -46,11 +46,9 @@ def horseshoe(
         raise InputError(f"{listed(priors)} share one horseshoe: give each the same.")
     rows, trials = (context.across.total(each.sum()) for each in context.weights)
     error = rows**-0.5 if context.link in ("identity", "log") else 2 / trials**0.5
-    count, unit, name = (
-        len(priors),
-        context.spread / spreads,
-        prefix_of(predictor) + "horseshoe",
-    )
+    count = len(priors)
+    unit = context.spread / spreads
+    name = prefix_of(predictor) + "horseshoe"
     local = Variable(f"{name}_lambda", {f"{name}_dim": list(priors)})
     columns = columns * unit
     owners, signs = _duplicates(columns, context)
