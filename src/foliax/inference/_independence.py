@@ -103,7 +103,7 @@ def _fit(
 
 def _efficiency(weights: np.ndarray) -> float:
     """The share of effective points, 1 / (n Σw²), for weights that add up to 1."""
-    return 1 / (weights @ weights) / len(weights)
+    return float(1 / (weights @ weights) / len(weights))
 
 
 def _spent(log_w: np.ndarray) -> float:

@@ -33,7 +33,7 @@ def ascend(
 
     def gain(share: float) -> float:
         at = (start + share * step)[:, None]
-        return sum(float(each(at)[0][0]) for each in objectives) - value
+        return float(sum(each(at)[0][0] for each in objectives) - value)
 
     return step * backtrack(gain), precision
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
-from foliax._arrays import Array, gather, rsqrt, segment_sum, split, xp
+from foliax._arrays import Array, gather, log_sum_exp, rsqrt, segment_sum, split, xp
 from foliax._elementary import log
 from foliax.errors import InputError
 from foliax.inference import Variable
@@ -150,7 +150,7 @@ class _Prior(TermPrior):
             return variance, twice / 2
 
         taus = self.moments[0, 0] + np.linspace(-1, 1, 11)
-        evidence = [np.sum(special.logsumexp(weigh(tau)[1], axis=1)) for tau in taus]
+        evidence = [log_sum_exp(weigh(tau)[1].T).sum() for tau in taus]
         tau = _moments(taus, special.softmax([evidence - taus**2 / 2]))
         variance, weights = weigh(tau[0, 0])
         weights = special.softmax(weights, axis=1)
