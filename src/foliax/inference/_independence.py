@@ -2,9 +2,12 @@
 
 Each sweep is one step of multiple-try Metropolis with independent proposals (Liu, Liang
 and Wong 2000). Of M fresh points, with weights w = π / q that add up to W, one is
-picked in proportion to its weight, and accepted with probability W / (W − w_picked +
-w_current). No proposal depends on a chain, so hundreds are evaluated at once, and no
-sampler is compiled.
+picked in proportion to its weight, and accepted with probability
+
+    min(1, W / (W − w_picked + w_current)).
+
+No proposal depends on a chain, so hundreds are evaluated at once, and no sampler is
+compiled.
 """
 
 import math
@@ -33,8 +36,8 @@ MAX_SWEEPS = 8000
 TRIALS = 512, 1024, 2048, 3072, 4096, 4096
 """The points of each round of fitting a proposal."""
 GOOD, FAIR = 0.65, 0.5
-"""Rounds end at this share of effective points, or at the second if they are dear. The
-wider parts of a proposal hold it under about 0.8."""
+"""Rounds end at this share of effective points, or at the lower one if they are dear.
+The wider parts of a proposal hold it under about 0.8."""
 MAX_SPENT = 30
 """With more points to an effective one, their weights tell too little of the tails."""
 MIN_SHARE = 0.02
@@ -57,10 +60,12 @@ class _Step(NamedTuple):
         return self
 
 
+@np.errstate(all="ignore")
 def plan_independence(
     problem: Problem, random: np.random.Generator, draws: float | None
 ) -> Plan | None:
-    """None if so many `draws` in all would take longer than the budget."""
+    """None if so many `draws` in all would take longer than the budget. Without
+    `draws` there is always a plan."""
     proposals = list(map(Proposal.standard, problem.modes or [problem]))
     work = proposals[0].work
     if draws and draws * work > BUDGET:
@@ -78,9 +83,8 @@ def plan_independence(
     spent = masses**2 / shares @ list(map(_spent, log_weights))
     if draws and not (draws * spent * work < BUDGET and spent < MAX_SPENT):
         return None
-    tries = round(
-        2 * np.fmin(spent, MAX_SPENT)
-    )  # Fewer would leave more draws to store and to diagnose.
+    # Fewer would leave more draws to store and to diagnose.
+    tries = round(2 * np.fmin(spent, MAX_SPENT))
     description = f"independence moves, each the pick of {tries} proposals"
     return Plan(_Step(proposals, shares, tries), tries * work, description)  # pyright: ignore[reportArgumentType]
 

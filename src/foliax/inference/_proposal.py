@@ -1,10 +1,14 @@
 """Independent proposals for a batched target, fitted by importance sampling.
 
 A proposal has three parts. The hyperparameters h are skewed and dependent, and come
-from a mixture of normals. The other leading coordinates are centre + B h + L (exp(G h)
-· z). The rest are standard normal. Mostly z is too, but sometimes all of it is wider,
-and sometimes one entry is much wider, so that a tail which the fit has missed shows in
-the importance weights w = π / q (Hesterberg 1995).
+from a mixture of normals. The other leading coordinates are
+
+    centre + B h + L (exp(G h) · z).
+
+Mostly z is standard normal. But sometimes all of it is wider, and sometimes one entry
+is much wider, so that a tail which the fit has missed shows in the importance weights
+w = π / q (Hesterberg 1995). The remaining coordinates are independent, and may be
+skewed.
 """
 
 import math
