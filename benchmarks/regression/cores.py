@@ -37,7 +37,9 @@ def measure(name, draws):
     model = foliax.Model(**(PROBLEMS | {"simulated": simulated})[name]())
     seconds = []
     for _ in range(RUNS):
-        fit = model.fit(draws=int(draws), seed=0, progress=False)
+        fit = model.fit(
+            draws=int(draws), seed=0, method="conjugate_directions", progress=False
+        )
         seconds.append(fit.trace["posterior"].attrs["sampling_time"])
     ess = fit.summary(levels=True)[["ess_bulk", "ess_tail"]].min(axis=None)
     print(json.dumps([float(ess), seconds]))

@@ -33,7 +33,9 @@ def fit(family, formula, predictors, random):
     whole = family in ("bernoulli", "poisson", "negativebinomial")
     data["y"] = random.integers(2, size=ROWS) if whole else random.gamma(3, size=ROWS)
     options = {"chains": 4, "draws": 10, "seed": 0, "progress": False}
-    foliax.fit(formula, data, family=family, **options).log_likelihood()
+    foliax.fit(
+        formula, data, family=family, method="conjugate_directions", **options
+    ).log_likelihood()
 
 
 def main(count):

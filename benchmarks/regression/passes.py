@@ -75,11 +75,13 @@ def passes(plan):
 
 def profile(name, double, single):
     model = foliax.Model(**PROBLEMS[name]())
-    fit = model.fit(seed=0, progress=False)
+    fit = model.fit(seed=0, method="conjugate_directions", progress=False)
     posterior = fit.trace["posterior"]
     if (seconds := posterior.attrs["sampling_time"]) < 1:
         draws = int(posterior.sizes["draw"] / seconds)
-        fit = model.fit(seed=0, draws=draws, progress=False)
+        fit = model.fit(
+            seed=0, draws=draws, method="conjugate_directions", progress=False
+        )
     posterior, summary = fit.trace["posterior"], fit.summary(levels=True)
     chains, attributes = posterior.sizes["chain"], posterior.attrs
     sweeps = chains * posterior.sizes["draw"] * attributes["thin"]
