@@ -21,7 +21,7 @@ from foliax.inference._diagnostics import Diagnostics, diagnose
 from foliax.inference._driver import Chains
 from foliax.inference._moments import moment_ess
 from foliax.inference._multimodal import warm_up
-from foliax.inference._placement import Layout, cores
+from foliax.inference._placement import Layout, cores, on_cpu
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
 from foliax.inference._result import MIN_ESS, MIN_MOMENT_ESS, Result, need
@@ -44,6 +44,9 @@ first."""
 LATE_AGREEMENT = 0.8
 """Half of a stationary run falls twice as far short of the criteria as the whole. If
 the later half falls only so many times as far, the earlier one was not stationary."""
+MANY, PLACING, FEW_CHAINS = 10_000, 120, 8
+"""With so many parameters, and under so much work for each, placing them outweighs the
+rows. Wide batches then gain nothing, and R-hat needs fewer draws of fewer chains."""
 MAX_RESTARTS = 3  # chains that keep drifting must end in a verdict
 
 type WarmUp = Callable[[Problem, Chains, np.random.Generator], Plan]
@@ -200,6 +203,10 @@ def _chains(
     count, batches = settings.chains, 0
     if settings.past is not None:
         count, batches = settings.past.ending.chains, settings.past.ending.batches
+    elif not (count or settings.draws or settings.split) and on_cpu():
+        size = problem.dimension
+        bulky = size > MANY and problem.density_work < PLACING * size
+        count = FEW_CHAINS if bulky else None
     layout = Layout.choose(problem.density_work, count, settings.split)
     layout = replace(layout, batches=batches or layout.batches)
     check_size(settings, problem.dimension, layout.chains)
