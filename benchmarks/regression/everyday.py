@@ -99,7 +99,7 @@ def rstanarm(model, ours):
     theirs = in_r(model, "rstanarm", call, 2, limit)
     if theirs < 2:
         theirs = min(theirs, in_r(model, "rstanarm", call, 1, limit))
-    over, theirs = "over " * (theirs > limit), min(theirs, limit)
+    over, theirs = "over " if theirs > limit else "", min(theirs, limit)
     return f" {over}{theirs:.3g} s | {over}{theirs / ours:.1f}× |"
 
 
