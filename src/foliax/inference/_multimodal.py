@@ -68,6 +68,7 @@ def join(
         selector=target.selector,
         modes=tuple(modes),
         switches=first.switches,
+        needs_gradients=first.needs_gradients,
         batched=first.batched,
     )
 

@@ -155,7 +155,8 @@ def _by_independence(
     """
     ending = settings.past and settings.past.ending
     long = settings.checkpoint is not None or settings.split
-    if long or not problem.batched or (ending and not ending.independent):
+    suited = problem.batched and not problem.needs_gradients
+    if long or not suited or (ending and not ending.independent):
         return None
     count = ending.chains if ending else settings.chains
     if not count:

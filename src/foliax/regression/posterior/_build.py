@@ -114,7 +114,7 @@ def build_problem(
     switches = blocks, len(clustered[0]) // max(blocks, 1)
     many = sum(len(each.described) for each in submodels) > MANY_HYPERPARAMETERS
     problems = [replace(assemble(e, narrow), needs_gradients=many) for e in modes]
-    if blocks or many:  # Levels must change their clusters one by one.
+    if blocks:  # Levels must change their clusters one by one.
         problems = [replace(e, switches=switches, batched=False) for e in problems]
     if len(problems) == 1:
         return problems[0]
