@@ -46,8 +46,8 @@ ENVIRONMENT = {
 }
 
 
-def fit_all(models, seed):
-    """Print the seconds of each."""
+def fit_another():
+    """Load what a first fit loads."""
     random = np.random.default_rng(0)
     toy = {
         "y": random.normal(size=40),
@@ -55,6 +55,11 @@ def fit_all(models, seed):
         "g": [0, 1, 2, 3] * 10,
     }
     foliax.fit("y ~ s(x) + (1 | g)", toy, progress=False)
+
+
+def fit_all(models, seed):
+    """Print the seconds of each."""
+    fit_another()
     for model in models:
         data, start = model.data(), time.perf_counter()
         fit = foliax.fit(
