@@ -67,13 +67,13 @@ _PRIORS = _table(
         "double_exponential": "Write Laplace(mu, b).",
         "lkj_corr lkj_corr_cholesky": "Write LKJ(eta).",
         "hs": "Write Horseshoe(share, slab_sigma, slab_nu).",
+        "inv_gamma": "Write InverseGamma(alpha, beta).",
+        "TruncatedNormal": "Write Truncated(Normal(mu, sigma), lower, upper).",
     },
-    "AsymmetricLaplace beta_proportion chi_square ChiSquared constant decov dirichlet "
-    "exp_mod_normal frechet gumbel hs_plus inv_chi_square inv_gamma InverseGamma "
-    "inv_wishart lasso LKJCholeskyCov logistic LogitNormal lognormal multi_normal "
-    "MvNormal pareto R2 R2D2 rayleigh scaled_inv_chi_square skew_normal "
-    "skew_double_exponential Triangular TruncatedNormal uniform von_mises Wald weibull "
-    "wishart",
+    "AsymmetricLaplace beta_proportion chi_square ChiSquared decov exp_mod_normal "
+    "frechet gumbel hs_plus inv_chi_square inv_wishart lasso LKJCholeskyCov logistic "
+    "LogitNormal multi_normal MvNormal pareto R2 rayleigh scaled_inv_chi_square "
+    "skew_normal skew_double_exponential Triangular von_mises Wald weibull wishart",
 )
 
 _TERMS = _table(

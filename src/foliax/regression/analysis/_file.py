@@ -215,12 +215,11 @@ def _as_texts(chosen: Mapping[str, priors.Prior | str]) -> dict[str, str]:
 
     def text(prior: priors.Prior | str) -> str:
         prior = priors.parse(prior) if isinstance(prior, str) else prior
-        name = type(prior).__name__
-        if getattr(priors, name, None) is not type(prior):
+        name = type(prior.base).__name__
+        if getattr(priors, name, None) is not type(prior.base):
             raise InputError(
                 f"Cannot save the prior {name}: it is not one of foliax's."
             )
-        arguments = (f"{k}={float(v)!r}" for k, v in prior.arguments.items())
-        return f"{name}({', '.join(arguments)})"
+        return prior.text()
 
     return {name: text(prior) for name, prior in chosen.items()}

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
+from scipy import linalg
 
-from foliax._arrays import Array, gather, log_sigmoid, special, xp
-from foliax.priors import Prior
+from foliax._arrays import Array, gather, log_sigmoid, log_sum_exp, special, xp
+from foliax.errors import InputError
+from foliax.priors import Dirichlet, Prior
 from foliax.regression.blocks import pytree, static
 
 
@@ -21,7 +23,7 @@ class Independent:
 
     @classmethod
     def of(cls, priors: Iterable[Prior]) -> Self:
-        priors = list(priors)
+        priors = [prior.base for prior in priors]
         kinds = tuple(dict.fromkeys(map(type, priors)))
         places = [[i for i, p in enumerate(priors) if type(p) is k] for k in kinds]
         arguments = [
@@ -73,3 +75,29 @@ class Scalars:
                 rows = [*rows, (x, x)]
         read, values = map(xp.stack, zip(*rows, strict=True))
         return total + self.priors.log_density(read), values
+
+
+@pytree
+class Simplex:
+    """K shares under a Dirichlet prior, from K − 1 isometric log ratios.
+
+    Their logarithms are H · free + log α, less a constant, where H's orthonormal
+    columns sum to zero. So at 0 the shares are at their prior means.
+    """
+
+    alpha: np.ndarray
+    """(K, 1)"""
+    contrasts: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, prior: Dirichlet, count: int) -> Self:
+        if isinstance(prior.alpha, tuple) and len(prior.alpha) != count:
+            raise InputError(f"{name!r} has {count} shares, so it cannot take {prior}.")
+        alpha = np.broadcast_to(prior.alpha, count).astype(float)
+        return cls(alpha[:, None], np.array(linalg.helmert(count).T))
+
+    def unpack(self, free: Array) -> tuple[Array, Array]:
+        """The log prior of the free values, and the shares' logarithms."""
+        logs = xp.matmul(self.contrasts, free) + xp.log(self.alpha)
+        logs = logs - log_sum_exp(logs)
+        return (Dirichlet.log_kernel(logs, self.alpha) + logs).sum(0), logs

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy import special
 
 from foliax._arrays import Array, stack
+from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.priors import Prior
 from foliax.regression.blocks import Effects, Loadings, Moments, Scale, pytree
@@ -22,6 +24,13 @@ from foliax.regression.terms._context import Context
 type Piece = Node | Grouping
 type Lookup = Callable[[np.ndarray], np.ndarray]
 """From positions of levels to a new array of their effects: (level, column, draw)."""
+
+_RANGES: dict[str, tuple[tuple[float, float], Callable[[np.ndarray], np.ndarray]]] = {
+    "log": ((0, np.inf), np.log),
+    "logit": ((0, 1), special.logit),
+    "identity": ((-np.inf, np.inf), np.positive),
+    "stretched": ((-1, 1), lambda x: 2 * np.arctanh(x)),
+}
 
 
 class Site(NamedTuple):
@@ -64,11 +73,34 @@ class Hyperparameter(NamedTuple):
     """The side on which the likelihood can level off. A group's sd often lies there."""
     column: int | None = None
     """The column of the term's effects, if it is the log sd of one."""
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    """Equal ones fix it."""
 
     @classmethod
     def sd(cls, spread: float, column: int = 0, plateau: Any = "low") -> Self:
         """A log sd, which starts at half the `spread` that it could explain."""
         return cls(np.log(spread / 2), True, plateau, column)
+
+    def under(self, prior: Prior, link: str = "log", unit: float = 1.0) -> Self:
+        """Within that prior's bounds, if it is link(unit · the prior's parameter).
+
+        The link is "log", "logit", "identity" or "stretched", the logit of (1 + x) / 2.
+        A term that does not ask for this refuses priors that restrict.
+        """
+        if not prior.restricts:
+            return self
+        (least, most), function = _RANGES["logit" if prior.support == "unit" else link]
+        ends = np.clip(prior.bounds, least, most) * unit
+        with np.errstate(divide="ignore"):
+            lower, upper = function(ends).tolist()
+        if lower == upper and np.isinf(lower):
+            raise InputError(
+                f"{prior} leaves no value to a parameter that lies strictly between "
+                f"{least:g} and {most:g}."
+            )
+        margin = min(upper - lower, 2) / 4
+        start = float(np.clip(self.start, lower + margin, upper - margin))
+        return self._replace(start=start, bounds=(lower, upper))
 
 
 class Parameter(NamedTuple):
