@@ -10,6 +10,13 @@ from foliax import InputError, priors
         (" student_t (3, mu=-1, sigma=1e2) ", priors.StudentT(3, -1, 100)),
         ("half-normal(2)", priors.HalfNormal(2)),
         ("flat", priors.Flat()),
+        (
+            "truncated(normal(1, 2), upper=3)",
+            priors.Truncated(priors.Normal(1, 2), upper=3),
+        ),
+        ("dirichlet([2, 1, 1])", priors.Dirichlet((2, 1, 1))),
+        ("constant(-1)", priors.Constant(-1)),
+        ("log_normal(0, 1)", priors.LogNormal()),
     ],
 )
 def test_parse(text, prior):

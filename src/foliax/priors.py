@@ -79,13 +79,24 @@ class Prior:
         return self
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        return _RANGES.get(self.support, (-math.inf, math.inf))
+    def limits(self) -> tuple[float, float]:
+        """What the user has kept the parameter between."""
+        return -math.inf, math.inf
 
     @property
     def restricts(self) -> bool:
-        """Whether its bounds are narrower than its support."""
-        return self.bounds != _RANGES.get(self.support, (-math.inf, math.inf))
+        return self.limits != (-math.inf, math.inf)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The part of its support that lies within those."""
+        lower, upper = _RANGES.get(self.support, self.limits)
+        return max(lower, self.limits[0]), min(upper, self.limits[1])
+
+    @property
+    def flat(self) -> bool:
+        """Whether it is improper."""
+        return isinstance(self.base, Flat) and math.isinf(np.ptp(self.bounds))
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -276,7 +287,7 @@ class Uniform(Prior):
             raise InputError("Uniform needs two finite bounds. Flat has none.")
 
     @property
-    def bounds(self) -> tuple[float, float]:
+    def limits(self) -> tuple[float, float]:
         return self.lower, self.upper
 
     @property
@@ -295,7 +306,7 @@ class Constant(Prior):
     value: float
 
     @property
-    def bounds(self) -> tuple[float, float]:
+    def limits(self) -> tuple[float, float]:
         return self.value, self.value
 
     @property
@@ -324,7 +335,9 @@ class Truncated(Prior):
         if not isinstance(inner, Prior) or inner.support not in ("real", *_RANGES):
             raise InputError(f"Truncated takes the prior of one number, not {inner}.")
         _check_bounds(self, self.lower, self.upper)
-        if not self.bounds[0] < self.bounds[1]:
+        # A beta prior may be stretched down to −1.
+        lower, upper = self.limits if self.support == "unit" else self.bounds
+        if not lower < upper:
             raise InputError(f"{self} leaves nothing of {inner}.")
 
     @property
@@ -340,8 +353,8 @@ class Truncated(Prior):
         return self.prior.arguments
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        lower, upper = self.prior.bounds
+    def limits(self) -> tuple[float, float]:
+        lower, upper = self.prior.limits
         return max(lower, self.lower), min(upper, self.upper)
 
     @property
@@ -411,8 +424,8 @@ class R2D2(Prior):
 
     R² is beta, with this `mean` and `precision`. The effect of one sd of column j is
     N(0, σ² φⱼ R² / (1 − R²)), where the shares φ are Dirichlet(`concentration`). σ is
-    the family's `sigma`, if it has one with no formula. Otherwise it is 1, or under the
-    identity link the response's sd.
+    1, but under the identity link it is the family's `sigma`, or the response's sd if
+    there is no single one.
     """
 
     support = "coefficients"

@@ -30,7 +30,7 @@ def test_copies_of_a_column_share_its_effect():
     own, count = model._stated.regression.terms[0].prior, 1_000_000
     slab = prior.slab_sigma**2 * prior.slab_nu / random.chisquare(prior.slab_nu, count)
     scales = (
-        own.scales[1]
+        own.scales.tau_sigma
         * random.standard_cauchy(count)
         * random.standard_cauchy((3, count))
     )

@@ -190,12 +190,15 @@ def _sample(
     store = Store(
         plan, chains, settings.draws or min(room, budget), settings.past, save
     )
+    check = partial(_check, store, chains, settings.fixed)
     with store.interruptible():
         if settings.draws is None:
-            return _Sampled(store, plan, *_until_converged(store, plan, chains, budget))
+            return _Sampled(
+                store, plan, *_until_converged(store, plan, chains, budget, check)
+            )
         store.goal = 0
         store.extend_to(settings.draws * store.thin)
-        return _Sampled(store, plan, *_check(store.record.values, chains))
+        return _Sampled(store, plan, *check())
 
 
 def _chains(
@@ -232,7 +235,7 @@ def _first_goal(chains: int, parameters: int) -> int:
 
 
 def _until_converged(
-    store: Store, plan: Plan, chains: Chains, budget: int
+    store: Store, plan: Plan, chains: Chains, budget: int, check: Callable[..., Any]
 ) -> tuple[Diagnostics, np.ndarray]:
     """Extend the run, each time to what the last check predicts will be enough.
 
@@ -249,26 +252,37 @@ def _until_converged(
     while True:
         store.extend_to(store.goal)
         last = store.interrupted or store.goal >= budget
-        watched = store.record.values[..., store.watched]
-        found = _check(watched, chains)
+        found = check(store.watched)
         if need(*found).max() <= 1 or last:
             if len(store.watched) < chains.recorded:
-                found = _check(store.record.values, chains)
+                found = check()
             if need(*found).max() <= 1 or last:
                 return found
             store.watched = np.argsort(need(*found))[-WATCHED:].tolist()
-            watched = store.record.values[..., store.watched]
         lack = need(*found).max()
         # Where an independence chain sticks, it belongs.
         if store.restarts < MAX_RESTARTS and not chains.independent:
-            later = need(*_check(watched[:, watched.shape[1] // 2 :], chains)).max()
+            later = need(*check(store.watched, later=True)).max()
             if later < LATE_AGREEMENT * lack:
                 store.restart()
                 lack = later
         store.goal = min(int(store.goal * np.clip(1.2 * lack, 1.3, 4)), budget)
 
 
-def _check(values: np.ndarray, chains: Chains) -> tuple[Diagnostics, np.ndarray]:
+def _check(
+    store: Store,
+    chains: Chains,
+    fixed: tuple[int, ...],
+    which: Any = slice(None),
+    later: bool = False,
+) -> tuple[Diagnostics, np.ndarray]:
+    """Of some parameters, in all draws or their later half. Every draw of a `fixed` one
+    is effective."""
+    values = store.record.values
+    values = values[:, later * values.shape[1] // 2 :, which]
     with chains.progress.phase("diagnostics"):
-        most = MIN_MOMENT_ESS / (chains.shortfall + 1e-300)
-        return diagnose(values), np.minimum(moment_ess(values), most)
+        found, moments = diagnose(values), moment_ess(values)
+    constant = np.isin(np.arange(chains.recorded)[which], fixed)
+    found.ess_bulk[constant] = found.ess_tail[constant] = values[..., 0].size
+    found.r_hat[constant], moments[constant] = 1, np.inf
+    return found, np.minimum(moments, MIN_MOMENT_ESS / (chains.shortfall + 1e-300))

@@ -13,7 +13,7 @@ MAX_CHAINS = 4096  # each needs its own warm-up, and 200 draws for R-hat
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `foliax.fit`, and then two that foliax fills in."""
+    """The arguments of `foliax.fit`, and then three that foliax fills in."""
 
     chains: int | None = None
     draws: int | None = None
@@ -24,6 +24,8 @@ class Settings:
     subject: Subject = field(default_factory=Subject)
     past: Past | None = None
     """Draws to go on from, where there is no checkpoint. `draws` counts them."""
+    fixed: tuple[int, ...] = ()
+    """The places in a draw of constants, which need not converge."""
 
     def __post_init__(self) -> None:
         for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):

@@ -1,13 +1,16 @@
 """The one path from a model to its draws, for `fit`, `extend` and `kfold`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import xarray as xr
 
 from foliax import inference
 from foliax._devices import Team
 from foliax.errors import InputError, unknown
+from foliax.priors import Constant
 from foliax.regression.data import together
 from foliax.regression.model import Regression
 from foliax.regression.model._identification import unidentified
@@ -31,6 +34,8 @@ def sample(
     """The trace, the verdict on it, and the rest of the result."""
     variables = [each for part in regression.variables() for each in part]
     inference.check_size(settings, sum(each.size for each in variables))
+    fixed = _fixed(regression, variables)
+    settings = replace(settings, fixed=tuple(fixed))
     split = settings.split == "rows" and not prior_only
     if not prior_only and regression.across.shared != (split and Team("rows").size > 1):
         raise InputError(
@@ -54,8 +59,31 @@ def sample(
             raise unknown("method", method, METHODS)
         named = method if isinstance(method, Method) else Method(method)
         result = run_method(lambda: start_of(named, prepare()), settings)
+    for place, value in fixed.items():  # Links round them.
+        result.record.values[..., place] = value
     if not (result.converged or prior_only):
         result = replace(result, cause=unidentified(regression))
     if warn:
         result.warn(variables)
     return result.trace(variables), result.verdict(variables), result
+
+
+def _fixed(
+    regression: Regression, variables: Sequence[inference.Variable]
+) -> dict[int, float]:
+    """The values of the parameters with a `Constant` prior, by their places in a
+    draw."""
+    given = {
+        k: p.value for k, p in regression.priors.items() if isinstance(p, Constant)
+    }
+    found, first = {}, 0
+    for variable in variables if given else ():
+        own = {k: v for k, v in variable.axes.items() if k not in regression.axis}
+        names = replace(variable, axes=own).element_names
+        for place, name in enumerate(
+            np.repeat(names, variable.size // len(names)), first
+        ):
+            if name in given:
+                found[place] = given[name]
+        first += variable.size
+    return found

@@ -49,10 +49,7 @@ def subject_of(recipe: Recipe, regression: Regression, rows: Kept) -> Subject:
             *(recipe.formula, recipe.learned, recipe.observation.spec, recipe.labels),
             *(recipe.center_predictors, recipe.prior_only),
             re.sub(r" at 0x\w+", "", repr(recipe.method)),
-            {
-                name: [type(p).__name__, {k: number(v) for k, v in p.arguments.items()}]
-                for name, p in chosen.items()
-            },
+            {name: _described(p, number) for name, p in chosen.items()},
         ]
         exact = json.dumps(model, default=float)
         rounded = json.loads(exact, parse_float=lambda each: f"{float(each):.8g}")
@@ -73,6 +70,13 @@ def subject_of(recipe: Recipe, regression: Regression, rows: Kept) -> Subject:
     )
 
 
+def _described(prior: priors.Prior, number: Any) -> list[Any]:
+    given = prior.arguments.items()
+    arguments = {k: v if isinstance(v, tuple) else number(v) for k, v in given}
+    limits = [str(np.array(prior.limits, float).tolist())] * prior.restricts
+    return [type(prior.base).__name__, arguments, *limits]
+
+
 def _own_code(
     recipe: Recipe, regression: Regression, rows: Kept, values: np.ndarray
 ) -> list[Any]:
@@ -83,7 +87,8 @@ def _own_code(
     """
     shown, levels = regression.variables()
     at = np.append(values[:, : sum(each.size for each in shown)][:, :SHOWN], GRID)
-    own = (p for p in regression.priors.values() if p.__module__ != priors.__name__)
+    own = (p.base for p in regression.priors.values())
+    own = (p for p in own if p.__module__ != priors.__name__)
     with np.errstate(all="ignore"):
         found = [p.log_kernel(jax.numpy.array(at), *p.arguments.values()) for p in own]
     if not recipe.observation.family.own:

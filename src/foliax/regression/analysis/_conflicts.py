@@ -89,7 +89,8 @@ def _place_in_prior(
     quantiles = np.quantile(values, [1 / 6, 1 / 2, 5 / 6], axis=1)
     below, above = _tails(prior, quantiles)
     peaks_at_zero = prior.positive and prior.arguments.get("alpha", 0) <= 1
-    if peaks_at_zero or (positive and prior.typical <= 0):
+    peaks_at_zero &= not isinstance(prior.base, priors.LogNormal | priors.InverseGamma)
+    if peaks_at_zero or (positive and (prior.typical <= 0 or prior.restricts)):
         total = _tails(prior, np.zeros(1))[1]
         z = -special.ndtri(above[1] / np.maximum(total, 1e-300) / 2)
     else:
@@ -101,6 +102,23 @@ def _place_in_prior(
 
 def _tails(prior: Any, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The prior's mass below and above, or halves if it is flat or of another kind."""
+    if isinstance(prior, priors.Truncated) and prior.support != "unit":
+        (below, above), (low, high) = (
+            _tails(prior.base, np.array(a)) for a in (x, prior.bounds)
+        )
+        if low[0] < 0.5:  # Differences are taken in the smaller tail.
+            parts = below - low[0], low[1] - below
+        else:
+            parts = high[0] - above, above - high[1]
+        below, above = np.maximum(parts, 1e-300)
+        return below / (below + above), above / (below + above)
+    if isinstance(prior, priors.LogNormal):
+        return _tails(priors.Normal(**prior.arguments), np.log(x + 1e-300))
+    if isinstance(prior, priors.InverseGamma):
+        return _tails(priors.Gamma(**prior.arguments), 1 / (x + 1e-300))[::-1]
+    if isinstance(prior, priors.Uniform):
+        below = np.interp(x, prior.bounds, [0, 1])
+        return below, 1 - below
     if isinstance(prior, priors.Beta):
         shapes = prior.alpha, prior.beta
         return special.betainc(*shapes, x), special.betaincc(*shapes, x)

@@ -1,11 +1,12 @@
 """The priors that the user gave, found by the names that a term offers."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from foliax.errors import InputError, unknown
-from foliax.priors import Prior, parse
+from foliax.priors import Constant, Prior, Uniform, parse
 from foliax.regression.terms._context import Pick
+from foliax.regression.terms._term import ModelTerm
 
 CLASSES = ("coefficients", "group_sd", "group_cor")
 
@@ -13,7 +14,8 @@ NUMBER = ("real", "positive")
 ONLY = {
     "unit": "Beta is for a parameter between 0 and 1",
     "correlations": "only correlations take LKJ",
-    "coefficients": "only coefficients take Horseshoe",
+    "coefficients": "only coefficients take it",
+    "simplex": "Dirichlet is for shares that add up to 1",
 }
 
 
@@ -41,7 +43,7 @@ class Choices:
         """Picks the prior under the first of some names that has one."""
         self._offered |= {prefix + name: prefix + name for name in CLASSES}
 
-        def pick(default: Prior, *names: str, also: str | None = None) -> Prior:
+        def pick(default: Prior, *names: str, also: Sequence[str] = ()) -> Prior:
             keys = {self._key(prefix + n): prefix + n for n in names}
             self._offered |= keys
             found = [self._given[key] for key in keys if key in self._given]
@@ -58,15 +60,30 @@ class Choices:
                 raise unknown("name in priors", name, self._offered.values())
 
 
-def _checked(name: str, prior: Prior | str, default: Prior, also: str | None) -> Prior:
+def check_limits(terms: Iterable[ModelTerm]) -> None:
+    """Refuse a prior that restricts a parameter whose term would not keep to it."""
+    for term in terms:
+        asked = {name: prior for name, prior in term.priors.items() if prior.restricts}
+        kept = sum(each.restricted for each in term.hyperparameters)
+        if len(asked) > kept and not term.coefficients:
+            name, prior = asked.popitem()
+            raise InputError(
+                f"{name!r} cannot take {prior}: it cannot be bounded or fixed."
+            )
+
+
+def _checked(
+    name: str, prior: Prior | str, default: Prior, also: Sequence[str]
+) -> Prior:
     prior = parse(prior) if isinstance(prior, str) else prior
     if not isinstance(prior, Prior):
         raise InputError(
             f"The prior for {name!r} must come from foliax.priors, such as "
             f"Normal(0, 1), not {prior!r}."
         )
-    allowed = (*(NUMBER if default.support in NUMBER else [default.support]), also)
-    if prior.support not in allowed:
+    allowed = (*(NUMBER if default.support in NUMBER else [default.support]), *also)
+    shapeless = isinstance(prior, Constant | Uniform) and default.support == "unit"
+    if prior.support not in allowed and not shapeless:
         needed = "it takes " + type(default).__name__
         raise InputError(
             f"{name!r} cannot take {prior}: {ONLY.get(prior.support, needed)}."

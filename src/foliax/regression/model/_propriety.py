@@ -21,7 +21,7 @@ def check_proper(regression: Regression, y: np.ndarray) -> None:
     evidence = _Evidence(regression, y)
     evidence.check_known()
     own = evidence.coefficients
-    flat = np.array([isinstance(prior, Flat) for prior in own.priors], bool)
+    flat = np.array([prior.flat for prior in own.priors], bool)
     free = evidence.rows.matrix[:, flat]
     if flat.any():
         free -= own.means[flat] * (own.centred or flat[0])
@@ -32,7 +32,8 @@ def check_proper(regression: Regression, y: np.ndarray) -> None:
     observation = evidence.observation
     if observation.family.continuous and not any(observation.censored):
         name, given = observation.family.parameters[0].name, evidence.constants
-        if name in given and (name == "sigma" or isinstance(given[name], HEAVY)):
+        reaches_zero = name in given and given[name].bounds[0] <= 0
+        if reaches_zero and (name == "sigma" or isinstance(given[name].base, HEAVY)):
             evidence.check_scatter(name)
 
 
@@ -96,7 +97,9 @@ class _Evidence:
         if (loose := study(factor[:, :-1]).dependent).any():
             raise _improper(names[loose], "the data cannot tell their columns apart")
         if self.side.any():
-            positive = np.array([p.positive for p in self.coefficients.priors])[flat]
+            positive = np.array(
+                [p.bounds[0] > -np.inf for p in self.coefficients.priors]
+            )[flat]
             if (loose := _separating(free, self.side, positive)).any():
                 cause = "they predict some responses perfectly, however large they grow"
                 raise _improper(names[loose], cause)
@@ -170,7 +173,7 @@ class _Evidence:
 
 
 def _flat(chosen: Mapping[str, Prior]) -> list[str]:
-    return [name for name, prior in chosen.items() if isinstance(prior, Flat)]
+    return [name for name, prior in chosen.items() if prior.flat]
 
 
 def _separating(

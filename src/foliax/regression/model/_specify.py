@@ -12,7 +12,7 @@ from foliax.priors import Prior
 from foliax.regression.blocks import Loadings
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.families import LINKS, Family, ObservationModel, choose_family
-from foliax.regression.model._choices import Choices
+from foliax.regression.model._choices import Choices, check_limits
 from foliax.regression.model._location import locate
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._propriety import check_proper
@@ -65,9 +65,10 @@ def specify(
     )
     terms[1:1] = [constants] if constants else []
     choices.check_all_used()
+    check_limits(terms)
 
     rows = {name: _rows(name, design, terms) for name in contexts}
-    rows["mu"] = rows["mu"]._replace(offset=design.offset - observed.origin)
+    rows["mu"] = rows["mu"]._replace(offset=rows["mu"].offset - observed.origin)
     likelihood = Likelihood(
         observation=observation,
         predictors=observation.predictors,
@@ -123,9 +124,9 @@ def _rows(name: str, design: Design, terms: list[ModelTerm]) -> Rows:
     for number, term in enumerate(terms):
         loadings = loadings.joined(term.loadings.get(name, Loadings()), number)
     (own,) = (t.coefficients for t in terms if t.coefficients and t.name == name)
-    return Rows(own.matrix, design.predictors[name].offset, *loadings)
+    return Rows(own.matrix, design.predictors[name].offset + own.offset, *loadings)
 
 
 def _without_rows(term: ModelTerm) -> ModelTerm:
-    own = term.coefficients and term.coefficients._replace(matrix=None)
+    own = term.coefficients and term.coefficients._replace(matrix=None, offset=None)
     return replace(term, loadings={}, coefficients=own)

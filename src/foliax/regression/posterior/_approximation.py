@@ -18,6 +18,7 @@ from scipy import linalg
 from foliax.regression.blocks import Block, Conditional, EigenbasisBlock, Key, Moments
 from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.model import Regression
+from foliax.regression.posterior._bounds import within
 from foliax.regression.posterior._coefficient_prior import StandIn
 from foliax.regression.posterior._expansion import Expander
 from foliax.regression.posterior._scoring import Objective, ascend, backtrack
@@ -96,6 +97,7 @@ class Approximation:
         self.effects = np.zeros(self.structure.size)
         self.hyper = np.zeros(len(submodel.described))
         self.hyper_precision, self.hold = np.eye(len(self.hyper)), Hold()
+        self.bounds = np.reshape([e.bounds for e in submodel.described], (-1, 2))
         self.set_hyper(range(len(self.hyper)), [e.start for e in submodel.described])
         self.set_coefficients(np.concatenate(starts), narrowing=1)
 
@@ -142,14 +144,17 @@ class Approximation:
     def moments(self, key: Key) -> Moments:
         return next(block for block in self.blocks if key in block.keys).moments(key)
 
-    def set_hyper(self, places: Any, values: Any) -> None:
-        self.hyper[list(places)] = values
+    def set_hyper(self, places: Any, values: Any, margin: float = 0.5) -> None:
+        """They are kept within their bounds, by that margin."""
+        places = list(places)
+        self.hyper[places] = within(values, self.bounds[places], margin)
         for number, own in self.constants.items():
             self.expander.fixed[number] = self.hyper[own]
 
     def set_coefficients(self, coefficients: np.ndarray, narrowing: float) -> None:
         """Move them, and divide their sds by `narrowing`."""
-        self.coefficients, self.basis = coefficients, self.basis / narrowing
+        self.basis = self.basis / narrowing
+        self.coefficients = self.prior.inside(coefficients, self.basis)
         self._root: np.ndarray | None = None
         self._publish()
 
@@ -211,14 +216,11 @@ class Approximation:
         link, centre, spread = list(self.submodel.predictors.values())[i]
         count = self.expander.likelihoods[self.submodel.slots[i][0]].summary[1].sum()
         sds = spread / own.spreads / np.sqrt(count * len(own.priors) + 1)
-        positive = np.array([prior.positive for prior in own.priors], bool)
-        found, basis = np.where(positive, sds, 0.0), np.diag(sds)
+        basis = np.diag(sds)
+        found = within(np.zeros(len(sds)), [prior.bounds for prior in own.priors], sds)
         if own.intercept:
             basis[0] -= own.means * sds
-            lowest = (
-                sds[0] - own.centred * own.means @ found if positive[0] else -np.inf
-            )
-            found[0] = max(centre - own.means @ found, lowest)
+            found[0] = centre - own.means @ found
         elif link == "log":  # Other columns, such as a factor's, must stand in.
             ones = np.ones(len(rows.offset))
             factor = triangle(rows.matrix, centre * ones, ones, across=self.across)
@@ -228,7 +230,7 @@ class Approximation:
             if self.across.every(
                 np.allclose(rows.matrix @ (fitted / own.spreads), centre, atol=3)
             ):
-                found = np.where(positive, sds, fitted / own.spreads)
+                found = fitted / own.spreads
         return found, basis
 
     def _publish(self) -> None:
@@ -295,8 +297,7 @@ class Approximation:
         eta_change = matrix @ change + structure.times(u)
 
         def gain(share: float) -> float:
-            values = self.prior.values(self.coefficients + 1.1 * share * change)
-            if np.any(values[self.prior.positive] <= 0):
+            if not self.prior.allows(self.coefficients + 1.1 * share * change):
                 return -np.inf
             there = expand(self._eta + share * eta_change, slopes=False)
             return there.value - here.value + share * rise - share**2 * bend / 2
@@ -342,9 +343,10 @@ class Approximation:
         free = np.array([place not in self.hold.places for place in places], bool)
         if not free.any():
             return 0.0
+        at, bounds = self.hyper[places], self.bounds[places]
         with np.errstate(all="ignore"):
-            step, precision = ascend(objectives, self.hyper[places], free)
-        self.set_hyper(places, self.hyper[places] + step)
+            step, precision = ascend(objectives, at, free, bounds)
+        self.set_hyper(places, at + step, margin=0)
         self.hyper_precision[np.ix_(places, places)] = precision
         return float(step @ precision @ step)
 

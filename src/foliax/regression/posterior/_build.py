@@ -1,6 +1,6 @@
 """From a regression to the problem that the engine samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from foliax.regression.data import ALONE
 from foliax.regression.data._chunks import rounded, window
 from foliax.regression.model import Likelihood, Regression
 from foliax.regression.posterior._approximation import Approximation, start
+from foliax.regression.posterior._bounds import restricted
 from foliax.regression.posterior._clusters import Clustered
 from foliax.regression.posterior._collapse import (
     collapse,
@@ -78,7 +79,8 @@ def build_problem(
         problem = assemble([_Mapped(collapsed, turn, first[0].base, work)], False)
         return _with_mixture(problem, search_region(collapsed, first[0]))
 
-    number = row_term(regression, submodels)
+    usual = any(map(restricted, submodels))
+    number = None if usual else row_term(regression, submodels)
     if number is not None:
         first = start(regression, [submodels[0].without(number)])
 
@@ -108,7 +110,7 @@ def build_problem(
         and all(map(_fits_float32, regression.likelihoods))
     )
     clustered, blocks = in_blocks(clustered)
-    lone = number is None and len(fits) == 1 and not clustered[0]
+    lone = not usual and number is None and len(fits) == 1 and not clustered[0]
     modes = list(map(about, fits, clustered))
     del first, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
@@ -146,6 +148,7 @@ def _assemble(
         maps=tuple(each.coordinates for each in mode),
         coefficients={number: each.exact for number, each in populations.items()},
         layout=tuple(regression.layout),
+        sigmas=tuple(_sigmas(regression)),
     )
     basis_size, extra = sum(e.basis_size for e in prior.maps), sum(e.work for e in mode)
     rest = 200 + (60 + 0.3 * prior.dense) * prior.size + 0.12 * basis_size
@@ -196,12 +199,25 @@ def _assemble(
     return replace(problem, hyperparameters=hyperparameters, batched=batched)
 
 
+def _sigmas(regression: Regression) -> Iterator[tuple[int, int, int]]:
+    """As a `Prior` holds them."""
+    for data in regression.likelihoods:
+        names = [each.name for each in data.observation.fixed]
+        if "sigma" in names and data.observation.link == "identity":
+            for number, term in regression.terms.items():
+                if term.coefficients and term.predictors == data.predictors[:1]:
+                    yield number, data.constants or 0, names.index("sigma")
+
+
 def _runs_in_numpy(
     regression: Regression, cuttings: Sequence[Cutting], mode: Sequence[_Mapped]
 ) -> bool:
     """All but the pass over the rows. Users write their own priors in JAX."""
     return (
-        all(type(p).__module__ == Flat.__module__ for p in regression.priors.values())
+        all(
+            type(p.base).__module__ == Flat.__module__
+            for p in regression.priors.values()
+        )
         and not any(each.split or each.whole for each in cuttings)
         and all(getattr(each.coordinates, "runs_in_numpy", True) for each in mode)
     )
@@ -219,7 +235,7 @@ def _with_mixture(problem: Problem, region: tuple[np.ndarray, np.ndarray]) -> Pr
 
 def _prior_alone(regression: Regression) -> Regression:
     """With one row of no weight in each likelihood."""
-    if flat := [k for k, prior in regression.priors.items() if isinstance(prior, Flat)]:
+    if flat := [k for k, prior in regression.priors.items() if prior.flat]:
         raise InputError(f"The flat prior on {listed(flat)} has no draws.")
     likelihoods = (
         replace(

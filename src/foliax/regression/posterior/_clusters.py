@@ -130,7 +130,7 @@ def _classifications(
     for key in switchable(mean):
         index = mean.structure.index[key][: len(rows.offset)]
         yield key, index, mean.submodel.effects[key].levels
-    if mean.prior.positive.any() or len(mean.coefficients) > MAX_COLUMNS:
+    if mean.prior.bounded.any() or len(mean.coefficients) > MAX_COLUMNS:
         return
     index, count = np.zeros(len(rows.offset), int), 1
     for column in rows.matrix.T:

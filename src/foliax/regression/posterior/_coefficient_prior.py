@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from foliax.priors import Cauchy, StudentT
+from foliax.regression.posterior._bounds import barrier, within
 from foliax.regression.terms import Coefficients
 from foliax.regression.terms._hyperpriors import Independent
 
@@ -19,10 +20,14 @@ class StandIn:
 
     def __init__(self, populations: Iterable[Coefficients]) -> None:
         populations = list(populations)
-        priors = [prior for each in populations for prior in each.priors]
-        self._density = Independent.of(priors)
-        self.centres = np.array([p.arguments.get("mu", 0.0) for p in priors], float)
-        self.positive = np.array([p.positive for p in priors], bool)
+        chosen = [prior for each in populations for prior in each.priors]
+        self._density = Independent.of_coefficients(chosen)
+        self.bounds = np.reshape([p.bounds for p in chosen], (-1, 2)).astype(float)
+        self.bounded = np.isfinite(self.bounds).any(1)
+        priors = [prior.base for prior in chosen]
+        self._positive = np.array([p.support != "real" for p in priors], bool)
+        centres = (p.arguments.get("mu", 0.0) for p in priors)
+        self.centres = np.where(self._positive, 0.0, np.fromiter(centres, float))
         heavy = (
             p.sigma if isinstance(p, StudentT | Cauchy) else np.nan for p in priors
         )
@@ -38,21 +43,34 @@ class StandIn:
         """What the priors are on: each intercept is taken where its prior applies."""
         return coefficients + self._intercepts @ (self._means @ coefficients)
 
+    def allows(self, coefficients: np.ndarray) -> bool:
+        values, (lower, upper) = self.values(coefficients), self.bounds.T
+        return not np.any((values <= lower) | (values >= upper))
+
+    def inside(self, coefficients: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """Moved to within their bounds, by an sd of the `basis` if there is room."""
+        values = self.values(coefficients)
+        sds = np.linalg.norm(self.values(basis), axis=1)
+        if not (change := within(values, self.bounds, sds) - values).any():
+            return coefficients
+        return coefficients + change - self._intercepts @ (self._means @ change)
+
     def expand(
         self, coefficients: np.ndarray, basis: np.ndarray, power: Any = 1.0
     ) -> tuple[Any, Any]:
         """The gradient and the precision in `basis`, of a normal that stands in for it.
 
         Its precision is the secant's from the centre, to suit cusps and heavy tails.
-        A positive coefficient is expanded as its logarithm would be, away from zero.
+        A `barrier` keeps a coefficient away from its bounds.
         Each prior is first raised to its `power`.
         """
         gap, basis = self.values(coefficients) - self.centres, self.values(basis)
         reach = np.where(
-            self.positive, gap, np.hypot(gap, np.linalg.norm(basis, axis=1))
+            self._positive, gap, np.hypot(gap, np.linalg.norm(basis, axis=1))
         )
         at, logs = self.centres + reach, np.empty((len(gap), 3))
-        step = np.maximum(at + STEP * reach - at, np.spacing(abs(at)))
+        room = np.where(self._positive, self.bounds[:, 1] - at, np.inf)
+        step = np.maximum(at + STEP * np.minimum(reach, room) - at, np.spacing(abs(at)))
         points = at[:, None] + np.outer(step, [-1, 0, 1])
         for places, each in zip(
             self._density.places, self._density.by_kind(points), strict=True
@@ -60,6 +78,6 @@ class StandIn:
             logs[places] = each
         slope = power * (logs[:, 2] - logs[:, 0]) / (2 * step)
         bend = power * (logs @ [1, -2, 1]) / step**2
-        barrier = self.positive / reach
-        precision = np.maximum(np.maximum(-slope / reach, -bend), 0) + barrier**2
-        return (slope * gap / reach + barrier) @ basis, (basis.T * precision) @ basis
+        push, stiffness = barrier(self.values(coefficients), self.bounds)
+        precision = np.maximum(np.maximum(-slope / reach, -bend), 0) + stiffness
+        return (slope * gap / reach + push) @ basis, (basis.T * precision) @ basis

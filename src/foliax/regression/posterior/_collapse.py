@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 from foliax.regression.blocks import Key
 from foliax.regression.data._chunks import triangle
 from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._bounds import restricted
 from foliax.regression.posterior._collapsed import Collapsed, Component, NormalPrior
 from foliax.regression.posterior._integrated import Autoregressive, Exchangeable
 
@@ -33,7 +34,8 @@ def collapsed_work(start: Approximation) -> float | None:
         or not (observation.family.normal and observation.plain)
         or observation.prior_only
         or not all(each.alike for each in effects.values())
-        or start.prior.positive.any()
+        or start.prior.bounded.any()
+        or restricted(start.submodel)
         or len(start.hyper) > MAX_HYPERPARAMETERS
     ):
         return None

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._bounds import Squeeze
 from foliax.regression.posterior._crossed import find_crossed
 from foliax.regression.posterior._reparameterisation import (
     CoefficientMap,
@@ -37,18 +38,19 @@ def make_map(
         data_share=(1 - prior_share).clip(1e-12, 1)[:, None],
         data_gradient=-(fitted.prior_gradient @ turn)[:, None],
         cross=-turn.T @ precision @ follow,
-        positive=unit[:, prior.positive],
-        follow=_right_inverse(basis[prior.positive]),
+        squeeze=Squeeze.of(prior.bounds, np.linalg.norm(basis, axis=1)),
+        follow=_right_inverse(basis[prior.bounded]),
         origin=solved[:, :1],
         intercepts={first: solved[:, [i]] for i, first in enumerate(firsts, 1)},
     )
     root = np.linalg.cholesky(np.linalg.inv(fitted.hyper_precision))
-    blocks = fitted.conditionals(turn)
+    blocks, sds = fitted.conditionals(turn), np.linalg.norm(root, axis=1)
     found = Reparameterisation(
         hyperparameters=fitted.hyperparameters,
         reference=fitted.hyper[:, None],
         root=root,
-        knees=_knees(fitted, np.linalg.norm(root, axis=1)),
+        knees=_knees(fitted, sds),
+        squeeze=Squeeze.of(fitted.bounds, sds),
         powers=_powers(fitted),
         dense_local=tuple(term.local[1] for term in submodel.terms.values()),
         coefficients=coefficients,
@@ -87,7 +89,9 @@ def _knees(fitted: Approximation, sds: np.ndarray) -> np.ndarray:
     knees = []
     for each, at, sd in zip(fitted.submodel.described, fitted.hyper, sds, strict=True):
         reach = 1 - np.log(2 * sd) / 2
-        if each.plateau == "both":
+        if each.bounds[0] == each.bounds[1]:
+            knees.append((-NEVER, NEVER))
+        elif each.plateau == "both":
             knees.append((min(-at, 0) - 2, max(-at, 0) + 2))
         elif each.plateau == "group":
             plateau = np.exp(-1 / (8 * sd**2))  # Its height, over the peak's.

@@ -53,6 +53,9 @@ class Prior:
     """One for each submodel."""
     coefficients: dict[int, CoefficientPrior]
     layout: tuple[tuple[int, str], ...] = static()
+    sigmas: tuple[tuple[int, int, int], ...] = static(default=())
+    """The population terms of means that have a `sigma` in their units, each with the
+    term that holds it, and its place there."""
     responsibility: Responsibility | None = None
 
     @property
@@ -90,6 +93,10 @@ class Prior:
             effects = [placed.effects[number, i] for i in range(len(term.scales))]
             total = total + term.log_prior
             named[number] = term.values | term.report(effects)
+            if term.with_sigma is not None:
+                own = (placed.free[k][i] for j, k, i in self.sigmas if j == number)
+                more, values = term.with_sigma(next(own, None))
+                total, named[number] = total + more, named[number] | values
         own = {k: each for k, each in self.coefficients.items() if k in placed.terms}
         parts = split(placed.coefficients, [e.size for e in own.values()])
         intercept = ()

@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from foliax._arrays import Array, rsqrt, special, split, stack, xp
-from foliax.regression._special import softplus
 from foliax.regression.blocks import Conditional, Key, pytree, static
+from foliax.regression.posterior._bounds import Squeeze
 from foliax.regression.posterior._crossed import Crossed, Following
 from foliax.regression.posterior._submodels import Hyperparameters, scales_of
 from foliax.regression.terms import Unpacked
@@ -83,10 +83,10 @@ class CoefficientMap:
     """The likelihood's gradient at the reference, which the prior's cancels."""
     cross: np.ndarray
     """How that falls as the early effects move."""
-    positive: np.ndarray
-    """(p, how many), which picks the coefficients whose priors are positive."""
+    squeeze: Squeeze | None
+    """Of the coefficients whose priors have bounds."""
     follow: np.ndarray
-    """The shortest shift that moves each of those by 1 and keeps the others."""
+    """The shortest shifts that move each of those by 1, and keep the others."""
     origin: np.ndarray
     """The reference, in the basis."""
     intercepts: dict[int, np.ndarray]
@@ -95,24 +95,20 @@ class CoefficientMap:
     def place(
         self, noise: Array, multiplier: Array, moved: Array
     ) -> tuple[Array, Array, Array]:
-        """The shift, the values and the log-determinant. A positive coefficient is
-        s · softplus(x / s), for its normal value x and half its sd s."""
+        """The shift, the values and the log-determinant."""
         sd = rsqrt(multiplier * self.data_share + (1 - self.data_share))
         canonical = (multiplier - 1) * self.data_gradient
         if len(moved):
             canonical = canonical - multiplier * xp.matmul(self.cross, moved)
         shift, total = sd * (sd * canonical + noise), xp.log(sd).sum(0)
         values = xp.matmul(self.basis, shift) + self.reference
-        if self.positive.size:
-            softness = 0.5 * xp.sqrt(
-                self.positive.T @ (self.basis**2).sum(1, keepdims=True)
-            )
-            free = xp.matmul(self.positive.T, values) / softness
-            shift = shift + xp.matmul(self.follow, softness * softplus(-free))
-            total = total - softplus(-free).sum(0)
+        if self.squeeze is not None:
+            inside, more = self.squeeze.apply(values)
+            picks = self.squeeze.picks
+            shift = shift + xp.matmul(self.follow, xp.matmul(picks.T, inside - values))
             values = xp.matmul(self.basis, shift) + self.reference
-            values = values * (1 - self.positive.sum(1, keepdims=True))
-            values = values + xp.matmul(self.positive, softness * softplus(free))
+            values = xp.where(picks.sum(1, keepdims=True) > 0, inside, values)
+            total = total + more
         return shift, values, total
 
 
@@ -130,6 +126,8 @@ class Reparameterisation:
     """(2, hyperparameters, 1). Where the likelihood levels off, as an sd nears 0 or a
     correlation ±1, the posterior has an exponential tail, in which chains would stick.
     Below the first knee and above the second, steps grow so that the tail is normal."""
+    squeeze: Squeeze | None
+    """Of those whose priors restrict them."""
     powers: np.ndarray
     """How the logarithm of the likelihood's curvature grows with each of them."""
     dense_local: tuple[int, ...] = static()
@@ -166,8 +164,11 @@ class Reparameterisation:
         hyper, standard, *rest = deal(position, self._pieces)
         local, noises = rest[: len(self.dense_local)], rest[len(self.dense_local) :]
         hyper, total = self.stretch(xp.matmul(self.root, hyper))
-        multiplier = xp.exp(xp.matmul(self.powers, hyper))
         hyper = hyper + self.reference
+        if self.squeeze is not None:
+            hyper, more = self.squeeze.apply(hyper)
+            total = total + more
+        multiplier = xp.exp(xp.matmul(self.powers, hyper - self.reference))
         terms = self.hyperparameters.unpack(hyper, local)
         scales, effects, moved = scales_of(terms), {}, np.zeros((0, position.shape[1]))
 

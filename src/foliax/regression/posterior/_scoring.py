@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from foliax.regression.posterior._bounds import barrier
+
 type Objective = Callable[[np.ndarray], tuple[np.ndarray, Any]]
 """From points (parameter, point) to their values, and None. A compiled one takes a
 single point, and gives its gradient in the place of None."""
@@ -20,20 +22,32 @@ taken as diagonal, and warm-up learns the rest. A covariance of 5 columns has 15
 
 
 def ascend(
-    objectives: Sequence[Objective], start: np.ndarray, free: np.ndarray
+    objectives: Sequence[Objective],
+    start: np.ndarray,
+    free: np.ndarray,
+    bounds: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The step up their sum in the parameters that are `free`, and its precision."""
+    """The step up their sum in the parameters that are `free`, and its precision.
+
+    A `barrier` holds them within their (parameters, 2) `bounds`. One that those fix has
+    precision 1.
+    """
     parts = zip(*(_derivatives(each, start) for each in objectives), strict=True)
     value, slope, bends = (np.sum(each, 0) for each in parts)
     values, vectors = np.linalg.eigh(np.nan_to_num(bends))
     precision = (vectors * np.maximum(np.abs(values), MIN_PRECISION)) @ vectors.T
-    step = np.zeros(len(start))
+    (push, stiffness), (lower, upper) = barrier(start, bounds), bounds.T
+    fixed, slope = lower == upper, slope + push
+    precision = precision * np.outer(~fixed, ~fixed) + np.diag(stiffness + fixed)
+    step, free = np.zeros(len(start)), free & ~fixed
     step[free] = np.linalg.solve(precision[free][:, free], np.nan_to_num(slope)[free])
     step /= max(1, np.abs(step).max() / LONGEST)
 
     def gain(share: float) -> float:
-        at = (start + share * step)[:, None]
-        return float(sum(each(at)[0][0] for each in objectives) - value)
+        gaps, moved = start[:, None] - bounds, share * step[:, None]
+        walls = np.log1p(moved[free] / gaps[free]).sum()
+        there = (each(start[:, None] + moved)[0][0] for each in objectives)
+        return float(sum(there) - value + walls)
 
     return step * backtrack(gain), precision
 

@@ -215,7 +215,7 @@ def _anchor(submodel: Submodel, key: Key) -> Anchor | None:
     first = 0
     for number, own in submodel.coefficients.items():
         if submodel.terms[number].predictors == submodel.terms[key[0]].predictors:
-            if not own.intercept or (prior := own.priors[0]).positive:
+            if not own.intercept or np.isfinite((prior := own.priors[0]).bounds).any():
                 return None
             width = prior.arguments.get("sigma", prior.arguments.get("b", np.inf))
             return Anchor(first, float(prior.typical), float(width) ** -2)

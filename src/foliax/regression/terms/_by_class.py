@@ -79,10 +79,10 @@ class ByClass(Group):
         each = [self._covariance(contexts, *measures, label) for label in labels]
         return replace(
             term,
-            priors={name: prior for _, own in each for name, prior in own.items()},
+            priors={name: prior for _, own, _ in each for name, prior in own.items()},
             parameters=self._parameters(self.axis),
-            prior=_Prior(tuple(covariance for covariance, _ in each), self.classes),
-            hyperparameters=term.hyperparameters * len(labels),
+            prior=_Prior(tuple(covariance for covariance, *_ in each), self.classes),
+            hyperparameters=tuple(one for *_, own in each for one in own),
             effects=(replace(term.effects[0], alike=False),),
             checks=None,
         )

@@ -45,7 +45,10 @@ def constants(
         priors=priors,
         parameters={"values": Parameter(list(map(Variable, priors)))},
         prior=Constants(Scalars.of(priors.values(), (p.link for p in parameters))),
-        hyperparameters=tuple(Hyperparameter(x, True, p.plateau) for p, _, x in given),
+        hyperparameters=tuple(
+            Hyperparameter(x, True, p.plateau).under(priors[p.name], p.link)
+            for p, _, x in given
+        ),
         checks=partial(_checks, parameters),
     )
 

@@ -1,5 +1,6 @@
 """What a term knows of a predictor when it chooses its priors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -27,11 +28,11 @@ def prefix_of(predictor: str) -> str:
 
 
 class Pick(Protocol):
-    def __call__(self, default: Prior, *names: str, also: str | None = None) -> Prior:
+    def __call__(self, default: Prior, *names: str, also: Sequence[str] = ()) -> Prior:
         """The user's prior under the first of these names that has one, or `default`.
 
         Names are without the predictor's prefix. The prior may have the default's
-        support, or `also` that.
+        support, or `also` one of those.
         """
         ...
 

@@ -83,6 +83,8 @@ class Penalised(Term):
         scalars = Scalars.of(priors.values(), ("log", "logit")[:count])
         effects = Variable(self.variable, {f"{self.variable}_dim": labels})
         starts = Hyperparameter.sd(context.spread), Hyperparameter()
+        links = ("log", typical), ("stretched" if penalty.markov else "logit", 1.0)
+        every = zip(starts, priors.values(), links, strict=False)
         return ModelTerm(
             name=self.name,
             predictors=(self.predictor,),
@@ -92,7 +94,7 @@ class Penalised(Term):
                 "effects": Parameter([effects], shown=False),
             },
             prior=prior(scalars, np.log([[typical], [1.0]])[:count], *arrays),
-            hyperparameters=starts[:count],
+            hyperparameters=tuple(start.under(p, *link) for start, p, link in every),
             effects=(Effects(1, len(labels), penalty),),
             loadings=self.loadings,
         )

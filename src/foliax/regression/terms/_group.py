@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from foliax.errors import unknown
+from foliax.errors import InputError, unknown
 from foliax.inference import Variable
 from foliax.priors import LKJ, Exponential, Prior
 from foliax.regression.blocks import Effects, Indexed, Loadings
@@ -163,7 +163,9 @@ class Group(Term):
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         shift, scale, matrices = self._standardise(contexts)
-        covariance, priors = self._covariance(contexts, shift, scale, matrices)
+        covariance, priors, described = self._covariance(
+            contexts, shift, scale, matrices
+        )
         origin = shift * covariance.centred
         far = [
             self._name(self.columns[j], f"|{self.name}") for j in origin.nonzero()[1]
@@ -172,12 +174,6 @@ class Group(Term):
             f"The priors of the sds and correlations by {self.name} apply with the "
             f"columns of {', '.join(far)} centred. The results are uncentred."
         )
-        hyperparameters = [
-            Hyperparameter.sd(
-                contexts[column.predictor].spread / self.typical, j, "group"
-            )
-            for j, column in enumerate(self.columns)
-        ] + [Hyperparameter()] * len(pairs_of(self.runs).T)
         moves = [(c.predictor, contexts[c.predictor].spread) for c in self.columns]
         parameters = self._parameters({})
         return ModelTerm(
@@ -186,7 +182,7 @@ class Group(Term):
             priors=priors,
             parameters=parameters,
             prior=covariance,
-            hyperparameters=tuple(hyperparameters),
+            hyperparameters=described,
             effects=(Effects(len(self.columns), len(self.levels)),),
             loadings=self._loadings(matrices),
             checks=partial(
@@ -297,8 +293,9 @@ class Group(Term):
         scale: np.ndarray,
         matrices: Sequence[np.ndarray],
         label: str | None = None,
-    ) -> tuple[Covariance, dict[str, Prior]]:
-        """With its priors, by name. A `label` tells it from the term's other ones.
+    ) -> tuple[Covariance, dict[str, Prior], tuple[Hyperparameter, ...]]:
+        """With its priors by name, and its hyperparameters. A `label` tells it from the
+        term's other ones.
 
         An sd's default has the mean that a slope's width would be.
         """
@@ -334,7 +331,18 @@ class Group(Term):
             shift=shift if shift.any() else None,
             centred=context.centred_slopes,
         )
-        return covariance, sds | correlations
+        described = []
+        for j, (name, prior) in enumerate(sds.items()):
+            if prior.restricts and shift[j].any():
+                raise InputError(
+                    f"{name!r} cannot take {prior}, since it would apply with the "
+                    f"slopes by {self.name} centred. Centre their columns yourself."
+                )
+            spread = contexts[self.columns[j].predictor].spread / self.typical
+            start = Hyperparameter.sd(spread, j, "group")
+            described.append(start.under(prior, unit=scale[j]))
+        described += [Hyperparameter()] * len(pairs_of(self.runs).T)
+        return covariance, sds | correlations, tuple(described)
 
     def _parameters(self, axis: Mapping[str, Sequence[str]]) -> dict[str, Parameter]:
         """The sds and correlations get a last `axis` if there are several sets."""

@@ -72,7 +72,7 @@ class HeavyTailed(Group):
             ),
             hyperparameters=(
                 *term.hyperparameters,
-                Hyperparameter(np.log(10), plateau="high"),
+                Hyperparameter(np.log(10), plateau="high").under(nu),
             ),
             local=(levels, 0),
             effects=(replace(term.effects[0], alike=False),),

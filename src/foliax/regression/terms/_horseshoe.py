@@ -1,227 +1,63 @@
-"""Population coefficients under the regularised horseshoe.
+"""The scales of the regularised horseshoe (Piironen and Vehtari 2017).
 
 Coefficient j has prior precision 1 / (τ λⱼ)² + 1 / slab², with half-Cauchy τ and λⱼ.
-All those scales are local parameters. A coefficient is placed by its prior and its own
-information, so one that the data fix is in effect centred, and one that is shrunk is
-not.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
-from foliax._arrays import Array, gather, log_sum_exp, rsqrt, segment_sum, split, xp
+from foliax._arrays import Array, rsqrt, split, xp
 from foliax._elementary import log
-from foliax.errors import InputError
-from foliax.inference import Variable
 from foliax.regression._special import softplus
-from foliax.regression.blocks import Dense, Effects, Loadings, Moments, Scale, pytree
-from foliax.regression.terms._collinearity import listed
-from foliax.regression.terms._context import Context, prefix_of
-from foliax.regression.terms._term import Parameter, TermPrior, Unpacked
-
-GRID = np.linspace(-4, 6, 81)
-"""Of the coordinate in which a half-Cauchy scale is nearly standard normal. It reaches
-from e⁻⁹ to e¹⁹."""
-
-
-def horseshoe(
-    predictor: str,
-    priors: Mapping[str, Any],
-    columns: np.ndarray,
-    spreads: np.ndarray,
-    context: Context,
-) -> dict[str, Any]:
-    """The fields that it adds to the population's `ModelTerm`.
-
-    τ has the scale share / (1 − share) times a standardised coefficient's standard
-    error (Piironen and Vehtari 2017).
-    """
-    prior, *others = set(priors.values())
-    if others:
-        raise InputError(f"{listed(priors)} share one horseshoe: give each the same.")
-    rows, trials = (context.across.total(each.sum()) for each in context.weights)
-    error = rows**-0.5 if context.link in ("identity", "log") else 2 / trials**0.5
-    count = len(priors)
-    unit = context.spread / spreads
-    name = prefix_of(predictor) + "horseshoe"
-    local = Variable(f"{name}_lambda", {f"{name}_dim": list(priors)})
-    columns = columns * unit
-    owners, signs = _duplicates(columns, context)
-    firsts = np.unique(owners, return_index=True)[1]
-    found = _Prior(
-        scales=np.array([prior.slab_sigma, error * prior.share / (1 - prior.share)]),
-        slab_nu=np.array(prior.slab_nu, float),
-        moments=np.tile([[0.0], [1.0]], 1 + len(firsts)),
-        variance=np.full(len(firsts), prior.slab_sigma**2 / count),
-        unit=(unit * signs)[:, None],
-    )
-    if len(firsts) < count:
-        found, columns = _Duplicated.of(found, owners, firsts), columns[:, firsts]
-    return {
-        "parameters": {
-            "scales": Parameter(
-                [Variable(f"{name}_tau"), Variable(f"{name}_slab")], rank=1
-            ),
-            "lambda": Parameter([local], shown=False, rank=1),
-        },
-        "prior": found,
-        "local": (2 + count + 2 * int(np.sum(np.bincount(owners)[owners] > 1)), 2),
-        "effects": (Effects(1, len(firsts), alike=False),),
-        "loadings": {predictor: Loadings(dense=(Dense(columns),))},
-    }
-
-
-def _duplicates(columns: np.ndarray, context: Context) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's number among the distinct ones, and its sign against the first that
-    has that number. Columns are equal if some random sums of their rows are."""
-    mixtures = np.random.default_rng(0).normal(size=(3, len(columns)))
-    sums = context.across.total(mixtures @ columns)
-    signs = np.where(sums[0] < 0, -1.0, 1.0)
-    order = np.argsort(signs * sums[0])
-    gaps = np.abs(np.diff((signs * sums)[:, order])).max(0)
-    labels = np.append(
-        0, np.cumsum(gaps > 1e-11 * np.linalg.norm(sums, axis=0)[order[1:]])
-    )
-    _, firsts, labels = np.unique(labels[np.argsort(order)], True, True)
-    return np.argsort(np.argsort(firsts))[labels], signs * signs[firsts[labels]]
+from foliax.regression.blocks import pytree
+from foliax.regression.terms._context import Context
+from foliax.regression.terms._term import Unpacked
 
 
 @pytree
-class _Prior(TermPrior):
-    """Local parameters are the slab's, τ's, then each λ's."""
-
-    scales: np.ndarray
-    """Of the priors of the slab and of τ."""
+class HorseshoeScales:
+    slab_sigma: np.ndarray
     slab_nu: np.ndarray
-    moments: np.ndarray
-    """(2, 1 + coefficients): the centres and sds of the coordinates of τ and λ."""
-    variance: np.ndarray
-    """Of the normal prior that gives each coefficient the mean that the horseshoe
-    would, with the others held still."""
-    unit: np.ndarray
-    """Of each coefficient, in which it is sampled."""
+    tau_sigma: np.ndarray
 
-    def unpack(self, free: Array, local: Array) -> Unpacked:
-        total, values, precision = self._scales(local, self.moments)
-        return Unpacked(
-            total,
-            values,
-            (Scale.of_sd(rsqrt(precision)),),
-            lambda effects: {"shrunk": self.unit * effects[0][0]},
-        )
-
-    def _scales(
-        self, local: Array, moments: Array
-    ) -> tuple[Array, dict[str, Array], Array]:
-        """Their log prior, their values, and each coefficient's prior precision."""
-        (slab,), local = split(local, [1, len(local) - 1])
-        slab = slab * rsqrt(2 * self.slab_nu)
-        total = -self.slab_nu * (slab + xp.exp(-2 * slab) / 2)
-        centres, sds = moments[..., None]
-        x = centres + sds * local
-        logs, slope = _log_scale(x), sds * (math.pi + x**2) * rsqrt(2 * math.pi + x**2)
-        total = total + (logs - softplus(2 * logs) + log(slope)).sum(0)
-        (tau,), logs = split(logs, [1, len(logs) - 1])
-        slab, tau = slab + xp.log(self.scales[0]), tau + xp.log(self.scales[1])
-        precision = xp.exp(-2 * xp.maximum(tau + logs, -300)) + xp.exp(-2 * slab)
-        values = {"scales": xp.exp(xp.stack([tau, slab])), "lambda": xp.exp(logs)}
-        return total, values, precision
-
-    def stand_in(self, free: Array, local: Array) -> tuple[Scale, ...]:
-        return (Scale.of_sd(np.sqrt(self.variance)[:, None]),)
-
-    def adapt(self, free: Array, mean: np.ndarray, of: Moments) -> tuple[Self, float]:
-        """Average over each λ on the grid, and move τ."""
-        h, canonical = of.information[:, 0], mean.T / of.variance[:, 0]
-        slab = self.scales[0] ** -2
-
-        def weigh(tau: float) -> tuple[np.ndarray, np.ndarray]:
-            """The posterior variance and log weight of each λ on the grid."""
-            prior = (self.scales[1] * np.exp(_log_scale(GRID) + _log_scale(tau))) ** -2
-            variance = 1 / (h + prior + slab)
-            twice = (
-                canonical**2 * variance + np.log((prior + slab) * variance) - GRID**2
-            )
-            return variance, twice / 2
-
-        taus = self.moments[0, 0] + np.linspace(-1, 1, 11)
-        evidence = [log_sum_exp(weigh(tau)[1].T).sum() for tau in taus]
-        tau = _moments(taus, special.softmax([evidence - taus**2 / 2]))
-        variance, weights = weigh(tau[0, 0])
-        weights = special.softmax(weights, axis=1)
-        moments = np.hstack([tau, _moments(GRID, weights)])
-        variance = 1 / (1 / (weights * variance).sum(1) - h[:, 0]).clip(slab)
-        moved = np.mean(((moments[0] - self.moments[0]) / moments[1]) ** 2)
-        return replace(self, moments=moments, variance=variance), float(moved)
-
-
-@pytree
-class _Duplicated(_Prior):
-    """For columns of which some are equal. The data see only the sum of a set's
-    coefficients, whose prior variance is V = Σ vⱼ, and it is split last.
-
-    Any member can carry the sum, which makes a mode for each. So the density is
-    multiplied by v₁ / V, which leaves the first's mode, and each draw shuffles the
-    members. As these shares add up to 1, that is the posterior again.
-
-    The λ of later members follow the rest. Then come a standard normal for each member
-    to split by, and one to shuffle by.
-    """
-
-    owners: np.ndarray
-    """Each λ's effect."""
-    members: np.ndarray
-    """The λ of each set in turn."""
-    places: np.ndarray
-    """Each column's among the effects, followed by the members."""
+    name, variables = "horseshoe", ("tau", "slab", "lambda")
 
     @classmethod
-    def of(cls, prior: _Prior, owners: np.ndarray, firsts: np.ndarray) -> Self:
-        columns = np.append(firsts, np.delete(np.arange(len(owners)), firsts))
-        order = np.argsort(owners[columns], stable=True)
-        members, places = order[np.bincount(owners)[np.sort(owners)] > 1], owners.copy()
-        places[columns[members]] = len(firsts) + np.arange(len(members))
+    def of(cls, prior: Any, count: int, context: Context) -> Self:
+        """τ's scale is share / (1 − share) times a standardised coefficient's standard
+        error."""
+        rows, trials = (context.across.total(each.sum()) for each in context.weights)
+        error = rows**-0.5 if context.link in ("identity", "log") else 2 / trials**0.5
+        tau = error * prior.share / (1 - prior.share)
         return cls(
-            **vars(prior), owners=owners[columns], members=members, places=places
+            *(np.array(x, float) for x in (prior.slab_sigma, prior.slab_nu, tau))
         )
 
-    def unpack(self, free: Array, local: Array) -> Unpacked:
-        count, sets = len(self.variance), gather(self.owners, self.members)
-        local, noise, keys = split(local, [2 + len(self.owners), len(sets), len(sets)])
-        later = np.tile([[0.0], [1.0]], len(self.owners) - count)
-        total, values, precision = self._scales(local, xp.hstack([self.moments, later]))
-        whole = segment_sum(1 / precision, self.owners, count)
-        total = total - xp.log(precision[:count] * whole).sum(0)
-        order = xp.argsort(sets[:, None] + xp.arctan(keys) / 4, 0)
+    @property
+    def least_precision(self) -> float:
+        return float(self.slab_sigma) ** -2
 
-        def shuffled(by_effect: Array, by_member: Array) -> Array:
-            both = [by_effect[:count], xp.take_along_axis(by_member, order, 0)]
-            return gather(xp.vstack(both), self.places)
+    def precision(self, tau: float, own: np.ndarray) -> np.ndarray:
+        """A coefficient's, at those coordinates of τ and λ, with a typical slab."""
+        sd = self.tau_sigma * np.exp(_log_scale(own) + _log_scale(tau))
+        return sd**-2 + self.least_precision
 
-        def report(effects: list[list[Array]]) -> dict[str, Array]:
-            (sums,), variance = effects[0], 1 / gather(precision, self.members)
-            parts = xp.sqrt(variance) * noise
-            lack = (sums - segment_sum(parts, sets, count)) / whole
-            parts = parts + variance * gather(lack, sets)
-            return {"shrunk": self.unit * shuffled(sums, parts)}
-
-        values["lambda"] = shuffled(
-            values["lambda"], gather(values["lambda"], self.members)
-        )
-        total = total - 0.5 * (noise**2 + keys**2).sum(0)
-        return Unpacked(total, values, (Scale.of_sd(xp.sqrt(whole)),), report)
+    def unpack(self, leading: Array, x: Array) -> tuple[Unpacked, Array]:
+        """From the coordinates of the slab, and of τ and each λ. With the
+        precisions."""
+        slab = leading[0] * rsqrt(2 * self.slab_nu)
+        total = -self.slab_nu * (slab + xp.exp(-2 * slab) / 2)
+        logs, slope = _log_scale(x), (math.pi + x**2) * rsqrt(2 * math.pi + x**2)
+        total = total + (logs - softplus(2 * logs) + log(slope)).sum(0)
+        (tau,), logs = split(logs, [1, len(logs) - 1])
+        slab, tau = slab + xp.log(self.slab_sigma), tau + xp.log(self.tau_sigma)
+        precision = xp.exp(-2 * xp.maximum(tau + logs, -300)) + xp.exp(-2 * slab)
+        values = {"scales": xp.exp(xp.stack([tau, slab])), "lambda": xp.exp(logs)}
+        return Unpacked(total, values), precision
 
 
 def _log_scale(x: Array) -> Array:
     """Nearly the logarithm of the half-Cauchy quantile at Φ(x)."""
     return x * xp.sqrt(math.pi / 2 + x**2 / 4)
-
-
-def _moments(grid: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    mean = weights @ grid
-    return np.array([mean, np.sqrt((weights @ grid**2 - mean**2).clip(0.01))])

@@ -8,8 +8,14 @@ from scipy import linalg
 
 from foliax._arrays import Array, gather, log_sigmoid, log_sum_exp, special, xp
 from foliax.errors import InputError
-from foliax.priors import Dirichlet, Prior
+from foliax.priors import Beta, Dirichlet, Prior
 from foliax.regression.blocks import pytree, static
+
+
+class _Share(Beta):
+    @staticmethod
+    def log_kernel(x: Array, alpha: Array, beta: Array) -> Array:
+        return special.xlogy(alpha - 1, x) + special.xlog1py(beta - 1, -x)
 
 
 @pytree
@@ -32,6 +38,12 @@ class Independent:
         ]
         arguments = tuple(each.T[..., None] for each in arguments)
         return cls(kinds, tuple(map(np.array, places)), arguments)
+
+    @classmethod
+    def of_coefficients(cls, priors: Iterable[Prior]) -> Self:
+        """There a beta prior is given the value, and not its logit."""
+        every = (prior.base for prior in priors)
+        return cls.of(_Share(**p.arguments) if type(p) is Beta else p for p in every)
 
     def by_kind(self, values: Array) -> list[Array]:
         """The log density of each entry, in the order of `places`."""

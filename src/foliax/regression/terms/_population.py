@@ -13,15 +13,15 @@ import numpy as np
 from foliax._arrays import Array, gather, stack, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.priors import Flat, Normal, Prior, StudentT
+from foliax.priors import Constant, Flat, Normal, Prior, StudentT
 from foliax.regression.blocks import Dense, Loadings, pytree, static
 from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.formula._coding import Columns
 from foliax.regression.terms._collinearity import Collinearity, study
 from foliax.regression.terms._column_scales import scale_columns
 from foliax.regression.terms._context import NU, Context, prefix_of
-from foliax.regression.terms._horseshoe import horseshoe
 from foliax.regression.terms._hyperpriors import Independent
+from foliax.regression.terms._shrinkage import shrinkage
 from foliax.regression.terms._term import (
     Check,
     Draws,
@@ -44,7 +44,9 @@ class CoefficientPrior:
     centring: np.ndarray
     """The intercept whose prior is given is the reported one + centring · the rest."""
     order: np.ndarray | None
-    """Of all coefficients, among those with priors of their own and then the rest."""
+    """Of all coefficients, among those with priors of their own, then those that are
+    shrunk together, then the fixed ones."""
+    fixed: np.ndarray
     skipped: int = static()
     """1 if the intercept is not reported."""
 
@@ -55,14 +57,16 @@ class CoefficientPrior:
     def report(self, values: Array, shrunk: Array | None) -> tuple[Array, Array]:
         """The coefficients, and what centring adds to the intercept."""
         if self.order is not None:
-            values = gather(stack([values, shrunk]), self.order)
+            fixed = self.fixed[:, None] * np.ones(values.shape[1])
+            parts = [values, *(() if shrunk is None else [shrunk]), fixed]
+            values = gather(stack(parts), self.order)
         added = xp.matmul(self.centring, values)
         first = np.arange(len(values))[:, None] == 0
         return (values - first * added)[self.skipped :], added
 
 
 class Coefficients(NamedTuple):
-    """Those with priors of their own, which are all but any under a horseshoe."""
+    """Those with priors of their own, and not fixed or shrunk together."""
 
     names: list[str]
     priors: list[Prior]
@@ -76,6 +80,8 @@ class Coefficients(NamedTuple):
     exact: CoefficientPrior
     rank: int
     """Of all the columns."""
+    offset: Any
+    """What the fixed ones add to each row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,20 +121,28 @@ class Population(Term):
         collinearity = study(factor[:, :-1])
         defaults = self._defaults(context, means, spreads, collinearity)
         priors = self._choose(defaults, context)
-        names, centring = [prefix + name for name in priors], means * context.centred
-        shared = np.array([p.support == "coefficients" for p in priors.values()], bool)
-        own, skipped = np.flatnonzero(~shared), int(context.intercept_as is not None)
+        names, chosen = [prefix + name for name in priors], list(priors.values())
+        shared = np.array([p.support == "coefficients" for p in chosen], bool)
+        fixed = np.array([isinstance(p, Constant) for p in chosen], bool)
+        own, skipped = np.flatnonzero(~shared & ~fixed), int(bool(context.intercept_as))
+        free_intercept = self.intercept and not fixed[0]
+        own_means = means * free_intercept
+        centring, some = own_means * context.centred, len(own) < len(chosen)
 
-        kept = [prior for prior in priors.values() if prior.support != "coefficients"]
-        exact = Independent.of([Flat()] * skipped + kept[skipped:])
-        order = np.argsort(np.argsort(shared, kind="stable")) if shared.any() else None
+        kept = [chosen[j] for j in own]
+        exact = Independent.of_coefficients([Flat()] * skipped + kept[skipped:])
+        order = np.argsort(np.argsort(shared + 2 * fixed, stable=True))
+        values = np.array([chosen[j].typical for j in np.flatnonzero(fixed)], float)
+        offset = (
+            (self.matrix[:, fixed] - centring[fixed]) @ values if len(values) else 0
+        )
         variables = [
             Variable(name, {} if term.labels is None else {f"{name}_dim": term.labels})
             for term in self.terms[skipped:]
             for name in [prefix + term.name]
         ]
         first = context.intercept_as or f"{prefix}Intercept"
-        remarked = context.centred and self.intercept and len(self.terms) > 1
+        remarked = context.centred and free_intercept and len(self.terms) > 1
         term = ModelTerm(
             name=self.name,
             predictors=(self.name,),
@@ -138,13 +152,20 @@ class Population(Term):
             coefficients=Coefficients(
                 names=[names[j] for j in own],
                 priors=kept,
-                matrix=self.matrix[:, own] if shared.any() else self.matrix,
-                means=means[own],
-                spreads=spreads[own],
-                intercept=self.intercept,
+                matrix=self.matrix[:, own] if some else self.matrix,
+                means=own_means[own],
+                spreads=np.hypot(spreads, means - own_means)[own],
+                intercept=free_intercept,
                 centred=context.centred,
-                exact=CoefficientPrior(exact, centring, order, skipped),
+                exact=CoefficientPrior(
+                    exact=exact,
+                    centring=centring,
+                    order=order if some else None,
+                    fixed=values,
+                    skipped=skipped,
+                ),
                 rank=collinearity.rank,
+                offset=offset,
             ),
             checks=partial(
                 _checks,
@@ -160,9 +181,9 @@ class Population(Term):
         )
         if not shared.any():
             return term
-        chosen = dict(np.array([*priors.items()], object)[shared])
+        together = dict(np.array([*priors.items()], object)[shared])
         columns = self.matrix[:, shared] - centring[shared]
-        shrunk = horseshoe(self.name, chosen, columns, spreads[shared], context)
+        shrunk = shrinkage(self.name, together, columns, spreads[shared], context)
         parameters = term.parameters | shrunk.pop("parameters")
         return replace(term, parameters=parameters, **shrunk)
 
@@ -208,9 +229,9 @@ class Population(Term):
             for name, prior in zip(term.column_names, own, strict=True):
                 if name != "Intercept":
                     names = name, term.name, "coefficients"
-                    prior = context.pick(prior, *names, also="coefficients")
+                    prior = context.pick(prior, *names, also=("coefficients", "unit"))
                 elif context.intercept_as is None:
-                    prior = context.pick(prior, name)
+                    prior = context.pick(prior, name, also=("unit",))
                 chosen[name] = prior
         return chosen
 

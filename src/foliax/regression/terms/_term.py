@@ -75,6 +75,8 @@ class Hyperparameter(NamedTuple):
     """The column of the term's effects, if it is the log sd of one."""
     bounds: tuple[float, float] = (-np.inf, np.inf)
     """Equal ones fix it."""
+    restricted: bool = False
+    """Those are the limits of a prior that restricts."""
 
     @classmethod
     def sd(cls, spread: float, column: int = 0, plateau: Any = "low") -> Self:
@@ -89,8 +91,8 @@ class Hyperparameter(NamedTuple):
         """
         if not prior.restricts:
             return self
-        (least, most), function = _RANGES["logit" if prior.support == "unit" else link]
-        ends = np.clip(prior.bounds, least, most) * unit
+        (least, most), function = _RANGES[link]
+        ends = np.clip(prior.limits, least, most) * unit
         with np.errstate(divide="ignore"):
             lower, upper = function(ends).tolist()
         if lower == upper and np.isinf(lower):
@@ -100,7 +102,7 @@ class Hyperparameter(NamedTuple):
             )
         margin = min(upper - lower, 2) / 4
         start = float(np.clip(self.start, lower + margin, upper - margin))
-        return self._replace(start=start, bounds=(lower, upper))
+        return self._replace(start=start, bounds=(lower, upper), restricted=True)
 
 
 class Parameter(NamedTuple):
@@ -144,6 +146,9 @@ class Unpacked(NamedTuple):
     with_intercept: Callable[[Array, Array], tuple[Array, dict]] | None = None
     """For a term that takes the intercept's place: from the intercept where its prior
     applies, and what centring added to it, to more log prior and more values."""
+    with_sigma: Callable[[Array | None], tuple[Array, dict]] | None = None
+    """For a prior that scales with the residual sd: likewise from its logarithm, if
+    there is one."""
 
 
 @pytree
