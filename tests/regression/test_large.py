@@ -56,7 +56,7 @@ def test_a_large_design_exists_once(monkeypatch):
     data = logistic(100_000, 60)
     tracemalloc.start()
     options = {"link": None, "priors": None, "centred": True, "split": None}
-    regression = _model._state("y ~ .", data, family="bernoulli", **options).regression
+    regression = _model.state("y ~ .", data, family="bernoulli", **options).regression
     with jax.enable_x64():
         (rows,) = build_problem(regression).target.likelihoods
     peak = tracemalloc.get_traced_memory()[1]

@@ -72,12 +72,17 @@ class Fit:
         return self._recipe.formula
 
     @property
-    def family(self) -> str:
-        return self._recipe.observation.name
+    def responses(self) -> list[str]:
+        return [self._recipe.response]
 
     @property
-    def link(self) -> str:
-        return self._recipe.observation.link
+    def family(self) -> Any:
+        """Its name, or for several responses a dict of those. Likewise `link`."""
+        return self._recipe.named("name")
+
+    @property
+    def link(self) -> Any:
+        return self._recipe.named("link")
 
     @property
     def prior_only(self) -> bool:
@@ -164,7 +169,9 @@ class Fit:
             )
         formula, learned = self._recipe.formula, self._recipe.learned
         design = redesign(formula, learned, self._rows.table, response=True)
-        return replace(design, weights=self._rows.weights)
+        return replace(
+            design, weights=self._rows.weights, positions=self._rows.positions
+        )
 
     def _design(self, data: Any, **options: Any) -> Design:
         """Of new rows, which have weight 1, or for None of the rows fitted."""
@@ -172,7 +179,7 @@ class Fit:
             return self._training
         data = _as_table(data)
         if options.get("groups"):
-            present = Table(data).names
+            present = Table.of(data).names
             for name, roles in self._roles.items():
                 if roles == {"group"} and name not in present:
                     raise InputError(

@@ -58,8 +58,10 @@ def posterior_generator(problem: Problem) -> Generator:
     if problem.selector is not None:
         return Quadratic(1.0)
     posterior: Any = problem.target
-    (rows,), (own, *_) = posterior.likelihoods, posterior.prior.maps
-    curved = rows.observation.family.log_concave and rows.observation.plain
+    (rows, *others), (own, *_) = posterior.likelihoods, posterior.prior.maps
+    curved = (
+        rows.observation.family.log_concave and rows.observation.plain and not others
+    )
     if rows.mesh is not None or rows.turns is not None:
         raise InputError(
             "The orthogonal methods need a copy of all rows on one device, which these "

@@ -3,25 +3,14 @@
 import gc
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-
-import numpy as np
-import xarray as xr
+from typing import TYPE_CHECKING, Any, Literal
 
 from foliax import inference
 from foliax._devices import Split
 from foliax._memory import check_memory
 from foliax.priors import Prior
 from foliax.regression._fit import Fit
-from foliax.regression._sample import sample
-from foliax.regression._subject import subject_of
-from foliax.regression.analysis import Kept, Recipe
-from foliax.regression.analysis._conflicts import conflict_notes
-from foliax.regression.data import Response, together
-from foliax.regression.design import build_design
-from foliax.regression.families import Family, labelling
-from foliax.regression.model import Regression, specify
+from foliax.regression._stated import Families, Links, state
 
 if TYPE_CHECKING:
     from foliax.samplers import Method
@@ -38,8 +27,8 @@ class Model:
         formula: str | Sequence[str],
         data: Any,
         *,
-        family: str | Family = "gaussian",
-        link: str | None = None,
+        family: Families = "gaussian",
+        link: Links = None,
         priors: Mapping[str, Prior | str] | None = None,
         weights: Any = None,
         missing: Literal["error", "drop"] = "error",
@@ -48,7 +37,7 @@ class Model:
         matrices: Mapping[str, Any] | None = None,
         split: Split = None,
     ) -> None:
-        stated = _state(
+        stated = state(
             formula,
             data,
             family=family,
@@ -64,10 +53,12 @@ class Model:
         cure = "foliax.fit copies them only after sampling, when there is room."
         check_memory(8 * stated.rows.table.size, "A Model's copy of the data", cure)
         self._stated = stated._replace(rows=stated.rows.copy())
-        observation = stated.recipe.observation
         self._split: Split = split
         self.formula, self.notes = stated.recipe.formula, stated.regression.notes
-        self.family, self.link = observation.name, observation.link
+        self.family, self.link = (
+            stated.recipe.named("name"),
+            stated.recipe.named("link"),
+        )
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -108,102 +99,12 @@ class Model:
     __repr__ = __str__
 
 
-class _Stated(NamedTuple):
-    """A regression, and what its fits keep of it."""
-
-    regression: Regression
-    recipe: Recipe
-    rows: Kept
-    response: Response
-
-    def sample(
-        self,
-        method: "str | Method",
-        settings: inference.Settings,
-        prior_only: bool = False,
-    ) -> Fit:
-        regression, rows, response = self.regression, self.rows, self.response
-        recipe = replace(self.recipe, prior_only=prior_only, method=method)
-        if settings.checkpoint is not None or settings.split == "chains":
-            settings = replace(settings, subject=subject_of(recipe, regression, rows))
-        trace, verdict, result = sample(
-            regression, settings, method, prior_only=prior_only
-        )
-        values = response.values.astype(
-            np.int64 if recipe.observation.family.discrete else float
-        )
-        trace["observed_data"] = xr.Dataset(
-            {inference.trace_name(response.name): ("__obs__", values)}
-        )
-        found = Fit(
-            trace,
-            regression.priors,
-            regression.notes,
-            verdict,
-            result.diagnostics,
-            recipe,
-            rows,
-            result.ending,
-        )
-        for note in conflict_notes(found, regression, settings.split):
-            found.notes += (note,)
-            description = f"{recipe.description}\nNote: {note}"
-            found._recipe = replace(recipe, description=description)
-        return found
-
-
-def _state(
-    formula: str | Sequence[str],
-    data: Any,
-    *,
-    family: str | Family,
-    link: str | None,
-    priors: Mapping[str, Prior | str] | None,
-    centred: bool,
-    split: Split,
-    **options: Any,
-) -> _Stated:
-    """Its rows may share the user's memory. The `options` are `build_design`'s."""
-    inference.Settings(split=split)  # Refuses a misspelt one.
-    with together(split) as across:
-        design = build_design(
-            formula, data, labelled=labelling(family), across=across, **options
-        )
-        regression = specify(
-            design,
-            family,
-            link,
-            priors,
-            centred=bool(centred),
-            centred_slopes=True,
-            across=across,
-        )
-    shown, levels = regression.variables()
-    recipe = Recipe(
-        formula=design.formula,
-        learned=design.learned,
-        observation=regression.likelihoods[0].observation,
-        response=design.response.name,
-        labels=design.response.labels,
-        given_family=family,
-        given_priors=dict(priors or {}),
-        center_predictors=bool(centred),
-        prior_only=False,
-        description=str(regression),
-        parameters=tuple(variable.name for variable in shown),
-        levels=tuple(variable.name for variable in levels),
-    )
-    return _Stated(
-        regression, recipe, Kept(design.table, design.weights), design.response
-    )
-
-
 def fit(
     formula: str | Sequence[str],
     data: Any,
     *,
-    family: str | Family = "gaussian",
-    link: str | None = None,
+    family: Families = "gaussian",
+    link: Links = None,
     priors: Mapping[str, Prior | str] | None = None,
     weights: Any = None,
     missing: Literal["error", "drop"] = "error",
@@ -223,11 +124,13 @@ def fit(
     Args:
         formula: Such as `"y ~ x + (1 | g)"`. Formulas for the family's other
             parameters follow a semicolon, or come in a list: `["y ~ x", "sigma ~ z"]`.
+            So do further responses, each followed by its own parameters' formulas.
         data: A pandas, polars or pyarrow table, or a dict of arrays.
         family: gaussian, t, bernoulli, binomial, poisson, negativebinomial, gamma,
             beta, lognormal, weibull, cumulative, categorical, zero_inflated_poisson,
             zero_inflated_negativebinomial, zero_inflated_binomial, hurdle_poisson,
-            hurdle_negativebinomial, or a `foliax.Family` of your own.
+            hurdle_negativebinomial, or a `foliax.Family` of your own. Several
+            responses take one family, or a list with one for each; likewise `link`.
         link: logit, probit or cloglog, for the families whose mean is a probability.
         priors: By the name of a parameter, a term or a class ("coefficients",
             "group_sd", "group_cor"); the narrowest name wins. The rest get weakly
@@ -266,7 +169,7 @@ def fit(
         ConvergenceWarning: If the draws miss the criteria. They are still returned.
     """
     settings = inference.Settings(chains, draws, seed, progress, checkpoint, split)
-    found = _state(
+    found = state(
         formula,
         data,
         family=family,

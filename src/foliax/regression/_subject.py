@@ -46,7 +46,7 @@ def subject_of(recipe: Recipe, regression: Regression, rows: Kept) -> Subject:
 
     def text(number: Any) -> str:
         model: list[Any] = [
-            *(recipe.formula, recipe.learned, recipe.observation.spec, recipe.labels),
+            *recipe.identity,
             *(recipe.center_predictors, recipe.prior_only),
             re.sub(r" at 0x\w+", "", repr(recipe.method)),
             {name: _described(p, number) for name, p in chosen.items()},

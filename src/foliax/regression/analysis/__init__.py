@@ -12,6 +12,7 @@ from foliax.regression.analysis._draws import Draws, choose_seed
 from foliax.regression.analysis._effects import contrasts, slopes
 from foliax.regression.analysis._file import read, save
 from foliax.regression.analysis._hypothesis import hypothesis
+from foliax.regression.analysis._joint_recipe import JointKept, JointRecipe
 from foliax.regression.analysis._loo import loo
 from foliax.regression.analysis._predict import (
     log_likelihood,

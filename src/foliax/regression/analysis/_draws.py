@@ -28,7 +28,9 @@ class Draws:
     def __init__(self, trace: xr.DataTree, most: int | None) -> None:
         Settings(draws=most)
         posterior = trace["posterior"]
-        self._variables = posterior.variables
+        self._variables, response = posterior.variables, posterior.attrs.get("response")
+        self.scope: tuple[str, ...] = () if response is None else (response,)
+        """What keeps the random numbers of one of several responses apart."""
         chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
         if most is None or most > chains * length:
             most = chains * length

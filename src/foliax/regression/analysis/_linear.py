@@ -13,6 +13,7 @@ from foliax.regression.analysis._draws import Draws, stream
 from foliax.regression.blocks import Indexed
 from foliax.regression.design import Design
 from foliax.regression.terms import Lookup
+from foliax.regression.terms._term import SHARED
 
 HELD = 20_000_000
 """Effects are laid out by level beforehand, if that takes at most so many numbers."""
@@ -48,7 +49,7 @@ class TermDraws:
         return values.shape[3], lookup
 
     def random(self, *names: str) -> np.random.Generator:
-        return stream(self.seed, *names)
+        return stream(self.seed, *self.draws.scope * (SHARED not in names), *names)
 
 
 class LinearPredictors:

@@ -69,7 +69,7 @@ class Predictions:
         elif self._kind == "mean":
             values = self._distribution(rows).mean()
         else:
-            random = stream(self._seed, "response", int(rows[0]))
+            random = stream(self._seed, *self.draws.scope, "response", int(rows[0]))
             response = self.design.response.take(rows)
             values = self._distribution(rows).draw(random, response)
         return values if self.classes is None else values.swapaxes(0, 1)

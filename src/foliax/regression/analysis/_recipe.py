@@ -44,6 +44,15 @@ class Recipe:
         """Whether the response is one of several labels, and so has no mean."""
         return bool(self.observation.family.labelling)
 
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What tells its model from another, but for the priors and the rows."""
+        return self.formula, self.learned, self.observation.spec, self.labels
+
+    def named(self, what: str) -> Any:
+        """The family's "name" or "link"."""
+        return getattr(self.observation, what)
+
     def specify(self, design: Design) -> Regression:
         """The model again, for its rows or for those with other weights."""
         return specify(
@@ -67,6 +76,8 @@ class Kept:
 
     table: pd.DataFrame
     weights: np.ndarray
+    positions: np.ndarray | None = None
+    """Among the rows of all responses, if there are several."""
 
     def designs(self, recipe: Recipe) -> Iterator[Design]:
         """Chunk by chunk, with the response and the weights."""
@@ -79,4 +90,4 @@ class Kept:
         """Column by column, since a table's own copy briefly takes twice as much."""
         columns = {name: column.array.copy() for name, column in self.table.items()}
         index = self.table.index.copy(deep=True)
-        return Kept(pd.DataFrame(columns, index, copy=False), self.weights)
+        return replace(self, table=pd.DataFrame(columns, index, copy=False))

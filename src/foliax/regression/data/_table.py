@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -50,9 +51,26 @@ class Table:
         if not keys:
             raise InputError("The data has no columns.")
         self._index = data.index if isinstance(data, pd.DataFrame) else None
+        self._within: np.ndarray | bool = True
         self._positions: dict[str, list[int]] = {}
         for position, key in enumerate(keys):
             self._positions.setdefault(tidy(key), []).append(position)
+
+    @classmethod
+    def of(cls, data: Any) -> "Table":
+        return data if isinstance(data, Table) else cls(data)
+
+    def aligned(self, names: Iterable[str]) -> Self:
+        """With the rows in one order, whichever of these columns are read."""
+        other = copy(self)
+        other._index = self.index(names)
+        return other
+
+    def within(self, rows: np.ndarray) -> Self:
+        """With a mask of the rows that `select` is to look at."""
+        other = copy(self)
+        other._within = rows
+        return other
 
     @property
     def names(self) -> list[str]:
@@ -97,23 +115,14 @@ class Table:
     def has_values(self, name: str) -> bool:
         return tidy(name) in self._positions and not self.column(name).missing().all()
 
-    def select(
-        self,
-        names: Collection[str],
-        arrays: Mapping[str, Any],
-        missing: str,
-        either: Collection[str] = (),
-        skip_empty: bool = True,
-    ) -> tuple[dict[str, Variable], pd.DataFrame, list[str]]:
-        """The named columns and the `arrays` in their complete rows, and notes.
+    def missing(self, names: Collection[str]) -> dict[str, np.ndarray]:
+        """Which rows lack a value in each of these columns."""
+        return {n: each.missing() for n, each in self._read(names, {})[0].items()}
 
-        They come twice: as variables, and as a table of plain types.
-
-        Of the columns in `either`, a complete row needs only one. With `skip_empty`,
-        a wholly empty row is left out without a word.
-        """
-        if missing not in ("error", "drop"):
-            raise unknown("value of missing:", missing, ["error", "drop"])
+    def _read(
+        self, names: Collection[str], arrays: Mapping[str, Any]
+    ) -> tuple[dict[str, Column], pd.Index]:
+        """The columns, of one length, and their rows' labels."""
         index = self.index(names)
         sources = {n: _in_order(self._columns[self.position(n)], index) for n in names}
         given = sources | {**arrays}
@@ -126,7 +135,27 @@ class Table:
                     f"{column.name!r} has {len(column.series):,} values, but "
                     f"{first.name!r} has {count:,}."
                 )
-        rows = pd.RangeIndex(count) if index is None else index
+        return columns, pd.RangeIndex(count) if index is None else index
+
+    def select(
+        self,
+        names: Collection[str],
+        arrays: Mapping[str, Any],
+        missing: str,
+        either: Collection[str] = (),
+        skip_empty: bool = True,
+    ) -> tuple[dict[str, Variable], pd.DataFrame, list[str], np.ndarray | None]:
+        """The named columns and the `arrays` in their complete rows, and notes.
+
+        They come twice: as variables, and as a table of plain types. Last come those
+        rows' positions, unless they are all.
+
+        Of the columns in `either`, a complete row needs only one. With `skip_empty`,
+        a wholly empty row is left out without a word.
+        """
+        if missing not in ("error", "drop"):
+            raise unknown("value of missing:", missing, ["error", "drop"])
+        index, (columns, rows) = self.index(names), self._read(names, arrays)
         notes = [note for column in columns.values() for note in column.notes]
 
         incomplete = np.zeros(len(rows), dtype=bool)
@@ -136,6 +165,8 @@ class Table:
             if name not in either:
                 incomplete |= column.missing()
         counted = incomplete & ~self._empty_rows(incomplete & skip_empty, index)
+        counted &= self._within
+        incomplete |= np.logical_not(self._within)
         if counted.any():
             counts = {c.name: int(c.missing()[counted].sum()) for c in columns.values()}
             listed = [f"{count:,} in {n!r}" for n, count in counts.items() if count]
@@ -156,8 +187,9 @@ class Table:
         keep = ~incomplete if incomplete.any() else slice(None)
         rows = rows[keep]
         variables = {n: column.variable(keep, rows) for n, column in columns.items()}
-        plain = {n: columns[n].plain(keep, variables[n]) for n in sources}
-        return variables, pd.DataFrame(plain, rows, copy=False), notes
+        plain = {n: columns[n].plain(keep, variables[n]) for n in names}
+        positions = None if isinstance(keep, slice) else np.flatnonzero(keep)
+        return variables, pd.DataFrame(plain, rows, copy=False), notes, positions
 
     def _empty_rows(self, candidates: np.ndarray, index: pd.Index | None) -> np.ndarray:
         """Which of the candidate rows have nothing in any column of the table."""

@@ -1,8 +1,8 @@
 """The steps from a formula and a table to a `Design`, for training rows or new ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,7 @@ from foliax.regression.terms import (
     JOINS,
     KINDS,
     Design,
+    Piece,
     Population,
     Predictor,
     Site,
@@ -42,6 +43,15 @@ from foliax.regression.terms import (
 )
 
 SECTIONS = "groups", "fields", "smooths"
+
+
+class Beside(NamedTuple):
+    """What a response's design must know of all the responses' formulas."""
+
+    columns: Collection[str]
+    """Those on the left, which a dot does not stand for."""
+    pieces: Sequence[Piece]
+    """Those that may use a map or a matrix."""
 
 
 def build_design(
@@ -54,6 +64,7 @@ def build_design(
     adjacency: Any = None,
     matrices: Any = None,
     across: AllReduce = ALONE,
+    beside: Beside | None = None,
 ) -> Design:
     """Turn a formula and a table into the arrays of a regression.
 
@@ -70,6 +81,7 @@ def build_design(
             neighbours or a matrix; or a dict of those by the column's name.
         matrices: The labelled matrices that `gr(g, cov=A)` and `prec=` name.
         across: The processes that share the rows, if `data` is one share.
+        beside: The rest of the model, if it has several responses.
 
     >>> design = build_design("y ~ g", {"y": [1.5, 2.0, 0.5], "g": ["a", "b", "a"]})
     >>> [name for term in design.terms for name in term.column_names]
@@ -77,7 +89,7 @@ def build_design(
     """
     if labelled not in (False, "ordered", "unordered"):
         raise unknown("value of labelled:", labelled, ["ordered", "unordered"])
-    table = Table(data)
+    table = Table.of(data)
     parsed = parse(formula, vocabulary(), table.names)
     for side in parsed.sides:
         check_functions(side, vocabulary())
@@ -95,10 +107,11 @@ def build_design(
         node = Node("column", weights.strip("`"), weights)
         left = replace(left, weights=Weights(node, kind))
 
-    taken = set(left.columns())
+    taken = set(beside.columns if beside else left.columns())
     dot = [name for name in table.names if name not in taken]
     rights = [expand(side, dot, vocabulary()) for side in parsed.sides[1:]]
     pieces = [each for right in rights for each in (*right.groupings, *right.calls)]
+    pieces = beside.pieces if beside else pieces
     given = {"adjacency": adjacency, "matrices": matrices}
     inputs = {
         kind: kind.prepare([each for each in pieces if kind_of(each) is kind], given)
@@ -118,7 +131,7 @@ def build_design(
     across.agree("their formula and columns", (parsed.text, names))
     across.agree("the kind of their weights", left.weights and left.weights.kind)
     check_aligned(arrays.get(ARRAY), table.index(used))
-    columns, frame, notes = table.select(used, arrays, missing, either)
+    columns, frame, notes, positions = table.select(used, arrays, missing, either)
 
     evaluator = Evaluator(columns, frame.index, vocabulary=vocabulary(), across=across)
     evaluator.state(TABLE).update(
@@ -129,7 +142,8 @@ def build_design(
     for kind in KINDS:
         design = kind.revise(design, evaluator, labelled != "unordered")
     across.check_shares(design.table)
-    return replace(design, notes=tuple(dict.fromkeys([*notes, *evaluator.notes])))
+    notes = tuple(dict.fromkeys([*notes, *evaluator.notes]))
+    return replace(design, notes=notes, positions=positions)
 
 
 def redesign(
@@ -160,7 +174,7 @@ def redesign(
     >>> redesign(trained.formula, trained.learned, {"x": [18]}).matrix
     array([[1., 3.]])
     """
-    parsed, table = parse(formula, vocabulary(), learned[COLUMNS]), Table(data)
+    parsed, table = parse(formula, vocabulary(), learned[COLUMNS]), Table.of(data)
     left = read_left(parsed.left)
     if (weights := learned[TABLE]["weights"]) is not None:
         left = replace(left, weights=Weights(Node("column", weights, weights)))
@@ -180,12 +194,12 @@ def redesign(
         rights = [replace(right, groupings=()) for right in rights]
     names, either = _columns(left, rights)
     # In a table of one column, a row that looks empty is a missing value.
-    columns, frame, notes = table.select(
+    columns, frame, notes, positions = table.select(
         names, {}, missing, either, skip_empty=len(table.names) > 1
     )
     evaluator = Evaluator(columns, frame.index, learned, vocabulary=vocabulary())
     design = _assemble(parsed, left, rights, evaluator, frame)
-    return replace(design, notes=tuple(notes))
+    return replace(design, notes=tuple(notes), positions=positions)
 
 
 def _columns(left: Left, rights: list[Right]) -> tuple[list[str], set[str]]:

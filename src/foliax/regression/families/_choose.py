@@ -46,6 +46,11 @@ def labelling(family: str | Family) -> Labelling:
     return not isinstance(family, Family) and _kind(family).labelling
 
 
+def parameter_names(family: str | Family) -> list[str]:
+    """Of its parameters besides the mean."""
+    return [each.name for each in _family(family, None, 2, False).parameters]
+
+
 def choose_family(
     given: str | Family, link: str | None, design: Design, across: AllReduce = ALONE
 ) -> ObservationModel:
@@ -140,5 +145,5 @@ def _check_kind(family: ResponseFamily, response: Response) -> None:
         raise InputError(
             "The binomial families, and no other, take p(successes, trials) or "
             "cbind(successes, failures) on the left of the formula. For a response of "
-            "0 and 1, use the bernoulli family. Several responses are not supported."
+            "0 and 1, use the bernoulli family."
         )

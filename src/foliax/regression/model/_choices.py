@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from typing import Self
 
 from foliax.errors import InputError, unknown
 from foliax.priors import Constant, Prior, Uniform, parse
@@ -28,7 +30,10 @@ class Choices:
     """The user's priors, by names in which spaces count only if they must."""
 
     def __init__(
-        self, given: Mapping[str, Prior | str] | None, exact: Iterable[str]
+        self,
+        given: Mapping[str, Prior | str] | None,
+        exact: Iterable[str],
+        responses: Sequence[str] = (),
     ) -> None:
         if not isinstance(given, Mapping | None):
             raise InputError("priors must be a dict, such as {'x': Normal(0, 1)}.")
@@ -38,13 +43,26 @@ class Choices:
         self._offered: dict[str, str] = {}
         self.changed: set[str] = set()
         """The parameters that were given other than their defaults."""
+        self._responses, self._own = tuple(f"{name}_" for name in responses), ""
+
+    def of(self, response: str) -> Self:
+        """For one of several `responses`, which takes its own `a_x`, or else `x`."""
+        other = copy(self)
+        other._own, other.changed = f"{response}_", set()
+        return other
+
+    def _spellings(self, prefix: str, names: Iterable[str]) -> list[str]:
+        every = ((self._own + prefix + name, prefix + name) for name in names)
+        return [
+            n for a, b in every for n in (a, b)[: 2 - b.startswith(self._responses)]
+        ]
 
     def under(self, prefix: str) -> Pick:
         """Picks the prior under the first of some names that has one."""
-        self._offered |= {prefix + name: prefix + name for name in CLASSES}
+        self._offered |= {name: name for name in self._spellings(prefix, CLASSES)}
 
         def pick(default: Prior, *names: str, also: Sequence[str] = ()) -> Prior:
-            keys = {self._key(prefix + n): prefix + n for n in names}
+            keys = {self._key(name): name for name in self._spellings(prefix, names)}
             self._offered |= keys
             found = [self._given[key] for key in keys if key in self._given]
             prior = _checked(*found[0], default, also) if found else default

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foliax.regression.model._regression import Regression
+from foliax.regression.model._regression import Likelihood, Regression
+from foliax.regression.terms import prefix_of
 from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._covariance import Covariance, pairs_of
 
@@ -31,9 +32,14 @@ class _Varying(NamedTuple):
 
 def unidentified(regression: Regression) -> str | None:
     """The cause and the cure, for terms of the mean that have the same levels."""
-    data, alike = regression.likelihoods[0], list[list[_Varying]]()
     if regression.across.shared:  # One process's rows prove nothing.
         return None
+    causes = (_cause(regression, data) for data in regression.likelihoods)
+    return next(filter(None, causes), None)
+
+
+def _cause(regression: Regression, data: Likelihood) -> str | None:
+    alike = list[list[_Varying]]()
     for each in data.mean.indexed:
         term = regression.terms[each.key[0]]
         alone = sum(other.key == each.key for other in data.mean.indexed) == 1
@@ -56,7 +62,8 @@ def unidentified(regression: Regression) -> str | None:
                 alike.append(terms := [])
             terms.append(own)
     fixed = () if data.observation.family.own else data.observation.fixed
-    dispersion = [each.name for each in fixed if each.name in DISPERSIONS]
+    prefix = prefix_of(data.predictors[0])
+    dispersion = [prefix + each.name for each in fixed if each.name in DISPERSIONS]
     for terms in alike:
         if found := _dependent(terms, data.weight, dispersion):
             factors = " or ".join(dict.fromkeys(term.factor for term in terms))

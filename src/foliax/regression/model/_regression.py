@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
@@ -81,6 +81,8 @@ class Regression:
     given: frozenset[str]
     """The parameters whose priors are not the defaults."""
     notes: tuple[str, ...]
+    parts: Mapping[str, "Regression"] = field(default_factory=dict)
+    """If there are several responses, each one's own regression, without its rows."""
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -123,11 +125,16 @@ class Regression:
         terms, priors = self.terms.values(), self.priors
         groups = dict.fromkeys(term.grouping for term in terms if term.grouping)
         remarks = {k: v for term in terms for k, v in term.remarks.items()}
-        families = (each.observation for each in self.likelihoods)
+        families = [
+            f"{each.observation.name}, {each.observation.link} link"
+            + f", for {name} in {part.row_count:,} rows" * bool(name)
+            for name, part in (self.parts or {"": self}).items()
+            for each in part.likelihoods[:1]
+        ]
         width = max(map(len, priors))
         lines = [
             f"Formula: {self.formula}",
-            *(f"Family:  {each.name}, {each.link} link" for each in families),
+            *(f"Family:  {each}" for each in families),
             f"Rows:    {self.row_count:,}",
             *([f"Groups:  {', '.join(groups)}"] if groups else []),
             "Priors:",

@@ -34,19 +34,47 @@ def specify(
     """The last three arguments are as in a `Context`."""
     given = getattr(family, "name", family), link, priors, centred
     across.agree("their family, link, priors or centring", given)
+    choices = Choices(priors, exact_names(design))
+    regression, _, y = specify_response(
+        design,
+        family,
+        link,
+        choices,
+        centred=centred,
+        centred_slopes=centred_slopes,
+        across=across,
+    )
+    choices.check_all_used()
+    check_proper(regression, y)
+    return replace(
+        regression, likelihoods=tuple(map(reduce_rows, regression.likelihoods))
+    )
+
+
+def exact_names(design: Design) -> Iterator[str]:
+    """Of the population's terms and columns."""
+    for name, predictor in design.predictors.items():
+        for term in predictor.terms:
+            yield from (prefix_of(name) + n for n in (term.name, *term.column_names))
+
+
+def specify_response(
+    design: Design,
+    family: str | Family,
+    link: str | None,
+    choices: Choices,
+    *,
+    centred: bool,
+    centred_slopes: bool,
+    across: AllReduce,
+) -> tuple[Regression, dict[str, Context], np.ndarray]:
+    """The regression with its rows unmerged, its contexts, and those rows' response."""
     observation = choose_family(family, link, design, across)
     observed = observation.observe(design.response)
     weight = design.weights * observed.exposure
     if not (used := weight > 0).any():
         raise InputError("No row has both a trial and a weight above 0.")
 
-    exact = (
-        prefix_of(name) + each
-        for name, predictor in design.predictors.items()
-        for term in predictor.terms
-        for each in (term.name, *term.column_names)
-    )
-    choices = Choices(priors, exact)
     contexts = {
         name: Context(
             **fields,
@@ -64,7 +92,6 @@ def specify(
         observation.fixed, design.response, contexts["mu"], terms[0].coefficients.priors
     )
     terms[1:1] = [constants] if constants else []
-    choices.check_all_used()
     check_limits(terms)
 
     rows = {name: _rows(name, design, terms) for name in contexts}
@@ -94,8 +121,7 @@ def specify(
         notes=(*design.notes, *dict.fromkeys(notes)),
     )
     regression.check_names()
-    check_proper(regression, observed.y[used])
-    return replace(regression, likelihoods=(reduce_rows(likelihood),))
+    return regression, contexts, observed.y[used]
 
 
 def _outcomes(

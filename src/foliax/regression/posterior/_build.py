@@ -152,7 +152,9 @@ def _assemble(
     )
     basis_size, extra = sum(e.basis_size for e in prior.maps), sum(e.work for e in mode)
     rest = 200 + (60 + 0.3 * prior.dense) * prior.size + 0.12 * basis_size
-    stacked = stackable(prior, regression.likelihoods[0].observation)
+    stacked = not regression.parts and stackable(
+        prior, regression.likelihoods[0].observation
+    )
     plain = rest + extra < MAX_UNCOMPILED_WORK and not stacked
     plain = plain and _runs_in_numpy(regression, cuttings, mode)
     put = (lambda a: a) if plain else jax.device_put

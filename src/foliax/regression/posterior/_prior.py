@@ -99,15 +99,16 @@ class Prior:
                 total, named[number] = total + more, named[number] | values
         own = {k: each for k, each in self.coefficients.items() if k in placed.terms}
         parts = split(placed.coefficients, [e.size for e in own.values()])
-        intercept = ()
+        intercepts = {}
         for (number, prior), values in zip(own.items(), parts, strict=True):
             found, added = prior.report(values, named[number].get("shrunk"))
             named[number]["coefficients"] = found
             total = total + prior.exact.log_density(values)
-            intercept = intercept or (values[:1], added)
+            intercepts[number] = values[:1], added
         for number, term in placed.terms.items():
             if term.with_intercept is not None:
-                more, named[number] = term.with_intercept(*intercept)
+                mean = max(k for k in intercepts if k < number)
+                more, named[number] = term.with_intercept(*intercepts[mean])
                 total = total + more
         flat = {(k, key): a for k, each in named.items() for key, a in each.items()}
         return total, flat, stack([*placed.free.values(), placed.coefficients])

@@ -28,13 +28,15 @@ def starts(
         return
     if first:
         yield from _parts_of_the_rows(mode)
-    copies = mode[0].expander.likelihoods[0].observation.family.copies or 0
     for i, fitted in enumerate(mode):
-        for places, values in (
-            () if i and copies > MAX_SINGLES else _rungs(fitted, first)
-        ):
+        terms = fitted.submodel.terms.keys()
+        copies = [
+            j for j, each in enumerate(mode) if each.submodel.terms.keys() == terms
+        ]
+        together = copies if len(copies) > MAX_SINGLES else [i]
+        for places, values in _rungs(fitted, first) if i == together[0] else ():
             start = fork(mode)
-            for each in start if copies > MAX_SINGLES else [start[i]]:
+            for each in map(start.__getitem__, together):
                 each.set_hyper(places, values)
                 each.hold = Hold(2, places)
             yield start

@@ -4,7 +4,7 @@ from foliax.regression.formula._syntax import Vocabulary
 from foliax.regression.terms._areal import Areal
 from foliax.regression.terms._by_class import ByClass
 from foliax.regression.terms._constants import Auxiliary
-from foliax.regression.terms._context import Context, Events, prefix_of
+from foliax.regression.terms._context import Context, Events, predictor_of, prefix_of
 from foliax.regression.terms._design import Design, Predictor
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._heavy_tailed import HeavyTailed

@@ -27,6 +27,11 @@ def prefix_of(predictor: str) -> str:
     return "" if predictor == "mu" else f"{predictor}_"
 
 
+def predictor_of(response: str, name: str) -> str:
+    """What a model of several responses calls a predictor of one of them."""
+    return response if name == "mu" else f"{response}_{name}"
+
+
 class Pick(Protocol):
     def __call__(self, default: Prior, *names: str, also: Sequence[str] = ()) -> Prior:
         """The user's prior under the first of these names that has one, or `default`.

@@ -55,6 +55,8 @@ class Design(Predictor):
     weights: np.ndarray
     rows: pd.Index
     """Each row's label in the user's table, for messages."""
+    positions: np.ndarray | None = None
+    """Each row's place in that table, unless all its rows are here."""
     table: pd.DataFrame
     """The formula's columns in these rows, tidied. It may share the user's memory."""
     others: dict[str, Predictor] = field(default_factory=dict)

@@ -31,6 +31,7 @@ from foliax.regression.terms._group_coding import (
 )
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._term import (
+    SHARED,
     Check,
     Draws,
     Hyperparameter,
@@ -57,6 +58,15 @@ class Column(NamedTuple):
     values: np.ndarray
 
 
+class Shared(NamedTuple):
+    """The place of one response's term in that which several responses share."""
+
+    runs: tuple[int, ...]
+    """The joint term's."""
+    columns: tuple[int, ...]
+    """Where its own columns are in the joint term."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Group(Term):
     """Its name is the factor's."""
@@ -66,6 +76,9 @@ class Group(Term):
     """The table's columns that make the factor."""
     call: str | None
     """The `gr()` or the like that stands for the factor, as it is written."""
+    shared: Shared | None = None
+    joint: bool = False
+    """It holds several responses' brackets, whose own terms give the loadings."""
 
     section, functions, along = "groups", ("gr",), "group"
     options: ClassVar[tuple[str, ...]] = ()
@@ -152,7 +165,12 @@ class Group(Term):
     @property
     def prefix(self) -> str:
         """Of the variables that concern all its columns."""
-        return prefix_of(self.brackets[0].predictor)
+        return "" if self.joint else prefix_of(self.brackets[0].predictor)
+
+    @property
+    def shared_correlations(self) -> str:
+        """The name under which its response's draws have the joint term's."""
+        return f"all responses' {self.name}_cor"
 
     @property
     def loadings(self) -> Mapping[str, Loadings]:
@@ -184,7 +202,7 @@ class Group(Term):
             prior=covariance,
             hyperparameters=described,
             effects=(Effects(len(self.columns), len(self.levels)),),
-            loadings=self._loadings(matrices),
+            loadings={} if self.joint else self._loadings(matrices),
             checks=partial(
                 _checks,
                 self.name,
@@ -218,7 +236,7 @@ class Group(Term):
 
     def _noise(self, draws: Draws, levels: np.ndarray) -> np.ndarray:
         """Standard normals, (level, column, draw)."""
-        shape = len(self.columns), draws.width
+        shape = sum((self.shared or self).runs), draws.width
         found = [each.standard_normal(shape) for each in self._streams(draws, levels)]
         return np.reshape(found, (len(levels), *shape))
 
@@ -226,11 +244,11 @@ class Group(Term):
         self, draws: Draws, levels: np.ndarray, *names: str
     ) -> Iterator[np.random.Generator]:
         """Random numbers that depend on the term, each level's label and the seed."""
-        taken = set(self.levels)
+        taken, prefix = set(self.levels), SHARED if self.shared else self.prefix
         for label in map(self.levels.__getitem__, levels):
             whole = label.removesuffix(".0")  # Another row's gap turns 7 into 7.0.
             label = label if whole in taken else whole
-            yield draws.random(self.prefix, self.call or self.name, label, *names)
+            yield draws.random(prefix, self.call or self.name, label, *names)
 
     def _roots(self, draws: Draws) -> np.ndarray:
         """Of each covariance: (covariance, column, column, draw). They exist even where
@@ -238,16 +256,18 @@ class Group(Term):
         parameters, width = self._parameters({}), len(self.columns)
         sds = np.vstack([draws.values(v.name) for v in parameters["sds"].variables])
         sds = sds.reshape(width, -1, draws.width)
-        root = np.tile(np.eye(width), (*sds.shape[1:], 1, 1))
-        if "cor" in parameters:
-            first, second = pairs_of(self.runs)
-            found = draws.values(parameters["cor"].variables[0].name)
+        runs, own = self.shared or (self.runs, range(width))
+        root = np.tile(np.eye(sum(runs)), (*sds.shape[1:], 1, 1))
+        if max(runs) > 1:
+            first, second = pairs_of(runs)
+            name = f"{self.prefix}{self.name}_cor"
+            found = draws.values(self.shared_correlations if self.shared else name)
             root[..., second, first] = np.moveaxis(
                 found.reshape(-1, *sds.shape[1:]), 0, 2
             )
             values, vectors = np.linalg.eigh(root, "L")
             root = (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
-        return root.transpose(0, 2, 3, 1) * sds.swapaxes(0, 1)[:, :, None]
+        return root.transpose(0, 2, 3, 1)[:, own] * sds.swapaxes(0, 1)[:, :, None]
 
     def _loadings(self, matrices: Sequence[np.ndarray]) -> dict[str, Loadings]:
         """With these columns for each bracket. Neighbours share one loading."""

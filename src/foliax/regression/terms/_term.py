@@ -25,6 +25,9 @@ type Piece = Node | Grouping
 type Lookup = Callable[[np.ndarray], np.ndarray]
 """From positions of levels to a new array of their effects: (level, column, draw)."""
 
+SHARED = "`shared`"
+"""Starts the names of random numbers that are the same for all responses."""
+
 _RANGES: dict[str, tuple[tuple[float, float], Callable[[np.ndarray], np.ndarray]]] = {
     "log": ((0, np.inf), np.log),
     "logit": ((0, 1), special.logit),

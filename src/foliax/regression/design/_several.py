@@ -1,0 +1,135 @@
+"""Several responses: a `Design` for each, in the rows of one table that have it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError, prefixed
+from foliax.regression.data._table import Table
+from foliax.regression.design._build import Beside, build_design
+from foliax.regression.formula._algebra import expand
+from foliax.regression.formula._calls import check_functions
+from foliax.regression.formula._labels import Labelling
+from foliax.regression.formula._response import Left, read_left
+from foliax.regression.formula._syntax import parse
+from foliax.regression.terms import Design, vocabulary
+from foliax.regression.terms._tagged import share_tagged
+
+MAX_RESPONSES = 30
+"""Each adds its own code to what is compiled."""
+
+
+@dataclass(frozen=True)
+class Designs:
+    """Its rows are those in which any response counts."""
+
+    parts: dict[str, Design]
+    """By the responses' names. Their `positions` are among these rows."""
+    weights: np.ndarray
+    """A row's largest. Setting it to 0 leaves the row out for all responses."""
+
+    @classmethod
+    def of(cls, parts: Mapping[str, Design]) -> Self:
+        """From designs whose `positions` are in one table."""
+        given = {
+            name: np.arange(len(each.rows))
+            if each.positions is None
+            else each.positions
+            for name, each in parts.items()
+        }
+        used = reduce(np.union1d, given.values())
+        weights, found = np.zeros(len(used)), {}
+        for name, each in parts.items():
+            at = np.searchsorted(used, given[name])
+            weights[at] = np.maximum(weights[at], each.weights)
+            found[name] = replace(each, positions=at)
+        return cls(found, weights)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return joined_table([(e.table, e.positions) for e in self.parts.values()])
+
+    @property
+    def rows(self) -> pd.Index:
+        return self.table.index
+
+
+def joined_table(parts: Sequence[tuple[pd.DataFrame, Any]]) -> pd.DataFrame:
+    """Of tables, each with the positions of its rows. A cell that none has is empty."""
+
+    def first(pieces: list[tuple[pd.Series, Any]]) -> pd.Series:
+        every = pd.concat([column.set_axis(at) for column, at in pieces])
+        return every[~every.index.duplicated()].sort_index()
+
+    labels = first([(t.index.to_flat_index().to_series(), at) for t, at in parts])
+    columns = {
+        name: first([(table[name], at) for table, at in parts if name in table])
+        for name in dict.fromkeys(name for table, _ in parts for name in table)
+    }
+    index = pd.Index(labels.array, name=parts[0][0].index.name)
+    return pd.DataFrame(columns, labels.index).set_axis(index)
+
+
+def build_designs(
+    formulas: Mapping[str, Sequence[str]],
+    table: Table,
+    labelled: Mapping[str, Labelling],
+    **options: Any,
+) -> Designs:
+    """The `options` are those of `build_design`."""
+    if len(formulas) > MAX_RESPONSES:
+        raise InputError(
+            f"There are {len(formulas)} responses, and the limit is {MAX_RESPONSES}. "
+            "Stack them in one column, with a grouping factor that says which is which."
+        )
+    parsed = {k: parse(each, vocabulary(), table.names) for k, each in formulas.items()}
+    for side in (side for each in parsed.values() for side in each.sides):
+        check_functions(side, vocabulary())
+    lefts = {name: read_left(each.left) for name, each in parsed.items()}
+    taken = {column for left in lefts.values() for column in left.columns()}
+    dot = [name for name in table.names if name not in taken]
+    rights = [
+        expand(s, dot, vocabulary()) for p in parsed.values() for s in p.sides[1:]
+    ]
+    read = {*taken, *(name for right in rights for name in right.columns())}
+    table = table.aligned([name for name in table.names if name in read])
+    beside = Beside(taken, [p for r in rights for p in (*r.groupings, *r.calls)])
+
+    parts = {}
+    for name, own in rows_of(lefts, table).items():
+        with prefixed(f"For {name}: "):
+            design = build_design(
+                formulas[name],
+                table.within(own),
+                labelled=labelled[name],
+                beside=beside,
+                **options,
+            )
+        note = f"{np.sum(~own):,} of {len(own):,} rows have only other responses."
+        parts[name] = (
+            design if own.all() else replace(design, notes=(note, *design.notes))
+        )
+    return Designs.of(share_tagged(parts))
+
+
+def rows_of(lefts: Mapping[str, Left], table: Table) -> dict[str, np.ndarray]:
+    """Which rows each response is to read. Those with no response at all go to each,
+    and so are refused or dropped as any other row with a missing value is."""
+    gaps = table.missing([n for left in lefts.values() for n in left.outcome_columns()])
+
+    def lacking(name: str, left: Left) -> np.ndarray:
+        if not left.outcome_columns():
+            raise InputError(f"The response {name} does not depend on any column.")
+        ends = left.end_columns()
+        found = [gaps[each] for each in left.outcome_columns() if each not in ends]
+        if ends:
+            found.append(np.all([gaps[each] for each in ends], axis=0))
+        return np.any(found, axis=0)
+
+    lacks = {name: lacking(name, left) for name, left in lefts.items()}
+    none = np.all(list(lacks.values()), axis=0)
+    return {name: ~each | none for name, each in lacks.items()}
