@@ -30,6 +30,7 @@ _FAMILIES = _table(
         ),
         "zero_inflated_negbinomial zinb": "Write 'zero_inflated_negativebinomial'.",
         "hurdle_negbinomial": "Write 'hurdle_negativebinomial'.",
+        "cox.ph coxph": "Write 'cox'.",
         "zip": "For a zero-inflated Poisson, write 'zero_inflated_poisson'.",
         "betar beta_family": "Write 'beta'.",
         "logistic logit binary": "For logistic regression, write 'bernoulli'.",
@@ -42,8 +43,8 @@ _FAMILIES = _table(
         "truncated_poisson": "Write truncated(y, lb=1), with 'poisson'.",
         "truncated_nbinom2": "Write truncated(y, lb=1), with 'negativebinomial'.",
     },
-    "acat asym_laplace asymmetriclaplace beta_binomial cauchy com_poisson compois cox "
-    "cox.ph cratio dirichlet dirichlet2 dirichlet_multinomial discrete_weibull "
+    "acat asym_laplace asymmetriclaplace beta_binomial cauchy com_poisson compois "
+    "cratio dirichlet dirichlet2 dirichlet_multinomial discrete_weibull "
     "exgaussian exponential frechet gen_extreme_value genpois geometric gompertz "
     "hurdle_cumulative hurdle_gamma hurdle_lognormal inverse.gaussian laplace "
     "logistic_normal loglogistic mixture nbinom1 negbinomial2 ordbeta quasi "
@@ -81,6 +82,7 @@ _TERMS = _table(
         "as.factor": "Write factor(x).",
         "ordered as.ordered": "Write C(x, levels=[...]), lowest first.",
         "as.numeric as.integer": "Convert the column in the data.",
+        "frailty": "Write a group term, as in (1 | g).",
         "interaction": "Write a:b.",
         "contr.sum sum": "For the contrast, write C(x, Sum).",
         "contr.treatment": "Write C(x, Treatment).",
@@ -98,9 +100,9 @@ _TERMS = _table(
     },
     "acos ar arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
     "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr cs cse "
-    "cumsum cut diag diff Error exp10 expp1 fcor frailty gp Helmert hsgp lag lo log1m "
+    "cumsum cut diag diff Error exp10 expp1 fcor gp Helmert hsgp lag lo log1m "
     "logb ma max me mean median mi min mmc mo mvbind polym prod ps pspline rank rcs "
-    "round sar sd seq sinc sinh sort strata t t2 te ti toep tp trunc tt unstr us",
+    "round sar sd seq sinc sinh sort t t2 te ti toep tp trunc tt unstr us",
 )
 
 _ARGUMENTS = _table(

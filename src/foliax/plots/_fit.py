@@ -10,6 +10,7 @@ from foliax.plots._groups import groups
 from foliax.plots._libraries import Figure
 from foliax.plots._parameters import coefficients, ranks, traces
 from foliax.plots._predictive import predictive
+from foliax.plots._survival import survival
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import conditional_effects
 
@@ -20,6 +21,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "predictive": predictive,
     "conditional": conditional,
     "groups": groups,
+    "survival": survival,
 }
 
 
@@ -27,7 +29,8 @@ def plot_fit(fit: Fit, kind: str = "coefficients", **options: Any) -> Figure:
     """A Matplotlib figure of a fit.
 
     Args:
-        kind: "coefficients", "trace", "rank", "predictive", "conditional" or "groups".
+        kind: "coefficients", "trace", "rank", "predictive", "conditional", "groups" or
+            "survival", which takes `by` and `prob`.
         options: `names` chooses parameters, predictors or group terms. `prob` is the
             intervals' probability. "predictive" takes only `seed`, and "conditional"
             takes the options of `conditional_effects`.

@@ -1,10 +1,14 @@
 """Predictive checks: the observed responses beside ones that the model simulates."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from foliax.plots._figures import WIDTH, as_label, by_arviz, label_positions, panels
 from foliax.plots._libraries import Axes, Figure, plt
+from foliax.plots._survival import kaplan_meier, only_right_censored
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import choose_seed, predict
 from foliax.regression.data import Response
@@ -32,7 +36,7 @@ def predictive(fit: Fit, *, seed: int | None = 0) -> Figure:
     simulated, observed = simulate("response"), response.values
     name = as_label(response.name)
     both = np.append(simulated, observed)
-    if response.interval is not None and _only_right_censored(response):
+    if response.interval is not None and only_right_censored(response):
         figure = _survival(response, simulated, name)
     elif response.labels is not None and len(response.labels) > 2:
         figure = _counts(observed, simulated, name, response.labels)
@@ -66,12 +70,6 @@ def _sample_rows(weights: np.ndarray, random: np.random.Generator) -> np.ndarray
         count = max(count, round(ends[-1]))
     count = min(count, _MAX_ROWS)
     return order[np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)]
-
-
-def _only_right_censored(response: Response) -> bool:
-    assert response.interval is not None
-    low, high = response.interval.T
-    return response.bounds is None and bool(np.all((low == high) | (high == np.inf)))
 
 
 def _fill_in(
@@ -179,17 +177,19 @@ def _survival(response: Response, simulated: np.ndarray, name: str) -> Figure:
 
     ArviZ's version rescales each simulated curve to end where the observed times do.
     """
-    from scipy import stats
-
-    assert response.interval is not None
-    times, censored = response.values, response.interval[:, 1] == np.inf
-    grid = np.linspace(times.min(), times.max(), 400)
+    ones = np.ones(len(response.values))
+    grid = np.linspace(response.values.min(), response.values.max(), 400)
     figure, (axes,) = panels(1)
-    for each in np.sort(_some(simulated)):
-        beyond = 1 - np.searchsorted(each, grid, "right") / len(each)
-        axes.step(grid, beyond, where="post", color="C0", alpha=0.3, linewidth=0.8)
-    curve = stats.ecdf(stats.CensoredData.right_censored(times, censored)).sf
-    axes.step(grid, curve.evaluate(grid), where="post", color="black")
+
+    def draw(rows: Response, **style: Any) -> None:
+        times, curve = kaplan_meier(rows, ones)
+        at = np.searchsorted(times, grid, "right") - 1
+        axes.step(grid, curve[at.clip(0)], where="post", **style)
+
+    for each in _some(simulated):
+        new = replace(response, values=each, interval=None)
+        draw(new, color="C0", alpha=0.3, linewidth=0.8)
+    draw(response, color="black")
     axes.set(xlabel=name, ylabel="Share beyond (Kaplan–Meier)")
     return figure
 

@@ -16,6 +16,7 @@ from foliax.plots._html import model, summary_table, tag, verdict
 from foliax.plots._libraries import Figure, plt
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import explanatory, varying
+from foliax.regression.analysis._times import has_survival_times
 
 MAX_PARAMETERS = 2000  # Nobody reads a longer table.
 MAX_ROWS_FOR_LOO = 50_000  # More would take longer than the rest of the report.
@@ -61,6 +62,8 @@ _CAPTIONS = {
     "areas are in order of their effects, and times in their own order.",
     "predictive": "If the model describes the data, the observed values look like one "
     "more set of simulated ones.",
+    "survival": "The thin steps are the data's own estimate. If the model describes "
+    "them, they follow its curve, but for chance where few are still at risk.",
     "trace": "Chains that agree overlap in one level band, with no trend and no chain "
     "apart from the rest.",
     "rank": "Chains that agree stay within the grey band, with rare exceptions.",
@@ -86,6 +89,8 @@ def _page(fit: Fit) -> Iterator[str]:
     if varying(fit):
         yield from (tag("h2", "Groups, areas and times"), _figure(fit, "groups"))
     yield from (tag("h2", "Does the model fit?"), _figure(fit, "predictive"))
+    if has_survival_times(fit):
+        yield _figure(fit, "survival")
     if fit.data is not None and not fit.prior_only:
         yield tag("p", _cross_validation(fit, len(fit.data)))
     yield from (tag("h2", "Do the chains agree?"), _figure(fit, "trace"))

@@ -48,6 +48,7 @@ class Fit:
     conditional_effects = analysis.conditional_effects
     slopes = analysis.slopes
     contrasts = analysis.contrasts
+    survival = analysis.survival
     hypothesis = analysis.hypothesis
     log_likelihood = analysis.log_likelihood
     loo = analysis.loo

@@ -20,6 +20,12 @@ from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
+from foliax.regression.analysis._times import (
+    RestrictedMeans,
+    choose_nodes,
+    draws_for_curves,
+    restriction,
+)
 from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._table import collected
 from foliax.regression.design import Design
@@ -48,6 +54,7 @@ def slopes(
     draws: int | None = None,
     seed: int | None = None,
     missing: Missing = "error",
+    horizon: float | None = None,
 ) -> pd.DataFrame:
     """Average marginal effects: the prediction's derivative, averaged over the rows.
 
@@ -57,10 +64,12 @@ def slopes(
         names: Numeric columns. By default, all that are predictors.
         by: Averages within groups: a column's name, a list of names, or a label a row.
         data: The rows to average over. By default those fitted, with their weights.
+        horizon: The mean of a survival time is that of the lesser of it and this. By
+            default it is the end of the follow-up; `math.inf` gives the whole mean.
         draws: As for `loo`. The other arguments are those of `predict_summary`.
     """
     asked = _Asked(kind, bool(include_group_specific), parameter, prob, draws, seed)
-    rows = _Averages(fit, by, data, missing, asked)
+    rows = _Averages(fit, by, data, missing, asked, horizon)
     table = rows.table
     if names is None:
         numbers = (name for name, roles in fit._roles.items() if "number" in roles)
@@ -95,6 +104,7 @@ def contrasts(
     draws: int | None = None,
     seed: int | None = None,
     missing: Missing = "error",
+    horizon: float | None = None,
 ) -> pd.DataFrame:
     """The average prediction if every row had one value, less that under another.
 
@@ -108,7 +118,7 @@ def contrasts(
     """
     (name,) = predictors(fit, [name])
     asked = _Asked(kind, bool(include_group_specific), parameter, prob, draws, seed)
-    rows = _Averages(fit, by, data, missing, asked)
+    rows = _Averages(fit, by, data, missing, asked, horizon)
     if not include_group_specific and fit._roles[name] == {"group"}:
         raise InputError(f"{name!r} has no effect without the group effects.")
     column = (rows.table if fit._rows is None else fit._rows.table)[name]
@@ -151,7 +161,13 @@ class _Averages:
     """Predictions for one table with a column changed, averaged within groups."""
 
     def __init__(
-        self, fit: "Fit", by: Any, data: Any, missing: str, asked: _Asked
+        self,
+        fit: "Fit",
+        by: Any,
+        data: Any,
+        missing: str,
+        asked: _Asked,
+        horizon: float | None,
     ) -> None:
         kind, groups, parameter, prob, draws, seed = asked
         if kind == "response":
@@ -167,9 +183,22 @@ class _Averages:
         self._empty = totals == 0
         self._shares = base.weights / np.where(self._empty, 1, totals)[self._member]
         chosen, seed = Draws.enough(fit.trace, draws, len(base.rows)), choose_seed(seed)
-        self._predictions = lambda design: Predictions(
-            fit._recipe, design, chosen, seed, kind, parameter, groups
-        )
+
+        def predictions(design: Design, chosen: Draws = chosen) -> Predictions:
+            return Predictions(
+                fit._recipe, design, chosen, seed, kind, parameter, groups
+            )
+
+        self._predictions: Callable[[Design], Any] = predictions
+        if period := restriction(
+            fit, horizon, kind == "mean" and parameter in (None, "mu")
+        ):
+            chosen = draws_for_curves(fit, draws, len(base.rows))
+            nodes = choose_nodes(predictions(base, Draws(fit.trace, 8)), period)
+            self._predictions = lambda design: RestrictedMeans(
+                predictions(design, chosen), period.start, nodes
+            )
+            self._columns = pd.Index(self._columns, name=f"Time {period}")
         found = self._predictions(base)
         self._classes, self._shape = found.classes, (len(totals), *found.shape)
         self.check_room(3)

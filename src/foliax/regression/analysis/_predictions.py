@@ -65,13 +65,13 @@ class Predictions:
         if self._kind == "link":
             values = self._linear(rows)[self._parameter]
         elif self._parameter != "mu":
-            values = self._distribution(rows).parameter(self._parameter)
+            values = self.distribution(rows).parameter(self._parameter)
         elif self._kind == "mean":
-            values = self._distribution(rows).mean()
+            values = self.distribution(rows).mean()
         else:
             random = stream(self._seed, *self.draws.scope, "response", int(rows[0]))
             response = self.design.response.take(rows)
-            values = self._distribution(rows).draw(random, response)
+            values = self.distribution(rows).draw(random, response)
         return values if self.classes is None else values.swapaxes(0, 1)
 
     def log_likelihood(self, rows: np.ndarray) -> np.ndarray:
@@ -80,14 +80,15 @@ class Predictions:
         length = min(chunk_length(self.width), len(self.design.rows))
         padded = np.resize(rows, length)
         response = self.design.response.take(padded)
-        values = self._distribution(padded).log_likelihood(response)[: len(rows)]
+        values = self.distribution(padded).log_likelihood(response)[: len(rows)]
         weights = self.design.weights[rows, None]
         if (weights == 1).all():
             return values
         return np.multiply(values, weights, np.zeros(values.shape), where=weights > 0)
 
-    def _distribution(self, rows: np.ndarray) -> Distribution:
-        return Distribution(self._observation, self._linear(rows), self._constants)
+    def distribution(self, rows: np.ndarray) -> Distribution:
+        linear, response = self._linear(rows), self.design.response.take(rows)
+        return Distribution(self._observation, linear, self._constants, response)
 
     def _check(self) -> None:
         if self._kind == "response_params":

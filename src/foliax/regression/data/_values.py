@@ -143,6 +143,9 @@ class Response:
     bounds: np.ndarray | None = None
     """From `truncated()`: (rows, 2), the bounds outside which a row would have gone
     unrecorded. Both are inclusive, and an open end is infinite."""
+    strata: np.ndarray | None = None
+    """From `strata()`: each row's position among the `stratum_labels`."""
+    stratum_labels: tuple[str, ...] = ()
 
     def take(self, rows: np.ndarray | slice) -> "Response":
         """The response in some rows, chosen by positions, a mask or a slice."""

@@ -22,6 +22,7 @@ from foliax.regression.formula._coding import fill, plan, single_column
 from foliax.regression.formula._evaluate import COLUMNS, TABLE, Evaluator
 from foliax.regression.formula._labels import Labelling
 from foliax.regression.formula._response import Left, build_response, read_left
+from foliax.regression.formula._strata import with_strata
 from foliax.regression.formula._syntax import Formula, Node, parse
 from foliax.regression.formula._weights import (
     ARRAY,
@@ -228,7 +229,7 @@ def _assemble(
     design = Design(
         **vars(mean),
         formula=parsed.text,
-        response=response,
+        response=with_strata(response, rights[0].terms, evaluator),
         weights=build_weights(left.weights, evaluator),
         rows=evaluator.rows,
         table=frame.filter([name for name in frame.columns if name in read]),

@@ -10,6 +10,7 @@ from foliax.regression.families._bernoulli import Bernoulli
 from foliax.regression.families._beta import Beta
 from foliax.regression.families._binomial import Binomial
 from foliax.regression.families._categorical import Categorical
+from foliax.regression.families._cox import Cox
 from foliax.regression.families._cumulative import Cumulative
 from foliax.regression.families._family import ResponseFamily
 from foliax.regression.families._gamma import Gamma
@@ -29,6 +30,7 @@ FAMILIES: dict[str, type[ResponseFamily]] = {
     kind.name: kind
     for kind in (
         *(Gaussian, StudentT, LogNormal, Gamma, Weibull, Beta),
+        Cox,
         *(Bernoulli, Binomial, Poisson, NegativeBinomial),
         _zero_inflated.InflatedPoisson,
         _zero_inflated.InflatedNegativeBinomial,
@@ -60,6 +62,9 @@ def choose_family(
     family = _family(given, link, len(response.labels or ()), known_errors)
     _check_kind(family, response)
     family = family.fitted_to(response, design.weights, across)
+    if family.state:  # A refit to some of the rows, as by kfold(), keeps the first.
+        kept = design.learned.setdefault(f"`family of {response.name}`", family.state)
+        family = family.with_state(kept)
     names = [parameter.name for parameter in family.parameters]
     for name in design.others:
         if not (names and family.takes_formulas):
@@ -96,6 +101,7 @@ def restore_family(
     link = None if custom else spec["link"]
     given = custom or spec["name"]
     family = _family(given, link, spec["classes"], spec["known_errors"])
+    family = family.with_state(spec.get("state", {}))
     sides = (tuple(map(bool, spec[key])) for key in ("censored", "truncated"))
     found = ObservationModel(family, tuple(spec["varying"]), *sides)  # pyright: ignore[reportArgumentType]
     if custom is not None and found.spec != spec:
@@ -140,6 +146,11 @@ def _check_kind(family: ResponseFamily, response: Response) -> None:
         raise InputError(
             f"The response {response.name!r} holds the labels {labels[0]!r} and "
             f"{labels[1]!r}, not numbers: use the bernoulli family."
+        )
+    if response.strata is not None and not family.own_limits:
+        raise InputError(
+            f"strata() needs the cox family, not {family.name}. To let another "
+            "parameter differ between levels, give it a formula, as in 'alpha ~ g'."
         )
     if (response.trials is not None) != family.takes_trials:
         raise InputError(

@@ -32,8 +32,11 @@ class Distribution:
         model: ObservationModel,
         predictors: Mapping[str, np.ndarray],
         constants: Mapping[str, np.ndarray],
+        response: Response | None = None,
     ) -> None:
         self._model, self._family = model, model.family
+        if response is not None:
+            self._family = model.family.for_rows(response)
         etas = [predictors[name] for name in dict.fromkeys(model.predictors)]
         first, *others = etas if self._family.copies is None else etas[0]
         first, self._fixed = self._family.read_constants(model.fixed, constants, first)
@@ -52,6 +55,11 @@ class Distribution:
         with np.errstate(over="ignore"):
             return self._family.mean(self._etas[0], *self._values())
 
+    def log_survival(self, times: np.ndarray) -> np.ndarray:
+        """log P(above each of some positive times), as (time, row, draw)."""
+        with np.errstate(all="ignore"):
+            return self._family.log_survival(times, self._etas[0], self._auxiliary())
+
     def parameter(self, name: str) -> np.ndarray:
         names = [parameter.name for parameter in self._family.parameters]
         return np.broadcast_to(self._values()[names.index(name)], self._etas[0].shape)
@@ -61,7 +69,7 @@ class Distribution:
         eta, values = self._etas[0], self._values()
         with np.errstate(over="ignore"):
             found = self._family.draw(random, response, eta, *values)
-            if response.bounds is not None:
+            if response.bounds is not None and not self._family.own_limits:
                 return self._within(random, response, response.bounds, found)
         if any(self._model.truncated):
             raise InputError(f"The rows lack the bounds of {response.name!r}.")

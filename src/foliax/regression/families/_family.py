@@ -75,6 +75,8 @@ class ResponseFamily:
     takes_labels: ClassVar[bool] = False
     takes_formulas: ClassVar[bool] = True
     known_errors: ClassVar[bool] = False
+    own_limits: ClassVar[bool] = False
+    """Its kernel and its draws deal with censoring, late entry and strata."""
     own: ClassVar[bool] = False
     """It is a user's code, which only JAX can run."""
     labelling: ClassVar[Labelling] = False
@@ -108,6 +110,18 @@ class ResponseFamily:
         raise InputError(f"se() needs the gaussian family, not {self.name}.")
 
     def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
+        return self
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What it learned from the rows that a saved fit needs, as JSON can hold it."""
+        return {}
+
+    def with_state(self, state: Mapping[str, Any]) -> Self:
+        return self
+
+    def for_rows(self, response: Response) -> Self:
+        """With whatever else its predictions need to know of these rows."""
         return self
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
@@ -160,6 +174,13 @@ class ResponseFamily:
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         raise NotImplementedError
+
+    def log_survival(self, times: Array, eta: Array, auxiliary: Array) -> Array:
+        """log P(above each of some positive times), as (time, row, draw)."""
+        ones = np.ones(len(times))
+        ends = self.cut_offs(np.column_stack([times, times]), ones)[:, 1, None, None]
+        eta = eta - (self.origin(ones[:1]) if self.residual else 0)
+        return self.log_tails(ends, eta, auxiliary)[1]
 
     def mean(self, eta: np.ndarray, *values: np.ndarray) -> np.ndarray:
         """Here and in `draw`, η keeps its origin, and parameters are untransformed."""

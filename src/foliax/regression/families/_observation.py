@@ -123,11 +123,13 @@ class ObservationModel:
             "varying": list(self.varying),
             "censored": list(self.censored),
             "truncated": list(self.truncated),
+            **({"state": self.family.state} if self.family.state else {}),
         }
 
     def fitted_to(self, response: Response, across: AllReduce = ALONE) -> Self:
         """With the censoring and truncation that the response has."""
-        if response.interval is None and response.bounds is None:
+        unlimited = response.interval is None and response.bounds is None
+        if unlimited or self.family.own_limits:
             return replace(self, censored=NEITHER, truncated=NEITHER, only_zeros=False)
         if self.family.tail_work is None:
             raise InputError(

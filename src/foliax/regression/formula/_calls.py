@@ -30,8 +30,9 @@ _ADDITIONS = {
     "cens": "Write censored(y, status).",
     "trunc": "Write truncated(y, lb, ub).",
     "thres": "Declare the levels instead, as in C(y, levels=[1, 2, 3, 4, 5]).",
+    "bhaz": "For a baseline hazard in each level, add strata(g) to the terms.",
     "subset": "Select the rows of the data instead.",
-} | dict.fromkeys(("mi", "rate", "cat", "dec", "index", "vint", "vreal", "bhaz"), "")
+} | dict.fromkeys(("mi", "rate", "cat", "dec", "index", "vint", "vreal"), "")
 """What follows the bar in brms's `y | trials(n)`."""
 
 _NAMES = {

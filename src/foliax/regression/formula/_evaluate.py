@@ -35,6 +35,7 @@ from foliax.regression.formula._functions import (
     binary,
     lower,
 )
+from foliax.regression.formula._strata import strata
 from foliax.regression.formula._syntax import COMPARISONS, Node, Vocabulary
 
 COLUMNS = "`columns`"
@@ -233,6 +234,8 @@ class Evaluator:
     def _call(self, node: Node) -> Any:
         if node.value in self._places:
             raise InputError(f"{node.text} must be {self._places[node.value]}.")
+        if node.calls("strata"):
+            return strata(node, self)
         if node.calls("lower"):
             (x,) = bind(node, lower, skip=2).args
             factor = self.factor(x)

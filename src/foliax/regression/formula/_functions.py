@@ -13,6 +13,7 @@ from foliax.regression.data._dates import days, moments
 from foliax.regression.data._texts import check_not_numbers, floats
 from foliax.regression.data._values import Contrast, Factor, Numbers, State, as_factor
 from foliax.regression.formula._bases import bs, ns, poly
+from foliax.regression.formula._strata import strata
 
 
 def center(state: State, x: np.ndarray) -> np.ndarray:
@@ -179,4 +180,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "B": binary,
     "binary": binary,
     "lower": lower,
+    "strata": strata,
 }

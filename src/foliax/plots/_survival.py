@@ -1,0 +1,128 @@
+"""A fit's survival curves beside Kaplan and Meier's."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError
+from foliax.plots._figures import as_label, panels
+from foliax.plots._libraries import Figure, plt
+from foliax.regression._fit import Fit
+from foliax.regression.analysis import Draws
+from foliax.regression.analysis._columns import group_rows
+from foliax.regression.analysis._draws import in_chunks
+from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._summary import moments, summary_columns
+from foliax.regression.analysis._times import choose_period
+from foliax.regression.data import Response
+
+_MAX_CURVES = 10  # Matplotlib has so many colours.
+_MAX_ROWS = 1000  # Of a curve. More would not change the model's average.
+_DRAWS, _STEPS = 400, 60
+
+
+def survival(fit: Fit, *, by: Any = None, prob: float = 0.95) -> Figure:
+    """For each group of the rows fitted, by default each stratum.
+
+    The model's curve is what it expects of Kaplan and Meier's: the exponential of minus
+    the integral of the average hazard among the rows at risk. So the two compare even
+    with late entry, or with predictors that change in time.
+    """
+    summary_columns(prob)
+    start, design = choose_period(fit, None, None).start, fit._training
+    response, weights = design.response, design.weights
+    if not only_right_censored(response):
+        raise InputError(
+            "A Kaplan–Meier curve needs times that are seen or right-censored. "
+            "fit.survival() gives the model's curves."
+        )
+    labels, member = pd.Index(["all"]), np.zeros(len(weights), int)
+    if by is not None:
+        labels, member = group_rows(by, design.table)
+    elif response.strata is not None:
+        labels = pd.Index(response.stratum_labels, name="Stratum")
+        member = response.strata
+    if len(labels) > _MAX_CURVES:
+        raise InputError(
+            f"There are {len(labels):,} groups, and a plot tells {_MAX_CURVES} apart. "
+            "Give by= fewer labels, such as those of pandas.qcut."
+        )
+    found = Predictions(fit._recipe, design, Draws(fit.trace, _DRAWS), 0)
+    figure, (axes,) = panels(1)
+    keys = {"Model": ("k", "-", 2), "Kaplan–Meier": ("k", "-", 0.8)}
+    for i, label in enumerate(labels):
+        if not len(rows := np.flatnonzero((member == i) & (weights > 0))):
+            continue
+        times, curves = _expected(found, rows, start)
+        mean, _, low, high = moments(curves, prob).T
+        axes.fill_between(times, low, high, color=f"C{i}", alpha=0.18, linewidth=0)
+        axes.plot(times, mean, color=f"C{i}", linewidth=2)
+        steps = kaplan_meier(response.take(rows), weights[rows])
+        axes.step(*steps, where="post", color=f"C{i}", linewidth=0.8)
+        if len(labels) > 1:
+            values = label if isinstance(label, tuple) else (label,)
+            pairs = zip(labels.names, values, strict=True)
+            name = ", ".join(f"{key} = {value}" for key, value in pairs)
+            keys[as_label(name)] = f"C{i}", "-", 2
+    lines = [plt.Line2D([], [], c=c, ls=s, lw=w) for c, s, w in keys.values()]  # pyright: ignore[reportPrivateImportUsage]
+    axes.legend(lines, list(keys), frameon=False)
+    axes.set(xlabel=as_label(response.name), ylabel="Survival", ylim=(0, 1.02))
+    figure.suptitle(f"Survival, with {100 * prob:g}% intervals")
+    return figure
+
+
+def only_right_censored(response: Response) -> bool:
+    """Whether all that hides a time is a late entry, or an exit before the event."""
+    y = response.values
+    low, high = (y, y) if response.interval is None else response.interval.T
+    capped = response.bounds is not None and np.isfinite(response.bounds[:, 1]).any()
+    return not capped and bool(np.all((low == high) | (high == np.inf)))
+
+
+def kaplan_meier(
+    response: Response, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Times from the first entry to the last exit, and the curve from each on."""
+    entry, exit = _entry(response), response.values
+    seen = 1 if response.interval is None else np.isfinite(response.interval[:, 1])
+    times, at = np.unique(exit, return_inverse=True)
+    entered = np.searchsorted(times, entry, "right").clip(max=at)
+    joining, leaving = (np.bincount(i, weights, len(times)) for i in (entered, at))
+    at_risk = np.cumsum(joining - leaving) + leaving
+    curve = np.cumprod(1 - np.bincount(at, weights * seen) / at_risk)
+    return np.r_[entry.min(), times], np.r_[1, curve]
+
+
+def _entry(response: Response) -> np.ndarray:
+    first = min(response.values.min(), 0)
+    if response.bounds is None:
+        return np.full(len(response.values), first)
+    return response.bounds[:, 0].clip(first)
+
+
+def _expected(
+    found: Predictions, rows: np.ndarray, start: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and the curve at them, as (time, draw)."""
+    if len(rows) > _MAX_ROWS:
+        rows = np.random.default_rng(0).choice(rows, _MAX_ROWS, replace=False)
+    response = found.design.response
+    entry, exit = _entry(response)[:, None], response.values[:, None]
+    start = max(start, entry[rows].min())
+    shares = np.linspace(0, 1, _STEPS // 2)
+    times = np.r_[
+        np.quantile(exit[rows], shares), start + shares * (exit[rows].max() - start)
+    ]
+    times = np.unique(times.clip(start))
+
+    def sums(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        risk = np.diff(times.clip(entry[some], exit[some]))
+        risk = risk * found.design.weights[some, None]
+        logs = found.distribution(some).log_survival(times.clip(1e-300))
+        return np.einsum("rt,trd->td", risk, np.diff(logs, axis=0)), risk.sum(0)
+
+    parts = in_chunks(sums, rows, found.width * len(times))
+    fall, risk = (np.sum(each, 0) for each in zip(*parts, strict=True))
+    steps = np.pad(fall / np.where(risk, risk, 1)[:, None], ((1, 0), (0, 0)))
+    return times, np.exp(np.cumsum(steps, 0))
