@@ -30,6 +30,16 @@ REMEMBERED = 256
 """So many programs' shapes are remembered to tell that: those of about 30 fits."""
 OUTSIDE_FITS = 64
 """So many programs are kept for other calls. They are small, as is LOO's."""
+ON_CPU = {
+    "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_prefer_vector_width": 512,
+}
+"""A density is many short loops. These compile them a third sooner, and they run no
+slower. A processor with narrower vectors uses its widest."""
+ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+"""XLA can split each operation over spare cores, which changes no result. The split
+loops are nearly twice as slow, so that pays only with cores to spare."""
 
 _lock = threading.Lock()
 _programs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -60,13 +70,26 @@ class jit:
         key = (self._function, repr(self._options), structure, *map(_signature, leaves))
         with _lock:
             if (program := _programs.get(key)) is None:
-                program = jax.jit(_copy(self._function), **self._options)
+                program = jax.jit(_copy(self._function), **self._for_backend())
                 _programs[key] = program
         if (in_use := _in_use.get()) is None:
             _keep_outside_fits(program)
         else:
             in_use[key] = program
         return program
+
+    def _for_backend(self) -> dict[str, Any]:
+        return self._options
+
+
+class outer_jit(jit):
+    """For a function that no other compiled one calls, as XLA's options require."""
+
+    def _for_backend(self) -> dict[str, Any]:
+        options = dict(self._options)
+        tuned = ON_CPU | (ONE_CORE if options.pop("one_core", False) else {})
+        on_cpu = jax.default_backend() == "cpu"
+        return options | {"compiler_options": tuned if on_cpu else None}
 
 
 @contextmanager

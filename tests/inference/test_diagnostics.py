@@ -8,6 +8,7 @@ from arviz_stats.base import array_stats
 from scipy import signal
 
 from foliax.inference import diagnose
+from foliax.inference._diagnostics import suspects
 
 
 @pytest.mark.parametrize(("chains", "length"), [(4, 501), (32, 40), (2, 9), (3, 4)])
@@ -38,3 +39,12 @@ def test_arvizs_summary_agrees_at_the_setting_that_the_manual_gives():
 
 def test_chains_that_never_move_have_no_r_hat():
     assert not np.isfinite(diagnose(np.ones((4, 50, 1))).r_hat).any()
+
+
+def test_the_suspects_are_those_whose_chains_differ_in_place_or_spread():
+    random = np.random.default_rng(0)
+    draws = random.normal(1e6, np.geomspace(1e-3, 1e3, 900), (4, 301, 900))
+    draws[1, :, 17] += 1e-3
+    draws[2, :, 850] = 1e6 + 2 * (draws[2, :, 850] - 1e6)
+    draws[..., 5] = 1
+    assert set(suspects(draws, 2)) == {17, 850}

@@ -50,6 +50,27 @@ def diagnose(draws: np.ndarray) -> Diagnostics:
     return Diagnostics(*np.concatenate(parts, axis=1))
 
 
+def suspects(draws: np.ndarray, count: int) -> list[int]:
+    """The parameters whose half chains differ most in their means, or in their mean
+    distances from the centre. That is R-hat without ranks, at a tenth of its cost."""
+    half, step = draws.shape[1] // 2, max(1, 2**18 // draws[..., 0].size)
+
+    def some(first: int) -> np.ndarray:
+        part = draws[:, : 2 * half, first : first + step]
+        part = (part - part[0, 0]).astype(np.float32).reshape(-1, half, part.shape[2])
+        found = 0
+        with np.errstate(all="ignore"):
+            for _ in range(2):
+                means = part.mean(1)
+                part = np.abs(part - means.mean(0))
+                squares = np.einsum("ijk,ijk->k", part, part)
+                found = np.fmax(found, means.var(0) / squares)
+        return np.asarray(found)
+
+    found = np.concatenate(in_threads(some, range(0, draws.shape[2], step)))
+    return np.argsort(found)[-count:].tolist()
+
+
 def _diagnose(draws: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Rows of `Diagnostics` for draws with axes (parameter, chain, draw)."""
     half = draws.shape[2] // 2

@@ -12,7 +12,7 @@ from jax import Array
 
 from foliax._devices import Split
 from foliax.inference import _programs
-from foliax.inference._placement import Layout, Placement, cores, on_cpu
+from foliax.inference._placement import Layout, Placement, cores
 from foliax.inference._progress import Progress
 from foliax.samplers import Foliation, Info, Sweep
 
@@ -67,7 +67,7 @@ class Chains:
         self._states: dict[int, Any] = {}
         self._compiled: set[Any] = set()
         busy = jax.local_device_count() if split == "rows" else len(self._mine)
-        self._advance = _programs.compiled_advance(on_cpu() and cores() < 4 * busy)
+        self._advance = _programs.compiled_advance(cores() < 4 * busy)
 
     @property
     def positions(self) -> np.ndarray:

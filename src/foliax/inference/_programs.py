@@ -7,27 +7,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from foliax._compiled import jit
+from foliax._batching import over_chains
+from foliax._compiled import outer_jit
 from foliax.samplers import Foliation, Info, Sweep
 
 
-@jit
+@outer_jit
 def start(foliation: Foliation, positions: Array) -> Any:
-    return jax.vmap(foliation.init)(positions)
+    return over_chains(foliation.init)(positions)
 
 
 def compiled_advance(one_core: bool) -> Any:
-    """`advance`, compiled.
-
-    On a CPU, XLA can split each operation over spare cores, which changes no result.
-    The split loops are nearly twice as slow, so that pays only with cores to spare.
-    """
-    options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-    return jit(
-        advance,
-        static_argnames="capacity",
-        compiler_options=options if one_core else None,
-    )
+    return outer_jit(advance, static_argnames="capacity", one_core=one_core)
 
 
 def advance(
@@ -50,7 +41,7 @@ def advance(
         state, record = carry
         place = {"index": index, "axis": 0, "allow_negative_indices": False}
         take = partial(jax.lax.dynamic_index_in_dim, **place, keepdims=False)
-        state, info = jax.vmap(sweep.advance)(jax.tree.map(take, noise), state)
+        state, info = over_chains(sweep.advance)(jax.tree.map(take, noise), state)
         either = (
             jnp.pad(a, ((0, 0), (0, length - a.shape[1])))
             for a in (state.position, state.draw)

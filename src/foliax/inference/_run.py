@@ -17,7 +17,7 @@ from foliax._process import one_blas_thread
 from foliax.errors import InputError
 from foliax.inference import _independence
 from foliax.inference._checkpoint import Checkpoint
-from foliax.inference._diagnostics import Diagnostics, diagnose
+from foliax.inference._diagnostics import Diagnostics, diagnose, suspects
 from foliax.inference._driver import Chains
 from foliax.inference._moments import moment_ess
 from foliax.inference._multimodal import warm_up
@@ -41,12 +41,17 @@ chain."""
 WATCHED = 40
 """Diagnostics are costly, so these few parameters, the first or worst, must pass
 first."""
+SCREENED = 500
+"""Of more parameters, those that look worst at a glance must pass next."""
 LATE_AGREEMENT = 0.8
 """Half of a stationary run falls twice as far short of the criteria as the whole. If
 the later half falls only so many times as far, the earlier one was not stationary."""
 MANY, PLACING, FEW_CHAINS = 10_000, 120, 8
 """With so many parameters, and under so much work for each, placing them outweighs the
 rows. Wide batches then gain nothing, and R-hat needs fewer draws of fewer chains."""
+DEAR = 2e10
+"""Where the usual draws would be more work than this, a check costs nothing beside
+them. The first then comes at 60% of those, which is enough if they are independent."""
 MAX_RESTARTS = 3  # chains that keep drifting must end in a verdict
 
 type WarmUp = Callable[[Problem, Chains, np.random.Generator], Plan]
@@ -159,9 +164,7 @@ def _by_independence(
     if long or not suited or (ending and not ending.independent):
         return None
     count = ending.chains if ending else settings.chains
-    if not count:
-        usual = Layout.choose(problem.density_work, None, None).chains
-        count = usual if settings.draws else _independence.CHAINS
+    count = count or _default_chains(problem, settings, independent=True)
     check_size(settings, problem.dimension, count)
     draws = count * (settings.draws or _first_goal(count, problem.dimension))
     with progress.phase("warmup"):
@@ -207,14 +210,22 @@ def _chains(
     count, batches = settings.chains, 0
     if settings.past is not None:
         count, batches = settings.past.ending.chains, settings.past.ending.batches
-    elif not (count or settings.draws or settings.split) and on_cpu():
-        size = problem.dimension
-        bulky = size > MANY and problem.density_work < PLACING * size
-        count = FEW_CHAINS if bulky else None
+    count = count or _default_chains(problem, settings, independent=False)
     layout = Layout.choose(problem.density_work, count, settings.split)
     layout = replace(layout, batches=batches or layout.batches)
     check_size(settings, problem.dimension, layout.chains)
     return Chains(layout, seed, progress, settings.split)
+
+
+def _default_chains(problem: Problem, settings: Settings, independent: bool) -> int:
+    """With `draws` the count is the same for both samplers, and so is the total."""
+    size, work = problem.dimension, problem.density_work
+    if not (settings.draws or settings.split):
+        if independent:
+            return _independence.CHAINS
+        if on_cpu() and size > MANY and work < PLACING * size:
+            return FEW_CHAINS
+    return Layout.choose(work, None, settings.split).chains
 
 
 def _budget(plan: Plan, chains: Chains) -> int:
@@ -247,12 +258,18 @@ def _until_converged(
         # After compiling, more draws than are needed cost little if they are cheap.
         cheap = min(1000, 2e8 / (plan.work * chains.count)) * (not chains.independent)
         wanted = int(max(_first_goal(chains.count, chains.recorded), cheap))
+        if wanted * chains.count * plan.work > DEAR:
+            wanted = int(0.6 * wanted)
         store.goal = max(min(wanted, budget), store.sweeps)
         store.watched = list(range(min(chains.recorded, WATCHED)))
     while True:
         store.extend_to(store.goal)
         last = store.interrupted or store.goal >= budget
         found = check(store.watched)
+        if need(*found).max() <= 1 and chains.recorded > SCREENED and not last:
+            with chains.progress.phase("diagnostics"):
+                store.watched = suspects(store.record.values, WATCHED)
+            found = check(store.watched)
         if need(*found).max() <= 1 or last:
             if len(store.watched) < chains.recorded:
                 found = check()

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
-from foliax._compiled import jit
+from foliax._batching import over_chains
+from foliax._compiled import outer_jit
 from foliax.errors import InputError
 from foliax.inference._diagnostics import diagnose
 from foliax.inference._driver import Chains, Record
@@ -288,6 +288,6 @@ def _affordable(work: float) -> int:
     return int(np.clip(1e8 / work, 128, 2000))
 
 
-@jit
+@outer_jit
 def _gradients(target: Target, positions: Array) -> Array:
-    return jax.vmap(target.gradient)(positions)
+    return over_chains(target.gradient)(positions)

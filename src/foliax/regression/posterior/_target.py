@@ -10,7 +10,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from foliax._arrays import IN_BOUNDS, Array, gather, is_jax, stack, xp
-from foliax._compiled import jit
+from foliax._batching import for_one_chain
+from foliax._compiled import outer_jit
 from foliax.regression.blocks import pytree, static
 from foliax.regression.families import ObservationModel
 from foliax.regression.posterior._prior import Prior, Responsibility
@@ -115,10 +116,10 @@ class Posterior:
         return replace(self, prior=prior, gradient_prior=other)
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
-        return _for_one_chain(Posterior.evaluate_batch)(self, position)
+        return for_one_chain(Posterior.evaluate_batch)(self, position)
 
     def gradient(self, position: Array) -> Array:
-        return _for_one_chain(Posterior.gradient_batch)(self, position)
+        return for_one_chain(Posterior.gradient_batch)(self, position)
 
     def evaluate_batch(self, position: Array) -> tuple[Array, Array]:
         return self.with_landmarks(position)[:2]
@@ -155,7 +156,9 @@ class Posterior:
         return (given, total), rest
 
 
-_kernel, _with_landmarks = jit(TiledLikelihood.kernel), jit(Posterior.with_landmarks)
+# They are called from a thread for each core.
+_kernel = outer_jit(TiledLikelihood.kernel, one_core=True)
+_with_landmarks = outer_jit(Posterior.with_landmarks, one_core=True)
 
 
 def _in_batches(compiled: Callable[..., Any], owner: Any, *arguments: Any) -> Any:
@@ -214,19 +217,3 @@ def _times(column: Array | None, values: Array) -> Array:
 
 def _columns(tile: Tiles) -> Any:
     return jax.tree.map(lambda a: a[:, None], tile.statistic)
-
-
-def _for_one_chain(batched: Callable[[Posterior, Array], Any]) -> Callable[..., Any]:
-    """The function of one position whose `vmap` is `batched`, traced once a shape."""
-    batched = jit(batched)
-
-    def single(posterior: Posterior, position: Array) -> Any:
-        return jax.tree.map(lambda a: a[..., 0], batched(posterior, position[:, None]))
-
-    def rule(size: int, mapped: Any, posterior: Posterior, positions: Array) -> Any:
-        result = jax.tree.map(xp.transpose, batched(posterior, positions.T))
-        return result, jax.tree.map(lambda _: True, result)
-
-    function = jax.custom_batching.custom_vmap(single)
-    function.def_vmap(rule)
-    return function
