@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import special, stats
 
 import foliax
 from foliax.priors import HalfNormal
@@ -64,6 +64,9 @@ def predictors(random, rows=ROWS):
 
 
 def respond(random, family, eta, trials=None, link="logit"):
+    if family == "zero_one_inflated_beta":
+        ends = random.random((2, len(eta))) < [[0.3], [0.4]]
+        return np.where(*ends, respond(random, "beta", eta, link=link))
     if (
         count := family.removeprefix("zero_inflated_").removeprefix("hurdle_")
     ) != family:
@@ -73,6 +76,26 @@ def respond(random, family, eta, trials=None, link="logit"):
     match family:
         case "logistic":
             return random.logistic(eta, 0.5)
+        case "skew_normal":
+            return eta + stats.skewnorm.rvs(3, size=len(eta), random_state=random)
+        case "exgaussian":
+            return random.normal(eta, 0.4) + random.exponential(0.7, len(eta))
+        case "laplace" | "asymmetriclaplace":
+            return random.laplace(eta, 0.6)
+        case "vonmises":
+            return random.vonmises(eta, 4)
+        case "exponential":
+            return random.exponential(np.exp(eta))
+        case "wald":
+            return random.wald(np.exp(eta), 2)
+        case "shifted_lognormal":
+            return 0.5 + random.lognormal(eta, 0.5)
+        case "tweedie":
+            return random.gamma(
+                random.poisson(2 * np.exp(eta / 2)), np.exp(eta / 2) / 2
+            )
+        case "beta_binomial":
+            return random.binomial(trials, respond(random, "beta", eta, link=link))
         case "lognormal":
             return random.lognormal(eta, 0.8)
         case "weibull":
@@ -108,7 +131,7 @@ def table(family, link="logit", seed=0):
 
 
 def left(family):
-    return "p(y, trials)" if family in ("binomial", "zero_inflated_binomial") else "y"
+    return "p(y, trials)" if family.split("_")[-1] == "binomial" else "y"
 
 
 def problem_of(model, split=None):

@@ -3,6 +3,8 @@
 `at` holds one draw: an array for each variable of the trace.
 """
 
+import re
+
 import numpy as np
 from scipy import special, stats
 
@@ -24,12 +26,77 @@ PRIORS = {
     "Exponential": lambda lam: stats.expon(0, 1 / lam),
     "Gamma": lambda alpha, beta: stats.gamma(alpha, 0, 1 / beta),
     "Beta": stats.beta,
+    "InverseGamma": lambda alpha, beta: stats.invgamma(alpha, 0, beta),
+    "LogNormal": lambda mu, sigma: stats.lognorm(sigma, 0, np.exp(mu)),
+    "Uniform": lambda lower, upper: stats.uniform(lower, upper - lower),
 }
+PARAMETERS = [
+    *("sigma", "nu", "alpha", "kappa", "phi", "b", "lam", "ndt", "power", "width"),
+    *("psi", "zi", "zoi", "coi"),
+]
+
+
+class _VonMises:
+    """From −π to π."""
+
+    def __init__(self, kappa, mean):
+        self.whole = stats.vonmises(kappa, mean)
+        self.pdf = self.whole.pdf
+
+    def cdf(self, y):
+        return self.whole.cdf(y.clip(-np.pi)) - self.whole.cdf(-np.pi)
+
+    def sf(self, y):
+        return 1 - self.cdf(y)
+
+
+class _Tweedie:
+    """A Poisson mixture of gammas, term by term."""
+
+    def __init__(self, mean, phi, power):
+        counts = np.arange(1, 400)[:, None]
+        number = stats.poisson(mean ** (2 - power) / phi / (2 - power))
+        self.zero, self.shares = number.pmf(0), number.pmf(counts)
+        scale = phi * (power - 1) * mean ** (power - 1)
+        self.amounts = stats.gamma(counts * (2 - power) / (power - 1), 0, scale)
+
+    def pdf(self, y):
+        density = (self.shares * self.amounts.pdf(y + (y == 0))).sum(0)
+        return np.where(y > 0, density, self.zero)
+
+    def cdf(self, y):
+        return (y >= 0) * self.zero + (self.shares * self.amounts.cdf(y)).sum(0)
+
+    def sf(self, y):
+        return 1 - self.cdf(y)
 
 
 def law(family, mean, response, at):
     """SciPy's distribution, of the count's part if the family adds zeros."""
-    match family.removeprefix("zero_inflated_").removeprefix("hurdle_"):
+    match re.sub("zero_(one_)?inflated_|hurdle_", "", family):
+        case "skew_normal":
+            centre, variance = stats.skewnorm.stats(at["alpha"])
+            scale = at["sigma"] / np.sqrt(variance)
+            return stats.skewnorm(at["alpha"], mean - scale * centre, scale)
+        case "exgaussian":
+            return stats.exponnorm(at["nu"] / at["sigma"], mean, at["sigma"])
+        case "laplace":
+            return stats.laplace(mean, at["b"])
+        case "asymmetriclaplace":
+            return stats.laplace_asymmetric(at["kappa"], mean, 1 / at["b"])
+        case "vonmises":
+            return _VonMises(at["kappa"], mean)
+        case "exponential":
+            return stats.expon(0, mean)
+        case "wald":
+            return stats.invgauss(mean / at["lam"], 0, at["lam"])
+        case "shifted_lognormal":
+            return stats.lognorm(at["sigma"], at["ndt"], np.exp(mean))
+        case "tweedie":
+            return _Tweedie(mean, at["phi"], at["power"])
+        case "beta_binomial":
+            shapes = mean * at["kappa"], (1 - mean) * at["kappa"]
+            return stats.betabinom(response.trials, *shapes)
         case "gaussian":
             return stats.norm(mean, at.get("sigma", response.standard_errors))
         case "t":
@@ -42,7 +109,8 @@ def law(family, mean, response, at):
             scale = mean / special.gamma(1 + 1 / at["alpha"])
             return stats.weibull_min(at["alpha"], 0, scale)
         case "beta":
-            return stats.beta(mean * at["kappa"], (1 - mean) * at["kappa"])
+            kappa = at["kappa" if family == "beta" else "phi"]
+            return stats.beta(mean * kappa, (1 - mean) * kappa)
         case "bernoulli":
             return stats.bernoulli(mean)
         case "binomial":
@@ -71,14 +139,20 @@ def log_likelihood(family, link, response, eta, at):
     counts = hasattr(one, "pmf")
     density = one.pmf(y) if counts else one.pdf(y)
     if family.startswith("hurdle"):
-        density = density * (y > 0) / one.sf(0)
-    if "psi" in at:
-        density = at["psi"] * density + (1 - at["psi"]) * (y == 0)
+        density = np.where(y > 0, density, 0) / one.sf(0)
+    atoms = {0: 1 - at["psi"]} if "psi" in at else {0: at.get("zi", 0)}
+    if "zoi" in at:
+        atoms = {0: at["zoi"] * (1 - at["coi"]), 1: at["zoi"] * at["coi"]}
+    if family.endswith("inflated_beta"):
+        density = np.where((y > 0) & (y < 1), density, 0)
+    rest = 1 - sum(atoms.values())
+    density = rest * density + sum(p * (y == k) for k, p in atoms.items())
 
     def mass(ends):
         lower = ends[:, 0] - counts
         low = one.cdf(lower) < 0.5
-        return np.where(
+        within = (p * (ends[:, 0] <= k) * (k <= ends[:, 1]) for k, p in atoms.items())
+        return sum(within) + rest * np.where(
             low,
             one.cdf(ends[:, 1]) - one.cdf(lower),
             one.sf(lower) - one.sf(ends[:, 1]),
@@ -101,13 +175,17 @@ def log_posterior(model, design, centred, at):
     else:
         total, etas = _terms(design, chosen, centred, at), predictors(design, at)
         eta = etas.pop("mu")
-        at = at | {
-            k: INVERSES["logit" if k == "psi" else "log"](v) for k, v in etas.items()
-        }
-    for name in ("sigma", "nu", "alpha", "kappa", "psi", "width"):
+        at = at | {k: INVERSES[_link(model.family, k)](v) for k, v in etas.items()}
+    for name in PARAMETERS:
         total += _prior(chosen[name], at[name]) if name in chosen else 0
     rows = log_likelihood(model.family, model.link, design.response, eta, at)
     return total + design.weights @ rows
+
+
+def _link(family, parameter):
+    if (family, parameter) == ("skew_normal", "alpha"):
+        return "identity"
+    return "logit" if parameter in ("psi", "zi", "zoi", "coi") else "log"
 
 
 def predictors(design, at):

@@ -40,17 +40,21 @@ _FAMILIES = _table(
             "For one label a row, write 'categorical'. Counts of several labels in a "
             "row are not supported."
         ),
+        "asym_laplace quantile rq": "Write 'asymmetriclaplace'.",
+        "double_exponential": "Write 'laplace'.",
+        "exp_mod_normal": "Write 'exgaussian'.",
+        "inverse.gaussian": "Write 'wald'.",
+        "tw": "Write 'tweedie'.",
+        "ziGamma": "Write 'hurdle_gamma'.",
         "truncated_poisson": "Write truncated(y, lb=1), with 'poisson'.",
         "truncated_nbinom2": "Write truncated(y, lb=1), with 'negativebinomial'.",
     },
-    "acat asym_laplace asymmetriclaplace beta_binomial cauchy com_poisson compois "
-    "cratio dirichlet dirichlet2 dirichlet_multinomial discrete_weibull "
-    "exgaussian exponential frechet gen_extreme_value genpois geometric gompertz "
-    "hurdle_cumulative hurdle_gamma hurdle_lognormal inverse.gaussian laplace "
-    "logistic_normal loglogistic mixture nbinom1 negbinomial2 ordbeta quasi "
-    "quasibinomial quasipoisson shifted_lognormal skew_normal sratio tw tweedie "
-    "von_mises wald wiener xbeta zero_inflated_asym_laplace zero_inflated_beta "
-    "zero_inflated_beta_binomial zero_one_inflated_beta",
+    "acat cratio sratio "
+    "cauchy com_poisson compois dirichlet dirichlet2 dirichlet_multinomial "
+    "discrete_weibull frechet gen_extreme_value genpois geometric gompertz "
+    "hurdle_cumulative logistic_normal loglogistic mixture nbinom1 negbinomial2 "
+    "ordbeta quasi quasibinomial quasipoisson wiener xbeta zero_inflated_asym_laplace "
+    "zero_inflated_beta_binomial",
 )
 
 _LINKS = _table(
@@ -115,8 +119,12 @@ _PARAMETERS = _table(
         "shape": "brms's shape is 'alpha' here.",
         "phi": "brms's phi is 'kappa' here.",
         "zi hu": "Here 'psi' is 1 less that: the probability of the count's part.",
+        "quantile": (
+            "Give the asymmetriclaplace family the prior Constant(0.25), or the like, "
+            "for 'quantile'."
+        ),
     },
-    "coi disc ndt quantile zoi",
+    "disc",
 )
 
 CLASSES = _PARAMETERS | _table(

@@ -1,7 +1,7 @@
 """Special functions in plain arithmetic, which XLA vectorises.
 
 XLA's own log-gamma and digamma carry a reflection that positive arguments never need.
-These are where rows spend time.
+These are where rows spend time. In NumPy, SciPy's are quicker.
 """
 
 import math
@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
-from scipy.special import erfcx
+from scipy.special import erfcx, gammaln
 
-from foliax._arrays import Array, custom_jvp, special, xp
+from foliax._arrays import Array, custom_jvp, is_jax, special, xp
 from foliax._elementary import exp, horner, log, log1p
 
 # log erfcx(z) = log u + g(2u − 1) for u = 2 / (2 + z), with g smooth on [−1, 1].
@@ -55,15 +55,27 @@ def _normal_tails_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
 
 def _normal_tails(x: Array) -> tuple[Array, Array, Array]:
     """Also the smaller of the two, plus x² / 2."""
-    u = 1 / (1 + xp.abs(x) / math.sqrt(8))
-    scaled = log(u / 2) + horner(_MILLS, 2 * u - 1)
+    if is_jax(x):
+        u = 1 / (1 + xp.abs(x) / math.sqrt(8))
+        scaled = log(u / 2) + horner(_MILLS, 2 * u - 1)
+    else:
+        scaled = np.log(erfcx(np.abs(x) / math.sqrt(2)) / 2)
     rare = scaled - x * x / 2
     common = log1p(-xp.exp(rare))
     return xp.where(x > 0, common, rare), xp.where(x > 0, rare, common), scaled
 
 
+def log_tilted_tail(z: Array, tilt: Array) -> Array:
+    """log Φ(z − t) + t² / 2 − tz, whose terms must not cancel when the tilt t is
+    large."""
+    below, _, scaled = _normal_tails(z - tilt)
+    return xp.where(z > tilt, below + tilt * (tilt / 2 - z), scaled - z * z / 2)
+
+
 def log_gamma(x: Array) -> Array:
     """log Γ(x) for x > 0, by Stirling's series at x + 8."""
+    if not is_jax(x):
+        return gammaln(x)
     z = x + _SHIFT
     inverse = 1 / z
     steps = math.prod((x + i) * inverse for i in range(_SHIFT))
@@ -74,9 +86,12 @@ def log_gamma(x: Array) -> Array:
 
 def log_rising(a: Array, count: Array | float) -> Array:
     """log Γ(a + count) − log Γ(a), without cancelling when a is huge."""
+    plain = log_gamma(a + count) - log_gamma(a)
+    if not is_jax(a, count) and np.all(a <= 1e3):
+        return plain
     large = count * log(a) + (a + count - 0.5) * xp.log1p(count / a) - count
     large = large + (1 / (a + count) - 1 / a) / 12
-    return xp.where(a > 1e3, large, log_gamma(a + count) - log_gamma(a))
+    return xp.where(a > 1e3, large, plain)
 
 
 def gamma_tails(a: Array, log_x: Array) -> tuple[Array, Array]:

@@ -29,6 +29,8 @@ VALUES = {
     "kappa": 7.0,
     "psi": 0.6,
     "width": 0.4,
+    **{"b": 1.3, "lam": 2.2, "ndt": 0.3, "phi": 1.4, "power": 1.4},
+    **{"zi": 0.3, "zoi": 0.35, "coi": 0.6},
     "threshold": np.array([-1.0, 0.2, 0.5]),
 }
 ENDED = [
@@ -40,6 +42,7 @@ ENDED = [
     "beta",
     "poisson",
     "negativebinomial",
+    *("laplace", "exgaussian", "exponential", "wald", "shifted_lognormal"),
 ]
 
 
@@ -102,6 +105,8 @@ def test_log_likelihood_draws_and_mean(family, link):
     draws, mean = case.assert_draws(case.response), case.distribution(1).mean()[..., 0]
     if case.response.trials is not None:
         draws = draws / case.response.trials[:, None]
+    if family == "vonmises":
+        draws = mean[:, None] + np.sin(draws - mean[:, None])
     if mean.ndim == 2:
         draws = np.equal.outer(np.arange(len(mean)), draws)
     assert np.all(np.abs(draws.mean(-1) - mean) < 4.7 * draws.std(-1) / DRAWS**0.5)

@@ -37,6 +37,8 @@ def log_likelihood(likelihood, data, summary):
     """At five random values of the coefficients and the family's parameters."""
     random = np.random.default_rng(0)
     fixed = random.normal(0, 0.5, (len(likelihood.fixed), 5))
+    if likelihood.name == "tweedie":
+        fixed[1] = random.uniform(1.1, 1.9, 5)
     etas = [
         part.offset[:, None]
         + part.matrix @ random.normal(0, 0.3, (part.matrix.shape[1], 5))

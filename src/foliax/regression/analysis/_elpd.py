@@ -69,6 +69,9 @@ def _kind(fit: "Fit", rows: np.ndarray) -> str:
     recipe, response = fit._recipe, fit._training.response.take(rows)
     if response.interval is not None and np.less(*response.interval.T).all():
         return PROBABILITIES
+    if recipe.observation.family.mixed:
+        seen = recipe.observation.family.has_density(response.values)
+        return DENSITIES if seen.all() else MIXED
     if not isinstance(recipe.given_family, Family):
         return PROBABILITIES if recipe.observation.family.discrete else DENSITIES
     if recipe.given_family.draw is None:

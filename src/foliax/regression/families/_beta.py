@@ -28,7 +28,7 @@ class Beta(ResponseFamily):
         return (special.logit(response.values),)
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
-        a, b = self._shapes(eta, auxiliary)
+        a, b = shapes(self.link, eta, auxiliary[0])
         return a * statistic[0] - log_gamma(a) - log_gamma(b)
 
     def value(self, y: Array) -> Array:
@@ -45,7 +45,7 @@ class Beta(ResponseFamily):
         return special.logit(bounds.clip(0, 1))
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
-        return beta_tails(*self._shapes(eta, auxiliary), end)
+        return beta_tails(*shapes(self.link, eta, auxiliary[0]), end)
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array
@@ -57,6 +57,7 @@ class Beta(ResponseFamily):
     def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return (1.0,)
 
-    def _shapes(self, eta: Array, auxiliary: Array) -> tuple[Array, Array]:
-        success, failure = log_chances(self.link, eta)
-        return xp.exp(auxiliary[0] + success), xp.exp(auxiliary[0] + failure)
+
+def shapes(link: str, eta: Array, log_kappa: Array) -> tuple[Array, Array]:
+    success, failure = log_chances(link, eta)
+    return xp.exp(log_kappa + success), xp.exp(log_kappa + failure)

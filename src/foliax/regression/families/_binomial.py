@@ -35,11 +35,14 @@ class Binomial(Bernoulli):
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array
     ) -> Array:
-        n = trials(response)
-        if not is_count(n).all():
-            raise InputError("Trials must be whole numbers of 0 or more.")
-        chance = ResponseFamily.mean(self, eta)
-        return random.binomial(n.astype(np.int64)[:, None], chance)
+        return random.binomial(whole_trials(response), ResponseFamily.mean(self, eta))
+
+
+def whole_trials(response: Response) -> Array:
+    """As a column, to draw from."""
+    if not is_count(n := trials(response)).all():
+        raise InputError("Trials must be whole numbers of 0 or more.")
+    return n.astype(np.int64)[:, None]
 
 
 def trials(response: Response) -> Array:

@@ -6,32 +6,48 @@ from typing import Any
 from foliax.errors import InputError, bare, unknown
 from foliax.regression.data import ALONE, AllReduce, Response
 from foliax.regression.families import _hurdle, _zero_inflated
+from foliax.regression.families._asymmetriclaplace import AsymmetricLaplace
 from foliax.regression.families._bernoulli import Bernoulli
 from foliax.regression.families._beta import Beta
+from foliax.regression.families._beta_binomial import BetaBinomial
 from foliax.regression.families._binomial import Binomial
 from foliax.regression.families._categorical import Categorical
 from foliax.regression.families._cox import Cox
 from foliax.regression.families._cumulative import Cumulative
+from foliax.regression.families._exgaussian import ExGaussian
+from foliax.regression.families._exponential import Exponential
 from foliax.regression.families._family import ResponseFamily
 from foliax.regression.families._gamma import Gamma
 from foliax.regression.families._gaussian import Gaussian
+from foliax.regression.families._hurdle_gamma import HurdleGamma
+from foliax.regression.families._hurdle_lognormal import HurdleLogNormal
+from foliax.regression.families._laplace import Laplace
 from foliax.regression.families._links import LINKS
 from foliax.regression.families._lognormal import LogNormal
 from foliax.regression.families._negativebinomial import NegativeBinomial
 from foliax.regression.families._observation import ObservationModel
 from foliax.regression.families._own import Family, Own
 from foliax.regression.families._poisson import Poisson
+from foliax.regression.families._shifted_lognormal import ShiftedLogNormal
+from foliax.regression.families._skew_normal import SkewNormal
 from foliax.regression.families._t import StudentT
+from foliax.regression.families._tweedie import Tweedie
+from foliax.regression.families._vonmises import VonMises
+from foliax.regression.families._wald import Wald
 from foliax.regression.families._weibull import Weibull
+from foliax.regression.families._zero_inflated_beta import InflatedBeta
+from foliax.regression.families._zero_one_inflated_beta import ZeroOneInflatedBeta
 from foliax.regression.formula._labels import Labelling
 from foliax.regression.terms import Design
 
 FAMILIES: dict[str, type[ResponseFamily]] = {
     kind.name: kind
     for kind in (
-        *(Gaussian, StudentT, LogNormal, Gamma, Weibull, Beta),
-        Cox,
-        *(Bernoulli, Binomial, Poisson, NegativeBinomial),
+        *(Gaussian, StudentT, SkewNormal, ExGaussian, Laplace, AsymmetricLaplace),
+        *(LogNormal, ShiftedLogNormal, Gamma, Exponential, Weibull, Wald, Cox),
+        *(HurdleGamma, HurdleLogNormal, Tweedie, VonMises),
+        *(Beta, InflatedBeta, ZeroOneInflatedBeta),
+        *(Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial),
         _zero_inflated.InflatedPoisson,
         _zero_inflated.InflatedNegativeBinomial,
         _zero_inflated.InflatedBinomial,
@@ -61,6 +77,7 @@ def choose_family(
     known_errors = response.standard_errors is not None
     family = _family(given, link, len(response.labels or ()), known_errors)
     _check_kind(family, response)
+    ObservationModel(family).check(response, design.rows)
     family = family.fitted_to(response, design.weights, across)
     if family.state:  # A refit to some of the rows, as by kfold(), keeps the first.
         kept = design.learned.setdefault(f"`family of {response.name}`", family.state)
@@ -83,7 +100,6 @@ def choose_family(
         )
     varying = [name for name in names if name in design.others or family.copies]
     model = ObservationModel(family, tuple(varying))
-    model.check(response, design.rows)
     return model.fitted_to(response, across)
 
 

@@ -13,7 +13,6 @@ from foliax._arrays import Array, xp
 from foliax._compiled import jit
 from foliax.errors import InputError
 from foliax.regression.data import Response
-from foliax.regression.families._links import INVERSES
 from foliax.regression.families._observation import ObservationModel
 
 REDRAWS = 16
@@ -79,8 +78,7 @@ class Distribution:
         return list(self._model.auxiliary(self._etas[1:], self._fixed))
 
     def _values(self) -> list[np.ndarray]:
-        pairs = zip(self._family.parameters, self._auxiliary(), strict=True)
-        return [INVERSES[parameter.link](each) for parameter, each in pairs]
+        return self._family.values(self._auxiliary())
 
     def _within(
         self, random: Generator, response: Response, bounds: Array, found: Array

@@ -15,7 +15,7 @@ kernel of its own. So a family that sets none is slower, and never wrong.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -56,6 +56,12 @@ class ResponseFamily:
     continuous: ClassVar[bool] = False
     """The likelihood grows without bound if the predictors fit the response exactly."""
     discrete: ClassVar[bool] = False
+    mixed: ClassVar[bool] = False
+    """Some values, such as 0, have a probability, and the others a density."""
+    circular: ClassVar[bool] = False
+    """The response is an angle."""
+    least_spread: ClassVar[float] = 0.0
+    """Of the predictor in default priors, under the identity link."""
     affine: ClassVar[bool] = False
     """The kernel is affine in the statistic, so that merged rows can average theirs.
     Unless the family has its own `summarise`, so is the normaliser in the value."""
@@ -118,11 +124,27 @@ class ResponseFamily:
         return {}
 
     def with_state(self, state: Mapping[str, Any]) -> Self:
-        return self
+        return replace(self, **state)
 
     def for_rows(self, response: Response) -> Self:
         """With whatever else its predictions need to know of these rows."""
         return self
+
+    def under(self, chosen: Mapping[str, priors.Prior]) -> Self:
+        """With these priors for its parameters that have no formula."""
+        return self
+
+    def informs(self, y: np.ndarray) -> np.ndarray:
+        """Which rows' likelihoods depend on the mean's predictor."""
+        return np.ones(len(y), bool)
+
+    def has_density(self, y: np.ndarray) -> np.ndarray:
+        """If the family is `mixed`, which values have no probability of their own."""
+        return self.informs(y)
+
+    def exact_fit(self, y: np.ndarray) -> np.ndarray:
+        """The predictor that leaves a continuous response no residual."""
+        return LINKS[self.link](y)
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
         return iter(())
@@ -181,6 +203,11 @@ class ResponseFamily:
         ends = self.cut_offs(np.column_stack([times, times]), ones)[:, 1, None, None]
         eta = eta - (self.origin(ones[:1]) if self.residual else 0)
         return self.log_tails(ends, eta, auxiliary)[1]
+
+    def values(self, auxiliary: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The auxiliary parameters, off the scale of their links."""
+        pairs = zip(self.parameters, auxiliary, strict=True)
+        return [INVERSES[parameter.link](each) for parameter, each in pairs]
 
     def mean(self, eta: np.ndarray, *values: np.ndarray) -> np.ndarray:
         """Here and in `draw`, η keeps its origin, and parameters are untransformed."""

@@ -12,6 +12,9 @@ from foliax.regression._special import normal_tails, softplus
 type Tails = tuple[Array, Array]
 """log P(at most a value) and log P(above it)."""
 
+IMPOSSIBLE = -1e13
+"""Stands for log 0. It is finite, so that a row of no weight adds nothing, and a chain
+that starts out of range can tell when fewer rows are."""
 CHANCES = ("logit", "probit", "cloglog")
 LINKS = {
     "identity": lambda mean: mean,
@@ -46,6 +49,11 @@ def log_chances(link: str, eta: Array) -> Tails:
         return normal_tails(eta)
     hazard = xp.exp(xp.clip(eta, -36, 60))
     return log(-xp.expm1(-hazard)) + xp.minimum(eta + 36, 0), -hazard
+
+
+def wall(inside: Array) -> Array:
+    """What a row's log-likelihood gains from lying within a range, or not."""
+    return xp.where(inside, 0.0, IMPOSSIBLE)
 
 
 def log_between(lower: Tails, upper: Tails) -> Array:

@@ -1,7 +1,7 @@
 """A family as one model uses it: with formulas for some parameters, and bounds."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from foliax._arrays import Array, xp
 from foliax.errors import InputError
+from foliax.priors import Prior
 from foliax.regression.data import ALONE, AllReduce, Response
 from foliax.regression.families._family import ResponseFamily, Statistic
 from foliax.regression.families._links import log_between, log_complement
+from foliax.regression.families._suggest import suggest_family
 from foliax.regression.terms import Auxiliary
 
 type Sides = tuple[bool, bool]
@@ -145,6 +147,10 @@ class ObservationModel:
         zeros = zeros and bool(np.max(across.gather(cuts[1][:, 0].max())) == 0)
         return replace(self, censored=censored, truncated=truncated, only_zeros=zeros)
 
+    def under(self, chosen: Mapping[str, Prior]) -> Self:
+        """With these priors for the family's parameters that have no formula."""
+        return replace(self, family=self.family.under(chosen))
+
     def weighted(self, weight: np.ndarray, across: AllReduce) -> Self:
         """With a note of whether the family's quicker sum serves for these weights."""
         quick = self.plain and not self.prior_only and self.family.sums_unweighted
@@ -158,7 +164,8 @@ class ObservationModel:
                 raise InputError(
                     f"The {self.name} family needs {need}, but {response.name!r} has "
                     f"{shown[first]:.15g} in row {rows[first]} "
-                    f"({np.sum(~fine):,} of {len(fine):,} rows are at fault)."
+                    f"({np.sum(~fine):,} of {len(fine):,} rows are at fault). "
+                    + suggest_family(response)
                 )
 
     def observe(self, response: Response) -> Observed:

@@ -16,7 +16,7 @@ from foliax.regression.terms import prefix_of
 from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._covariance import Covariance, pairs_of
 
-DISPERSIONS = ("sigma", "alpha", "kappa")
+DISPERSIONS = ("sigma", "alpha", "kappa", "phi", "lam", "b")
 SINGULAR = 1e-9
 """An eigenvalue, for inner products of 1 on the diagonal, that is only rounding."""
 
@@ -63,7 +63,7 @@ def _cause(regression: Regression, data: Likelihood) -> str | None:
             terms.append(own)
     fixed = () if data.observation.family.own else data.observation.fixed
     prefix = prefix_of(data.predictors[0])
-    dispersion = [prefix + each.name for each in fixed if each.name in DISPERSIONS]
+    dispersion = [prefix + each.name for each in fixed if each.name in DISPERSIONS][:1]
     for terms in alike:
         if found := _dependent(terms, data.weight, dispersion):
             factors = " or ".join(dict.fromkeys(term.factor for term in terms))

@@ -1,5 +1,8 @@
 """Where the response puts the mean's predictor, before any term is fitted."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
@@ -9,6 +12,9 @@ from foliax.regression.terms import Design
 
 type Location = tuple[float, float]
 """A centre and a spread."""
+
+MAX_ANGLE = 0.5
+"""A wider spread would let the prior put an intercept a whole turn away."""
 
 
 def locate(
@@ -20,8 +26,14 @@ def locate(
 ) -> tuple[Location, Location]:
     """To start from, and for default priors. `weight` includes the exposure."""
     offset, family, link = design.offset, observation.family, observation.link
+    if not (informs := family.informs(y)).all():
+        design = replace(design, weights=design.weights * informs)
+        weight = weight * informs
+    if family.circular:
+        return (found := _direction(y, offset, weight, across)), found
     if link == "identity":
-        return (found := _fit_normal(observation, design, across)), found
+        found = _fit_normal(observation, design, across)
+        return found, (found[0], max(found[1], family.least_spread))
     total, count = np.abs(across.total(np.array([weight @ y, weight.sum()])))
     if link == "log":
         if (interval := design.response.interval) is not None:
@@ -42,6 +54,17 @@ def locate(
         mean, sd = _fit_normal(observation, design, across)
         return start, (max(centre, mean), max(1.0, sd / 2))
     return start, start
+
+
+def _direction(
+    y: np.ndarray, offset: np.ndarray, weight: np.ndarray, across: AllReduce
+) -> Location:
+    """The mean direction, in the turn that the angles lie in, and their circular sd."""
+    angles = y - offset
+    mean = complex(*(across.average(f(angles), weight) for f in (np.cos, np.sin)))
+    turns = np.round((across.average(angles, weight) - np.angle(mean)) / math.tau)
+    sd = math.sqrt(-2 * math.log(np.clip(abs(mean), 1e-3, 1 - 1e-15)))
+    return float(np.angle(mean) + turns * math.tau), min(sd, MAX_ANGLE)
 
 
 def _fit_normal(

@@ -9,7 +9,6 @@ from foliax.errors import InputError
 from foliax.priors import Cauchy, Flat, HalfCauchy, HalfStudentT, Prior, StudentT
 from foliax.regression.blocks import Indexed
 from foliax.regression.data._chunks import triangle
-from foliax.regression.families import LINKS
 from foliax.regression.model._regression import Regression
 from foliax.regression.terms._collinearity import listed, spans_last, study
 
@@ -30,10 +29,12 @@ def check_proper(regression: Regression, y: np.ndarray) -> None:
         evidence.check_levels(free, loading)
     evidence.check_constants(int(flat.sum()))
     observation = evidence.observation
-    if observation.family.continuous and not any(observation.censored):
+    dispersed = observation.family.continuous and observation.family.parameters
+    if dispersed and not any(observation.censored):
         name, given = observation.family.parameters[0].name, evidence.constants
         reaches_zero = name in given and given[name].bounds[0] <= 0
-        if reaches_zero and (name == "sigma" or isinstance(given[name].base, HEAVY)):
+        scale = name in ("sigma", "b")
+        if reaches_zero and (scale or isinstance(given[name].base, HEAVY)):
             evidence.check_scatter(name)
 
 
@@ -42,6 +43,8 @@ class _Evidence:
 
     def __init__(self, regression: Regression, y: np.ndarray) -> None:
         (data,), self.terms = regression.likelihoods, regression.terms
+        if not (informs := data.observation.family.informs(y)).all():
+            data, y = data.take(np.flatnonzero(informs)), y[informs]
         self.observation, self.rows = data.observation, data.mean
         self.weight = data.weight
         self.across, self.y, family = regression.across, y, data.observation.family
@@ -51,7 +54,7 @@ class _Evidence:
         self.ideal = -self.rows.offset
         """What the terms would add up to in an exact fit of a continuous response."""
         if family.continuous and not family.residual:
-            self.ideal = self.ideal + LINKS[family.link](y)
+            self.ideal = self.ideal + family.exact_fit(y)
         numbers = [each.key[0] for each in self.rows.indexed]
         self.by_level = [
             each

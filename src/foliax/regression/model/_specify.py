@@ -92,6 +92,7 @@ def specify_response(
         observation.fixed, design.response, contexts["mu"], terms[0].coefficients.priors
     )
     terms[1:1] = [constants] if constants else []
+    observation = observation.under(constants.priors if constants else {})
     check_limits(terms)
 
     rows = {name: _rows(name, design, terms) for name in contexts}

@@ -1,0 +1,121 @@
+"""y is a Poisson number of gamma amounts, with mean μ = exp(η) and variance φ μᵖ.
+
+For the power p between 1 and 2, the number has the mean λ = μ²⁻ᵖ / φ (2 − p), and each
+amount has the shape a = (2 − p) / (p − 1) and the scale s = φ (p − 1) μᵖ⁻¹. So
+
+    P(0) = exp(−λ),    f(y) = exp(−λ − y / s) Σⱼ zʲ / (j! Γ(ja) y),
+
+where z = λ (y / s)ᵃ does not depend on μ (Dunn and Smyth 2005).
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import jax
+import numpy as np
+from numpy.random import Generator
+
+from foliax import priors
+from foliax._arrays import Array, is_jax, log_sum_exp, xp
+from foliax._elementary import exp, log
+from foliax.errors import InputError
+from foliax.regression._special import log_gamma
+from foliax.regression.data import AllReduce, Response
+from foliax.regression.families._family import (
+    Auxiliary,
+    Requirement,
+    ResponseFamily,
+    Statistic,
+)
+from foliax.regression.families._poisson import MAX_RATE
+from foliax.regression.terms import Events
+
+NODES, REACH = 40, 6.5
+"""The series is summed at so many j, over so many sds to either side of its largest
+term. They are consecutive until its terms are smooth enough for the trapezoid rule."""
+MAX_SHARED = 200
+"""In NumPy, so many terms whose gamma functions all rows share cost no more."""
+
+
+@dataclass(frozen=True)
+class Tweedie(ResponseFamily):
+    unit: float = field(default=1.0, compare=False)
+    """The φ that gives a coefficient of variation of 1 at the mean, if p is 1.5."""
+
+    name, links, row_work, normalised = "tweedie", ("log",), 400.0, 0
+    parameters = Auxiliary("phi", plateau="low"), Auxiliary("power", "identity", "none")
+    mixed = True
+
+    def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
+        if not (mean := across.average(response.values, weights)):
+            raise InputError(f"{response.name!r} is 0 in every row.")
+        return replace(self, unit=math.sqrt(mean))
+
+    def under(self, chosen: Mapping[str, priors.Prior]) -> Self:
+        lower, upper = chosen["power"].bounds if "power" in chosen else (0, 0)
+        if not (1 <= lower < 2 and 1 < upper <= 2):
+            raise InputError(
+                "The tweedie family's 'power' lies between 1 and 2. It takes a prior "
+                "with such bounds, as Uniform(1.1, 1.9) and Constant(1.5) have, and no "
+                "formula."
+            )
+        return self
+
+    def has_density(self, y: Array) -> Array:
+        return y > 0
+
+    def requirements(self, response: Response) -> Iterator[Requirement]:
+        yield response.values >= 0, "values of 0 or more", response.values
+
+    def statistic(self, response: Response) -> Statistic:
+        y = response.values
+        return y, np.log(np.where(y > 0, y, y[y > 0].min(initial=1)))
+
+    def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
+        (y, log_y), (log_phi, p) = statistic, auxiliary
+        number = exp((2 - p) * eta - log_phi) / (2 - p)
+        amounts = y * exp((1 - p) * eta - log_phi) / (p - 1)
+        log_peak = (2 - p) * log_y - log_phi - log(2 - p)
+        series = _log_series(log_peak, (2 - p) / (p - 1)) - log_y
+        return xp.where(y > 0, series, 0) - number - amounts
+
+    def draw(
+        self, random: Generator, response: Response, eta: Array, *values: Array
+    ) -> Array:
+        phi, p = values
+        number = np.exp((2 - p) * eta) / (phi * (2 - p))
+        shape = random.poisson(np.minimum(number, MAX_RATE)) * (2 - p) / (p - 1)
+        return random.gamma(shape, phi * (p - 1) * np.exp((p - 1) * eta))
+
+    def events(self, response: Response, parameter: str | None) -> Events:
+        return (response.values > 0,)
+
+    def default_priors(self, scale: float) -> tuple[priors.Prior, ...]:
+        """Nearer to 1 the density is a comb, which rounded responses would fit."""
+        return priors.HalfCauchy(self.unit), priors.Uniform(1.01, 1.99)
+
+    def start(self, scale: float) -> tuple[float, ...]:
+        return self.unit, 1.5
+
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
+        return -1.0, 0.0
+
+
+def _log_series(log_peak: Array, shape: Array) -> Array:
+    """The terms are largest near j = exp(`log_peak`), with variance j / (1 + a)."""
+    log_z = (1 + shape) * log_peak + shape * log(shape)
+    peak = xp.exp(xp.minimum(log_peak, 40))
+    reach = REACH * xp.sqrt(peak / (1 + shape)) + 2
+    first = xp.maximum(xp.floor(peak - reach), 1)
+    last = peak + reach + REACH / (1 + shape)  # The upper tail is the longer.
+    if not is_jax(log_z) and last.max() < MAX_SHARED:
+        first, step, count = 1.0, 1.0, math.ceil(last.max())
+    else:
+        step, count = xp.maximum((last - first) / (NODES - 1), 1), NODES
+        if is_jax(log_z):
+            first, step = jax.lax.stop_gradient((first, step))
+    j = first + step * np.arange(count).reshape(-1, *(1,) * log_z.ndim)
+    terms = j * log_z - (log_gamma(j + 1) + log_gamma(j * shape))
+    return log_sum_exp(terms) + xp.log(step)
