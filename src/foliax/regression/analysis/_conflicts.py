@@ -205,13 +205,15 @@ def _by_row(
     observation, count = recipe.observation, len(design.rows)
     rows = np.resize(np.arange(count), 2 ** (count - 1).bit_length())  # Few shapes.
     classes = observation.family.copies
-    values = LinearPredictors(design, draws, 0, classes)(rows)
+    values = (linear := LinearPredictors(design, draws, 0, classes))(rows)
     values |= {constant: draws.last(constant) for constant in observation.constants}
     link = next((p.link for p in observation.fixed if p.name == name), "identity")
     response = design.response.take(rows)
 
     def log_likelihood(step: Any) -> np.ndarray:
         moved = values | {name: INVERSES[link](LINKS[link](values[name]) + step)}
+        if name in design.others and name not in observation.varying:
+            moved = values | linear(rows, {name: step})
         return Distribution(observation, moved, moved).log_likelihood(response)[:count]
 
     step, middle = STEP * unit, log_likelihood(0.0)

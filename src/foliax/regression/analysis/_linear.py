@@ -4,8 +4,9 @@ Inside, a predictor's copies for the classes count as further draws: the last ax
 every array runs over classes, then chains, then draws.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from foliax.regression.analysis._draws import Draws, stream
 from foliax.regression.blocks import Indexed
 from foliax.regression.design import Design
 from foliax.regression.terms import Lookup
+from foliax.regression.terms._composite import composites
 from foliax.regression.terms._term import SHARED
 
 HELD = 20_000_000
@@ -67,6 +69,7 @@ class LinearPredictors:
     ) -> None:
         self._design, self._draws = design, TermDraws(draws, classes, seed)
         self._parts: dict[str, list[Callable[[np.ndarray], np.ndarray]]] = {}
+        self._composites = composites(design.all_terms)
         for term in design.all_terms:
             if groups is not None and not term.counts(groups):
                 continue
@@ -78,7 +81,10 @@ class LinearPredictors:
                     values = effects(np.arange(each.values.shape[1]))[:, 0]
                     parts.append(lambda rows, a=each.values, b=values: a[rows] @ b)
 
-    def __call__(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(
+        self, rows: np.ndarray, moved: Mapping[str, Any] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Some predictors may be `moved` by so much, and all that reads them too."""
         found = {}
         for name, (first, *others) in self._parts.items():
             total, offset = first(rows), self._design.predictors[name].offset
@@ -88,7 +94,9 @@ class LinearPredictors:
                 total += offset[rows, None]
             if classes := self._draws.classes:
                 total = total.reshape(len(rows), classes, -1).swapaxes(0, 1)
-            found[name] = total
+            found[name] = total + moved[name] if moved and name in moved else total
+        for term in self._composites:
+            found[term.predictor] = found[term.predictor] + term.value(found, rows)
         return found
 
     def _by_row(self, effects: Lookup, loading: Indexed) -> Lookup:

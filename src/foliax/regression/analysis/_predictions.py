@@ -62,7 +62,7 @@ class Predictions:
         return *classes, self.draws.count
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        if self._kind == "link":
+        if self._kind == "link" or self._parameter not in self._observation.predictors:
             values = self._linear(rows)[self._parameter]
         elif self._parameter != "mu":
             values = self.distribution(rows).parameter(self._parameter)

@@ -39,6 +39,7 @@ from foliax.regression.families._zero_inflated_beta import InflatedBeta
 from foliax.regression.families._zero_one_inflated_beta import ZeroOneInflatedBeta
 from foliax.regression.formula._labels import Labelling
 from foliax.regression.terms import Design
+from foliax.regression.terms._curve import nonlinear_parameters
 
 FAMILIES: dict[str, type[ResponseFamily]] = {
     kind.name: kind
@@ -83,7 +84,15 @@ def choose_family(
         kept = design.learned.setdefault(f"`family of {response.name}`", family.state)
         family = family.with_state(kept)
     names = [parameter.name for parameter in family.parameters]
+    nonlinear = nonlinear_parameters(design.all_terms)
     for name in design.others:
+        if name in nonlinear:
+            if name in (*names, "mu"):
+                raise InputError(
+                    f"{name!r} is a parameter of the {family.name} family, so a "
+                    "nonlinear formula cannot use it. Give its own another name."
+                )
+            continue
         if not (names and family.takes_formulas):
             raise InputError(
                 f"The {family.name} family has no {name!r} to give a formula."

@@ -11,6 +11,7 @@ from foliax._arrays import Array, xp
 from foliax.errors import InputError
 from foliax.priors import Prior
 from foliax.regression.data import ALONE, AllReduce, Response
+from foliax.regression.families._composition import Composition
 from foliax.regression.families._family import ResponseFamily, Statistic
 from foliax.regression.families._links import log_between, log_complement
 from foliax.regression.families._suggest import suggest_family
@@ -23,6 +24,8 @@ NEITHER = (False, False)
 ROUNDING = 1e-4
 """A truncated row is a difference of two logarithms. Where rounding in them would pass
 this, the likelihood falls away, since rounding could otherwise make false peaks."""
+IMPOSSIBLE = 1e200
+"""Stands for infinity in a row, since a weight of 0 would turn that into NaN."""
 
 
 class Observed(NamedTuple):
@@ -53,6 +56,9 @@ class ObservationModel:
     """Every row's weight is 1, or 0 if it is padding."""
     prior_only: bool = False
     """It is constant, which leaves the prior."""
+    composition: Composition | None = None
+    """How the family's predictors follow from those that the kernel is given. The
+    statistic is then a pair: the family's, and the composition's columns."""
 
     @property
     def name(self) -> str:
@@ -74,7 +80,7 @@ class ObservationModel:
     @property
     def plain(self) -> bool:
         """There is one predictor, and the family's kernel serves as it is."""
-        return not (self.varying or self.limited)
+        return not (self.varying or self.limited or self.composition)
 
     @property
     def rowwise(self) -> bool:
@@ -85,10 +91,12 @@ class ObservationModel:
 
     @property
     def affine(self) -> bool:
-        return self.family.affine and not self.rowwise
+        return self.family.affine and not (self.rowwise or self.composition)
 
     @property
     def single_precision(self) -> bool:
+        if self.composition:
+            return False
         family = self.family
         delicate = self._tails or (self.rowwise and family.parameters)
         return family.single_precision and (family.elementary or not delicate)
@@ -96,7 +104,8 @@ class ObservationModel:
     @property
     def row_work(self) -> float:
         tails = self._tails * (self.family.tail_work or 0)
-        return self.family.row_work + 6 * len(self.varying) + tails
+        composing = self.composition.work if self.composition else 0
+        return self.family.row_work + 6 * len(self.varying) + tails + composing
 
     @property
     def _tails(self) -> int:
@@ -129,7 +138,9 @@ class ObservationModel:
         }
 
     def fitted_to(self, response: Response, across: AllReduce = ALONE) -> Self:
-        """With the censoring and truncation that the response has."""
+        """With the censoring and truncation that the response has, and to be given the
+        family's own predictors."""
+        self = replace(self, composition=None)
         unlimited = response.interval is None and response.bounds is None
         if unlimited or self.family.own_limits:
             return replace(self, censored=NEITHER, truncated=NEITHER, only_zeros=False)
@@ -184,7 +195,13 @@ class ObservationModel:
     def kernel(
         self, statistic: Statistic, etas: Sequence[Array], fixed: Array
     ) -> Array:
-        """`etas` are the mean's predictor, then those of the varying parameters."""
+        """`etas` are the mean's predictor, then those of the varying parameters, then
+        any others that a composition reads. Where that gives no number, a row has no
+        chance."""
+        if self.composition and not self.prior_only:
+            etas = self.composition.apply(etas, statistic[1])[: len(self.predictors)]
+            found = replace(self, composition=None).kernel(statistic[0], etas, fixed)
+            return xp.where(xp.isfinite(found), found, -IMPOSSIBLE)
         family, eta, auxiliary = self.family, etas[0], self.auxiliary(etas[1:], fixed)
         if self.prior_only:
             return xp.zeros_like(eta)
@@ -209,7 +226,10 @@ class ObservationModel:
         """The weighted sum of `kernel` over a tile's rows."""
         if self.unweighted:
             return self.family.unweighted_sum(weight, statistic, etas[0])
-        return weight @ self.kernel(statistic, etas, fixed)
+        total = weight @ self.kernel(statistic, etas, fixed)
+        if self.composition:
+            return xp.where(total > -(IMPOSSIBLE**0.5), total, -np.inf)
+        return total
 
     def normaliser(self, summary: Statistic, fixed: Array) -> Array:
         """The sum over all rows of what the kernel leaves out."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from foliax.errors import InputError
 from foliax.regression.data._dates import days, moments
@@ -163,6 +164,10 @@ OF_LABELS = ("C", "factor", "relevel", "T", "S", "B", "binary")
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_MATHS,
     **{f"np.{name}": function for name, function in _MATHS.items()},
+    "inv_logit": _unary(special.expit),
+    "logit": _unary(special.logit),
+    "Phi": _unary(special.ndtr),
+    "ifelse": lambda test, yes, no: np.where(*map(floats, (test, yes, no))),
     **LEARNING,
     "I": lambda x: x,
     "c": lambda *items: list(items),

@@ -117,7 +117,8 @@ def parse(
 ) -> Formula:
     """Read formulas that are separated by semicolons, or are the items of a list.
 
-    Inside a call `pi` is the number, unless it is one of the `columns`.
+    Inside a call `pi` is the number, unless it is one of the `columns`. Given those, a
+    nonlinear formula becomes a term.
     """
     items = formula if isinstance(formula, list | tuple) else [formula]
     first, *rest = [text for item in items for text in _split(item)] or [""]
@@ -132,6 +133,11 @@ def parse(
             )
         if others.setdefault(parameter.value, terms) is not terms:
             raise InputError(f"There are two formulas for {parameter.text!r}.")
+    if others and columns:
+        from foliax.regression.formula._nonlinear import with_curves  # It needs nodes.
+
+        others = with_curves({"": right} | others, columns)
+        right = others.pop("")
     return Formula("; ".join([first, *rest]), left, right, others)
 
 

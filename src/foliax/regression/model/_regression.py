@@ -39,6 +39,15 @@ class Predicted(NamedTuple):
     """... and how far it plausibly moves."""
 
 
+class Start(NamedTuple):
+    """A peak of a nonlinear model's posterior."""
+
+    coefficients: tuple[np.ndarray, ...]
+    """Of each of its likelihood's predictors."""
+    fixed: np.ndarray
+    """The family's parameters with no formula, on the scales of their links."""
+
+
 @dataclass(frozen=True)
 class Likelihood:
     observation: ObservationModel
@@ -52,6 +61,19 @@ class Likelihood:
     weight: np.ndarray
     summary: tuple[np.ndarray, ...]
     """The values and weights that the family's normaliser is summed over."""
+    starts: tuple[Start, ...] = ()
+    """The highest first."""
+
+    @property
+    def uncomposed(self) -> Self:
+        """As if the family's predictors were the only ones."""
+        if not self.observation.composition:
+            return self
+        own = replace(self.observation, composition=None)
+        names = self.predictors[: len(own.predictors)]
+        return replace(
+            self, observation=own, predictors=names, statistic=self.statistic[0]
+        )
 
     @property
     def mean(self) -> Rows:

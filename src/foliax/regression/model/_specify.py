@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,10 @@ from foliax.regression.blocks import Loadings
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.families import LINKS, Family, ObservationModel, choose_family
 from foliax.regression.model._choices import Choices, check_limits
-from foliax.regression.model._location import locate
+from foliax.regression.model._compose import composed
+from foliax.regression.model._location import Location, locate
 from foliax.regression.model._merging import reduce_rows
+from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import Likelihood, Predicted, Regression, Rows
 from foliax.regression.terms import Context, Design, ModelTerm, prefix_of
@@ -70,6 +74,25 @@ def specify_response(
 ) -> tuple[Regression, dict[str, Context], np.ndarray]:
     """The regression with its rows unmerged, its contexts, and those rows' response."""
     observation = choose_family(family, link, design, across)
+    options = {"centred": centred, "centred_slopes": centred_slopes, "across": across}
+    return with_pilot(
+        design,
+        observation,
+        partial(_specify_at, observation=observation, choices=choices, **options),
+    )
+
+
+def _specify_at(
+    design: Design,
+    scales: Mapping[str, Location],
+    *,
+    observation: ObservationModel,
+    choices: Choices,
+    centred: bool,
+    centred_slopes: bool,
+    across: AllReduce,
+) -> tuple[Regression, dict[str, Context], np.ndarray]:
+    """With those `scales` for any nonlinear parameters."""
     observed = observation.observe(design.response)
     weight = design.weights * observed.exposure
     if not (used := weight > 0).any():
@@ -81,11 +104,14 @@ def specify_response(
             pick=choices.under(prefix_of(name)),
             weights=(design.weights, weight),
             across=across,
-            intercept=design.predictors[name].population.intercept,
+            intercept=has_level(design.predictors[name]),
             centred=centred,
             centred_slopes=centred and centred_slopes,
         )
-        for name, fields in _outcomes(observation, design, weight, observed.y, across)
+        for name, fields in chain(
+            _outcomes(observation, design, weight, observed.y, across),
+            parameter_outcomes(scales),
+        )
     }
     terms = [term.specify(contexts) for term in design.all_terms]
     constants = observation.family.constants(
@@ -106,6 +132,7 @@ def specify_response(
         weight=weight,
         summary=observation.family.summarise(observed.value[used], weight[used]),
     )
+    likelihood = composed(likelihood, design, terms)
     likelihood = likelihood if used.all() else likelihood.take(np.flatnonzero(used))
     response, notes = design.response, (note for each in terms for note in each.notes)
     axis = {f"{response.name}_reduced_dim": (response.labels or ())[1:]}

@@ -20,10 +20,15 @@ from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.model import Regression
 from foliax.regression.posterior._bounds import within
 from foliax.regression.posterior._coefficient_prior import StandIn
-from foliax.regression.posterior._expansion import Expander
+from foliax.regression.posterior._expansion import Expander, Expansion
 from foliax.regression.posterior._scoring import Objective, ascend, backtrack
-from foliax.regression.posterior._structure import find_structure
-from foliax.regression.posterior._submodels import Hyperparameters, Submodel, scales_of
+from foliax.regression.posterior._structure import Structure, find_structure
+from foliax.regression.posterior._submodels import (
+    Hyperparameters,
+    Slot,
+    Submodel,
+    scales_of,
+)
 from foliax.regression.posterior._system import prior_times, solve_system
 
 MAX_SPREAD = 2.5
@@ -49,9 +54,14 @@ class Hold(NamedTuple):
 def start(
     regression: Regression, submodels: Sequence[Submodel]
 ) -> list["Approximation"]:
-    """At the model with intercepts alone."""
+    """At the model with intercepts alone, or at a nonlinear one's highest peak."""
+    from foliax.regression.posterior._linearised import Linearised  # A subclass.
+
     expander = Expander(regression)
-    return [Approximation(expander, each) for each in submodels]
+    return [
+        (Linearised if each.composed else Approximation)(expander, each)
+        for each in submodels
+    ]
 
 
 def take_turns(every: Sequence["Approximation"]) -> bool:
@@ -92,7 +102,9 @@ class Approximation:
         self.across, self.hyperparameters = expander.across, submodel.hyperparameters
         self.structure, self.blocks = find_structure(submodel, self.across)
         self.prior = StandIn(submodel.coefficients.values())
-        starts, bases = zip(*map(self._start, range(len(submodel.slots))), strict=True)
+        starts, bases = zip(
+            *map(self._start, range(len(submodel.predictors))), strict=True
+        )
         self.basis: Any = linalg.block_diag(*bases)
         self.effects = np.zeros(self.structure.size)
         self.hyper = np.zeros(len(submodel.described))
@@ -105,6 +117,11 @@ class Approximation:
     def predicted(self) -> Any:
         """Its first predictor."""
         return next(iter(self.submodel.predictors.values()))
+
+    @property
+    def slots(self) -> Sequence[Slot]:
+        """Of the predictors that the family reads."""
+        return self.submodel.slots
 
     @property
     def constants(self) -> dict[int, np.ndarray]:
@@ -140,6 +157,11 @@ class Approximation:
         cut = self.structure.early_size
         root = linalg.cholesky(self.system.dense)[cut:, cut:]
         return linalg.solve_triangular(root, self.basis.T, trans=1).T
+
+    def working(self) -> tuple[Structure, np.ndarray]:
+        """The effects' and the coefficients' columns in the rows that have the system's
+        curvature."""
+        return self.structure, self.rows.matrix
 
     def moments(self, key: Key) -> Moments:
         return next(block for block in self.blocks if key in block.keys).moments(key)
@@ -252,11 +274,13 @@ class Approximation:
             part.clip(0, np.inf if each.link == "identity" else MAX_SPREAD, part)
         return spread
 
+    def _expand(self, eta: np.ndarray, slopes: bool = True) -> Expansion:
+        return self.expander.expand(self.slots, eta, self.spread, slopes)
+
     def _step(self) -> float:
         """Move coefficients and effects. Returns the squared step, in sds."""
         structure, matrix, total = self.structure, self.rows.matrix, self.across.total
-        expand = partial(self.expander.expand, self.submodel.slots, spread=self.spread)
-        here = expand(self._eta)
+        here, working = self._expand(self._eta), self.working()
         free = self.hyperparameters.by_term(self.hyper[:, None])
         self.scales = {
             (number, i): scale
@@ -279,10 +303,10 @@ class Approximation:
             total(here.slope @ matrix) @ self.basis + self.prior_gradient,
         )
         self.system = solve_system(
-            structure,
+            working[0],
             self.blocks,
             here.curvature,
-            matrix=matrix,
+            matrix=working[1],
             basis=self.basis,
             prior=self.prior_precision,
             gradients=gradients,
@@ -299,7 +323,7 @@ class Approximation:
         def gain(share: float) -> float:
             if not self.prior.allows(self.coefficients + 1.1 * share * change):
                 return -np.inf
-            there = expand(self._eta + share * eta_change, slopes=False)
+            there = self._expand(self._eta + share * eta_change, slopes=False)
             return there.value - here.value + share * rise - share**2 * bend / 2
 
         share = backtrack(gain)
@@ -309,7 +333,7 @@ class Approximation:
         return bool(share) * (gradients[0] @ u + gradients[1] @ a) / (1 + len(u) / 100)
 
     def _step_constants(self) -> float:
-        moved, slots = 0.0, self.submodel.slots
+        moved, slots = 0.0, self.slots
         for number, places in self.constants.items():
             own = self.hyperparameters.only(
                 [self.expander.likelihoods[number].constants or 0]

@@ -106,8 +106,8 @@ def build_problem(
     narrow = regression.across.every(
         number is None
         and not any(each.whole for each in cuttings)
-        and all(_harmless(each) for mode in fits for each in mode)
         and all(map(_fits_float32, regression.likelihoods))
+        and all(_harmless(each) for mode in fits for each in mode)
     )
     clustered, blocks = in_blocks(clustered)
     lone = not usual and number is None and len(fits) == 1 and not clustered[0]
@@ -136,9 +136,9 @@ def _assemble(
     from timings of XLA's loops on one core."""
     by_slot = {}
     for owner, (submodel, own) in enumerate(zip(submodels, mode, strict=True)):
-        turns = np.cumsum([len(each.priors) for each in submodel.coefficients.values()])
+        turns = [own.turn[columns] for columns in submodel.columns]
         bases = np.cumsum([len(part.offset) for part in submodel.parts])
-        parts = submodel.slots, np.split(own.base, bases), np.split(own.turn, turns)
+        parts = submodel.slots, np.split(own.base, bases), turns
         by_slot |= {slot: (owner, *rest) for slot, *rest in zip(*parts, strict=False)}
 
     populations = {

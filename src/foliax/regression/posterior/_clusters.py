@@ -75,7 +75,12 @@ def clustered_levels(mode: Sequence[Approximation]) -> list[Clustered]:
 
 def _find(mean: Approximation) -> list[Clustered]:
     data = mean.expander.likelihoods[0]
-    if not data.observation.family.student_t or data.observation.prior_only:
+    observation = data.observation
+    if (
+        not observation.family.student_t
+        or observation.prior_only
+        or mean.submodel.composed
+    ):
         return []
     eta, found, auxiliary = mean.expander.etas[0, 0], [], mean.expander.auxiliary()
     sigma, nu = (np.broadcast_to(np.exp(each), eta.shape) for each in auxiliary)

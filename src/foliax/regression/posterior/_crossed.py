@@ -85,7 +85,7 @@ def find_crossed(
     nested = {i: block for i, block in late if isinstance(block, NestedBlock)}
     if len(nested) < 2:
         return None
-    gram: Any = sparse.csr_array(structure.gram(fitted.system.curvature))
+    gram: Any = sparse.csr_array(fitted.working()[0].gram(fitted.system.curvature))
 
     def root(i: int) -> Any:
         """W. In a lone factor, one column's noise can go to all levels at once."""

@@ -44,6 +44,7 @@ class Expander:
 
     def __init__(self, regression: Regression) -> None:
         self.likelihoods, self.across = regression.likelihoods, regression.across
+        self._plain = [each.uncomposed for each in self.likelihoods]
         self.etas: dict[Slot, np.ndarray] = {}
         self.fixed = [np.empty(0)] * len(self.likelihoods)
         """Each family's parameters that have no formula."""
@@ -61,7 +62,7 @@ class Expander:
 
     def auxiliary(self, number: int = 0) -> Any:
         """That likelihood's auxiliary parameters, on the scale of their links."""
-        data = self.likelihoods[number]
+        data = self._plain[number]
         others = (self.etas[number, i] for i in range(1, len(data.predictors)))
         return data.observation.auxiliary(others, self.fixed[number])
 
@@ -97,7 +98,7 @@ class Expander:
     ) -> tuple[np.ndarray, np.ndarray | None, dict[Slot, np.ndarray]]:
         """The values at the columns of `fixed`, the gradient in them if it is compiled,
         and any `slopes` and curvatures of the predictors that have `spreads`."""
-        data, rows = self.likelihoods[number], self._rows[number]
+        data, rows = self._plain[number], self._rows[number]
         observation, count = data.observation, len(data.weight)
         every = [(number, place) for place in range(len(data.predictors))]
         moved, etas = [slot for slot in every if slot in spreads], self.etas | etas

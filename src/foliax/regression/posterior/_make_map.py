@@ -64,14 +64,12 @@ def make_map(
 def _powers(fitted: Approximation) -> np.ndarray:
     """Several predictors have no common multiplier, and do without."""
     powers = np.zeros(len(fitted.hyper))
-    for number, places in (
-        fitted.constants.items() if len(fitted.submodel.slots) == 1 else ()
-    ):
+    for number, places in fitted.constants.items() if len(fitted.slots) == 1 else ():
         observation = fitted.expander.likelihoods[number].observation
         family, auxiliary = observation.family, fitted.expander.auxiliary(number)
         pairs = zip(
             family.parameters,
-            family.precision_powers(fitted.eta, auxiliary),
+            family.precision_powers(fitted.expander.etas[fitted.slots[0]], auxiliary),
             strict=True,
         )
         own = [power for parameter, power in pairs if parameter in observation.fixed]

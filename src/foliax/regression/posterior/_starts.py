@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from foliax.regression.posterior._approximation import Approximation, Hold, fork
+from foliax.regression.posterior._linearised import Linearised
 from foliax.regression.posterior._subsets import NU, robust_fits, subset_steps
 
 RUNG = 3.0
@@ -27,6 +28,7 @@ def starts(
     if mode[0].expander.likelihoods[0].observation.prior_only:
         return
     if first:
+        yield from _other_peaks(mode)
         yield from _parts_of_the_rows(mode)
     for i, fitted in enumerate(mode):
         terms = fitted.submodel.terms.keys()
@@ -111,13 +113,24 @@ def _ranges(
             yield [place], low[[j]], high[[j]]
 
 
+def _other_peaks(mode: Sequence[Approximation]) -> Iterator[Sequence[Approximation]]:
+    """Those that a nonlinear model's pilot found."""
+    for number, data in enumerate(mode[0].expander.likelihoods):
+        for peak in data.starts[1:]:
+            start = fork(mode)
+            for each in start:
+                if isinstance(each, Linearised):
+                    each.start_at(number, peak)
+            yield start
+
+
 def _parts_of_the_rows(
     mode: Sequence[Approximation],
 ) -> Iterator[Sequence[Approximation]]:
     """The mean fitted to some rows, with the rest left to the tails, or to a larger
     dispersion where that has a formula."""
     mean = mode[0]
-    if not len(mean.coefficients):
+    if not len(mean.coefficients) or mean.submodel.composed:
         return
     names = [
         parameter.name for parameter in mean.expander.likelihoods[0].observation.fixed

@@ -7,7 +7,6 @@ from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
 from foliax._arrays import Array, split
 from foliax.regression.blocks import Effects, Key, Scale, pytree, static
@@ -65,6 +64,17 @@ class Submodel:
     terms: Mapping[int, ModelTerm]
     parts: tuple[Rows, ...]
     """What each predictor reads."""
+    sources: tuple[int, ...]
+    """For each, the one whose coefficients it reads. Those that read their own come
+    first, and are the `predictors`."""
+    composed: bool
+    """Whether it has a predictor that a function of others adds to."""
+
+    @property
+    def columns(self) -> list[slice]:
+        """The places among all the coefficients of those that each part reads."""
+        ends = [0, *accumulate(len(e.priors) for e in self.coefficients.values())]
+        return [slice(ends[source], ends[source + 1]) for source in self.sources]
 
     @cached_property
     def effects(self) -> dict[Key, Effects]:
@@ -119,8 +129,13 @@ class Submodel:
             for own in self.parts
             for a in own.indexed
         )
+        width = max(each.stop for each in self.columns)
+        matrices = [
+            np.pad(part.matrix, ((0, 0), (own.start, width - own.stop)))
+            for part, own in zip(self.parts, self.columns, strict=True)
+        ]
         return Rows(
-            np.asarray(linalg.block_diag(*(part.matrix for part in self.parts))),
+            np.vstack(matrices),
             np.hstack([part.offset for part in self.parts]),
             tuple(indexed),
             tuple(stacked(own, each) for own in self.parts for each in own.dense),
@@ -139,22 +154,42 @@ class Submodel:
 def find_submodels(regression: Regression) -> list[Submodel]:
     """The first has the first likelihood's mean. Copies of a predictor get one each."""
     tied = {name: {name} for name in regression.predictors}
-    for term in regression.terms.values():
-        every = set().union(*map(tied.__getitem__, term.predictors))
+    ties, sources, composed = (
+        [t.predictors for t in regression.terms.values()],
+        {},
+        set(),
+    )
+    for data in regression.likelihoods:
+        if composition := data.observation.composition:
+            names = data.predictors
+            ties += [tuple(names[place] for place in each) for each in composition.ties]
+            sources |= {
+                n: names[i] for n, i in zip(names, composition.sources, strict=True)
+            }
+            composed |= {names[place] for place, _ in composition.steps}
+    for each in ties:
+        every = set().union(*map(tied.__getitem__, each))
         tied |= dict.fromkeys(every, every)
     found: dict[tuple[str, int], dict[str, Slot]] = {}
     for number, likelihood in enumerate(regression.likelihoods):
         for place, name in enumerate(likelihood.predictors):
             copy = likelihood.predictors[:place].count(name)
-            found.setdefault((min(tied[name]), copy), {})[name] = number, place
+            found.setdefault((min(tied[sources.get(name, name)]), copy), {})[name] = (
+                number,
+                place,
+            )
 
     def submodel(slots: dict[str, Slot]) -> Submodel:
-        names = [name for name in regression.predictors if name in slots]
+        every = (t.predictors[0] for t in regression.terms.values() if t.coefficients)
+        own = [name for name in every if name in slots]
+        names = [*own, *(name for name in slots if name not in own)]
         return Submodel(
             tuple(slots[name] for name in names),
-            {name: regression.predictors[name] for name in names},
+            {name: regression.predictors[name] for name in own},
             {k: t for k, t in regression.terms.items() if t.predictors[0] in slots},
             tuple(regression.likelihoods[slots[name][0]].rows[name] for name in names),
+            tuple(own.index(sources.get(name, name)) for name in names),
+            not composed.isdisjoint(own),
         )
 
     return list(map(submodel, found.values()))

@@ -5,6 +5,7 @@ from foliax.regression.terms._areal import Areal
 from foliax.regression.terms._by_class import ByClass
 from foliax.regression.terms._constants import Auxiliary
 from foliax.regression.terms._context import Context, Events, predictor_of, prefix_of
+from foliax.regression.terms._curve import Curve
 from foliax.regression.terms._design import Design, Predictor
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._heavy_tailed import HeavyTailed
@@ -34,6 +35,7 @@ KINDS: list[type[Term]] = [
     Areal,
     Temporal,
     Smooth,
+    Curve,
 ]
 """A piece of a formula goes to the first that claims it."""
 

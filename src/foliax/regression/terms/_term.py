@@ -268,6 +268,11 @@ class Term:
         Each comes with its `Numbers`, or None to evaluate it."""
         return {}
 
+    @property
+    def columns_read(self) -> Sequence[np.ndarray]:
+        """Any columns that it reads other than through its loadings."""
+        return ()
+
     def counts(self, groups: Collection[str]) -> bool:
         """Whether a prediction has it, if only these grouping columns are to count."""
         return True

@@ -1,0 +1,63 @@
+"""Specify a nonlinear model twice: for its pilot fit, and then on the scales found."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from foliax.regression.families import ObservationModel
+from foliax.regression.formula._coding import Columns
+from foliax.regression.model._location import Location
+from foliax.regression.model._parameter_scales import parameter_scales
+from foliax.regression.model._pilot import Pilot
+from foliax.regression.model._regression import Regression
+from foliax.regression.terms import Design, Predictor
+from foliax.regression.terms._curve import Curve, nonlinear_parameters
+
+type Specified = tuple[Regression, Any, Any]
+
+UNKNOWN = 0.0, np.e
+"""The scales of the first pass. No user gives the priors that these make, so those that
+were given stand out."""
+
+
+def with_pilot(
+    design: Design,
+    observation: ObservationModel,
+    specify: Callable[[Design, Mapping[str, Location]], Specified],
+) -> Specified:
+    """`specify` takes the centre and the spread of each nonlinear parameter."""
+    if not (parameters := nonlinear_parameters(design.all_terms)):
+        return specify(design, {})
+    if observation.family.intercept_as and has_level(design) and not design.terms:
+        terms, ones = (
+            (Columns("Intercept", slice(0, 1)),),
+            np.ones((len(design.rows), 1)),
+        )
+        own = replace(design.population, terms=terms, matrix=ones)
+        design = replace(design, population=own)
+    # The order of the formulas is that of the predictors and of their terms.
+    parameters = [name for name in design.others if name in parameters]
+    first = specify(design, dict.fromkeys(parameters, UNKNOWN))[0]
+    with np.errstate(all="ignore"):
+        pilot = Pilot(first, parameters)
+        scales, starts = parameter_scales(pilot), pilot.starts()
+    regression, *rest = specify(design, scales)
+    own, *others = regression.likelihoods
+    likelihoods = replace(own, starts=starts), *others
+    return replace(regression, likelihoods=likelihoods, given=first.given), *rest  # pyright: ignore[reportReturnType]
+
+
+def parameter_outcomes(
+    scales: Mapping[str, Location],
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Fields of their `Context`s."""
+    for name, at in scales.items():
+        yield name, {"link": "identity", "start": at, "location": at, "events": ()}
+
+
+def has_level(predictor: Predictor) -> bool:
+    """Whether an intercept or a nonlinear formula reaches the response's level."""
+    curves = (isinstance(term, Curve) for term in predictor.effects)
+    return predictor.population.intercept or any(curves)
