@@ -22,7 +22,7 @@ from foliax.regression.data import AllReduce, together
 from foliax.regression.data._table import Table
 from foliax.regression.design import Design, build_design, build_designs
 from foliax.regression.families import Family, labelling
-from foliax.regression.families._choose import parameter_names
+from foliax.regression.families._choose import on_link_scale, parameter_names
 from foliax.regression.formula._several import split_responses
 from foliax.regression.model import Regression, specify, specify_several
 from foliax.regression.terms import vocabulary
@@ -99,9 +99,13 @@ def state(
             _for_each(list(formulas), given, what)
             for what, given in (("families", family), ("links", link))
         )
+        for i, name in enumerate(formulas):
+            given = formulas[name], families[i], links[i], table.names
+            formulas[name], links[i] = on_link_scale(*given)  # pyright: ignore[reportArgumentType]
         if formulas:
             chosen = dict(zip(formulas, zip(families, links, strict=True), strict=True))
             return _several(formulas, table, chosen, priors, centred, across, options)
+        formula, links[0] = on_link_scale(formula, families[0], links[0], table.names)
         design = build_design(
             formula, table, labelled=labelling(families[0]), across=across, **options
         )

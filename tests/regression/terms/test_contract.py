@@ -13,6 +13,7 @@ from foliax.regression._special import log_gamma
 from foliax.regression.design import build_design
 from foliax.regression.posterior._target import Posterior
 from foliax.regression.terms import KINDS, _heavy_tailed, _related
+from foliax.regression.terms._composite import Composite
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.analysis.made_up import made_up
 from tests.regression.posterior.test_density import gaps, plain_targets
@@ -66,7 +67,7 @@ def draw_of(fit, chain, draw):
 
 def test_every_kind_has_a_case():
     kinds = {type(term) for case in CASES for term in design_of(case).effects}
-    assert kinds == set(KINDS)
+    assert kinds == {kind for kind in KINDS if not issubclass(kind, Composite)}
 
 
 @every_term

@@ -1,6 +1,6 @@
 """From the family that a user names, or a file records, to an observation model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from foliax.errors import InputError, bare, unknown
@@ -38,7 +38,9 @@ from foliax.regression.families._weibull import Weibull
 from foliax.regression.families._zero_inflated_beta import InflatedBeta
 from foliax.regression.families._zero_one_inflated_beta import ZeroOneInflatedBeta
 from foliax.regression.formula._labels import Labelling
-from foliax.regression.terms import Design
+from foliax.regression.formula._nonlinear import is_curve
+from foliax.regression.formula._syntax import parse, wrapped
+from foliax.regression.terms import Design, vocabulary
 from foliax.regression.terms._curve import nonlinear_parameters
 
 FAMILIES: dict[str, type[ResponseFamily]] = {
@@ -68,6 +70,25 @@ def labelling(family: str | Family) -> Labelling:
 def parameter_names(family: str | Family) -> list[str]:
     """Of its parameters besides the mean."""
     return [each.name for each in _family(family, None, 2, False).parameters]
+
+
+def on_link_scale(
+    formula: str | Sequence[str],
+    family: str | Family,
+    link: str | None,
+    columns: Collection[str],
+) -> tuple[str | Sequence[str], str | None]:
+    """The formula and the link, where a nonlinear formula gives a probability or a rate
+    itself: under the identity link that is `logit(…)` or `log(…)` under the usual
+        one."""
+    if isinstance(family, Family) or str(link).casefold() != "identity":
+        return formula, link
+    usual = (kind := _kind(family)).links[0]
+    if usual not in ("log", "logit") or kind.labelling:
+        return formula, link
+    if not is_curve(parse(formula, vocabulary(), columns).right):
+        return formula, link
+    return wrapped(formula, usual), usual
 
 
 def choose_family(

@@ -61,6 +61,10 @@ def with_curves(
     return {k: curve(right) if used[k] else right for k, right in rights.items()}
 
 
+def is_curve(right: Node) -> bool:
+    return any(each.calls(CURVE) for each in right.arguments)
+
+
 def _check_arithmetic(node: Node) -> None:
     """Outside a call a bar or a colon is meant as a term, so it is no "or"."""
     if node.kind == "dot" or (node.kind == "chain" and node.value[0] in "||:"):

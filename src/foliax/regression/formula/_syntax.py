@@ -151,6 +151,14 @@ def _split(formula: Any) -> list[str]:
     return [text for start, end in spans if (text := formula[start + 1 : end].strip())]
 
 
+def wrapped(formula: str | Sequence[str], function: str) -> list[str]:
+    """The formulas, with that function of the first one's right side."""
+    items = formula if isinstance(formula, list | tuple) else [formula]
+    first, *rest = (text for item in items for text in _split(item))
+    cut = next(match.end() for match in _TOKEN.finditer(first) if match[0] == "~")
+    return [f"{first[:cut]} {function}({first[cut:].strip()})", *rest]
+
+
 def _sides(
     formula: str, vocabulary: Vocabulary, columns: Collection[str]
 ) -> tuple[Node, Node]:
