@@ -58,9 +58,11 @@ def kfold(
         )
     folds = stream(seed, "folds").permutation(len(distinct))[members] % k
 
-    def score(trace: "xr.DataTree", rows: np.ndarray) -> tuple[np.ndarray, int]:
+    def score(
+        trace: "xr.DataTree", rows: np.ndarray, past: Any = None
+    ) -> tuple[np.ndarray, int]:
         draws = Draws.enough(trace, None, len(design.rows))
-        found = Predictions(recipe, design, draws)
+        found = Predictions(recipe, design, draws, past=past)
         each = found.log_likelihood
         parts = in_chunks(lambda r: log_mean(each(r)), rows, found.width)
         return np.hstack(list(parts)), draws.count
@@ -69,13 +71,14 @@ def kfold(
     for fold in range(k):
         weights = design.weights.copy()
         weights[counted[folds == fold]] = 0
+        kept = replace(design, weights=weights)
         with prefixed(f"Without fold {fold} of {k}: "):
-            regression = recipe.specify(replace(design, weights=weights))
+            regression = recipe.specify(kept)
         settings = inference.Settings(seed=seed + fold, progress=progress)
         trace, verdict, result = sample(regression, settings, warn=False)
         if result.interrupted:
             raise KeyboardInterrupt
-        elpd[folds == fold] = score(trace, counted[folds == fold])[0]
+        elpd[folds == fold] = score(trace, counted[folds == fold], kept)[0]
         verdicts += filter(None, [verdict])
     if verdicts:
         warn(f"In {len(verdicts)} of {k} folds: {verdicts[0]}", ConvergenceWarning)

@@ -53,7 +53,7 @@ def conflict_notes(fit: "Fit", regression: Regression, split: Split) -> list[str
             prior = chosen[each.name]
             z[each.name], binds = _place_in_prior(prior, values, each.positive)
             names = names | {each.name} if binds and each.moves else names
-    if names:
+    if names and not regression.likelihoods[0].correlated:  # Scores would be too.
         held = [each for each in _checks(regression, some, names) if each.name in names]
         count = np.clip(SCORED_NUMBERS // regression.row_count, 4, 32)
         draws = Draws(fit.trace, int(count))

@@ -12,6 +12,7 @@ from foliax.inference import trace_name
 from foliax.regression.analysis._draws import ENOUGH, Draws, in_chunks
 from foliax.regression.analysis._elpd import describe_scores
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._residuals import read_past
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
 from foliax.regression.data._limits import check_numbers
 
@@ -32,6 +33,7 @@ def predict(
     *,
     parameter: str | None = None,
     missing: Missing = "error",
+    past: Any = None,
 ) -> xr.DataArray:
     """Draws of a prediction for each row, as an array (chain, draw, row).
 
@@ -47,10 +49,15 @@ def predict(
         draws: At most so many in all, evenly spaced. By default, every draw.
         parameter: One that has a formula of its own, such as "sigma".
         missing: "drop" leaves out new rows that lack a value the formula uses.
+        past: With `ar()`, `car1()` or `unstr()`, a table of responses that each
+            subject's prediction is conditioned on, or True for the rows fitted.
     """
     groups, chosen = bool(include_group_specific), Draws(fit.trace, draws)
     design = fit._design(data, groups=groups, missing=missing)
-    found = Predictions(fit._recipe, design, chosen, seed, kind, parameter, groups)
+    past = read_past(fit, past, kind, parameter, groups, missing)
+    found = Predictions(
+        fit._recipe, design, chosen, seed, kind, parameter, groups, past=past
+    )
     cure = ", or use predict_summary(), which works through the rows in chunks"
     array = _gather(found, cure).rename(parameter or fit._recipe.response)
     if kind == "response" and fit._recipe.labels:
@@ -69,6 +76,7 @@ def predict_summary(
     draws: int | None = None,
     parameter: str | None = None,
     missing: Missing = "error",
+    past: Any = None,
 ) -> pd.DataFrame:
     """The mean, sd and central interval of each row's prediction, however many rows.
 
@@ -78,7 +86,18 @@ def predict_summary(
     groups = bool(include_group_specific)
     design = fit._design(data, groups=groups, missing=missing)
     chosen = Draws(fit.trace, ENOUGH if draws is None else draws)
-    found = Predictions(fit._recipe, design, chosen, seed, kind, parameter, groups)
+    past = read_past(fit, past, kind, parameter, groups, missing)
+    found = Predictions(
+        fit._recipe,
+        design,
+        chosen,
+        seed,
+        kind,
+        parameter,
+        groups,
+        past=past,
+        jointly=False,
+    )
     return summarise(fit, found, design.rows, kind, prob)
 
 

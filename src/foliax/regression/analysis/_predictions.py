@@ -6,8 +6,9 @@ import numpy as np
 
 from foliax.errors import Advice, InputError, unknown
 from foliax.regression.analysis._draws import Draws, choose_seed, chunk_length, stream
-from foliax.regression.analysis._linear import LinearPredictors
+from foliax.regression.analysis._linear import LinearPredictors, TermDraws
 from foliax.regression.analysis._recipe import Recipe
+from foliax.regression.analysis._residuals import Conditioned, correlated_term
 from foliax.regression.design import Design
 from foliax.regression.families import Distribution
 
@@ -18,6 +19,8 @@ class Predictions:
     """Call it with rows' positions for (row, draw), or (row, class, draw).
 
     `groups` says whether group effects count, or for which grouping columns they do.
+    Correlated residuals are conditioned on the responses of `past`, and by default in
+    the log-likelihood on the design's own. New ones are drawn `jointly`, or each alone.
 
     Attributes:
         classes: The labels along the class axis, or None if there is none.
@@ -34,6 +37,9 @@ class Predictions:
         kind: str = "mean",
         parameter: str | None = None,
         groups: Collection[str] | bool = True,
+        *,
+        past: Design | None = None,
+        jointly: bool = True,
     ) -> None:
         observation, labels = recipe.observation, recipe.labels or ()
         self.design, self.draws, self._observation = design, draws, observation
@@ -54,6 +60,14 @@ class Predictions:
         self._constants = {name: draws.last(name) for name in observation.constants}
         counted = None if groups is True else groups or ()
         self._linear = LinearPredictors(design, draws, self._seed, copies, counted)
+        self._predicted = self._scored = None
+        if term := correlated_term(design, counted):
+            given = term, observation, TermDraws(draws, None, self._seed), self._linear
+            self._scored = Conditioned(*given, past or design).given_others
+            if jointly and kind == "response":
+                self._predicted = Conditioned(*given, past).drawn()
+            elif past is not None:
+                self._predicted = Conditioned(*given, past).given_all
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,11 +81,11 @@ class Predictions:
         elif self._parameter != "mu":
             values = self.distribution(rows).parameter(self._parameter)
         elif self._kind == "mean":
-            values = self.distribution(rows).mean()
+            values = (self._predicted or self.distribution)(rows).mean()
         else:
             random = stream(self._seed, *self.draws.scope, "response", int(rows[0]))
             response = self.design.response.take(rows)
-            values = self.distribution(rows).draw(random, response)
+            values = (self._predicted or self.distribution)(rows).draw(random, response)
         return values if self.classes is None else values.swapaxes(0, 1)
 
     def log_likelihood(self, rows: np.ndarray) -> np.ndarray:
@@ -80,7 +94,8 @@ class Predictions:
         length = min(chunk_length(self.width), len(self.design.rows))
         padded = np.resize(rows, length)
         response = self.design.response.take(padded)
-        values = self.distribution(padded).log_likelihood(response)[: len(rows)]
+        distribution = (self._scored or self.distribution)(padded)
+        values = distribution.log_likelihood(response)[: len(rows)]
         weights = self.design.weights[rows, None]
         if (weights == 1).all():
             return values

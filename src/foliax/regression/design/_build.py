@@ -41,9 +41,10 @@ from foliax.regression.terms import (
     Site,
     kind_of,
     vocabulary,
+    without_groups,
 )
 
-SECTIONS = "groups", "fields", "smooths"
+SECTIONS = "groups", "fields", "smooths", "residuals"
 
 
 class Beside(NamedTuple):
@@ -192,7 +193,7 @@ def redesign(
         expand(side, learned[TABLE]["dot"], vocabulary()) for side in parsed.sides[1:]
     ]
     if not groups:
-        rights = [replace(right, groupings=()) for right in rights]
+        rights = list(map(without_groups, rights))
     names, either = _columns(left, rights)
     # In a table of one column, a row that looks empty is a missing value.
     columns, frame, notes, positions = table.select(

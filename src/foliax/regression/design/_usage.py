@@ -1,7 +1,6 @@
 """Which columns a formula needs and what for, without reading any data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from foliax.regression.data._values import State
@@ -9,7 +8,7 @@ from foliax.regression.formula._algebra import expand
 from foliax.regression.formula._evaluate import COLUMNS, TABLE
 from foliax.regression.formula._response import read_left
 from foliax.regression.formula._syntax import Formula, Node, parse
-from foliax.regression.terms import kind_of, vocabulary
+from foliax.regression.terms import kind_of, vocabulary, without_groups
 
 ROLES = "number", "offset", "label", "group"
 """The order of `Fit.predictors`, within one formula."""
@@ -71,7 +70,7 @@ def columns_to_predict(
     required = set()
     for side in parsed.sides[1:]:
         right = expand(side, learned[TABLE]["dot"], vocabulary())
-        required.update((right if groups else replace(right, groupings=())).columns())
+        required.update((right if groups else without_groups(right)).columns())
     known = read_left(parsed.left).known.values()
     valued = {use.column for use in uses if not use.as_text}
     return {

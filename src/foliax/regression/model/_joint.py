@@ -164,9 +164,11 @@ def _placed(data: Likelihood, response: str, places: Mapping[int, Place]) -> Lik
             dense=tuple(map(numbered, rows.dense)),
         )
 
+    own = data.correlated
     return replace(
         data,
         predictors=tuple(predictor_of(response, name) for name in data.predictors),
+        correlated=own and replace(own, term=places[own.term][0]),
         constants=data.constants and places[data.constants][0],
         rows={predictor_of(response, k): placed(each) for k, each in data.rows.items()},
     )

@@ -17,6 +17,8 @@ MAX_DISTINCT = 0.97
 
 def reduce_rows(data: Likelihood) -> Likelihood:
     """Merge equal rows. A Gaussian model with p columns and no groups keeps p + 1."""
+    if data.correlated:
+        return data
     rows = data.mean
     quadratic = data.observation.plain and data.observation.family.normal
     if quadratic and not rows.indexed:

@@ -61,6 +61,8 @@ class Likelihood:
     weight: np.ndarray
     summary: tuple[np.ndarray, ...]
     """The values and weights that the family's normaliser is summed over."""
+    correlated: Any = None
+    """A `Correlated`, if residuals are. The rows must then stay as they are."""
     starts: tuple[Start, ...] = ()
     """The highest first."""
 

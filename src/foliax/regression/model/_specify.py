@@ -17,6 +17,7 @@ from foliax.regression.families import LINKS, Family, ObservationModel, choose_f
 from foliax.regression.model._choices import Choices, check_limits
 from foliax.regression.model._compose import composed
 from foliax.regression.model._location import Location, locate
+from foliax.regression.model._correlated import correlate, has_residuals
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
 from foliax.regression.model._propriety import check_proper
@@ -133,6 +134,7 @@ def _specify_at(
         summary=observation.family.summarise(observed.value[used], weight[used]),
     )
     likelihood = composed(likelihood, design, terms)
+    likelihood = replace(likelihood, correlated=correlate(design, observation, terms))
     likelihood = likelihood if used.all() else likelihood.take(np.flatnonzero(used))
     response, notes = design.response, (note for each in terms for note in each.notes)
     axis = {f"{response.name}_reduced_dim": (response.labels or ())[1:]}
@@ -164,6 +166,7 @@ def _outcomes(
     start, location = locate(observation, design, weight, y, across)
     mean = {"link": family.link, "start": start, "location": location}
     events = family.events(response, None)
+    mean["has_residuals"] = has_residuals(observation)
     yield "mu", mean | {"events": events, "intercept_as": family.intercept_as}
     starts = family.start(start[1])
     for (name, link, _), value in zip(family.parameters, starts, strict=True):

@@ -25,6 +25,7 @@ from foliax.regression.posterior._collapse import (
     search_region,
 )
 from foliax.regression.posterior._copies import stack_prior, stack_rows, stackable
+from foliax.regression.posterior._correlated import correlated_problem
 from foliax.regression.posterior._level_fit import level_effects
 from foliax.regression.posterior._make_map import make_map
 from foliax.regression.posterior._prior import Prior
@@ -73,6 +74,14 @@ def build_problem(
         Cutting.choose(e, split, regression.across) for e in regression.likelihoods
     ]
     assemble = partial(_assemble, regression, submodels, cuttings)
+    many = sum(len(each.described) for each in submodels) > MANY_HYPERPARAMETERS
+    if any(each.correlated for each in regression.likelihoods):
+
+        def exact(mode: Sequence[tuple]) -> Problem:
+            problem = assemble([_Mapped(*each) for each in mode], False)
+            return replace(problem, needs_gradients=many)
+
+        return correlated_problem(regression, exact)
     first = start(regression, submodels)
     if len(first) == 1 and (work := collapsed_work(first[0])):
         collapsed, turn = collapse(first[0])
@@ -114,7 +123,6 @@ def build_problem(
     modes = list(map(about, fits, clustered))
     del first, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
-    many = sum(len(each.described) for each in submodels) > MANY_HYPERPARAMETERS
     problems = [replace(assemble(e, narrow), needs_gradients=many) for e in modes]
     if blocks:  # Levels must change their clusters one by one.
         problems = [replace(e, switches=switches, batched=False) for e in problems]
@@ -244,6 +252,7 @@ def _prior_alone(regression: Regression) -> Regression:
             each.take(np.arange(1)),
             observation=replace(each.observation, prior_only=True),
             weight=np.zeros(1),
+            correlated=None,
             summary=(each.summary[0][:1], np.zeros(1)),
         )
         for each in regression.likelihoods

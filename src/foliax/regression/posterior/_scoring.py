@@ -32,7 +32,7 @@ def ascend(
     A `barrier` holds them within their (parameters, 2) `bounds`. One that those fix has
     precision 1.
     """
-    parts = zip(*(_derivatives(each, start) for each in objectives), strict=True)
+    parts = zip(*(derivatives(each, start) for each in objectives), strict=True)
     value, slope, bends = (np.sum(each, 0) for each in parts)
     values, vectors = np.linalg.eigh(np.nan_to_num(bends))
     precision = (vectors * np.maximum(np.abs(values), MIN_PRECISION)) @ vectors.T
@@ -57,14 +57,16 @@ def backtrack(gain: Callable[[float], float]) -> float:
     return next((share for share in 0.5 ** np.arange(30) if gain(share) > -1e-6), 0.0)
 
 
-def _derivatives(objective: Objective, at: np.ndarray) -> tuple[Any, Any, Any]:
+def derivatives(
+    objective: Objective, at: np.ndarray, paired: int = MAX_PAIRED
+) -> tuple[Any, Any, Any]:
     """The value, the gradient and the Hessian."""
     (value,), slope = objective(at[:, None])
     if slope is not None:
         nudged = [objective((at + STEP * e)[:, None])[1] for e in np.eye(len(at))]
         bends = (np.reshape(nudged, (len(at), -1)) - np.ravel(slope)) / STEP
         return value, np.ravel(slope), (bends + bends.T) / 2
-    stencil, (i, j) = _stencil(len(at))
+    stencil, (i, j) = _stencil(len(at), paired)
     changes = np.asarray(objective(at[:, None] + STEP * stencil)[0]) - value
     up, down, both = np.split(changes, [len(at), 2 * len(at)])
     bends = np.diag(up + down)
@@ -73,6 +75,6 @@ def _derivatives(objective: Objective, at: np.ndarray) -> tuple[Any, Any, Any]:
 
 
 @cache
-def _stencil(size: int) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    unit, (i, j) = np.eye(size), np.triu_indices(size * (size <= MAX_PAIRED), 1)
+def _stencil(size: int, paired: int) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    unit, (i, j) = np.eye(size), np.triu_indices(size * (size <= paired), 1)
     return np.hstack([unit, -unit, unit[:, i] + unit[:, j]]), (i, j)

@@ -157,7 +157,7 @@ class Posterior:
 
 
 # They are called from a thread for each core.
-_kernel = outer_jit(TiledLikelihood.kernel, one_core=True)
+_kernel = outer_jit(lambda data, *given: data.kernel(*given), one_core=True)
 _with_landmarks = outer_jit(Posterior.with_landmarks, one_core=True)
 
 

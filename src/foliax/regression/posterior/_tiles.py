@@ -72,6 +72,8 @@ class Cutting:
 
     @classmethod
     def choose(cls, data: Likelihood, split: bool, across: AllReduce) -> "Cutting":
+        if data.correlated:  # A row reads others, which must be in its tile.
+            return cls(1, 1, len(data.weight))
         devices = jax.local_device_count() if split else 1
         share = int(np.max(across.gather(math.ceil(len(data.weight) / devices))))
         dense = [_dense(data.rows[name]) for name in data.predictors]

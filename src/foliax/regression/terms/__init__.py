@@ -1,5 +1,8 @@
 """The kinds of term, one file each, behind the interface of `_term.py`."""
 
+from dataclasses import replace
+
+from foliax.regression.formula._algebra import Right
 from foliax.regression.formula._syntax import Vocabulary
 from foliax.regression.terms._areal import Areal
 from foliax.regression.terms._by_class import ByClass
@@ -12,6 +15,7 @@ from foliax.regression.terms._heavy_tailed import HeavyTailed
 from foliax.regression.terms._membership import Membership
 from foliax.regression.terms._population import Coefficients, Population
 from foliax.regression.terms._related import Related
+from foliax.regression.terms._residuals import Continuous, Steps, Visits
 from foliax.regression.terms._smooth import Smooth
 from foliax.regression.terms._tagged import join_tagged
 from foliax.regression.terms._temporal import Temporal
@@ -34,6 +38,9 @@ KINDS: list[type[Term]] = [
     Group,
     Areal,
     Temporal,
+    Steps,
+    Continuous,
+    Visits,
     Smooth,
     Curve,
 ]
@@ -50,6 +57,12 @@ def vocabulary() -> Vocabulary:
         reserving=[name for k in KINDS for name in k.functions if k.role != "number"],
         naming=[name for k in KINDS for name in k.naming],
     )
+
+
+def without_groups(right: Right) -> Right:
+    """Less the terms that tell subjects or groups apart."""
+    calls = tuple(each for each in right.calls if kind_of(each).role != "group")
+    return replace(right, groupings=(), calls=calls)
 
 
 def kind_of(piece: Piece) -> type[Term]:

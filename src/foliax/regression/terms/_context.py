@@ -58,6 +58,8 @@ class Context:
     intercept: bool
     intercept_as: str | None = None
     """The family's variable that takes the intercept's place, if any."""
+    has_residuals: bool = False
+    """The likelihood can correlate the response's own residuals."""
     centred: bool
     """The intercept's prior applies with the population columns centred, ..."""
     centred_slopes: bool

@@ -207,13 +207,13 @@ class ModelTerm:
 class Term:
     name: str
 
-    section: ClassVar[Literal["population", "groups", "fields", "smooths"]]
+    section: ClassVar[Literal["population", "groups", "fields", "smooths", "residuals"]]
     """Terms come in that order, and within a section in the formula's."""
     functions: ClassVar[tuple[str, ...]] = ()
     noun: ClassVar[str | None] = None
     """For messages, if a call is a whole term. Otherwise it is a grouping factor."""
     role: ClassVar[str] = "number"
-    """Of the columns in such a call: "number" or "label"."""
+    """Of the columns in such a call: "number", "label" or "group"."""
     as_text: ClassVar[bool] = False
     """Any spelling of those serves, so that "07" need not be read as a number."""
     naming: ClassVar[tuple[str, ...]] = ()

@@ -1,0 +1,333 @@
+"""The posterior of a model whose likelihood has correlated residuals.
+
+At fixed correlations, a subject's rows can be combined into independent innovations, as
+in generalised least squares. That is an ordinary model, whose Gaussian approximation
+gives the coordinates. Newton's method then finds the correlations and the other
+variance parameters in the exact density, and the two steps alternate.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from foliax._arrays import Array, is_jax, xp
+from foliax.inference import Problem
+from foliax.regression.blocks import Dense, Indexed, pytree
+from foliax.regression.model import Likelihood, Regression, Rows
+from foliax.regression.model._correlated import Correlated
+from foliax.regression.posterior._approximation import Approximation, fit, start
+from foliax.regression.posterior._make_map import make_map
+from foliax.regression.posterior._prior import Parameters, Prior
+from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._scoring import derivatives
+from foliax.regression.posterior._search import NEAR, find_modes
+from foliax.regression.posterior._submodels import find_submodels
+from foliax.regression.posterior._target import TiledLikelihood, predictor
+from foliax.regression.posterior._weigh import probe, weigh
+
+type Assemble = Callable[
+    [Sequence[tuple[Reparameterisation, np.ndarray, np.ndarray]]], Problem
+]
+"""From each submodel's map, its basis for the coefficients, and its base."""
+
+MAX_ROUNDS, MAX_STEPS = 12, 20
+"""Of the alternation, and of Newton's method. Two and five are usual."""
+SETTLED = 0.1
+"""A squared move in sds, for each parameter, which costs the sampler little."""
+MAX_PAIRED = 60
+"""Differences in all pairs of more parameters take longer than warm-up would."""
+STRONG = 3.0
+"""A second start has a correlation of 0.9 or more. A smooth or a field can explain the
+same slow changes as that, and each explanation may be a mode."""
+
+
+@pytree
+class CorrelatedLikelihood(TiledLikelihood):
+    """All rows lie in one tile."""
+
+    correlated: Correlated
+
+    def read(self, placed: Sequence[Placed]) -> tuple[Any, Array]:
+        inputs, fixed = super().read(placed)
+        return (
+            inputs,
+            placed[self.owners[0]].terms[self.correlated.term].values,
+        ), fixed
+
+    def predictors(self, inputs: Any) -> list[Array]:
+        parts = jax.tree.map(lambda a: a[0], self.tiles.parts)
+        return list(map(predictor, inputs[0], parts))
+
+    def kernel(self, inputs: Any, fixed: Array) -> Array:
+        residuals, *others = self.predictors(inputs)
+        auxiliary, weight = self.observation.auxiliary(others, fixed), self.tiles.weight
+        return self.correlated.log_likelihood(
+            inputs[1], residuals, auxiliary, weight[0]
+        )
+
+    def gradient(self, given: Any) -> Any:
+        return jax.grad(lambda given: self.kernel(*given).sum())(given)
+
+
+@pytree
+class Preconditioned(Prior):
+    """The variance parameters' positions are first mapped through their Laplace
+    approximation, which ties the correlations to the sds."""
+
+    centre: Any = None
+    root: Any = None
+
+    def place(self, position: Array) -> Parameters:
+        size = len(self.root)
+        moved = xp.matmul(self.root, position[:size]) + self.centre
+        return super().place(xp.concatenate([moved, position[size:]]))
+
+
+class _Mode(NamedTuple):
+    problem: Problem
+    log_volume: float
+    fitted: Sequence[Approximation]
+
+
+def correlated_problem(regression: Regression, assemble: Assemble) -> Problem:
+    starts = {
+        k: np.array([each.start for each in regression.terms[k].hyperparameters])
+        for k in (
+            data.correlated.term for data in regression.likelihoods if data.correlated
+        )
+    }
+    first = _settle(regression, assemble, starts, None)
+    there = {k: _free(first.fitted, k) for k in starts}
+    others: list[Any] = [(there, each.fitted) for each in find_modes(first.fitted)[1:]]
+    for k, free in starts.items():
+        series = regression.terms[k].prior.stationary  # pyright: ignore[reportAttributeAccessIssue]
+        if series and _owner(first.fitted, k).blocks:
+            others.append((there | {k: free + STRONG * np.eye(len(free))[0]}, None))
+    modes = [first]
+    for each in others:
+        found = _settle(regression, assemble, *each)
+        if not any(_near(found.problem, mode.problem) for mode in modes):
+            modes.append(found)
+    if len(modes) == 1:
+        return first.problem
+    return weigh([e.problem for e in modes], [e.log_volume for e in modes])
+
+
+def _owner(fitted: Sequence[Approximation], term: int) -> Approximation:
+    return next(each for each in fitted if term in each.submodel.terms)
+
+
+def _free(fitted: Sequence[Approximation], term: int) -> np.ndarray:
+    owner = _owner(fitted, term)
+    return owner.hyper[owner.hyperparameters.places[term]]
+
+
+def _settle(
+    regression: Regression,
+    assemble: Assemble,
+    free: dict[int, np.ndarray],
+    fitted: Sequence[Approximation] | None,
+) -> _Mode:
+    """From these hyperparameters, by their terms, and any earlier approximation."""
+    for turn in range(MAX_ROUNDS):
+        fitted = _approximate(regression, free, fitted)
+        problem, volume = _exact(regression, fitted, assemble)
+        target: Any = problem.target
+        places = _variances(target)
+        centre, root, moved = _laplace(problem, places)
+        placed = jax.device_get(target.prior).place(centre[:, None]).submodels
+        free = {k: np.ravel(a) for each in placed for k, a in each.free.items()}
+        if turn and (moved < SETTLED or not any(each.blocks for each in fitted)):
+            break
+    size = places[-1] + 1
+    whole = np.eye(size)
+    whole[np.ix_(places, places)] = root
+    prior = Preconditioned(**vars(target.prior), centre=centre[:size, None], root=whole)
+    problem = replace(problem, target=replace(target, prior=prior))
+    return _Mode(problem, volume + np.log(root.diagonal()).sum(), fitted)
+
+
+def _approximate(
+    regression: Regression,
+    free: dict[int, np.ndarray],
+    earlier: Sequence[Approximation] | None,
+) -> list[Approximation]:
+    """Of the innovations."""
+    likelihoods = list(regression.likelihoods)
+    for number, data in enumerate(likelihoods):
+        if data.correlated:
+            own = free[data.correlated.term][:, None]
+            values = (
+                regression.terms[data.correlated.term].prior.unpack(own, own[:0]).values
+            )
+            sigma = np.exp(earlier[0].expander.auxiliary(number)[0]) if earlier else 1.0
+            likelihoods[number] = _innovations(data, values, sigma)
+    working = replace(regression, likelihoods=tuple(likelihoods))
+    fitted = start(working, find_submodels(working))
+    for new, old in zip(fitted, earlier or (), strict=False):
+        new.set_hyper(range(len(old.hyper)), old.hyper, margin=0)
+        new.set_coefficients(old.coefficients, narrowing=1)
+    for term, values in free.items():
+        owner = _owner(fitted, term)
+        owner.set_hyper(owner.hyperparameters.places[term], values, margin=1e-3)
+    fit(fitted)
+    for each in fitted:
+        each.finish()
+    return fitted
+
+
+def _innovations(data: Likelihood, values: Any, sigma: Any) -> Likelihood:
+    """With each row of the mean replaced by its innovation, which has the sd σ too."""
+    own, rows = data.correlated, data.mean
+    sigma, index = np.broadcast_to(sigma, len(data.weight)), own.index
+    weights = own.weights(values)[:, own.windows.pattern, 0] * sigma / sigma[index]
+
+    def combined(columns: np.ndarray, kept: Any = True) -> np.ndarray:
+        return np.einsum("ji,ji...->i...", weights * kept, columns[index])
+
+    def indexed(loading: Indexed) -> list[Indexed]:
+        """One for the row's own level, and one for each other level in its window."""
+        levels = loading.index[index]
+        other = levels != levels[0]
+        return [
+            replace(loading, values=combined(loading.values, ~other)),
+            *(
+                replace(
+                    loading, index=level, values=(w * new)[:, None] * loading.values[at]
+                )
+                for level, w, new, at in zip(levels, weights, other, index, strict=True)
+                if new.any()
+            ),
+        ]
+
+    found = Rows(
+        combined(rows.matrix),
+        combined(rows.offset),
+        tuple(part for each in rows.indexed for part in indexed(each)),
+        tuple(Dense(combined(each.values), each.key) for each in rows.dense),
+    )
+    return replace(data, rows={**data.rows, data.predictors[0]: found}, correlated=None)
+
+
+def _exact(
+    regression: Regression, fitted: Sequence[Approximation], assemble: Assemble
+) -> tuple[Problem, float]:
+    """The true density in the approximations' coordinates, and its log volume."""
+    maps, rows = (
+        list(map(make_map, fitted)),
+        (e.rows for e in find_submodels(regression)),
+    )
+    bases = (
+        r.offset + r.matrix @ e.coefficients for r, e in zip(rows, fitted, strict=True)
+    )
+    problem = assemble([(*each, base) for each, base in zip(maps, bases, strict=True)])
+    target: Any = problem.target
+    likelihoods, work = list(target.likelihoods), 0
+    for number, (tiled, data) in enumerate(
+        zip(likelihoods, regression.likelihoods, strict=True)
+    ):
+        if own := data.correlated:
+            work += 3 * own.index.size + len(own.index) * own.windows.entries.size
+            # With `pointwise`, the normaliser is left to the kernel.
+            tiled = replace(
+                tiled, observation=replace(tiled.observation, pointwise=True)
+            )
+            own = jax.device_put(own) if is_jax(tiled.tiles.weight) else own
+            likelihoods[number] = CorrelatedLikelihood(**vars(tiled), correlated=own)
+    target = replace(target, likelihoods=tuple(likelihoods))
+    every = list(target.prior.maps)
+    for number, data in enumerate(likelihoods):
+        if (
+            isinstance(data, CorrelatedLikelihood)
+            and len(fitted[i := data.owners[0]].submodel.slots) == 1
+        ):
+            more = _powers(jax.device_get(target), number, fitted[i])
+            every[i] = replace(every[i], powers=every[i].powers + more)
+    problem = replace(
+        problem,
+        target=replace(target, prior=replace(target.prior, maps=tuple(every))),
+        density_work=problem.density_work + work,
+        gradient_work=problem.gradient_work + 3 * work,
+    )
+    return problem, sum(each.log_volume for each, _ in maps)
+
+
+def _powers(target: Any, number: int, fitted: Approximation) -> np.ndarray:
+    """How the logarithm of the information on that likelihood's mean grows with the
+    correlation's hyperparameters. It is Σ vᵀR⁻¹v, over draws v of the mean's error."""
+    data, prior, step = target.likelihoods[number], target.prior, 1e-3
+    noise = np.random.default_rng(0).standard_normal((prior.size, 17))
+    noise[_variances(target)], noise[:, 0] = 0, 0
+    eta = np.asarray(data.predictors(data.read(prior.place(noise).submodels)[0])[0])
+    sigma = np.exp(fitted.expander.auxiliary(number)[0]).reshape(-1, 1)
+    errors, own = (eta[:, 1:] - eta[:, :1]) / sigma, data.correlated
+    places = fitted.hyperparameters.places[own.term]
+    points = fitted.hyper[places, None] + step * np.eye(len(places), len(places) + 1, 1)
+    values = fitted.hyperparameters.priors[own.term].unpack(points, points[:0]).values
+    weights = np.moveaxis(own.weights(values), 2, 0)[..., None]
+    here, *moved = (np.sum(own.innovations(each, errors) ** 2) for each in weights)
+    found = np.zeros(len(fitted.hyper))
+    found[places] = np.log(np.divide(moved, here)) / step if here else 0
+    return found
+
+
+def _variances(target: Any) -> np.ndarray:
+    """The positions of all hyperparameters, and of the coefficients of the formulas for
+    correlated residuals' sigma."""
+    correlated = (e for e in target.likelihoods if isinstance(e, CorrelatedLikelihood))
+    sigmas = {owner for each in correlated for owner in each.owners[1:]}
+    found, first = [], 0
+    for i, each in enumerate(target.prior.maps):
+        count = len(each.root) + len(each.coefficients.basis) * (i in sigmas)
+        found += range(first, first + count)
+        first += each.dense
+    return np.array(found)
+
+
+def _laplace(
+    problem: Problem, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The mode in those positions, a root of their covariance, and the mean square of
+    its distance from 0 in sds.
+
+    The density is averaged over a few draws of the other positions, as in variational
+    inference, since at 0 the effects would leave too little to the residuals.
+    """
+    noise = np.random.default_rng(0).standard_normal((2, problem.dimension))
+    noise = np.vstack([noise, -noise])
+
+    def objective(points: np.ndarray) -> tuple[np.ndarray, None]:
+        found = np.zeros(points.shape[1])
+        for each in noise:
+            positions = np.tile(each, (len(found), 1))
+            positions[:, places] = points.T
+            found += probe(problem, positions)[0] / len(noise)
+        return found, None
+
+    at, shares = np.zeros(len(places)), 2 * 0.5 ** np.arange(12)
+    for _ in range(MAX_STEPS):
+        with np.errstate(all="ignore"):
+            _, slope, bends = derivatives(objective, at, MAX_PAIRED)
+        values, vectors = np.linalg.eigh(np.nan_to_num(bends, posinf=0, neginf=0))
+        covariance = vectors / np.maximum(np.abs(values), 0.25) @ vectors.T
+        step = covariance @ (slope := np.nan_to_num(slope, posinf=0, neginf=0))
+        at = (
+            at
+            + step * shares[objective(at[:, None] + np.outer(step, shares))[0].argmax()]
+        )
+        if step @ slope < 1:
+            break
+    centre = np.zeros(problem.dimension)
+    centre[places], root = at, np.linalg.cholesky(covariance)
+    return centre, root, float(np.mean(np.linalg.solve(root, at) ** 2))
+
+
+def _near(first: Problem, second: Problem) -> bool:
+    """Whether all hyperparameters and coefficients are within a few sds."""
+    noise = np.random.default_rng(0).standard_normal((64, first.dimension))
+    both = np.array([probe(each, noise)[1] for each in (first, second)])
+    gap = np.subtract(*np.median(both, 1))
+    return bool(np.all(np.abs(gap) <= NEAR * both.std(1).max(0)))

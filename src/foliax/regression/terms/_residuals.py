@@ -1,0 +1,377 @@
+"""`ar(t, gr=id, p=1)`, `car1(t, gr=id)` and `unstr(visit, gr=id)`: residuals that are
+correlated within a subject.
+
+Where the family has residuals of its own, the term has no effects, and the likelihood
+reads its correlations. Otherwise each row gets a normal residual on the link's scale.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError, prefixed
+from foliax.inference import Variable
+from foliax.priors import LKJ, Beta, Exponential, Prior
+from foliax.regression.blocks import Effects, Indexed, Loadings
+from foliax.regression.blocks._windows import Occasions, Windows
+from foliax.regression.data._levels import check_known, match
+from foliax.regression.data._limits import MAX_VARYING, check_numbers
+from foliax.regression.data._times import place_times
+from foliax.regression.data._values import State
+from foliax.regression.formula._calls import bind
+from foliax.regression.formula._evaluate import Evaluator
+from foliax.regression.formula._syntax import Node
+from foliax.regression.terms import _correlations
+from foliax.regression.terms._context import Context, prefix_of
+from foliax.regression.terms._correlations import Correlation, Latent, Process, turns
+from foliax.regression.terms._covariance import Covariance, pairs_of
+from foliax.regression.terms._group_coding import index_levels
+from foliax.regression.terms._hyperpriors import Independent, Scalars
+from foliax.regression.terms._term import (
+    Check,
+    Draws,
+    Hyperparameter,
+    Lookup,
+    ModelTerm,
+    Parameter,
+    Site,
+    Term,
+    known_or_new,
+)
+
+MAX_ORDER = 12
+"""A year of months."""
+MAX_LATENT = 24
+"""Of a subject's rows, whose latent residuals cost the cube of their number."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Residuals(Term):
+    predictor: str
+    subjects: tuple[str, ...]
+    """The training rows', and then any new ones."""
+    occasions: Occasions
+    rows: pd.Index
+    grouped_by: frozenset[str]
+    state: State
+
+    section, noun, role = "residuals", "Correlated residuals", "group"
+    correlation: ClassVar[type[Correlation]]
+    keys: ClassVar[tuple[str, ...]]
+    """Of the values that the correlation reads."""
+
+    @staticmethod
+    def signature(time: Any, gr: Any = None) -> None: ...
+
+    @classmethod
+    def uses(cls, piece: Node) -> Iterator[tuple[Node, str, bool]]:
+        for name, node in bind(piece, cls.signature).arguments.items():
+            yield node, cls.role, name == "gr"
+
+    @classmethod
+    def holds_effects(cls, variable: str) -> bool:
+        return False
+
+    @classmethod
+    def build(cls, pieces: Sequence[Node], site: Site) -> dict[Any, Term]:
+        found, evaluator = {}, site.evaluator
+        for node in pieces:
+            given, state = (
+                bind(node, cls.signature).arguments,
+                evaluator.state(node.text),
+            )
+            subjects, subject = ("",), np.zeros(len(evaluator.rows), int)
+            with prefixed(f"In {node.text}: "):
+                if group := given.get("gr"):
+                    crossed = group.kind == "chain" and set(group.value) == {":"}
+                    factors = group.arguments if crossed else (group,)
+                    subjects, subject = index_levels(factors, evaluator)
+                time = cls._times(given, state, evaluator).astype(float)
+            found[node] = cls(
+                name=node.text,
+                predictor=site.predictor,
+                subjects=subjects,
+                occasions=Occasions(subject, time),
+                rows=evaluator.rows,
+                grouped_by=frozenset(group.columns() if group else node.columns()),
+                state=state,
+            )
+        return found
+
+    @classmethod
+    def revise(cls, design: Any, evaluator: Evaluator, ordered: bool) -> Any:
+        every = [term for term in design.all_terms if isinstance(term, Residuals)]
+        for term in (term for term in every if isinstance(term, cls)):
+            if len(every) > 1 or term.predictor != "mu":
+                raise InputError(
+                    f"{term.name} describes the response's residuals, so a model takes "
+                    "one such term, in the response's own formula."
+                )
+            if evaluator.across.shared:
+                raise InputError(f"{term.name} needs all rows in one process.")
+            term.check_distinct()
+            earlier = term.occasions.before(term.occasions, 1).ravel()
+            if not len(earlier):
+                raise InputError(f"In {term.name}: no subject has more than one row.")
+            gaps = term.occasions.time - term.occasions.times(earlier)
+            term._learn(gaps[earlier >= 0])
+        return design
+
+    @classmethod
+    def _times(
+        cls, given: Mapping[str, Node], state: State, evaluator: Evaluator
+    ) -> Any:
+        raise NotImplementedError
+
+    def _learn(self, gaps: np.ndarray) -> None:
+        """From the training rows' gaps between a subject's times."""
+
+    def _correlation(self, context: Context) -> "_Described":
+        raise NotImplementedError
+
+    @property
+    def memory(self) -> float:
+        """Given so many consecutive residuals, earlier ones say nothing of later."""
+        return self.state.get("p", 1)
+
+    @property
+    def variable(self) -> str:
+        return prefix_of(self.predictor) + self.name
+
+    @property
+    def latent(self) -> bool:
+        return "latent" in self.state
+
+    @property
+    def loadings(self) -> Mapping[str, Loadings]:
+        ones = np.ones((len(self.rows), 1))
+        own = (Indexed(self._levels()[1], ones),) if self.latent else ()
+        return {self.predictor: Loadings(own)}
+
+    def counts(self, groups: Collection[str]) -> bool:
+        return self.grouped_by.issubset(groups)
+
+    def check_distinct(self) -> None:
+        _, first, same = np.unique(self.occasions.keys(), True, True)
+        for row in np.flatnonzero(first[same] != np.arange(len(same)))[:1]:
+            subject = self.subjects[self.occasions.subject[row]]
+            whose = f"the subject {subject!r} and " if subject else ""
+            raise InputError(
+                f"In {self.name}: rows {self.rows[first[same[row]]]} and "
+                f"{self.rows[row]} have {whose}the same time. Each subject, which gr= "
+                "names, has one row at a time."
+            )
+
+    def process(self, draws: Draws) -> Process:
+        values = {key: draws.values(f"{self.variable}_{key}") for key in self.keys}
+        return Process(self.correlation, values, self.memory)
+
+    def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
+        context = contexts[self.predictor]
+        own, name = self._correlation(context), self.variable
+        variables = {
+            key: Variable(
+                f"{name}_{key}", {f"{name}_dim": own.labels} if own.labels else {}
+            )
+            for key in own.keys
+        }
+        term = ModelTerm(
+            name=self.name,
+            predictors=(self.predictor,),
+            priors={f"{name}_{own.keys[0]}": own.prior},
+            parameters={key: Parameter([each]) for key, each in variables.items()},
+            prior=own.correlation,
+            hyperparameters=own.hyperparameters,
+            checks=partial(_checks, name, self.correlation),
+            grouping=self._grouping,
+            remarks={f"{name}_{own.keys[0]}": own.remark},
+        )
+        return term if context.has_residuals else self._as_effects(term, context)
+
+    def effects(self, draws: Draws) -> Lookup:
+        """Those of new times and subjects are drawn together, given the fitted ones."""
+        if not self.latent:
+            return lambda levels: np.zeros((len(levels), 1, draws.width))
+        (count, known), every = draws.by_level(self.variable), self._levels()[0]
+        if len(every.time) == count:
+            return known
+        needed = np.flatnonzero(np.isin(every.subject, every.subject[count:]))
+        check_numbers(len(needed) * draws.width, f"New residuals of {self.name}")
+        (sd,), given = draws.values(f"{self.variable}_sigma"), needed[needed < count]
+        z = draws.random(self.variable).standard_normal((len(needed), draws.width))
+        z[: len(given)] = known(given)[:, 0] / sd
+        self.process(draws).fill_in(every.take(needed), len(given), z)
+        new = sd * z[len(given) :, None]
+        return known_or_new(count, known, lambda levels: new[levels - count])
+
+    @property
+    def _grouping(self) -> str:
+        name = ":".join(sorted(self.grouped_by))
+        return f"{name} ({len(self.subjects):,} levels)" if self.subjects[1:] else ""
+
+    def _levels(self) -> tuple[Occasions, np.ndarray]:
+        """The occasions fitted and then the new ones, and each row's among those."""
+        fitted = Occasions(*map(np.array, self.state["latent"]))
+        unseen = self.occasions.take(fitted.find(self.occasions) < 0)
+        every = fitted.joined(unseen.take(np.unique(unseen.keys(), True)[1]))
+        return every, every.find(self.occasions)
+
+    def _as_effects(self, term: ModelTerm, context: Context) -> ModelTerm:
+        subject, column = self.occasions.subject, turns(self.occasions)
+        width, count, name = column.max() + 1, len(self.subjects), self.variable
+        if width > MAX_LATENT:
+            raise InputError(
+                f"In this family {self.name} gives each row a latent residual, and "
+                f"takes {MAX_LATENT} rows of a subject, not {width:,}. For longer "
+                "series, ar1(t, by=subject) is the same model as ar(t, gr=subject)."
+            )
+        # Only now is it known that predictions will need the occasions fitted.
+        self.state["latent"] = [each.tolist() for each in self.occasions]
+        times = np.full((width, count), np.nan)
+        times[column, subject] = self.occasions.time
+        windows = Windows.of(times, stationary=self.correlation.stationary)
+        alike = not windows.pattern.any()
+        sd = context.pick(Exponential(1 / context.width), f"{self.name}_sigma")
+        start = Hyperparameter.sd(context.spread, plateau="group").under(sd)
+        effects = Variable(name, {f"{name}_row": list(map(str, range(len(subject))))})
+        loading = Indexed(subject.astype(np.int32), np.eye(width)[column])
+        places, correlation = column * count + subject, term.prior
+        assert isinstance(correlation, Correlation)
+        return replace(
+            term,
+            priors={f"{name}_sigma": sd, **term.priors},
+            parameters={
+                "sd": Parameter([Variable(f"{name}_sigma")]),
+                **term.parameters,
+                "effects": Parameter([effects], shown=False),
+            },
+            prior=Latent(Independent.of([sd]), correlation, windows, places, alike),
+            hyperparameters=(start, *term.hyperparameters),
+            effects=(Effects(width, count, alike=alike),),
+            loadings={self.predictor: Loadings((loading,))},
+        )
+
+
+class _Described(NamedTuple):
+    keys: tuple[str, ...]
+    """Of its variables, the first of which has the prior."""
+    prior: Prior
+    correlation: Correlation
+    hyperparameters: tuple[Hyperparameter, ...]
+    labels: Sequence[str] = ()
+    remark: str = ""
+
+
+class Steps(Residuals):
+    functions, correlation, keys = ("ar",), _correlations.Autoregression, ("rho",)
+
+    @staticmethod
+    def signature(time: Any, gr: Any = None, p: Any = None) -> None: ...
+
+    @classmethod
+    def _times(
+        cls, given: Mapping[str, Node], state: State, evaluator: Evaluator
+    ) -> Any:
+        order = given["p"].value if "p" in given else 1
+        if type(order) is not int or not 1 <= order <= MAX_ORDER:
+            raise InputError(f"p must be a whole number from 1 to {MAX_ORDER}.")
+        state["p"], times = order, evaluator.variable(given["time"])
+        return place_times(state.setdefault("grid", {}), times, evaluator.in_own_zone)[
+            1
+        ]
+
+    def _learn(self, gaps: np.ndarray) -> None:
+        if (stride := np.gcd.reduce(gaps.astype(int))) > 1:
+            raise InputError(
+                f"In {self.name}: the subjects' times together make a grid on which "
+                f"each subject's are a multiple of {stride} steps apart. Count the "
+                "time "
+                "from each subject's first row, or use car1()."
+            )
+
+    def _correlation(self, context: Context) -> _Described:
+        prior, p = context.pick(Beta(1.0, 1.0), f"{self.name}_rho"), self.state["p"]
+        return _Described(
+            ("rho", "phi")[:p],
+            prior,
+            _correlations.Autoregression(Scalars.of([prior] * p, ["logit"] * p)),
+            (Hyperparameter().under(prior, "stretched"),) * p,
+            labels=[str(lag) for lag in range(1, p + 1) if p > 1],
+        )
+
+
+class Continuous(Residuals):
+    functions, correlation, keys = ("car1",), _correlations.Decay, ("range",)
+
+    @classmethod
+    def _times(
+        cls, given: Mapping[str, Node], state: State, evaluator: Evaluator
+    ) -> Any:
+        evaluator.variable(given["time"])  # Refuses a constant.
+        return evaluator.floats(given["time"])
+
+    def _learn(self, gaps: np.ndarray) -> None:
+        self.state["gap"] = float(f"{np.median(gaps):.3g}")
+
+    def _correlation(self, context: Context) -> _Described:
+        prior, gap = context.pick(Beta(1.0, 1.0), f"{self.name}_rho"), self.state["gap"]
+        return _Described(
+            ("rho", "range"),
+            prior,
+            _correlations.Decay(Scalars.of([prior], ["logit"]), np.array(gap)),
+            (Hyperparameter().under(prior, "logit"),),
+            remark=f", for times {gap:g} apart",
+        )
+
+
+class Visits(Residuals):
+    functions, correlation, keys = ("unstr",), _correlations.Unstructured, ("cor",)
+    memory = np.inf  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
+
+    @staticmethod
+    def signature(time: Any, gr: Any) -> None: ...  # pyright: ignore[reportIncompatibleMethodOverride]
+
+    @classmethod
+    def _times(
+        cls, given: Mapping[str, Node], state: State, evaluator: Evaluator
+    ) -> Any:
+        factor = evaluator.factor(given["time"])
+        visits = state.setdefault("visits", list(factor.labels))
+        if len(visits) > MAX_VARYING:
+            raise InputError(
+                f"There are {len(visits):,} visits, and the limit is {MAX_VARYING}. "
+                "Use ar() or car1()."
+            )
+        check_known(factor, positions := match(factor.labels, visits), visits, "visit")
+        return positions[factor.codes]
+
+    def _correlation(self, context: Context) -> _Described:
+        prior, visits = context.pick(LKJ(1.0), f"{self.name}_cor"), self.state["visits"]
+        covariance = Covariance(
+            runs=(len(visits),),
+            sds=Independent.of([]),
+            correlations=Independent.of([prior]),
+            scale=np.ones((len(visits), 1)),
+            shift=None,
+            centred=True,
+        )
+        pairs = [f"{visits[i]}, {visits[j]}" for i, j in pairs_of(covariance.runs).T]
+        correlation = _correlations.Unstructured(covariance)
+        starts = (Hyperparameter(),) * len(pairs)
+        return _Described(("cor",), prior, correlation, starts, labels=pairs)
+
+
+def _checks(
+    name: str, kind: type, draws: Draws, held: Collection[str]
+) -> Iterator[Check]:
+    if f"{name}_sigma" in draws:
+        yield Check(f"{name}_sigma", draws.values(f"{name}_sigma"), positive=True)
+    if f"{name}_rho" in draws:
+        rho = draws.values(f"{name}_rho")
+        yield Check(
+            f"{name}_rho", rho if kind is _correlations.Decay else (1 + rho) / 2
+        )
