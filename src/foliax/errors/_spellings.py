@@ -104,11 +104,11 @@ _TERMS = _table(
         "nlf lf": "Give each parameter's formula as a further text in the list.",
         "bf brmsformula Formula": "Give several formulas as a list of texts.",
     },
-    "acos ar arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
+    "acos arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
     "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr cs cse "
     "cumsum cut diag diff Error exp10 expp1 fcor gp Helmert hsgp lag lo log1m "
     "logb ma max me mean median mi min mmc mo mvbind polym prod ps pspline rank rcs "
-    "round sar sd seq sinc sinh sort t t2 te ti toep tp trunc tt unstr us",
+    "round sar sd seq sinc sinh sort t t2 te ti toep tp trunc tt us",
 )
 
 _ARGUMENTS = _table(

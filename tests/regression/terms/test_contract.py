@@ -33,6 +33,13 @@ CASES = {
     "bym2": ("y ~ bym2(parent)", {"adjacency": MAP}),
     "walks": ("y ~ rw1(trials) + rw2(parent)", {}),
     "ar1": ("y ~ ar1(child)", {}),
+    "ar": ("y ~ (1 | few) + ar(floor(1.4 * row), gr=floor(0.25 * row), p=2)", {}),
+    "car1": ("y ~ (1 | few) + car1(x, gr=floor(0.25 * row))", {}),
+    "unstr": (
+        "y ~ (1 | few) + unstr(floor(0.025 * row), gr=I(row - 40 * floor(0.025 * "
+        "row)))",
+        {},
+    ),
     "smooth": ("y ~ s(x, k=6)", {}),
     "cov": ("y ~ (1 | gr(many, cov=A)) + (1 | I(-many))", {"matrices": {"A": A}}),
     "cov, few": ("y ~ (x | gr(few, cov=A))", {"matrices": {"A": A}}),

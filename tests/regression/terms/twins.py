@@ -5,8 +5,9 @@ are normal given those, each with its covariance, and what it adds to each predi
 """
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg, signal, stats
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import distance
 
 from tests.regression.simulate import relatedness
 
@@ -17,9 +18,52 @@ def prefix(predictor):
 
 def twin(term, log_prior, at):
     """`log_prior(name, value)` is that of the model's prior of that name."""
+    if term.section == "residuals":
+        return _residuals(term, log_prior, at)
     return {"groups": _group, "fields": _field, "smooths": _smooth}[term.section](
         term, log_prior, at
     )
+
+
+def correlations(term, at):
+    """Of all rows' residuals, as a dense matrix."""
+    (subject, time), name = term.occasions, term.name
+    lags = np.abs(time[:, None] - time)
+    if name.startswith("car1"):
+        within = np.exp(-lags / at[f"{name}_range"])
+    elif name.startswith("ar"):
+        phi = np.atleast_1d(at.get(f"{name}_phi", at[f"{name}_rho"]))
+        impulse = signal.lfilter([1], [1, *-phi], np.arange(50_000) == 0)
+        steps = range(int(lags.max()) + 1)
+        covariances = np.array([impulse[k:] @ impulse[: 50_000 - k] for k in steps])
+        within = covariances[lags.astype(int)] / covariances[0]
+    else:
+        within = unstructured(at[f"{name}_cor"])[np.ix_(*[time.astype(int)] * 2)]
+    return within * (subject[:, None] == subject)
+
+
+def unstructured(pairs):
+    return 1 - distance.squareform(1 - pairs)
+
+
+def _residuals(term, log_prior, at):
+    """A draw that also holds f(ρ) lies on a curve, whose length is the measure."""
+    name = term.name
+    if (rho := at.get(f"{name}_rho")) is None:
+        total = log_prior(f"{name}_cor", unstructured(at[f"{name}_cor"]))
+    elif name.startswith("car1"):
+        slope = at[f"{name}_range"] / rho / np.log(rho)
+        total = log_prior(f"{name}_rho", rho) - np.log(np.hypot(1, slope))
+    else:
+        total = log_prior(f"{name}_rho", (1 + rho) / 2)
+        if rho.size == 2:  # φ = (ρ₁ − ρ₁ρ₂, ρ₂)
+            slopes = np.array([[1 - rho[1], -rho[0]], [0, 1]])
+            total -= np.linalg.slogdet(np.eye(2) + slopes.T @ slopes)[1] / 2
+    if name not in at:
+        return total, [], {"mu": 0}
+    sd = at[f"{name}_sigma"]
+    normals = [(at[name], sd**2 * correlations(term, at))]
+    return total + log_prior(f"{name}_sigma", sd), normals, {"mu": at[name]}
 
 
 def _smooth(term, log_prior, at):

@@ -15,7 +15,7 @@ from foliax.regression.terms._heavy_tailed import HeavyTailed
 from foliax.regression.terms._membership import Membership
 from foliax.regression.terms._population import Coefficients, Population
 from foliax.regression.terms._related import Related
-from foliax.regression.terms._residuals import Continuous, Steps, Visits
+from foliax.regression.terms._residual_kinds import Continuous, Steps, Visits
 from foliax.regression.terms._smooth import Smooth
 from foliax.regression.terms._tagged import join_tagged
 from foliax.regression.terms._temporal import Temporal
