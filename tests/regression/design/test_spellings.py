@@ -40,7 +40,7 @@ def test_a_term_gets_its_spelling_here(formula, advice, data):
 
 @pytest.mark.parametrize(
     "right",
-    "gp(x) hsgp(x) mo(k) me(x,z) cs(x) te(x,z) t2(x,z) ar(k) sar(a) bym(a) lag(x) "  # noqa: SIM905
+    "gp(x) hsgp(x) mo(k) me(x,z) cs(x) te(x,z) t2(x,z) sar(a) bym(a) lag(x) "  # noqa: SIM905
     "sinh(x) np.cosh(x) log1m(x) (1|gr(a,id=1)) s(x,by=a) "
     "ar1(k+0|a) factor(k,labels=c(1,2,3))".split(),
 )

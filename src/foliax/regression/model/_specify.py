@@ -16,8 +16,8 @@ from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.families import LINKS, Family, ObservationModel, choose_family
 from foliax.regression.model._choices import Choices, check_limits
 from foliax.regression.model._compose import composed
-from foliax.regression.model._location import Location, locate
 from foliax.regression.model._correlated import correlate, has_residuals
+from foliax.regression.model._location import Location, locate
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
 from foliax.regression.model._propriety import check_proper

@@ -58,8 +58,11 @@ class CorrelatedLikelihood(TiledLikelihood):
         ), fixed
 
     def predictors(self, inputs: Any) -> list[Array]:
-        parts = jax.tree.map(lambda a: a[0], self.tiles.parts)
-        return list(map(predictor, inputs[0], parts))
+        parts, statistic, _ = jax.tree.map(lambda a: a[0], self.tiles)
+        etas = list(map(predictor, inputs[0], parts))
+        if composition := self.observation.composition:
+            return composition.apply(etas, [each[:, None] for each in statistic[1]])
+        return etas
 
     def kernel(self, inputs: Any, fixed: Array) -> Array:
         residuals, *others = self.predictors(inputs)
@@ -155,10 +158,11 @@ def _approximate(
     free: dict[int, np.ndarray],
     earlier: Sequence[Approximation] | None,
 ) -> list[Approximation]:
-    """Of the innovations."""
+    """Of the innovations. Those of a nonlinear mean are no ordinary model, so its rows
+    stand in for them, and Newton's method takes in its coefficients."""
     likelihoods = list(regression.likelihoods)
     for number, data in enumerate(likelihoods):
-        if data.correlated:
+        if data.correlated and not data.observation.composition:
             own = free[data.correlated.term][:, None]
             values = (
                 regression.terms[data.correlated.term].prior.unpack(own, own[:0]).values
@@ -275,13 +279,13 @@ def _powers(target: Any, number: int, fitted: Approximation) -> np.ndarray:
 
 
 def _variances(target: Any) -> np.ndarray:
-    """The positions of all hyperparameters, and of the coefficients of the formulas for
-    correlated residuals' sigma."""
+    """The positions of all hyperparameters, and where residuals are correlated, of the
+    coefficients of sigma and of a nonlinear mean."""
     correlated = (e for e in target.likelihoods if isinstance(e, CorrelatedLikelihood))
-    sigmas = {owner for each in correlated for owner in each.owners[1:]}
+    whole = {i for e in correlated for i in e.owners[not e.observation.composition :]}
     found, first = [], 0
     for i, each in enumerate(target.prior.maps):
-        count = len(each.root) + len(each.coefficients.basis) * (i in sigmas)
+        count = len(each.root) + len(each.coefficients.basis) * (i in whole)
         found += range(first, first + count)
         first += each.dense
     return np.array(found)
