@@ -91,6 +91,7 @@ _TERMS = _table(
         "contr.sum sum": "For the contrast, write C(x, Sum).",
         "contr.treatment": "Write C(x, Treatment).",
         "Q": "Put the name in backticks: `my column`.",
+        "hsgp": "Write gp(x), without m or c.",
         "tolower": "Write lower(x).",
         "ceiling": "Write ceil(x).",
         "pmin": "Write minimum(x, y).",
@@ -106,9 +107,9 @@ _TERMS = _table(
     },
     "acos arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
     "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr cs cse "
-    "cumsum cut diag diff Error exp10 expp1 fcor gp Helmert hsgp lag lo log1m "
+    "cumsum cut diag diff Error exp10 expp1 fcor Helmert lag lo log1m "
     "logb ma max me mean median mi min mmc mo mvbind polym prod ps pspline rank rcs "
-    "round sar sd seq sinc sinh sort t t2 te ti toep tp trunc tt us",
+    "round sar sd seq sinc sinh sort t ti toep tp trunc tt us",
 )
 
 _ARGUMENTS = _table(

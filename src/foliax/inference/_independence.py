@@ -31,6 +31,9 @@ CHAINS = 4
 """R-hat needs every chain to be long, and more would not be quicker here."""
 BUDGET = 5e9
 """Of counted work: about what the compiled moves take to compile and to converge."""
+FACTORINGS = 4e4
+"""A factorisation is no quicker compiled, and its gradient is dear. Those moves take at
+least so many."""
 MAX_SWEEPS = 8000
 """Chains that have not converged by then are held by a tail that needs local moves."""
 TRIALS = 512, 1024, 2048, 3072, 4096, 4096
@@ -60,6 +63,10 @@ class _Step(NamedTuple):
         return self
 
 
+def budget(problem: Problem) -> float:
+    return BUDGET + FACTORINGS * (problem.modes or [problem])[0].factor_work
+
+
 @np.errstate(all="ignore")
 def plan_independence(
     problem: Problem, random: np.random.Generator, draws: float | None
@@ -68,9 +75,9 @@ def plan_independence(
     `draws` there is always a plan."""
     proposals = list(map(Proposal.standard, problem.modes or [problem]))
     work = proposals[0].work
-    if draws and draws * work > BUDGET:
+    if draws and draws * work > budget(problem):
         return None
-    affordable = int(BUDGET / 20 / work)
+    affordable = int(budget(problem) / 20 / work)
     proposals, variances = zip(
         *(e.skewed(random, 2 * affordable) for e in proposals), strict=True
     )
@@ -81,7 +88,7 @@ def plan_independence(
     masses = softmax([log_sum_exp(each) - math.log(len(each)) for each in log_weights])
     shares = np.maximum(masses, MIN_SHARE) / np.maximum(masses, MIN_SHARE).sum()
     spent = masses**2 / shares @ list(map(_spent, log_weights))
-    if draws and not (draws * spent * work < BUDGET and spent < MAX_SPENT):
+    if draws and not (draws * spent * work < budget(problem) and spent < MAX_SPENT):
         return None
     # Fewer would leave more draws to store and to diagnose.
     tries = round(2 * np.fmin(spent, MAX_SPENT))

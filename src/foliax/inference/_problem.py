@@ -32,6 +32,8 @@ class Problem:
     batched: bool = False
     """Whether the target, or each mode's, has `evaluate_batch`, which takes NumPy's
     array of (dimension, points). Independence moves are then tried first."""
+    factor_work: float = 0.0
+    """The part of the density's that goes to factorising matrices."""
 
     def on_device(self) -> Self:
         """For compiled code, so that arrays are not copied there again and again."""

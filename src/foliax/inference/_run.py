@@ -177,7 +177,7 @@ def _by_independence(
         chains = _independence.IndependenceChains(count, seed, progress, plan.sweep)
     if ending:
         return _sample(plan, chains, settings, _budget(plan, chains), None)
-    sweeps = int(2 * _independence.BUDGET / plan.work / count)
+    sweeps = int(2 * _independence.budget(problem) / plan.work / count)
     budget = min(sweeps, _independence.MAX_SWEEPS, _budget(plan, chains))
     found = _sample(plan, chains, settings, budget, None)
     enough = settings.draws is None or draws >= 4 * MIN_ESS

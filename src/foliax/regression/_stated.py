@@ -13,6 +13,7 @@ from foliax.errors import InputError, some
 from foliax.priors import Prior
 from foliax.regression._fit import Fit
 from foliax.regression._joint_fit import JointFit
+from foliax.regression._refine import refined
 from foliax.regression._sample import sample
 from foliax.regression._subject import subject_of
 from foliax.regression.analysis import JointKept, JointRecipe, Kept, Recipe
@@ -56,7 +57,7 @@ class Stated(NamedTuple):
         if settings.checkpoint is not None or settings.split == "chains":
             settings = replace(settings, subject=subject_of(recipe, regression, rows))
         trace, verdict, result = sample(
-            regression, settings, method, prior_only=prior_only
+            regression, settings, method, prior_only=prior_only, warn=False
         )
         trace["observed_data"] = xr.Dataset(self.observed).copy(deep=True)
         found: Any = (JointFit if regression.parts else Fit)(
@@ -69,6 +70,13 @@ class Stated(NamedTuple):
             rows,
             result.ending,
         )
+        if not (prior_only or result.interrupted) and (
+            finer := refined(found, settings.split)
+        ):
+            file = settings.checkpoint and f"{settings.checkpoint}.finer"
+            again = self._replace(recipe=finer[0], regression=finer[1])
+            return again.sample(method, replace(settings, checkpoint=file))
+        result.warn([each for part in regression.variables() for each in part])
         notes = conflict_notes(found, regression, settings.split)
         for name, part in regression.parts.items():
             own = conflict_notes(found[name], part, settings.split)

@@ -174,7 +174,7 @@ def test_times_off_a_grid_are_refused(times, new, message):
         ("(s(x) | a)", "smooth cannot be in a group term"),
         ("(1 | ar1(k))", "field cannot be in a group term"),
         ("log(s(x))", "term of its own"),
-        ("s(x, z)", "one variable"),
+        ("s(x, k=z)", "cannot depend on a column"),
         ("s(a)", "must be numeric"),
         ("s(flag)", "3 knots need as many distinct values"),
         ("s(x, k=2)", "from 3 to"),

@@ -7,7 +7,7 @@ from scipy.special import expit
 import foliax
 from foliax.errors import InputError
 from foliax.regression.design import build_design, redesign
-from foliax.regression.terms import _smooth
+from foliax.regression.terms import _sizing
 from tests.shared import SLOW
 
 
@@ -185,7 +185,7 @@ def test_a_plain_curve_on_many_rows_keeps_a_small_basis(rng):
 
 
 def test_a_note_says_when_the_limit_binds(rng, monkeypatch):
-    monkeypatch.setattr(_smooth, "MAX_CHOSEN_VALUES", 20_000)
+    monkeypatch.setattr(_sizing, "MAX_CHOSEN_VALUES", 20_000)
     x = rng.uniform(size=1000)
     design = build_design("y ~ s(x)", {"x": x, "y": rng.normal(cycles(x, 8), 0.1)})
     assert knots(design) <= 20 and "finer detail" in design.notes[0]

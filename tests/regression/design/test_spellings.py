@@ -28,6 +28,8 @@ def message(call, *arguments, **options):
         ("y ~ I(!flag)", "x == False"),
         ("y ~ poly(x, 2, raw=T)", "write True"),
         ("y ~ 0 + Intercept + x", "center_predictors=False"),
+        ("y ~ hsgp(x, m=10, c=2)", "Write gp(x)"),
+        ("y ~ gp(x, cov='matern32')", "kernel="),
         ("y ~ s(a, bs='re')", "(1 | g)"),
         ("y ~ car(W, gr=a, type='bym2')", "bym2(area)"),
         ("y ~ bs(x, 4, Boundary.knots=c(0, 4))", "lower_bound"),
@@ -40,8 +42,8 @@ def test_a_term_gets_its_spelling_here(formula, advice, data):
 
 @pytest.mark.parametrize(
     "right",
-    "gp(x) hsgp(x) mo(k) me(x,z) cs(x) te(x,z) t2(x,z) sar(a) bym(a) lag(x) "  # noqa: SIM905
-    "sinh(x) np.cosh(x) log1m(x) (1|gr(a,id=1)) s(x,by=a) "
+    "mo(k) me(x,z) cs(x) ti(x,z) sar(a) bym(a) lag(x) "  # noqa: SIM905
+    "sinh(x) np.cosh(x) log1m(x) (1|gr(a,id=1)) s(x,fx=True) "
     "ar1(k+0|a) factor(k,labels=c(1,2,3))".split(),
 )
 def test_a_term_that_foliax_lacks_gets_no_other(right, data):

@@ -41,6 +41,14 @@ CASES = {
         {},
     ),
     "smooth": ("y ~ s(x, k=6)", {}),
+    "smooths by": (
+        "y ~ s(x, k=4, by=kind) + s(z, bs='cc', period=2, k=4, by=weight) + (1 | "
+        "parent)",
+        {},
+    ),
+    "surfaces": ("y ~ te(x, z, k=3) + s(weight, exposure, k=6)", {}),
+    "t2, fs": ("y ~ t2(x, z, k=3) + s(exposure, few, bs='fs', k=4)", {}),
+    "gp": ("y ~ gp(few, I(trials > 4), kernel='matern52', by=I(z > 1))", {}),
     "cov": ("y ~ (1 | gr(many, cov=A)) + (1 | I(-many))", {"matrices": {"A": A}}),
     "cov, few": ("y ~ (x | gr(few, cov=A))", {"matrices": {"A": A}}),
     "prec": ("y ~ (x | gr(child, prec=Q))", {"matrices": {"Q": PRECISION}}),

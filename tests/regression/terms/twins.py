@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import distance
 
 from tests.regression.simulate import relatedness
+from tests.regression.terms.smooth_twins import smooth_twin
 
 
 def prefix(predictor):
@@ -67,10 +68,7 @@ def _residuals(term, log_prior, at):
 
 
 def _smooth(term, log_prior, at):
-    name = prefix(term.predictor) + term.name
-    sd, u = at[f"{name}_sigma"], at[name]
-    normals = [(u, sd**2 * np.eye(len(u)))]
-    return log_prior(f"{name}_sigma", sd), normals, {term.predictor: term.matrix @ u}
+    return smooth_twin(term, prefix(term.predictor) + term.name, log_prior, at)
 
 
 def _field(term, log_prior, at):

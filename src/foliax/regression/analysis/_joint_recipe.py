@@ -14,6 +14,7 @@ from foliax.inference import trace_name
 from foliax.priors import Prior
 from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.analysis._stored_method import StoredMethod
+from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.design import Designs
 from foliax.regression.design._several import joined_table
 from foliax.regression.model import Regression, specify_several
@@ -62,13 +63,17 @@ class JointRecipe:
     def named(self, what: str) -> Any:
         return {name: each.named(what) for name, each in self.parts.items()}
 
-    def specify(self, designs: Designs) -> Regression:
+    def specify(self, designs: Designs, across: AllReduce = ALONE) -> Regression:
         families = {
             name: (each.given_family, each.observation.link)
             for name, each in self.parts.items()
         }
         return specify_several(
-            designs, families, self.given_priors, centred=self.center_predictors
+            designs,
+            families,
+            self.given_priors,
+            centred=self.center_predictors,
+            across=across,
         )
 
     def sampler(self) -> Any:

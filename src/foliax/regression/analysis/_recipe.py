@@ -9,6 +9,7 @@ import pandas as pd
 
 from foliax.priors import Prior
 from foliax.regression.analysis._stored_method import StoredMethod
+from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.data._chunks import chunks
 from foliax.regression.design import Design, redesign
 from foliax.regression.families import Family, ObservationModel
@@ -53,7 +54,7 @@ class Recipe:
         """The family's "name" or "link"."""
         return getattr(self.observation, what)
 
-    def specify(self, design: Design) -> Regression:
+    def specify(self, design: Design, across: AllReduce = ALONE) -> Regression:
         """The model again, for its rows or for those with other weights."""
         return specify(
             design,
@@ -62,6 +63,7 @@ class Recipe:
             self.given_priors,
             centred=self.center_predictors,
             centred_slopes=self.center_slopes,
+            across=across,
         )
 
     def sampler(self) -> Any:

@@ -15,7 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from foliax.regression.blocks import Block, Conditional, EigenbasisBlock, Key, Moments
+from foliax.regression.blocks import (
+    Block,
+    Conditional,
+    CurvesBlock,
+    EigenbasisBlock,
+    Key,
+    Moments,
+)
 from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.model import Regression
 from foliax.regression.posterior._bounds import within
@@ -214,8 +221,10 @@ class Approximation:
             self.blocks, spans, early, strict=False
         ):
             (key,) = block.keys
-            rotated = EigenbasisBlock(key, self.submodel.effects[key])
-            rotated.assume(self.scales)
+            rotated = copy(block)
+            if not isinstance(block, CurvesBlock):
+                rotated = EigenbasisBlock(key, self.submodel.effects[key])
+                rotated.assume(self.scales)
             rotated.study(precision - block.prior_times(np.eye(block.size)))
             found.append(
                 rotated.conditional(np.column_stack([self.effects[span], -own]))

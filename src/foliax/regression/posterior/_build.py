@@ -13,6 +13,7 @@ from foliax._devices import mesh
 from foliax.errors import InputError
 from foliax.inference import Problem
 from foliax.priors import Flat
+from foliax.regression.blocks import Curves
 from foliax.regression.data import ALONE
 from foliax.regression.data._chunks import rounded, window
 from foliax.regression.model import Likelihood, Regression
@@ -166,7 +167,9 @@ def _assemble(
     plain = rest + extra < MAX_UNCOMPILED_WORK and not stacked
     plain = plain and _runs_in_numpy(regression, cuttings, mode)
     put = (lambda a: a) if plain else jax.device_put
-    likelihoods, work = [], rest + extra * np.array([1, 3])
+    every = (each for submodel in submodels for each in submodel.effects.values())
+    factors = sum(each.factor_work for each in every if isinstance(each, Curves))
+    likelihoods, work = [], rest + (extra + factors) * np.array([1, 3])
     for number, data in enumerate(regression.likelihoods):
         own = (by_slot[number, place] for place in range(len(data.predictors)))
         (owners, bases, turns), cutting = zip(*own, strict=True), cuttings[number]
@@ -206,7 +209,9 @@ def _assemble(
     problem = Problem(posterior, prior.size, prior.dense, *work.tolist())
     hyperparameters = len(submodels[0].described)
     batched = not any(each.split for each in cuttings)
-    return replace(problem, hyperparameters=hyperparameters, batched=batched)
+    return replace(
+        problem, hyperparameters=hyperparameters, batched=batched, factor_work=factors
+    )
 
 
 def _sigmas(regression: Regression) -> Iterator[tuple[int, int, int]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from foliax.regression.blocks import Curves
 from foliax.regression.posterior._approximation import Approximation, Hold, fork
 from foliax.regression.posterior._linearised import Linearised
 from foliax.regression.posterior._subsets import NU, robust_fits, subset_steps
@@ -93,9 +94,10 @@ def _ranges(
     Under a penalty, the roughest directions may need e¹⁰ times the ordinary sd.
     """
     for number, term in fitted.submodel.terms.items():
-        pairs = zip(
-            fitted.hyperparameters.places[number], term.hyperparameters, strict=True
-        )
+        places = fitted.hyperparameters.places[number]
+        pairs = list(zip(places, term.hyperparameters, strict=True))
+        if spans := {place: each.span for place, each in pairs if each.span}:
+            yield list(spans), *np.transpose(list(spans.values()))
         sds = {place: each for place, each in pairs if each.column is not None}
         if not sds:
             continue
@@ -105,7 +107,8 @@ def _ranges(
         )
         least, most = np.quantile(own, [0.05, 1], axis=1).clip(1e-300)
         ordinary = np.array([each.start + np.log(2) for each in sds.values()])
-        highest = ordinary + (10 if term.effects[0].penalty else 1.5)
+        penalised = term.effects[0].penalty or isinstance(term.effects[0], Curves)
+        highest = ordinary + (10 if penalised else 1.5)
         low = np.minimum(-np.log(most) / 2, ordinary) - 1
         high = np.clip(0.5 - np.log(least) / 2, ordinary, highest)
         yield list(sds), low, high

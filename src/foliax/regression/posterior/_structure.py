@@ -1,14 +1,22 @@
 """Choose a block for all effects, by how they lie: few or many, nested or crossed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from foliax.regression.blocks import Anchor, Block, EigenbasisBlock, Key, NestedBlock
+from foliax.regression.blocks import (
+    Anchor,
+    Block,
+    Curves,
+    CurvesBlock,
+    EigenbasisBlock,
+    Key,
+    NestedBlock,
+)
 from foliax.regression.data import AllReduce
 from foliax.regression.model import Rows
 from foliax.regression.posterior._submodels import Submodel
@@ -41,6 +49,8 @@ class Structure:
     columns: np.ndarray
     """Those of the rest."""
     across: AllReduce
+    order: Any = None
+    """Each effect's place among all those columns, unless it is its number."""
 
     @property
     def size(self) -> int:
@@ -52,14 +62,18 @@ class Structure:
 
     def times(self, effects: np.ndarray) -> np.ndarray:
         cut = self.matrix.shape[1]
+        effects = effects if self.order is None else effects[np.argsort(self.order)]
         return self.matrix @ effects[:cut] + self.columns @ effects[cut:]
 
     def transposed(self, values: np.ndarray, chunk: slice | None = None) -> np.ndarray:
         """Summed over this process's rows, or over a chunk of them."""
         both = self.matrix, self.columns
-        return np.concatenate([(a[chunk] if chunk else a).T @ values for a in both])
+        found = np.concatenate([(a[chunk] if chunk else a).T @ values for a in both])
+        return found if self.order is None else found[self.order]
 
     def gram(self, curvature: np.ndarray) -> Any:
+        if (order := self.order) is not None:
+            return replace(self, order=None).gram(curvature)[order][:, order]
         gram = (self.matrix.T * curvature) @ self.matrix
         if self.columns.size:
             border = sparse.csr_array(
@@ -82,8 +96,9 @@ def find_structure(
         if across.every(all(np.array_equal(first, each) for each in others)):
             index[key] = first
     dense = [each.key for each in rows.dense]
+    curves = [key for key, each in effects.items() if isinstance(each, Curves)]
     companions = dict(_companions(submodel, index, across))
-    paired = {*companions, *(key for key, _ in companions.values())}
+    paired = {*curves, *companions, *(key for key, _ in companions.values())}
     nests = _nests(
         submodel, {k: v for k, v in index.items() if k not in paired}, across
     )
@@ -93,6 +108,8 @@ def find_structure(
 
     def is_early(key: Key) -> bool:
         own, penalty = effects[key], effects[key].penalty
+        if curves and key in dense:  # Smooths of one variable overlap with them.
+            return key in curves or penalty is not None
         root = None if penalty is None else penalty.root
         whole = penalty is None or (root is not None and root.shape[1] == own.levels)
         few = own.size <= SMALL or own.levels < FEW_LEVELS
@@ -100,6 +117,8 @@ def find_structure(
 
     def lone(key: Key) -> Block:
         own = effects[key]
+        if isinstance(own, Curves):
+            return CurvesBlock(key, own)
         shares_rows = (
             key not in (*index, *dense) and own.alike and own.levels <= MAX_ROTATED
         )
@@ -113,7 +132,7 @@ def find_structure(
         *map(lone, early),
         *(NestedBlock({k: effects[k] for k in own}, parents) for own, parents in nests),
         *(lone(key) for key in keys if key not in (*early, *dense)),
-        *map(lone, dense),
+        *(lone(key) for key in dense if key not in early),
     ]
     places, first = {}, 0
     for key in (key for block in blocks for key in block.keys):
@@ -125,9 +144,11 @@ def find_structure(
         places[key] = places[key][:, order]
 
     count, cut = len(rows.offset), first - sum(effects[key].size for key in dense)
-    numbers = [
-        places[a.key][a.columns].T.astype(np.int32)[a.index] for a in rows.indexed
-    ]
+    runs = np.zeros(first)
+    for run, key in enumerate(dense, 1):
+        runs[places[key]] = run
+    stored = np.argsort(np.argsort(runs, kind="stable")).astype(np.int32)
+    numbers = [stored[places[a.key][a.columns].T][a.index] for a in rows.indexed]
     values = np.hstack([np.empty((count, 0)), *(each.values for each in rows.indexed)])
     numbers = np.hstack([np.empty((count, 0), np.int32), *numbers])
     starts = values.shape[1] * np.arange(count + 1)
@@ -141,8 +162,9 @@ def find_structure(
         slice(*ends)
         for ends in pairwise(accumulate((b.size for b in blocks), initial=0))
     )
+    order = stored if np.any(np.diff(runs) < 0) else None
     return Structure(
-        len(early), tuple(spans), places, index, matrix, columns, across
+        len(early), tuple(spans), places, index, matrix, columns, across, order
     ), blocks
 
 

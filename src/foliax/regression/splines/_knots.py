@@ -5,7 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from foliax.regression.data._limits import MAX_KNOTS
-from foliax.regression.splines._basis import curvatures, integrate_twice, line_columns
+from foliax.regression.data._values import State
+from foliax.regression.splines._basis import (
+    curvatures,
+    integrate_twice,
+    line_columns,
+    on_unit,
+)
 
 MIN_KNOTS = 10  # mgcv's default
 SIZES = (7, MIN_KNOTS, 14, 20, 28, 40, 56, 80, 112, 160, 224, 320, MAX_KNOTS)
@@ -41,9 +47,22 @@ class Axis:
             return np.unique(self.values[np.searchsorted(self._blend, steps)])
         return np.quantile(self.values, steps)
 
+    def bins(self, x: np.ndarray, count: int) -> np.ndarray:
+        """Each value's, of so many at most."""
+        centres = self.knots(count, spread=True)
+        return np.searchsorted((centres[1:] + centres[:-1]) / 2, x)
+
+
+def axis_of(scale: State, distinct: np.ndarray) -> Axis:
+    """On the `scale` of `measure`. A cycle's knots end where they began."""
+    if "period" not in scale:
+        return Axis(distinct)
+    return Axis(np.append(np.unique(on_unit(scale, distinct)), 1))
+
 
 class Means(NamedTuple):
-    """A response averaged in narrow bins of x, with variances σ² / weight."""
+    """A response averaged in narrow bins of one or more x, with variances σ² /
+    weight."""
 
     x: np.ndarray
     y: np.ndarray
@@ -62,16 +81,22 @@ class Curve(NamedTuple):
 
 
 def fit_curve(means: Means, knots: np.ndarray) -> Curve:
-    """The penalised spline with the best score, −½ n log(RSS / (n − `COST` · edf)²).
+    basis = integrate_twice(knots, curvatures(knots), means.x)
+    return fit_penalised(means, line_columns(means.x), basis)
+
+
+def fit_penalised(means: Means, free: np.ndarray, basis: np.ndarray) -> Curve:
+    """The penalised fit with the best score, −½ n log(RSS / (n − `COST` · edf)²).
 
     That is generalised cross-validation, on the scale of a log likelihood. It takes up
     a faint wiggle sooner than the posterior does, so the knots will not be what stops
-    the posterior. With the line projected out, let Z'WZ have eigenvalues d, and Z'Wy
-    components s along them. Under the penalty 1/τ the coefficients are τs / (1 + τd).
+    the posterior. With the `free` columns projected out, let Z'WZ have eigenvalues d,
+    and Z'Wy components s along them. Under the penalty 1/τ the coefficients are
+    τs / (1 + τd).
     """
     root = np.sqrt(means.weight)
-    line = np.linalg.qr(root[:, None] * line_columns(means.x)).Q
-    both = np.c_[means.y, integrate_twice(knots, curvatures(knots), means.x)]
+    line = np.linalg.qr(root[:, None] * free).Q
+    both = np.c_[means.y, basis]
     both *= root[:, None]
     both -= line @ (line.T @ both)
     y, basis = both[:, 0], both[:, 1:]
@@ -83,7 +108,9 @@ def fit_curve(means: Means, knots: np.ndarray) -> Curve:
     coefficients = scores * variances * shrunk
     squares = total - (coefficients * (1 + shrunk)) @ scores
     squares = np.maximum(squares, 1e-12 * total + 1e-300)
-    freedom = np.maximum(means.rows - COST * (2 + (1 - shrunk).sum(1)), 1e-9)
+    freedom = np.maximum(
+        means.rows - COST * (line.shape[1] + (1 - shrunk).sum(1)), 1e-9
+    )
     score = -means.rows / 2 * np.log(squares / freedom**2)
     best = score.argmax()
     residual = (y - basis @ (rotation @ coefficients[best])) / root

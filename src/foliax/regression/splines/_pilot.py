@@ -11,16 +11,8 @@ import numpy as np
 
 from foliax.regression.data import AllReduce
 from foliax.regression.data._chunks import chunks
-from foliax.regression.splines._knots import (
-    MIN_KNOTS,
-    Axis,
-    Means,
-    fit_curve,
-    search_knots,
-)
+from foliax.regression.splines._binned import Binned
 
-BINS = 4096
-"""Eight for each knot of the largest basis."""
 SWEEPS = 4
 """Each lets the smooths see what the larger terms hid in the one before."""
 ROUGH_FITS = 2
@@ -43,66 +35,6 @@ class OtherTerms(NamedTuple):
     """For effects by level: each row's level, how many there are, and their column."""
 
 
-class PilotSmooth:
-    """A smooth in the pilot fit. With no `knots` given, it looks for up to `limit`."""
-
-    def __init__(
-        self, x: np.ndarray, axis: Axis, knots: np.ndarray | None, limit: int
-    ) -> None:
-        """`x` is on the scale of the `axis`."""
-        self.x, self.axis, self.knots, self.limit = x, axis, knots, limit
-        self.latest: tuple[int, bool] = 0, False
-        """The size and spread that `search_knots` last gave."""
-        self.needed: tuple[int, bool] = 0, False
-        """The largest of those with which the fit of any response ended."""
-        edges = axis.knots(BINS, spread=True)
-        self.bin = np.searchsorted((edges[1:] + edges[:-1]) / 2, x)
-        self.bins = len(edges)
-
-    def fit(
-        self,
-        y: np.ndarray,
-        residual: np.ndarray,
-        weights: tuple[np.ndarray, np.ndarray],
-        *,
-        search: bool,
-        clustered: bool,
-        across: AllReduce,
-    ) -> np.ndarray:
-        """The curve at each row. The `residual`s show where the noise is larger.
-
-        If the rows of a bin are `clustered`, the noise is judged between bins alone.
-        """
-        from scipy.ndimage import uniform_filter1d
-
-        (repeats, weight), size = weights, self.bins
-        parts = repeats, weight, weight * self.x, weight * y, weight * y**2
-        parts = *parts, weight * residual**2
-        sums = across.total(np.array([np.bincount(self.bin, a, size) for a in parts]))
-        seen = sums[1] > 0
-        count, total, x, first, second, noise = sums[:, seen]
-        if len(total) < 3 or not noise.any():
-            return np.zeros(len(y))
-        # Fifty bins or more give the local variance to within about 20%. The floor
-        # is for stretches with no events, where it would be zero.
-        noise, near = uniform_filter1d([noise, count], max(50, len(x) // 8))
-        noise = noise / near
-        noise = noise / noise.mean() + 0.05
-        within = ((second - first**2 / total).clip(0) / noise).sum()
-        means = Means(x / total, first / total, total / noise, within, count.sum())
-        if clustered:
-            means = means._replace(within=0.0, rows=len(x))
-        if search and self.knots is None:
-            size, spread, curve = search_knots(means, self.axis, self.limit)
-            self.latest = size, spread
-        else:
-            knots = self.axis.knots(MIN_KNOTS) if self.knots is None else self.knots
-            curve = fit_curve(means, knots)
-        fitted = np.zeros(self.bins)
-        fitted[seen] = curve.fitted
-        return fitted[self.bin]
-
-
 class Pilot:
     """A predictor's terms. A row counts `repeats` times, with variance 1 / `trials`.
 
@@ -113,7 +45,7 @@ class Pilot:
     def __init__(
         self,
         others: OtherTerms,
-        smooths: Sequence[PilotSmooth],
+        smooths: Sequence[Binned],
         repeats: np.ndarray,
         trials: np.ndarray | float = 1.0,
         *,
@@ -134,7 +66,7 @@ class Pilot:
             return across.every((across.examples(x, index, levels)[index] == x).all())
 
         numbered = list(enumerate(self._varying))
-        self._nested = [[j for j, v in numbered if nested(s.x, *v)] for s in smooths]
+        self._nested = [[j for j, v in numbered if nested(s.key, *v)] for s in smooths]
 
     def fit(self, y: np.ndarray) -> np.ndarray:
         """Size the smooths for `y`, and return the residuals."""

@@ -1,30 +1,16 @@
-"""The number of knots of each smooth that is given no `k`."""
+"""The pilot fits of a model's predictors, which size the smooths that have no `k`."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from foliax.regression.data import AllReduce, Response
-from foliax.regression.splines._knots import MIN_KNOTS, SIZES
-from foliax.regression.splines._pilot import OtherTerms, Pilot, PilotSmooth
-
-
-def needed_knots(pilot: PilotSmooth) -> np.ndarray | None:
-    """None if the fewest will do.
-
-    A smooth gets the next of `SIZES` after the one that its pilot fit needs, since that
-    fit is rough, and spare knots cost only time. Spread knots go up two sizes, as they
-    are half as dense where most rows are.
-    """
-    size, spread = pilot.needed
-    if size < MIN_KNOTS:
-        return None
-    count = SIZES[min(SIZES.index(size) + 1 + spread, len(SIZES) - 1)]
-    return pilot.axis.knots(min(count, pilot.limit), spread)
+from foliax.regression.splines._binned import Binned
+from foliax.regression.splines._pilot import OtherTerms, Pilot
 
 
 def fit_pilots(
-    predictors: Mapping[str, tuple[OtherTerms, list[PilotSmooth]]],
+    predictors: Mapping[str, tuple[OtherTerms, list[Binned]]],
     response: Response,
     weights: np.ndarray,
     ordered: bool,

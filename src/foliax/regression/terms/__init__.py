@@ -10,13 +10,16 @@ from foliax.regression.terms._constants import Auxiliary
 from foliax.regression.terms._context import Context, Events, predictor_of, prefix_of
 from foliax.regression.terms._curve import Curve
 from foliax.regression.terms._design import Design, Predictor
+from foliax.regression.terms._factor_smooth import FactorSmooth
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._heavy_tailed import HeavyTailed
 from foliax.regression.terms._membership import Membership
 from foliax.regression.terms._population import Coefficients, Population
+from foliax.regression.terms._process import Process
 from foliax.regression.terms._related import Related
 from foliax.regression.terms._residual_kinds import Continuous, Steps, Visits
 from foliax.regression.terms._smooth import Smooth
+from foliax.regression.terms._surface import Tensor, ThinPlate
 from foliax.regression.terms._tagged import join_tagged
 from foliax.regression.terms._temporal import Temporal
 from foliax.regression.terms._term import (
@@ -41,7 +44,11 @@ KINDS: list[type[Term]] = [
     Steps,
     Continuous,
     Visits,
+    FactorSmooth,
+    ThinPlate,
     Smooth,
+    Tensor,
+    Process,
     Curve,
 ]
 """A piece of a formula goes to the first that claims it."""

@@ -80,6 +80,8 @@ class Hyperparameter(NamedTuple):
     """Equal ones fix it."""
     restricted: bool = False
     """Those are the limits of a prior that restricts."""
+    span: tuple[float, float] | None = None
+    """Where to look for other modes, if it is no sd."""
 
     @classmethod
     def sd(cls, spread: float, column: int = 0, plateau: Any = "low") -> Self:
