@@ -118,7 +118,7 @@ class Cox(ResponseFamily):
     @property
     def parameters(self) -> tuple[Auxiliary, ...]:  # pyright: ignore[reportIncompatibleVariableOverride]
         count = sum(self.sizes) - len(self.sizes)
-        return tuple(Auxiliary(f"ratio {i}", "identity", "none") for i in range(count))
+        return tuple(Auxiliary(f"ratio {i}", "identity") for i in range(count))
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
         times = response.values
@@ -195,8 +195,9 @@ class Cox(ResponseFamily):
         context: Context,
         coefficients: Sequence[priors.Prior],
     ) -> ModelTerm:
-        """The default prior counts as one event under each spline."""
-        prior: Any = context.pick(priors.Dirichlet(1.0), "baseline")
+        """The default prior counts as two events under each spline. With one, a share
+        whose neighbours can stand in for it has a long tail towards 0."""
+        prior: Any = context.pick(priors.Dirichlet(2.0), "baseline")
         alpha = Simplex.of("baseline", prior, sum(self.sizes)).alpha
         strata = [f"{each}, " for each in response.stratum_labels] or [""]
         pairs = zip(strata, self.sizes, strict=True)
@@ -208,14 +209,15 @@ class Cox(ResponseFamily):
             priors={"baseline": prior},
             parameters={"shares": Parameter([variable], shown=False)},
             prior=_Shares(self.sizes, alpha),
-            hyperparameters=(Hyperparameter(plateau="none"),) * len(fixed),
+            hyperparameters=(Hyperparameter(plateau="low"),) * len(fixed),
         )
 
     def read_constants(
         self, fixed: Sequence[Auxiliary], trace: Mapping[str, Array], eta: Array
     ) -> tuple[Array, Array]:
         logs = np.log(trace["baseline"].clip(1e-300))
-        return eta, _contrasts(self.sizes)[0].T @ logs
+        places, together = _contrasts(self.sizes)
+        return eta, places.T @ (logs - (together * (1 - places.sum(1))) @ logs)
 
     def _spans(self) -> Iterator[tuple[Baseline, slice]]:
         """Each stratum's baseline, and where its splines are among all."""
@@ -232,7 +234,8 @@ class Cox(ResponseFamily):
 
 @pytree
 class _Shares(TermPrior):
-    """Its hyperparameters are each stratum's isometric log ratios."""
+    """Its hyperparameters are the shares' log ratios to that of their stratum's middle
+    spline, which is the surest to have events."""
 
     sizes: tuple[int, ...] = static()
     alpha: np.ndarray
@@ -250,9 +253,9 @@ def _shares(sizes: tuple[int, ...], ratios: Array) -> Array:
 
 @cache
 def _contrasts(sizes: tuple[int, ...]) -> tuple[Array, Array]:
-    """Helmert's within each stratum, and which splines are of the same stratum."""
+    """Where the ratios go, and which splines are of the same stratum."""
     return (
-        linalg.block_diag(*(linalg.helmert(size).T for size in sizes)),
+        linalg.block_diag(*(np.delete(np.eye(k), k // 2, 1) for k in sizes)),
         linalg.block_diag(*(np.ones((size, size)) for size in sizes)),
     )
 
