@@ -40,6 +40,7 @@ from foliax.regression.terms import (
     Predictor,
     Site,
     kind_of,
+    shapes_of,
     vocabulary,
     without_groups,
 )
@@ -269,4 +270,5 @@ def _predictor(
         offset += evaluator.floats(bind(node, lambda x: None).args[0])
     terms, matrix = fill(plans, evaluator)
     population = Population(name=site.predictor, terms=terms, matrix=matrix)
+    effects += shapes_of(population, right, evaluator)
     return Predictor(population=population, effects=tuple(effects), offset=offset)

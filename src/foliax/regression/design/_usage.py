@@ -103,7 +103,7 @@ def _walk(node: Node, role: str, as_text: bool = False) -> Iterator[_Use]:
     if node.kind == "column":
         yield _Use(node.value, role, as_text)
     converts = node.calls("C", "T", "S", "factor", "relevel", "lower", "strata")
-    picks = node.kind == "level" or node.calls("B", "binary")
+    picks = node.kind == "level" or node.calls("B", "binary", "mo")
     if role == "number" and (converts or picks):
         role = "label"
     for child in (*node.arguments, *dict(node.keywords).values()):

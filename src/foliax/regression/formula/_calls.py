@@ -16,6 +16,7 @@ PROPORTIONS = ("p", "prop", "proportion")
 WEIGHT_KINDS = ("survey", "frequency")
 ONLY_WHOLE = {
     "offset": "a term of its own on the right of ~",
+    "mo": "a term or part of an interaction, outside any function",
     **dict.fromkeys(
         (*PROPORTIONS, "cbind", "se", "weighted", "censored", "Surv", "truncated"),
         "the whole left side of ~",

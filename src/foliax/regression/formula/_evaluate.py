@@ -35,6 +35,7 @@ from foliax.regression.formula._functions import (
     binary,
     lower,
 )
+from foliax.regression.formula._ranks import ranks
 from foliax.regression.formula._strata import strata
 from foliax.regression.formula._syntax import COMPARISONS, Node, Vocabulary
 
@@ -146,6 +147,8 @@ class Evaluator:
 
     def predictor(self, node: Node) -> Variable:
         """A variable of a term. Texts become a factor only if they look like one."""
+        if node.calls("mo"):
+            return ranks(node, self)
         if node not in self._predictors:
             value = self.variable(node)
             if not self.training:

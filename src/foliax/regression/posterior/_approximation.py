@@ -66,7 +66,7 @@ def start(
 
     expander = Expander(regression)
     return [
-        (Linearised if each.composed else Approximation)(expander, each)
+        (Linearised if each.composed else Approximation)(expander, each.sampled)
         for each in submodels
     ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import jax
@@ -37,6 +38,9 @@ from foliax.regression.posterior._row_effects import (
     with_row_effects,
 )
 from foliax.regression.posterior._search import find_modes
+from foliax.regression.posterior._shape_fit import shaped_starts
+from foliax.regression.posterior._shaped import Shapes
+from foliax.regression.posterior._shaped_columns import plain_shapes, sheared_shapes
 from foliax.regression.posterior._submodels import Submodel, find_submodels
 from foliax.regression.posterior._switches import in_blocks, with_switches
 from foliax.regression.posterior._target import Posterior, TiledLikelihood
@@ -63,6 +67,7 @@ class _Mapped(NamedTuple):
     """The predictors at the reference, without effects."""
     work: float = 0.0
     """Of placing one chain, beyond the usual."""
+    shapes: Shapes | None = None
 
 
 def build_problem(
@@ -84,12 +89,13 @@ def build_problem(
 
         return correlated_problem(regression, exact)
     first = start(regression, submodels)
-    if len(first) == 1 and (work := collapsed_work(first[0])):
+    shaped = any(map(plain_shapes, submodels))
+    if len(first) == 1 and not shaped and (work := collapsed_work(first[0])):
         collapsed, turn = collapse(first[0])
         problem = assemble([_Mapped(collapsed, turn, first[0].base, work)], False)
         return _with_mixture(problem, search_region(collapsed, first[0]))
 
-    usual = any(map(restricted, submodels))
+    usual = shaped or any(map(restricted, submodels))
     number = None if usual else row_term(regression, submodels)
     if number is not None:
         first = start(regression, [submodels[0].without(number)])
@@ -101,6 +107,14 @@ def build_problem(
             return [_Mapped(*levels)]
         maps = list(map(make_map, mode))
         found = [_Mapped(*own, each.base) for own, each in zip(maps, mode, strict=True)]
+        for i, (fitted, whole) in enumerate(zip(mode, submodels, strict=True)):
+            if plain_shapes(
+                whole
+            ):  # The rows have equal steps, whatever the reference.
+                found[i] = found[i]._replace(
+                    base=whole.rows.offset + whole.rows.matrix @ fitted.coefficients,
+                    shapes=sheared_shapes(fitted, whole, found[i].turn),
+                )
         if clustered:
             found[0] = found[0]._replace(
                 coordinates=with_switches(*maps[0], mode[0], clustered)
@@ -112,7 +126,8 @@ def build_problem(
             )
         return found
 
-    fits, clustered = zip(*find_modes(first), strict=True)
+    arms = shaped_starts(regression, submodels) if shaped else [first]
+    fits, clustered = zip(*chain(*map(find_modes, arms)), strict=True)
     narrow = regression.across.every(
         number is None
         and not any(each.whole for each in cuttings)
@@ -122,7 +137,7 @@ def build_problem(
     clustered, blocks = in_blocks(clustered)
     lone = not usual and number is None and len(fits) == 1 and not clustered[0]
     modes = list(map(about, fits, clustered))
-    del first, fits  # They hold several numbers a row.
+    del first, arms, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
     problems = [replace(assemble(e, narrow), needs_gradients=many) for e in modes]
     if blocks:  # Levels must change their clusters one by one.
@@ -158,10 +173,15 @@ def _assemble(
         coefficients={number: each.exact for number, each in populations.items()},
         layout=tuple(regression.layout),
         sigmas=tuple(_sigmas(regression)),
+        shapes={
+            i: shapes
+            for i, (submodel, own) in enumerate(zip(submodels, mode, strict=True))
+            if (shapes := own.shapes or plain_shapes(submodel))
+        },
     )
     basis_size, extra = sum(e.basis_size for e in prior.maps), sum(e.work for e in mode)
     rest = 200 + (60 + 0.3 * prior.dense) * prior.size + 0.12 * basis_size
-    stacked = not regression.parts and stackable(
+    stacked = not (regression.parts or prior.shapes) and stackable(
         prior, regression.likelihoods[0].observation
     )
     plain = rest + extra < MAX_UNCOMPILED_WORK and not stacked

@@ -20,6 +20,7 @@ from foliax._compiled import jit
 from foliax.regression.data._chunks import chunks, rounded, window
 from foliax.regression.families import ObservationModel
 from foliax.regression.model import Regression
+from foliax.regression.posterior._scoring import MAX_PAIRED
 from foliax.regression.posterior._submodels import Slot
 
 LONGEST = 2**15
@@ -27,7 +28,9 @@ LONGEST = 2**15
 MAX_UNCOMPILED = 1.5e5
 """Of the rows' counted work. NumPy then takes less time than compiling would."""
 MAX_DIFFERENCED = 8
-"""The curvature in more parameters takes too many points without gradients."""
+"""The curvature in more parameters takes too many points without gradients, ..."""
+FEW_ROWS = 1000
+"""... unless there are so few rows that those points take less time than compiling."""
 STEP = 0.02
 """Of central differences, in sds of the predictor."""
 
@@ -124,7 +127,8 @@ class Expander:
             [etas[slot] for slot in every],
             [spreads[slot] for slot in moved],
         )
-        compiled = observation.family.own or len(fixed) > MAX_DIFFERENCED
+        most = MAX_PAIRED if rows < FEW_ROWS else MAX_DIFFERENCED
+        compiled = observation.family.own or len(fixed) > most
         compiled |= rows * (observation.family.row_work + 5) > MAX_UNCOMPILED
         if not compiled:
             first = self.across.leads

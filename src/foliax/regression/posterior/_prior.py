@@ -8,6 +8,7 @@ import numpy as np
 from foliax._arrays import Array, log_sum_exp, split, stack, xp
 from foliax.regression.blocks import pytree, static
 from foliax.regression.posterior._reparameterisation import Coordinates, Placed, deal
+from foliax.regression.posterior._shaped import Shapes
 from foliax.regression.terms._population import CoefficientPrior
 
 type Named = dict[tuple[int, str], Array]
@@ -56,6 +57,8 @@ class Prior:
     sigmas: tuple[tuple[int, int, int], ...] = static(default=())
     """The population terms of means that have a `sigma` in their units, each with the
     term that holds it, and its place there."""
+    shapes: dict[int, Shapes] | None = None
+    """Of the submodels that have mo() terms."""
     responsibility: Responsibility | None = None
 
     @property
@@ -82,6 +85,8 @@ class Prior:
         """Named arrays have the axes (element, copy, chain)."""
         parts = deal(position, [(each.dense, each.size) for each in self.maps])
         placed = [each.place(part) for each, part in zip(self.maps, parts, strict=True)]
+        for i, shapes in (self.shapes or {}).items():
+            placed[i] = shapes.apply(placed[i])
         totals, own, landmarks = zip(*map(self._describe, placed), strict=True)
         named = {k: xp.stack([e[k] for e in own if k in e], 1) for k in self.layout}
         return placed, sum(totals), named, stack(landmarks)

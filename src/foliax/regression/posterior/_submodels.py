@@ -141,6 +141,18 @@ class Submodel:
             tuple(stacked(own, each) for own in self.parts for each in own.dense),
         )
 
+    @property
+    def sampled(self) -> Self:
+        """Without the loadings of effects that follow from other parameters."""
+        parts = tuple(
+            part._replace(
+                indexed=tuple(a for a in part.indexed if a.key in self.effects),
+                dense=tuple(a for a in part.dense if a.key in self.effects),
+            )
+            for part in self.parts
+        )
+        return replace(self, parts=parts)
+
     def without(self, number: int) -> Self:
         """It lacks that term, which has only indexed loadings."""
         parts = tuple(

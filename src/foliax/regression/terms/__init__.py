@@ -14,6 +14,7 @@ from foliax.regression.terms._factor_smooth import FactorSmooth
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._heavy_tailed import HeavyTailed
 from foliax.regression.terms._membership import Membership
+from foliax.regression.terms._monotonic import shapes_of, share_shapes
 from foliax.regression.terms._population import Coefficients, Population
 from foliax.regression.terms._process import Process
 from foliax.regression.terms._related import Related
@@ -53,7 +54,7 @@ KINDS: list[type[Term]] = [
 ]
 """A piece of a formula goes to the first that claims it."""
 
-JOINS = (join_tagged,)
+JOINS = join_tagged, share_shapes
 """Each takes a `Design`, and joins terms of different formulas into one."""
 
 

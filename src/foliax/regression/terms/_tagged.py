@@ -18,6 +18,7 @@ from foliax.regression.terms._context import predictor_of
 from foliax.regression.terms._design import Design
 from foliax.regression.terms._group import Group, Shared
 from foliax.regression.terms._group_coding import check_width
+from foliax.regression.terms._monotonic import share_shapes
 
 _SHARED = "`shared groups`"
 """In `learned`, by a factor's name: all responses' levels, and a `Shared`."""
@@ -54,7 +55,7 @@ def share_tagged(designs: Mapping[str, Design]) -> dict[str, Design]:
                 "runs": list(joint.runs),
                 "columns": list(map(columns.index, own)),
             }
-    return {response: join_tagged(design) for response, design in designs.items()}
+    return {k: share_shapes(join_tagged(design)) for k, design in designs.items()}
 
 
 def shared_terms(designs: Mapping[str, Design]) -> dict[str, dict[str, Group]]:
