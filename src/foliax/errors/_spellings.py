@@ -58,9 +58,8 @@ _FAMILIES = _table(
 )
 
 _LINKS = _table(
-    {"logistic": "Write 'logit'."},
-    "1/mu^2 cauchit inverse inverse_squared log1p loglog logm1 probit_approx softit "
-    "softplus sqrt squareplus tan_half",
+    {"logistic": "Write 'logit'.", "1/mu^2": "Write 'inverse_squared'."},
+    "cauchit log1p loglog logm1 probit_approx softit softplus sqrt squareplus tan_half",
 )
 
 _PRIORS = _table(

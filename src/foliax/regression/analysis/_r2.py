@@ -30,6 +30,8 @@ def r2(
     response, weights = design.response, design.weights / design.weights.sum()
     if fit._recipe.labelled:
         raise InputError("R² needs a response that is a number, not labels.")
+    if fit._recipe.observation.family.circular:
+        raise InputError("R² is not defined for angles.")
     if response.interval is not None or response.bounds is not None:
         raise InputError("R² is not defined for a censored or truncated response.")
     chosen = Draws.enough(fit.trace, draws, len(weights))

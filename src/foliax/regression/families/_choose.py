@@ -28,6 +28,7 @@ from foliax.regression.families._negativebinomial import NegativeBinomial
 from foliax.regression.families._observation import ObservationModel
 from foliax.regression.families._own import Family, Own
 from foliax.regression.families._poisson import Poisson
+from foliax.regression.families._relinked import RELINKED
 from foliax.regression.families._shifted_lognormal import ShiftedLogNormal
 from foliax.regression.families._skew_normal import SkewNormal
 from foliax.regression.families._t import StudentT
@@ -122,7 +123,7 @@ def choose_family(
             what = f"parameter of the {family.name} family"
             raise unknown(what, name, names, "family's parameter")
     span = design.offset.max() - design.offset.min()
-    if family.link != "identity" and span > MAX_OFFSET_RANGE:
+    if family.scale != "identity" and span > MAX_OFFSET_RANGE:
         raise InputError(
             f"The offset spans {span:.4g} on the scale of the {family.link} link, and "
             f"the limit is {MAX_OFFSET_RANGE}. For an exposure, write "
@@ -176,12 +177,15 @@ def _family(
 ) -> ResponseFamily:
     kind: Any = family if isinstance(family, Family) else _kind(family)
     name, links = kind.name, (kind.link,) if kind is family else kind.links
+    other = None if kind is family else RELINKED.get(name)
+    links += other.links if other else ()
     link = str(links[0] if link is None else link).casefold()
     if link not in links:
         if link not in LINKS:
             raise unknown("link", link, links)
         choices = " or ".join(map(repr, links))
         raise InputError(f"The {name} family takes the link {choices}, not {link!r}.")
+    kind = other if other and link in other.links else kind
     found = Own(link, family) if isinstance(family, Family) else kind.of(link, classes)
     return found.with_known_errors() if known else found
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from foliax._arrays import Array, xp
 from foliax._compiled import jit
-from foliax.errors import InputError
+from foliax.errors import InputError, warn
 from foliax.regression.data import Response
 from foliax.regression.families._observation import ObservationModel
 
@@ -51,13 +51,15 @@ class Distribution:
 
     def mean(self) -> np.ndarray:
         """Before any censoring or truncation; each label's chance, on a first axis."""
-        with np.errstate(over="ignore"):
-            return self._family.mean(self._etas[0], *self._values())
+        with np.errstate(over="ignore", divide="ignore"):
+            return self._family.mean(self._in_range(), *self._values())
 
     def log_survival(self, times: np.ndarray) -> np.ndarray:
         """log P(above each of some positive times), as (time, row, draw)."""
         with np.errstate(all="ignore"):
-            return self._family.log_survival(times, self._etas[0], self._auxiliary())
+            return self._family.log_survival(
+                times, self._in_range(1e-300), self._auxiliary()
+            )
 
     def parameter(self, name: str) -> np.ndarray:
         names = [parameter.name for parameter in self._family.parameters]
@@ -65,14 +67,27 @@ class Distribution:
 
     def draw(self, random: Generator, response: Response) -> np.ndarray:
         """Responses within the rows' bounds, and never censored."""
-        eta, values = self._etas[0], self._values()
-        with np.errstate(over="ignore"):
+        eta, values = self._in_range(), self._values()
+        with np.errstate(over="ignore", divide="ignore"):
             found = self._family.draw(random, response, eta, *values)
             if response.bounds is not None and not self._family.own_limits:
                 return self._within(random, response, response.bounds, found)
         if any(self._model.truncated):
             raise InputError(f"The rows lack the bounds of {response.name!r}.")
         return found
+
+    def _in_range(self, margin: float = 0.0) -> np.ndarray:
+        """The mean's predictor, taken back to the edge of its link's range."""
+        eta, edge = self._etas[0], self._family.edge
+        if not (edge and edge.parameter == "mu" and np.any(edge.sign * eta < 0)):
+            return eta
+        mean = {"identity": "0", "log": "1"}.get(self._family.link, "infinite")
+        warn(
+            f"In some rows and draws the predictor leaves the range of the "
+            f"{self._family.name} family's {self._family.link} link. The mean there is "
+            f'taken to be {mean}. Predictions of kind "link" show which those are.'
+        )
+        return np.where(edge.sign * eta < 0, edge.sign * margin, eta)
 
     def _auxiliary(self) -> list[np.ndarray]:
         return list(self._model.auxiliary(self._etas[1:], self._fixed))
@@ -87,7 +102,7 @@ class Distribution:
             return [np.broadcast_to(a, found.shape)[*where] for a in arrays]
 
         where = np.array(np.nonzero((found < bounds[:, :1]) | (found > bounds[:, 1:])))
-        arguments = [self._etas[0], *self._values()]
+        arguments = [self._in_range(), *self._values()]
         for _ in range(REDRAWS):
             new = self._family.draw(random, response, *at(where, arguments))
             found[*where] = new

@@ -16,7 +16,7 @@ kernel of its own. So a family that sets none is slower, and never wrong.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -25,7 +25,7 @@ from foliax import priors
 from foliax._arrays import Array, xp
 from foliax.errors import InputError
 from foliax.regression.data import AllReduce, Response
-from foliax.regression.families._links import INVERSES, LINKS, Tails
+from foliax.regression.families._links import INVERSES, LINKS, POWERS, Tails
 from foliax.regression.formula._labels import Labelling
 from foliax.regression.terms import Context, Events, ModelTerm
 from foliax.regression.terms._constants import Auxiliary, constants
@@ -40,6 +40,14 @@ normal does, however far out it lies. As so many events it widens a prior fourfo
 SHORTCUTS = (
     "affine concave log_concave single_precision elementary normal student_t binary"
 )
+
+
+class Edge(NamedTuple):
+    """A predictor for which the likelihood is zero beyond some value."""
+
+    parameter: str
+    sign: int
+    """1 if it must lie above that, and −1 if below."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,9 @@ class ResponseFamily:
     """Some values, such as 0, have a probability, and the others a density."""
     circular: ClassVar[bool] = False
     """The response is an angle."""
+    edge: ClassVar[Edge | None] = None
+    relinked: ClassVar[bool] = False
+    """The link is not the scale on which the response is usually summarised."""
     least_spread: ClassVar[float] = 0.0
     """Of the predictor in default priors, under the identity link."""
     affine: ClassVar[bool] = False
@@ -142,9 +153,19 @@ class ResponseFamily:
         """If the family is `mixed`, which values have no probability of their own."""
         return self.informs(y)
 
+    @property
+    def scale(self) -> str:
+        """The link, or "identity" for any whose predictor has units."""
+        return "identity" if self.link in POWERS else self.link
+
+    def edge_at(self, first: np.ndarray) -> np.ndarray:
+        """Where each row's `edge` lies, given the first array of its statistic."""
+        return np.zeros(len(first))
+
     def exact_fit(self, y: np.ndarray) -> np.ndarray:
         """The predictor that leaves a continuous response no residual."""
-        return LINKS[self.link](y)
+        with np.errstate(all="ignore"):
+            return LINKS[self.link](y)
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
         return iter(())
@@ -233,7 +254,7 @@ class ResponseFamily:
         """Of the mean's predictor, or of that of another `parameter`. There are none if
         a single row is enough, as for the mean of a normal."""
         closed = () if parameter else self.closed_sides(response)
-        if self.link == "identity" and not parameter:
+        if self.scale == "identity" and not parameter:
             return tuple(SEEN_VALUE * each for each in closed)
         return closed or every_row(response)
 

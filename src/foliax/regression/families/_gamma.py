@@ -8,7 +8,7 @@ from foliax._elementary import exp
 from foliax.regression._special import gamma_tails, log_gamma
 from foliax.regression.data import Response
 from foliax.regression.families._family import Auxiliary, Statistic
-from foliax.regression.families._links import Tails
+from foliax.regression.families._links import INVERSES, Tails
 from foliax.regression.families._shared import Positive
 
 
@@ -34,7 +34,7 @@ class Gamma(Positive):
         self, random: Generator, response: Response, eta: Array, *values: Array
     ) -> Array:
         (alpha,) = values
-        return random.gamma(alpha, np.exp(eta) / alpha)
+        return random.gamma(alpha, INVERSES[self.link](eta) / alpha)
 
     def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return (1.0,)

@@ -16,8 +16,12 @@ IMPOSSIBLE = -1e13
 """Stands for log 0. It is finite, so that a row of no weight adds nothing, and a chain
 that starts out of range can tell when fewer rows are."""
 CHANCES = ("logit", "probit", "cloglog")
+POWERS = {"identity": 1, "inverse": -1, "inverse_squared": -2}
+"""Under these links the predictor is a power of the mean, and has units."""
 LINKS = {
     "identity": lambda mean: mean,
+    "inverse": lambda mean: 1 / mean,
+    "inverse_squared": lambda mean: mean**-2.0,
     "log": np.log,
     "logit": special.logit,
     "probit": special.ndtri,
@@ -26,6 +30,8 @@ LINKS = {
 """From the mean to the linear predictor, in NumPy."""
 INVERSES = {
     "identity": lambda eta: eta,
+    "inverse": lambda eta: 1 / eta,
+    "inverse_squared": lambda eta: eta**-0.5,
     "log": np.exp,
     "logit": special.expit,
     "probit": special.ndtr,
@@ -35,8 +41,8 @@ INVERSES = {
 
 def invert(link: str, eta: Array) -> Array:
     """`INVERSES`, in JAX."""
-    if link == "identity":
-        return eta
+    if link in POWERS:
+        return INVERSES[link](eta)
     return xp.exp(eta if link == "log" else log_chances(link, eta)[0])
 
 

@@ -17,7 +17,7 @@ from foliax.regression.families._family import (
     Statistic,
     is_count,
 )
-from foliax.regression.families._links import Tails
+from foliax.regression.families._links import INVERSES, Tails
 from foliax.regression.terms import Events
 
 MAX_RATE = 1e18
@@ -60,4 +60,4 @@ class Poisson(ResponseFamily):
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array
     ) -> Array:
-        return random.poisson(np.minimum(np.exp(eta), MAX_RATE))
+        return random.poisson(np.minimum(INVERSES[self.link](eta), MAX_RATE))

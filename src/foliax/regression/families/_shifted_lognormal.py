@@ -17,7 +17,7 @@ from foliax._elementary import log
 from foliax.errors import InputError
 from foliax.regression.blocks import pytree
 from foliax.regression.data import AllReduce, Response
-from foliax.regression.families._family import Auxiliary, Statistic
+from foliax.regression.families._family import Auxiliary, Edge, Statistic
 from foliax.regression.families._gaussian import LOG_ROOT_TAU, SIGMA
 from foliax.regression.families._links import Tails, log_chances, wall
 from foliax.regression.families._shared import Positive
@@ -42,6 +42,13 @@ class ShiftedLogNormal(Positive):
     @property
     def state(self) -> dict[str, Any]:
         return {"least": self.least}
+
+    @property
+    def edge(self) -> Edge | None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return None if self.least else Edge("ndt", -1)
+
+    def edge_at(self, first: Array) -> Array:
+        return np.log(first)
 
     def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
         y, ends = response.values, response.interval

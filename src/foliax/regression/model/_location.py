@@ -13,6 +13,8 @@ from foliax.regression.terms import Design
 type Location = tuple[float, float]
 """A centre and a spread."""
 
+MAX_ROWS = 20_000
+"""They are enough for a decile."""
 MAX_ANGLE = 0.5
 """A wider spread would let the prior put an intercept a whole turn away."""
 
@@ -31,6 +33,8 @@ def locate(
         weight = weight * informs
     if family.circular:
         return (found := _direction(y, offset, weight, across)), found
+    if family.relinked:
+        return _through_link(family, design, across)
     if link == "identity":
         found = _fit_normal(observation, design, across)
         return found, (found[0], max(found[1], family.least_spread))
@@ -54,6 +58,34 @@ def locate(
         mean, sd = _fit_normal(observation, design, across)
         return start, (max(centre, mean), max(1.0, sd / 2))
     return start, start
+
+
+def _through_link(
+    family: ResponseFamily, design: Design, across: AllReduce
+) -> tuple[Location, Location]:
+    """For a response whose link may not exist in some rows, or be far out there.
+
+    The means may differ as much as the responses do, so under an inverse link the
+    predictor may reach the inverse of the small ones.
+    """
+    y, weight, link = design.response.values, design.weights, LINKS[family.link]
+    shift, mean = across.average(design.offset, weight), across.average(y, weight)
+    sd = np.sqrt(across.average((y - mean) ** 2, weight))
+    if (interval := design.response.interval) is not None and mean > 0:
+        ended = across.total(weight @ np.isfinite(interval[:, 1]))
+        longer = (across.total(weight.sum()) + 1) / (ended + 1)
+        mean, sd = mean * longer, max(sd, mean * (longer - 1))
+    if family.link == "identity":
+        sd = max(sd, np.sqrt(mean) * family.discrete) or mean or 1
+        found = float((mean or 0.5 / across.total(weight.sum())) - shift), float(sd)
+        return found, found
+    sizes = abs(across.joined(y[weight > 0][:: 1 + len(y) // MAX_ROWS]))
+    small = np.quantile(sizes[sizes > 0], 0.1) if sizes.any() else 1.0
+    level, far = float(link(max(mean, across.average(y.clip(0), weight)))), link(small)
+    centre = level - float(shift)
+    if family.link == "log":
+        return (centre, 1.0), (centre, max(1.0, float(level - far) / 2))
+    return (centre, level), (centre, max(level, float(far)))
 
 
 def _direction(

@@ -34,6 +34,7 @@ def check_proper(regression: Regression, y: np.ndarray) -> None:
         name, given = observation.family.parameters[0].name, evidence.constants
         reaches_zero = name in given and given[name].bounds[0] <= 0
         scale = name in ("sigma", "b")
+        reaches_zero &= regression.across.every(np.isfinite(evidence.ideal).all())
         if reaches_zero and (scale or isinstance(given[name].base, HEAVY)):
             evidence.check_scatter(name)
 

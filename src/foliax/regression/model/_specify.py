@@ -164,7 +164,7 @@ def _outcomes(
     """What the response says of each predictor, before any term is fitted."""
     family, response = observation.family, design.response
     start, location = locate(observation, design, weight, y, across)
-    mean = {"link": family.link, "start": start, "location": location}
+    mean = {"link": family.scale, "start": start, "location": location}
     events = family.events(response, None)
     mean["has_residuals"] = has_residuals(observation)
     yield "mu", mean | {"events": events, "intercept_as": family.intercept_as}

@@ -20,6 +20,7 @@ from foliax._compiled import jit
 from foliax.regression.data._chunks import chunks, rounded, window
 from foliax.regression.families import ObservationModel
 from foliax.regression.model import Regression
+from foliax.regression.posterior._edges import soften
 from foliax.regression.posterior._scoring import MAX_PAIRED
 from foliax.regression.posterior._submodels import Slot
 
@@ -121,8 +122,10 @@ class Expander:
         which = np.array([[slot == each for each in moved] for slot in every], float)
         # An even number: a node at the centre would let an exact fit shrink a scale.
         nodes = _nodes(4 if rows < 100_000 else 2, len(moved))
+        here = [self.etas[slot] for slot in every], list(map(spreads.get, every))
+        observation, statistic = soften(observation, data, *here, self.across)
         given = (
-            data.statistic,
+            statistic,
             data.weight,
             [etas[slot] for slot in every],
             [spreads[slot] for slot in moved],

@@ -8,6 +8,7 @@ from foliax.regression.blocks import Curves
 from foliax.regression.posterior._approximation import Approximation, Hold, fork
 from foliax.regression.posterior._linearised import Linearised
 from foliax.regression.posterior._subsets import NU, robust_fits, subset_steps
+from foliax.regression.posterior._turns import turning_fits
 
 RUNG = 3.0
 """The most that starts lie apart, on the log scale. A mode that a narrower basin hides
@@ -139,7 +140,9 @@ def _parts_of_the_rows(
         parameter.name for parameter in mean.expander.likelihoods[0].observation.fixed
     ]
     fits = [(change, {"sigma": sd, "nu": 2 * NU}) for change, sd in robust_fits(mean)]
-    for change, values in fits + [(c, {}) for c in subset_steps(mean)]:
+    for change, values in fits + [
+        (c, {}) for c in subset_steps(mean) + turning_fits(mean)
+    ]:
         start = fork(mode)
         start[0].set_coefficients(mean.coefficients + change, narrowing=100)
         for name in values.keys() & names:

@@ -1,0 +1,69 @@
+"""A likelihood that ends at an edge, made smooth for the Gaussian approximation.
+
+Let d be a row's distance inside the edge, and s the sd of its predictor. The family is
+given (d + √(d² + s² / 4)) / 2 in the place of d, and the row gains the barrier
+−exp(1 − d / s). A posterior that piles up on the edge is exponential, and this gives it
+a normal with about its own mean and sd. The sampler sees the edge itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from foliax._arrays import Array, xp
+from foliax.regression.data import AllReduce
+from foliax.regression.families import ObservationModel
+from foliax.regression.model import Likelihood
+
+STEEPEST = 3.0
+"""From so many sds on, the barrier grows as a square, so that one step undoes it."""
+
+
+@dataclass(frozen=True)
+class Softened:
+    """What an expansion reads of an `ObservationModel`."""
+
+    hard: ObservationModel
+    place: int
+    sign: int
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.hard, name)
+
+    def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
+        own, (edge, spread, share) = statistic
+        t = self.sign * (etas[self.place] - edge) / spread
+        root = xp.sqrt(t**2 + 0.25)
+        inside = xp.where(t > 0, t + root, 0.25 / (root + xp.abs(t))) / 2
+        etas = list(etas)
+        etas[self.place] = edge + self.sign * spread * inside
+        excess = xp.maximum(1 - t - STEEPEST, 0)
+        barrier = xp.exp(1 - t - excess) * (1 + excess + excess**2 / 2)
+        return self.hard.kernel(own, etas, fixed) - share * barrier
+
+
+def soften(
+    observation: ObservationModel,
+    data: Likelihood,
+    etas: Sequence[np.ndarray],
+    spreads: Sequence[np.ndarray | None],
+    across: AllReduce,
+) -> tuple[Any, Any]:
+    """The observation model and its statistic, given where each predictor stands, and
+    the spreads of those that are to move."""
+    if (edge := observation.family.edge) is None or observation.prior_only:
+        return observation, data.statistic
+    place = observation.predictors.index(edge.parameter)
+    at = observation.family.edge_at(jax.tree.leaves(data.statistic)[0])
+    distance, spread = edge.sign * (etas[place] - at), spreads[place]
+    if spread is None:
+        spread, share = 1e-3 * abs(distance) + 1e-12, 0 * distance
+    else:  # Many rows that are about as near must not push as many times as hard.
+        t = distance / spread
+        near = across.total(np.exp(np.min(across.gather(t.min())) - t).sum())
+        share = 1 / (near**0.75 * data.weight)
+    softened = Softened(observation, place, edge.sign)
+    return softened, (data.statistic, (at, spread, share))
