@@ -6,7 +6,7 @@ this is only its working likelihood, which `posterior/_sandwich.py` calibrates.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from numpy.random import Generator
@@ -23,12 +23,12 @@ KAPPA = Auxiliary("kappa", plateau="none")
 
 @dataclass(frozen=True)
 class AsymmetricLaplace(ResponseFamily):
-    quantile: float | None = None
+    quantile: float | None = field(default=None, kw_only=True)  # pyright: ignore[reportIncompatibleVariableOverride]
     """If it is given."""
 
     name, links, row_work = "asymmetriclaplace", ("identity",), 3.0
     parameters = Auxiliary("b"), KAPPA
-    residual = continuous = affine = single_precision = elementary = True
+    residual = continuous = affine = single_precision = elementary = kinked = True
 
     @property
     def state(self) -> dict[str, Any]:

@@ -68,6 +68,10 @@ class ResponseFamily:
     """Some values, such as 0, have a probability, and the others a density."""
     circular: ClassVar[bool] = False
     """The response is an angle."""
+    quantile: ClassVar[float | None] = None
+    """The one that its predictor stands for, if it is only a working likelihood."""
+    kinked: ClassVar[bool] = False
+    """The kernel is straight on either side of η = 0."""
     edge: ClassVar[Edge | None] = None
     relinked: ClassVar[bool] = False
     """The link is not the scale on which the response is usually summarised."""

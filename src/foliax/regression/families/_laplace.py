@@ -13,7 +13,7 @@ from foliax.regression.families._links import Tails, log_complement
 
 class Laplace(Gaussian):
     name, parameters = "laplace", (Auxiliary("b", plateau="low"),)
-    concave = affine = single_precision = elementary = True
+    concave = affine = single_precision = elementary = kinked = True
     row_work, tail_work = 2.0, 10.0
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:

@@ -37,6 +37,7 @@ from foliax.regression.posterior._row_effects import (
     row_term,
     with_row_effects,
 )
+from foliax.regression.posterior._sandwich import calibrated
 from foliax.regression.posterior._search import find_modes
 from foliax.regression.posterior._shape_fit import shaped_starts
 from foliax.regression.posterior._shaped import Shapes
@@ -75,6 +76,7 @@ def build_problem(
 ) -> Problem:
     """`split` deals the rows out over all devices. Needs float64."""
     regression = _padded(_prior_alone(regression) if prior_only else regression)
+    regression = calibrated(regression)
     submodels, data = find_submodels(regression), regression.likelihoods[0]
     cuttings = [
         Cutting.choose(e, split, regression.across) for e in regression.likelihoods

@@ -1,9 +1,10 @@
-"""A likelihood that ends at an edge, made smooth for the Gaussian approximation.
+"""A likelihood with an edge or a kink, made smooth for the Gaussian approximation.
 
 Let d be a row's distance inside the edge, and s the sd of its predictor. The family is
 given (d + √(d² + s² / 4)) / 2 in the place of d, and the row gains the barrier
 −exp(1 − d / s). A posterior that piles up on the edge is exponential, and this gives it
-a normal with about its own mean and sd. The sampler sees the edge itself.
+a normal with about its own mean and sd. At a kink, |η| becomes √(η² + (0.6 s)²).
+The sampler sees the likelihood as it is.
 """
 
 from collections.abc import Sequence
@@ -18,20 +19,35 @@ from foliax.regression.data import AllReduce
 from foliax.regression.families import ObservationModel
 from foliax.regression.model import Likelihood
 
+ROUNDING = 0.6
+"""In sds. It bridges the gaps between four nodes, which could all miss a kink."""
 STEEPEST = 3.0
 """From so many sds on, the barrier grows as a square, so that one step undoes it."""
 
 
 @dataclass(frozen=True)
-class Softened:
+class _Smooth:
     """What an expansion reads of an `ObservationModel`."""
 
     hard: ObservationModel
-    place: int
-    sign: int
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.hard, name)
+
+
+@dataclass(frozen=True)
+class _Rounded(_Smooth):
+    def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
+        (own, spread), (eta, *others) = statistic, etas
+        size = xp.sqrt(eta**2 + (ROUNDING * spread) ** 2)
+        up, down = (self.hard.kernel(own, [e, *others], fixed) for e in (size, -size))
+        return (up + down + eta / size * (up - down)) / 2
+
+
+@dataclass(frozen=True)
+class _Softened(_Smooth):
+    place: int
+    sign: int
 
     def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
         own, (edge, spread, share) = statistic
@@ -54,10 +70,13 @@ def soften(
 ) -> tuple[Any, Any]:
     """The observation model and its statistic, given where each predictor stands, and
     the spreads of those that are to move."""
-    if (edge := observation.family.edge) is None or observation.prior_only:
+    family = observation.family
+    if family.kinked and spreads[0] is not None:
+        return _Rounded(observation), (data.statistic, spreads[0])
+    if (edge := family.edge) is None or observation.prior_only:
         return observation, data.statistic
     place = observation.predictors.index(edge.parameter)
-    at = observation.family.edge_at(jax.tree.leaves(data.statistic)[0])
+    at = family.edge_at(jax.tree.leaves(data.statistic)[0])
     distance, spread = edge.sign * (etas[place] - at), spreads[place]
     if spread is None:
         spread, share = 1e-3 * abs(distance) + 1e-12, 0 * distance
@@ -65,5 +84,5 @@ def soften(
         t = distance / spread
         near = across.total(np.exp(np.min(across.gather(t.min())) - t).sum())
         share = 1 / (near**0.75 * data.weight)
-    softened = Softened(observation, place, edge.sign)
+    softened = _Softened(observation, place, edge.sign)
     return softened, (data.statistic, (at, spread, share))

@@ -268,9 +268,10 @@ def _averaged(
     slope."""
     points = points[..., None]
     curvature = xp.maximum(-(points * slopes).sum(1) / spread[:, 0], 0)
-    if observation.family.student_t:  # An outlier has no curvature, yet holds η near y.
+    # An outlier has no curvature, yet holds η near y. So does any row beside a kink.
+    if share := observation.family.student_t / 2 + observation.family.kinked / 10:
         secant = -(slopes * (mean + points * spread)).sum(1) / (
             mean**2 + spread[:, 0] ** 2
         )
-        curvature = xp.maximum(curvature, which[0][:, None] * secant / 2)
+        curvature = xp.maximum(curvature, which[0][:, None] * secant * share)
     return xp.stack([slopes.sum(1), curvature], 1)

@@ -1,0 +1,61 @@
+"""How often quantile regression's 95% intervals cover the truth. Nothing is timed.
+
+    python -m benchmarks.regression.quantiles --repeats 400
+
+None of the errors is asymmetric Laplace. A cell has the percentages for the Intercept
+and the slope.
+"""
+
+import argparse
+
+import numpy as np
+from scipy import stats
+
+import foliax
+
+QUANTILES = 0.1, 0.5, 0.9
+ERRORS = {
+    "Normal": (stats.norm, 0),
+    "Normal, with sd 0.2 + x": (stats.norm, 1),
+    "Exponential": (stats.expon, 0),
+    "t with 2 degrees of freedom": (stats.t(2), 0),
+}
+
+
+def errors_in_sds(random, name, quantile, rows, groups=0):
+    """Of one fit: whether each interval covers, and its error over its posterior sd."""
+    law, growth = ERRORS[name]
+    x, g = random.uniform(0, 2, rows), np.arange(rows) % (groups or 1)
+    scale = np.array([0.2 if growth else 1, growth])
+    y = 1 + x + (scale[0] + scale[1] * x) * law.rvs(size=rows, random_state=random)
+    if groups:
+        y += random.normal(size=groups)[g]
+    fit = foliax.fit(
+        "y ~ x + (1 | g)" if groups else "y ~ x",
+        {"x": x, "y": y, "g": g},
+        family="asymmetriclaplace",
+        priors={"quantile": foliax.priors.Constant(quantile)},
+        seed=int(random.integers(2**31)),
+        progress=False,
+    )
+    truth, posterior = 1 + scale * law.ppf(quantile), fit.trace["posterior"]
+    draws = np.array([posterior[name].values.ravel() for name in ("Intercept", "x")])
+    low, high = np.quantile(draws, [0.025, 0.975], axis=1)
+    return (low < truth) & (truth < high), (draws.mean(1) - truth) / draws.std(1)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=200)
+    parser.add_argument(
+        "--groups", type=int, default=0, help="with their own intercepts"
+    )
+    options, random = parser.parse_args(), np.random.default_rng(0)
+    for name in ERRORS:
+        cells = []
+        for quantile in QUANTILES:
+            given = random, name, quantile, options.rows, options.groups
+            covered = [errors_in_sds(*given)[0] for _ in range(options.repeats)]
+            cells.append("{:.0f}, {:.0f}".format(*100 * np.mean(covered, 0)))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
