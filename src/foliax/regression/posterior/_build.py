@@ -82,12 +82,14 @@ def build_problem(
         Cutting.choose(e, split, regression.across) for e in regression.likelihoods
     ]
     assemble = partial(_assemble, regression, submodels, cuttings)
-    many = sum(len(each.described) for each in submodels) > MANY_HYPERPARAMETERS
+    count = sum(len(each.described) for each in submodels)
+    many = count > MANY_HYPERPARAMETERS
     if any(each.correlated for each in regression.likelihoods):
 
         def exact(mode: Sequence[tuple]) -> Problem:
             problem = assemble([_Mapped(*each) for each in mode], False)
-            return replace(problem, needs_gradients=many)
+            # Residuals' correlations rest on many rows, and so are hardly skewed.
+            return replace(problem, needs_gradients=count > 2 * MANY_HYPERPARAMETERS)
 
         return correlated_problem(regression, exact)
     first = start(regression, submodels)

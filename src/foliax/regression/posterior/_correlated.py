@@ -303,29 +303,29 @@ def _laplace(
     noise = np.random.default_rng(0).standard_normal((2, problem.dimension))
     noise = np.vstack([noise, -noise])
 
-    def objective(points: np.ndarray) -> tuple[np.ndarray, None]:
-        found = np.zeros(points.shape[1])
+    def objective(steps: np.ndarray) -> tuple[np.ndarray, None]:
+        found = np.zeros(steps.shape[1])
         for each in noise:
             positions = np.tile(each, (len(found), 1))
-            positions[:, places] = points.T
+            positions[:, places] = at + steps.T @ root.T
             found += probe(problem, positions)[0] / len(noise)
         return found, None
 
-    at, shares = np.zeros(len(places)), 2 * 0.5 ** np.arange(12)
+    # Differences are taken in the last step's sds, since σ and ρ may lie on a ridge.
+    at, root, shares = np.zeros(len(places)), np.eye(len(places)), 0.5 ** np.r_[-1:11]
     for _ in range(MAX_STEPS):
         with np.errstate(all="ignore"):
-            _, slope, bends = derivatives(objective, at, MAX_PAIRED)
-        values, vectors = np.linalg.eigh(np.nan_to_num(bends, posinf=0, neginf=0))
+            found = derivatives(objective, 0 * at, MAX_PAIRED)[1:]
+        slope, bends = (np.nan_to_num(each, posinf=0, neginf=0) for each in found)
+        values, vectors = np.linalg.eigh(bends)
         covariance = vectors / np.maximum(np.abs(values), 0.25) @ vectors.T
-        step = covariance @ (slope := np.nan_to_num(slope, posinf=0, neginf=0))
-        at = (
-            at
-            + step * shares[objective(at[:, None] + np.outer(step, shares))[0].argmax()]
-        )
-        if step @ slope < 1:
+        steps = np.outer(covariance @ slope, shares)
+        at = at + root @ steps[:, objective(steps)[0].argmax()]
+        root = root @ np.linalg.cholesky(covariance)
+        if slope @ covariance @ slope < 1 and np.abs(values).max() < 10:
             break
     centre = np.zeros(problem.dimension)
-    centre[places], root = at, np.linalg.cholesky(covariance)
+    centre[places] = at
     return centre, root, float(np.mean(np.linalg.solve(root, at) ** 2))
 
 
