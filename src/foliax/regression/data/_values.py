@@ -146,6 +146,9 @@ class Response:
     strata: np.ndarray | None = None
     """From `strata()`: each row's position among the `stratum_labels`."""
     stratum_labels: tuple[str, ...] = ()
+    specific: np.ndarray | None = None
+    """From `cs()`: the design's columns of the `specific_terms`."""
+    specific_terms: tuple[Any, ...] = ()
 
     def take(self, rows: np.ndarray | slice) -> "Response":
         """The response in some rows, chosen by positions, a mask or a slice."""

@@ -1,11 +1,13 @@
 """From the family that a user names, or a file records, to an observation model."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from foliax.errors import InputError, bare, unknown
 from foliax.regression.data import ALONE, AllReduce, Response
 from foliax.regression.families import _hurdle, _zero_inflated
+from foliax.regression.families._acat import AdjacentCategory
 from foliax.regression.families._asymmetriclaplace import AsymmetricLaplace
 from foliax.regression.families._bernoulli import Bernoulli
 from foliax.regression.families._beta import Beta
@@ -29,6 +31,7 @@ from foliax.regression.families._observation import ObservationModel
 from foliax.regression.families._own import Family, Own
 from foliax.regression.families._poisson import Poisson
 from foliax.regression.families._relinked import RELINKED
+from foliax.regression.families._sequential import ContinuationRatio, StoppingRatio
 from foliax.regression.families._shifted_lognormal import ShiftedLogNormal
 from foliax.regression.families._skew_normal import SkewNormal
 from foliax.regression.families._t import StudentT
@@ -56,7 +59,8 @@ FAMILIES: dict[str, type[ResponseFamily]] = {
         _zero_inflated.InflatedNegativeBinomial,
         _zero_inflated.InflatedBinomial,
         *(_hurdle.HurdlePoisson, _hurdle.HurdleNegativeBinomial),
-        *(Cumulative, Categorical),
+        *(Cumulative, StoppingRatio, ContinuationRatio, AdjacentCategory),
+        Categorical,
     )
 }
 MAX_OFFSET_RANGE = 50
@@ -70,7 +74,7 @@ def labelling(family: str | Family) -> Labelling:
 
 def parameter_names(family: str | Family) -> list[str]:
     """Of its parameters besides the mean."""
-    return [each.name for each in _family(family, None, 2, False).parameters]
+    return _family(family, None, 2, False).formulas
 
 
 def on_link_scale(
@@ -102,9 +106,10 @@ def choose_family(
     _check_kind(family, response)
     ObservationModel(family).check(response, design.rows)
     family = family.fitted_to(response, design.weights, across)
-    if family.state:  # A refit to some of the rows, as by kfold(), keeps the first.
-        kept = design.learned.setdefault(f"`family of {response.name}`", family.state)
-        family = family.with_state(kept)
+    family, key = family.with_formulas(design, across), f"`family of {response.name}`"
+    # A refit to some of the rows, as by kfold(), keeps the first.
+    if state := design.learned.get(key, family.state):
+        family = family.with_state(design.learned.setdefault(key, state))
     names = [parameter.name for parameter in family.parameters]
     nonlinear = nonlinear_parameters(design.all_terms)
     for name in design.others:
@@ -115,13 +120,13 @@ def choose_family(
                     "nonlinear formula cannot use it. Give its own another name."
                 )
             continue
-        if not (names and family.takes_formulas):
+        if not family.formulas:
             raise InputError(
                 f"The {family.name} family has no {name!r} to give a formula."
             )
-        if name not in names:
+        if name not in family.formulas:
             what = f"parameter of the {family.name} family"
-            raise unknown(what, name, names, "family's parameter")
+            raise unknown(what, name, family.formulas, "family's parameter")
     span = design.offset.max() - design.offset.min()
     if family.scale != "identity" and span > MAX_OFFSET_RANGE:
         raise InputError(
@@ -161,15 +166,29 @@ def restore_family(
 
 def _kind(name: str) -> type[ResponseFamily]:
     kinds = {bare(known): kind for known, kind in FAMILIES.items()}
-    if (kind := kinds.get(bare(str(name)))) is None:
-        head, bracket, _ = str(name).partition("(")
-        if bracket and (known := kinds.get(bare(head))):
-            raise InputError(
-                f"Unknown family {name!r}. Write family={known.name!r}, and give the "
-                "link as link=."
-            )
+    head = str(name).partition("(")[0]
+    if (kind := kinds.get(bare(head))) is None:
         raise unknown("family", head, FAMILIES)
     return kind
+
+
+def _options(name: str, kind: type[ResponseFamily]) -> dict[str, str]:
+    """As in `sratio(threshold='equidistant')`. Each one's first choice is its
+    default."""
+    found = {key: choices[0] for key, choices in kind.options.items()}
+    for part in filter(
+        None, re.sub(r"[\s'\")]", "", name.partition("(")[2]).split(",")
+    ):
+        key, _, value = part.partition("=")
+        if key not in found:
+            raise InputError(
+                f"Unknown family {name!r}. Write family={kind.name!r}, and give the "
+                "link as link=."
+            )
+        if value not in kind.options[key]:
+            raise unknown(f"{key} of {kind.name}:", value, kind.options[key])
+        found[key] = value
+    return found
 
 
 def _family(
@@ -187,6 +206,8 @@ def _family(
         raise InputError(f"The {name} family takes the link {choices}, not {link!r}.")
     kind = other if other and link in other.links else kind
     found = Own(link, family) if isinstance(family, Family) else kind.of(link, classes)
+    if kind is not family:
+        found = found.with_options(**_options(str(family), kind))
     return found.with_known_errors() if known else found
 
 
@@ -201,6 +222,10 @@ def _check_kind(family: ResponseFamily, response: Response) -> None:
         raise InputError(
             f"strata() needs the cox family, not {family.name}. To let another "
             "parameter differ between levels, give it a formula, as in 'alpha ~ g'."
+        )
+    if response.specific is not None and family.labelling != "ordered":
+        raise InputError(
+            f"cs() needs an ordinal family, such as sratio, not {family.name}."
         )
     if (response.trials is not None) != family.takes_trials:
         raise InputError(

@@ -27,7 +27,7 @@ from foliax.errors import InputError
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.families._links import INVERSES, LINKS, POWERS, Tails
 from foliax.regression.formula._labels import Labelling
-from foliax.regression.terms import Context, Events, ModelTerm
+from foliax.regression.terms import Context, Design, Events, ModelTerm
 from foliax.regression.terms._constants import Auxiliary, constants
 
 type Statistic = tuple[Any, ...]
@@ -95,6 +95,10 @@ class ResponseFamily:
     takes_trials: ClassVar[bool] = False
     takes_labels: ClassVar[bool] = False
     takes_formulas: ClassVar[bool] = True
+    relative: ClassVar[tuple[str, ...]] = ()
+    """Parameters that exist only with a formula, whose intercept is then 0."""
+    options: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """What its name can be given in brackets, each with its choices."""
     known_errors: ClassVar[bool] = False
     own_limits: ClassVar[bool] = False
     """Its kernel and its draws deal with censoring, late entry and strata."""
@@ -129,6 +133,19 @@ class ResponseFamily:
 
     def with_known_errors(self) -> "ResponseFamily":
         raise InputError(f"se() needs the gaussian family, not {self.name}.")
+
+    def with_options(self, **options: str) -> Self:
+        return self
+
+    def with_formulas(self, design: Design, across: AllReduce) -> Self:
+        """With those of its `relative` parameters that the design has formulas for."""
+        return self
+
+    @property
+    def formulas(self) -> list[str]:
+        """The parameters that can have one."""
+        own = self.parameters if self.takes_formulas else ()
+        return [*(parameter.name for parameter in own), *self.relative]
 
     def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
         return self

@@ -19,7 +19,7 @@ CURVE = "`curve`"
 
 
 def with_curves(
-    rights: Mapping[str, Node], columns: Collection[str]
+    rights: Mapping[str, Node], columns: Collection[str], residual: Collection[str]
 ) -> dict[str, Node]:
     """The right sides by their predictors, of which the first is the mean's."""
 
@@ -50,12 +50,19 @@ def with_curves(
         )
 
     def curve(right: Node) -> Node:
+        added = right.arguments[-1:] if right.value[-1:] == ("+",) else ()
+        if added := tuple(each for each in added if each.calls(*residual)):
+            rest = replace(
+                right, value=right.value[:-1], arguments=right.arguments[:-1]
+            )
+            right = rest if rest.value else rest.arguments[0]
         _check_arithmetic(right)
         data: list[Node] = []
         expression = Node("literal", right.text, translate(right, leaf, data))
         call = Node("call", right.text, CURVE, (expression, *data))
+        terms = Node("literal", "0", 0), call, *added
         return replace(
-            right, kind="chain", value=("+",), arguments=(Node("literal", "0", 0), call)
+            right, kind="chain", value=("+",) * len(terms[1:]), arguments=terms
         )
 
     return {k: curve(right) if used[k] else right for k, right in rights.items()}

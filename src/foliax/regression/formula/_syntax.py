@@ -50,6 +50,8 @@ class Vocabulary(NamedTuple):
     """Those whose columns a dot does not stand for."""
     naming: Collection[str]
     """The keywords whose value names something other than a column."""
+    residual: Collection[str] = ()
+    """The terms that describe residuals, which a nonlinear formula can add too."""
 
     @property
     def places(self) -> dict[str, str]:
@@ -136,7 +138,7 @@ def parse(
     if others and columns:
         from foliax.regression.formula._nonlinear import with_curves  # It needs nodes.
 
-        others = with_curves({"": right} | others, columns)
+        others = with_curves({"": right} | others, columns, vocabulary.residual)
         right = others.pop("")
     return Formula("; ".join([first, *rest]), left, right, others)
 

@@ -173,7 +173,8 @@ def _outcomes(
         if other := design.others.get(name):
             at = float(LINKS[link](value) - across.average(other.offset, weight)), 1.0
             events = family.events(response, name)
-            yield name, {"link": link, "start": at, "location": at, "events": events}
+            own = {"link": link, "events": events, "relative": name in family.relative}
+            yield name, own | {"start": at, "location": at}
 
 
 def _rows(name: str, design: Design, terms: list[ModelTerm]) -> Rows:

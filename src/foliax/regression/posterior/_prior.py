@@ -109,7 +109,7 @@ class Prior:
             found, added = prior.report(values, named[number].get("shrunk"))
             named[number]["coefficients"] = found
             total = total + prior.exact.log_density(values)
-            intercepts[number] = values[:1], added
+            intercepts[number] = values[:1], added, found
         for number, term in placed.terms.items():
             if term.with_intercept is not None:
                 mean = max(k for k in intercepts if k < number)

@@ -20,6 +20,7 @@ from foliax.regression.terms._process import Process
 from foliax.regression.terms._related import Related
 from foliax.regression.terms._residual_kinds import Continuous, Steps, Visits
 from foliax.regression.terms._smooth import Smooth
+from foliax.regression.terms._specific import Specific, join_specific
 from foliax.regression.terms._surface import Tensor, ThinPlate
 from foliax.regression.terms._tagged import join_tagged
 from foliax.regression.terms._temporal import Temporal
@@ -50,11 +51,12 @@ KINDS: list[type[Term]] = [
     Smooth,
     Tensor,
     Process,
+    Specific,
     Curve,
 ]
 """A piece of a formula goes to the first that claims it."""
 
-JOINS = join_tagged, share_shapes
+JOINS = join_specific, join_tagged, share_shapes
 """Each takes a `Design`, and joins terms of different formulas into one."""
 
 
@@ -64,6 +66,7 @@ def vocabulary() -> Vocabulary:
         factors=[name for k in KINDS for name in k.functions if not k.noun],
         reserving=[name for k in KINDS for name in k.functions if k.role != "number"],
         naming=[name for k in KINDS for name in k.naming],
+        residual=[n for k in KINDS for n in k.functions if k.section == "residuals"],
     )
 
 

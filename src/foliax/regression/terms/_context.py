@@ -58,6 +58,8 @@ class Context:
     intercept: bool
     intercept_as: str | None = None
     """The family's variable that takes the intercept's place, if any."""
+    relative: bool = False
+    """Only differences in the predictor are identified, so its intercept is 0."""
     has_residuals: bool = False
     """The likelihood can correlate the response's own residuals."""
     centred: bool

@@ -231,6 +231,7 @@ class Population(Term):
                     names = name, term.name, "coefficients"
                     prior = context.pick(prior, *names, also=("coefficients", "unit"))
                 elif context.intercept_as is None:
+                    prior = Constant(0.0) if context.relative else prior
                     prior = context.pick(prior, name, also=("unit",))
                 chosen[name] = prior
         return chosen

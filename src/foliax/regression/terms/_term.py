@@ -148,9 +148,10 @@ class Unpacked(NamedTuple):
     """The prior of each of its `effects`."""
     report: Callable[[list[list[Array]]], dict[str, Array]] = _as_they_are
     """From those effects, column by column, to the variables that hold them."""
-    with_intercept: Callable[[Array, Array], tuple[Array, dict]] | None = None
+    with_intercept: Callable[[Array, Array, Array], tuple[Array, dict]] | None = None
     """For a term that takes the intercept's place: from the intercept where its prior
-    applies, and what centring added to it, to more log prior and more values."""
+    applies, what centring added to it, and the other coefficients, to more log prior
+    and more values."""
     with_sigma: Callable[[Array | None], tuple[Array, dict]] | None = None
     """For a prior that scales with the residual sd: likewise from its logarithm, if
     there is one."""
