@@ -100,7 +100,7 @@ def respond(random, family, eta, trials=None, link="logit"):
             return random.lognormal(eta, 0.8)
         case "weibull":
             return np.exp(eta) * random.weibull(1.5, len(eta))
-        case "cumulative":
+        case "cumulative" | "sratio" | "cratio" | "acat":
             return np.digitize(random.logistic(eta), [-1.5, -0.3, 1])
         case "categorical":
             return random.gumbel([0 * eta, eta, -eta]).argmax(0)

@@ -127,13 +127,35 @@ def chances(family, link, eta, at):
     """(labels, rows)"""
     if family == "categorical":
         return special.softmax(np.vstack([0 * eta[0], eta]), axis=0)
-    below = INVERSES[link](at["threshold"][:, None] - eta)
-    return np.diff(below, axis=0, prepend=0, append=1)
+    return np.exp(ordinal(family, link, at["threshold"][:, None] - eta))
+
+
+def ordinal(family, link, a):
+    """The labels' log probabilities, from (threshold, row) distances."""
+    law = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}[
+        link
+    ]
+    labels, zero = range(len(a) + 1), np.zeros((1, a.shape[1]))
+    if family == "cumulative":
+        ends = np.vstack([zero - np.inf, np.maximum.accumulate(a), zero + np.inf])
+        low, high = ends[:-1], ends[1:]
+        tails = [law.logcdf(high), law.logcdf(low)], [law.logsf(low), law.logsf(high)]
+        larger, smaller = np.where(low < 0, *tails)
+        with np.errstate(divide="ignore"):
+            return larger + np.log(-np.expm1(smaller - larger))
+    down, up = (
+        (law.logcdf(a), law.logsf(a))
+        if family == "sratio"
+        else (law.logsf(-a), law.logcdf(-a))
+    )
+    if family == "acat":
+        return special.log_softmax([(up - down)[:k].sum(0) for k in labels], axis=0)
+    return np.array([up[:k].sum(0) + down[k : k + 1].sum(0) for k in labels])
 
 
 def log_likelihood(family, link, response, eta, at):
     y = response.values
-    if family in ("categorical", "cumulative"):
+    if family in ("categorical", "cumulative", "sratio", "cratio", "acat"):
         return np.log(chances(family, link, eta, at)[y.astype(int), np.arange(len(y))])
     one = law(family, INVERSES[link](eta), response, at)
     counts = hasattr(one, "pmf")

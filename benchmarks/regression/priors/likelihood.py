@@ -17,6 +17,7 @@ PARAMETERS = {
     "zero_inflated_poisson": ["psi"],
     "hurdle_poisson": ["psi"],
 }
+ORDINAL = ("cumulative", "sratio", "acat")
 LOGARITHMIC = ("lognormal", "gamma", "weibull", "poisson", "negativebinomial")
 
 
@@ -35,6 +36,14 @@ def log_likelihood(family, response, eta, *others):
             low, high = cuts[y.astype(int)] - eta, cuts[y.astype(int) + 1] - eta
             inside = special.log_expit(high) + special.log_expit(-low)
             return inside + np.log(-np.expm1(low - high))
+        case "sratio" | "acat":
+            odds = eta - np.cumsum([0, *others])[:, None]
+            if family == "acat":
+                logs = special.log_softmax(np.cumsum([0 * eta, *odds], 0), axis=0)
+            else:
+                logs = np.cumsum([0 * eta, *special.log_expit(odds)], 0)
+                logs[:-1] += special.log_expit(-odds)
+            return logs[y.astype(int), np.arange(len(y))]
         case "poisson":
             return stats.poisson.logpmf(y, np.exp(eta))
         case "zero_inflated_poisson" | "hurdle_poisson":
@@ -79,7 +88,7 @@ class Estimate:
             self.blocks.append(predictor.matrix)
         self.ends = list(accumulate(block.shape[1] for block in self.blocks))
         at, root = self._maximise()
-        first = int(family == "cumulative")  # Its thresholds are left out.
+        first = int(family in ORDINAL)  # Its thresholds are left out.
         self.names, rows = self.names[first:], np.eye(len(at))[first : self.ends[-1]]
         top = self._total(at)
         self.values, self.errors = rows @ at, np.linalg.norm(rows @ root, axis=1)
@@ -113,7 +122,7 @@ class Estimate:
             len(self.design.rows),
         )
         others = len(PARAMETERS.get(family, ())) - len(self.design.others)
-        if family == "cumulative":
+        if family in ORDINAL:
             others = len(self.design.response.labels) - 2
         at, unit = np.zeros(self.ends[-1] + others), 1.0
         if family in ("gaussian", "t"):

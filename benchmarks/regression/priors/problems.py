@@ -125,6 +125,8 @@ PROBLEMS = [
         "censored(dtime, death == 0) ~ nodes + pgr + er + size + year",
     ),
     ("ggplot2/diamonds", "cumulative", "floor(log(price)) ~ carat + depth + z"),
+    ("ISLR/Auto", "sratio", "floor(mpg / 10) ~ weight + horsepower + year"),
+    ("AER/CPS1985", "acat", "floor(log(wage)) ~ education + experience + union"),
     (
         "palmerpenguins/penguins",
         "categorical",

@@ -16,7 +16,7 @@ import foliax
 from foliax.cli import _cluster
 from foliax.cli._console import say, say_error, say_notes
 from foliax.cli._options import FileOptions, with_file_options
-from foliax.errors import ClusterError, ConvergenceWarning, InputError, bare
+from foliax.errors import ClusterError, ConvergenceWarning, InputError
 
 BAD_INPUT = 2
 NOT_CONVERGED = 3
@@ -165,7 +165,9 @@ def fit(
     _cluster.join(split, coordinator, processes, process)
     if report:
         _outputs.check_plots_installed()
-    ordinal = bare(family) == "cumulative"
+    from foliax.regression.families import labelling  # Slow to import.
+
+    ordinal = labelling(family) == "ordered"
     table, notes = read_table(data, formula, weights, options, ordinal=ordinal)
     say_notes(notes)
 

@@ -49,7 +49,6 @@ _FAMILIES = _table(
         "truncated_poisson": "Write truncated(y, lb=1), with 'poisson'.",
         "truncated_nbinom2": "Write truncated(y, lb=1), with 'negativebinomial'.",
     },
-    "acat cratio sratio "
     "cauchy com_poisson compois dirichlet dirichlet2 dirichlet_multinomial "
     "discrete_weibull frechet gen_extreme_value genpois geometric gompertz "
     "hurdle_cumulative logistic_normal loglogistic mixture nbinom1 negbinomial2 "
@@ -99,13 +98,14 @@ _TERMS = _table(
         "ln": "Write log(x).",
         "qlogis": "Write logit(x).",
         "plogis expit": "Write inv_logit(x).",
+        "cse": "Write cs(x).",
         "pnorm": "Write Phi(x).",
         "where if_else": "Write ifelse(test, yes, no).",
         "nlf lf": "Give each parameter's formula as a further text in the list.",
         "bf brmsformula Formula": "Give several formulas as a list of texts.",
     },
     "acos arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
-    "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr cs cse "
+    "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr "
     "cumsum cut diag diff Error exp10 expp1 fcor Helmert lag lo log1m "
     "logb ma max me mean median mi min mmc mvbind polym prod ps pspline rank rcs "
     "round sar sd seq sinc sinh sort t ti toep tp trunc tt us",
@@ -125,8 +125,9 @@ _PARAMETERS = _table(
             "Give the asymmetriclaplace family the prior Constant(0.25), or the like, "
             "for 'quantile'."
         ),
+        "disc": "Only the ordinal families have it, and only with a formula.",
     },
-    "disc",
+    "",
 )
 
 CLASSES = _PARAMETERS | _table(

@@ -14,6 +14,7 @@ from foliax.regression.design import build_design
 from foliax.regression.posterior._target import Posterior
 from foliax.regression.terms import KINDS, _heavy_tailed, _related
 from foliax.regression.terms._composite import Composite
+from foliax.regression.terms._specific import Specific
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.analysis.made_up import made_up
 from tests.regression.posterior.test_density import gaps, plain_targets
@@ -82,6 +83,7 @@ def draw_of(fit, chain, draw):
 
 def test_every_kind_has_a_case():
     kinds = {type(term) for case in CASES for term in design_of(case).effects}
+    kinds.add(Specific)  # Its effects are the ordinal families', and tested with them.
     assert kinds == {kind for kind in KINDS if not issubclass(kind, Composite)}
 
 

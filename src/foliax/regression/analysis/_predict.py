@@ -37,7 +37,7 @@ def predict(
 ) -> xr.DataArray:
     """Draws of a prediction for each row, as an array (chain, draw, row).
 
-    The mean of a cumulative or categorical response has a last axis, `class`.
+    The mean of an ordinal or categorical response has a last axis, `class`.
 
     Args:
         data: New rows. By default, the rows fitted.
