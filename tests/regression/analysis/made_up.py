@@ -12,6 +12,7 @@ from scipy.interpolate import BSpline
 
 import foliax
 from foliax.inference import Result, diagnose
+from foliax.inference._driver import Record
 
 FORMULA = (
     "y ~ scale(x) + kind + bs(z, df=4) + offset(log(exposure)) + (1 + x | g) + (1 | h)"
@@ -56,7 +57,7 @@ def made_up(formula, data=None, shape=(4, 50), fixed=None, **options):
         parts.append(values)
     values, zeros = np.concatenate(parts, axis=2), np.zeros((*shape, 1))
     info = SimpleNamespace(acceptance=zeros, nan_densities=zeros, failed_solves=zeros)
-    result = Result((values, None, info), diagnose(values), {"seed": 0})
+    result = Result(Record(values, None, info), diagnose(values), {"seed": 0})
     with (
         mock.patch("foliax.inference.run", return_value=result),
         warnings.catch_warnings(action="ignore", category=foliax.ConvergenceWarning),

@@ -66,9 +66,8 @@ def test_the_posterior_is_the_textbooks(family, centred, monkeypatch, x64):
         effects = np.vstack([at["cs(x)"], at["cs(kind)"]])
         np.testing.assert_allclose(effects.mean(1), [at["x"], *at["kind"]])
         thresholds = at["threshold"] - centred * design.matrix[:, 1:].mean(0) @ effects
-        if "equidistant" in family:  # At the mean of the columns of cs().
-            even = at["threshold"] - design.matrix[:, 1:].mean(0) @ effects
-            assert np.diff(even, 2) == pytest.approx(0, abs=1e-9)
+        if "equidistant" in family:
+            assert np.diff(at["threshold"], 2) == pytest.approx(0, abs=1e-9)
             thresholds = thresholds[::2]
         values = {"threshold": thresholds, "x": at["x"], "disc_z": at["disc_z"]}
         values |= dict(zip(["kind[b]", "kind[c]"], at["kind"], strict=True))
@@ -86,9 +85,9 @@ def test_the_posterior_is_the_textbooks(family, centred, monkeypatch, x64):
 
 
 def test_thresholds_that_cross_leave_probabilities():
-    fixed = {"threshold": [-1, 0, 1], "x": 0, "cs(x)": [-1, 0, 1]}
+    fixed = {"threshold": [-1, 0, 1], "x": 0, "cs(x)": [-0.2, 0, 0.2]}
     fit = made_up("y ~ cs(x)", table(), (1, 4), fixed, family="cumulative")
-    chances = fit.predict({"x": [0.5, 2.0]})[0, 0]
+    chances = fit.predict({"x": [2.5, 10.0]})[0, 0]
     np.testing.assert_allclose(chances.sum("class"), 1)
     assert chances[0].min() > 0.1 and chances[1, 1:3].max() < 1e-300
 

@@ -49,7 +49,7 @@ class Ordinal(Labelled):
     specific: tuple[str, ...] = ()
     """The variables of `cs()`."""
     centres: tuple[float, ...] = ()
-    """The means of their columns, ..."""
+    """Their columns' means, or 0, where thresholds are to be equidistant, ..."""
     scales: tuple[float, ...] = ()
     """... and the sds."""
     rows: Any = field(default=None, compare=False)
@@ -133,7 +133,7 @@ class Ordinal(Labelled):
         return replace(
             found,
             specific=tuple(f"cs({term.name})" for term in response.specific_terms),
-            centres=tuple(centres.tolist()),
+            centres=tuple((centres * (not self.equidistant)).tolist()),
             scales=tuple(np.where(scales > 1e-12 * abs(centres), scales, 1).tolist()),
         )
 

@@ -71,7 +71,8 @@ def _departures(
     """A departure's default prior is that of a coefficient of its column alone."""
     centres, scales = np.array(family.centres), np.array(family.scales)
     assert response.specific is not None
-    units = iter(scale_columns(response.specific, centres, scales, context).scale)
+    means = context.across.average(response.specific, context.weights[0])
+    units = iter(scale_columns(response.specific, means, scales, context).scale)
     chosen, variables, places = {}, [], []
     for name, term in zip(family.specific, response.specific_terms, strict=True):
         own = {} if term.labels is None else {f"{term.name}_dim": term.labels}
@@ -79,7 +80,7 @@ def _departures(
         places += range(term.columns.start - 1, term.columns.stop - 1)
         for column in Variable(name, own).element_names:
             default = StudentT(NU, 0.0, float(context.width / next(units)))
-            chosen[column] = pick_for(column, context.pick(default, name), context)
+            chosen[column] = pick_for(column, default, context, name)
     departures = Departures(
         prior=Independent.of(
             np.repeat(np.array([*chosen.values()]), family.classes - 1)

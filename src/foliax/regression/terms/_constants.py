@@ -53,8 +53,8 @@ def constants(
     )
 
 
-def pick_for(name: str, default: Prior, context: Context) -> Prior:
-    prior = context.pick(default, name)
+def pick_for(name: str, default: Prior, context: Context, *wider: str) -> Prior:
+    prior = context.pick(default, name, *wider)
     if prior.positive and not default.positive:
         raise InputError(f"{name!r} can be negative, so it cannot take {prior}.")
     return prior
