@@ -1,32 +1,19 @@
-"""Curves or surfaces in a basis, whose prior changes shape with the hyperparameters.
-
-A curve's K coefficients are b = Λv, with v standard normal. Under the log-likelihood
-cᵀb − ½ bᵀGb, and with UUᵀ = I + ΛᵀGΛ,
-
-    v = U⁻ᵀ(U⁻¹Λᵀc + z) for standard normal z.
-
-U is found again at every point, so that is exact for any Λ, and makes no funnel between
-a smoothing parameter and its curve. If Λ is a number, G's eigenvectors make U diagonal.
-"""
+"""Curves or surfaces in a basis, whose prior changes shape with the hyperparameters."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from foliax._arrays import Array, cholesky, rsqrt, solve_lower, stack, xp
+from foliax._arrays import Array
 from foliax.regression.blocks._effects import (
     Effects,
     Key,
     Moments,
-    Placement,
-    Scale,
     Scales,
-    canonical_mean,
-    pytree,
-    static,
 )
+from foliax.regression.blocks._placed_curves import PlacedCurves
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +33,34 @@ class Curves(Effects):
     @property
     def dense(self) -> bool:
         return self.width == 1
+
+
+class DenseExpansion(NamedTuple):
+    """The log posterior of the dense unknowns about its mode."""
+
+    precision: np.ndarray
+    prior: np.ndarray
+    """The priors' part of that."""
+    gradient: np.ndarray
+    """The priors', which the likelihood's cancels."""
+
+    def reordered(self, order: np.ndarray) -> Self:
+        both = np.ix_(order, order)
+        return type(self)(self.precision[both], self.prior[both], self.gradient[order])
+
+    def marginal(self, count: int) -> Self:
+        """Of the first so many. The rest follow them along their conditional mean."""
+        (own, rest), (precision, prior, gradient) = (
+            (slice(count), slice(count, None)),
+            self,
+        )
+        follow = -np.linalg.solve(precision[rest, rest], precision[rest, own])
+        image = prior[rest, own] + prior[rest, rest] @ follow
+        return type(self)(
+            precision[own, own] + precision[own, rest] @ follow,
+            prior[own, own] + prior[own, rest] @ follow + follow.T @ image,
+            gradient[own] + gradient[rest] @ follow,
+        )
 
 
 class CurvesBlock:
@@ -94,43 +109,51 @@ class CurvesBlock:
         information = self._gram.diagonal()[:, None, None]
         return Moments(information, np.ones_like(information), basis)
 
-    def conditional(self, means: np.ndarray) -> "PlacedCurves":
-        information, means, cross = self._information, means[self._places], None
-        if self._dense and len(means) > 1:
-            information, cross = self._in_turn()
-        canonical, basis = (information + self._precision) @ means, None
-        if cross is not None:  # `place` counts the earlier curves' whole move.
-            canonical[..., 1:] += cross @ np.concatenate(means[..., 1:])
+    def conditional(self, means: np.ndarray) -> PlacedCurves:
+        canonical = (self._information + self._precision) @ means[self._places]
+        return self._placed(self._information[None], canonical[None], None)
+
+    def in_turn(
+        self, expansion: DenseExpansion, first: int, mean: np.ndarray
+    ) -> PlacedCurves:
+        """The conditional of dense unknowns that start at `first`: each curve's given
+        the earlier ones, with all later unknowns integrated out."""
+        (count, size), mean = self._places.shape, mean[self._places, None]
+        order, last = np.arange(len(expansion.gradient)), first + self.size
+        order[first:last] = first + self._places.ravel()
+        left = expansion.reordered(order)
+        information = np.empty((2, count, size, size))
+        canonical = np.zeros((2, count, size, 1 + last - size))
+        for i in range(count)[::-1]:
+            start = first + i * size
+            left = left.marginal(start + size)
+            parts = np.array(
+                [left.precision[start:] - left.prior[start:], left.prior[start:]]
+            )
+            gradient = left.gradient[start:, None]
+            canonical[:, i, :, :1] = parts[..., start:] @ mean[i] + [
+                -gradient,
+                gradient,
+            ]
+            canonical[:, i, :, 1 : 1 + start] = parts[..., :start]
+            information[:, i] = parts[..., start:]
+        information[1] -= self._precision
+        return self._placed(information, canonical, mean)
+
+    def _placed(self, information: Any, canonical: Any, centres: Any) -> PlacedCurves:
+        basis = None
         if self._one_sd:
-            information, basis = np.linalg.eigh(information)
-            information, canonical = information.clip(0), basis.mT @ canonical
-            cross = None if cross is None else basis.mT @ cross
+            basis = np.linalg.eigh(information.sum(0))[1]
+            information = (basis * (information @ basis)).sum(2).clip(0)
+            canonical = basis.mT @ canonical
         return PlacedCurves(
             key=self.keys[0],
-            width=1 if self._dense else means.shape[1],
+            width=1 if self._dense else canonical.shape[2],
             information=information,
             canonical=canonical,
             basis=basis,
-            cross=cross,
-            centres=means[..., :1],
+            centres=centres,
         )
-
-    def _in_turn(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each curve's G with the later curves integrated out, and its part with the
-        earlier ones. Whatever the curves share, such as an intercept, ties them."""
-        (count, size), order = self._places.shape, self._places.ravel()
-        left, cross = (
-            self._gram[np.ix_(order, order)],
-            np.zeros((count, size, self.size)),
-        )
-        information = np.empty((count, size, size))
-        for i in range(count)[::-1]:
-            first = i * size
-            information[i], own = left[first:, first:], left[first:, :first]
-            cross[i, :, :first] = own
-            follow = np.linalg.solve(information[i] + self._precision[i], own)
-            left = left[:first, :first] - own.T @ follow
-        return information, cross
 
     def _posterior_root(self) -> np.ndarray:
         """ΛU⁻ᵀ"""
@@ -139,123 +162,6 @@ class CurvesBlock:
             factor = np.linalg.cholesky(whole + np.eye(whole.shape[1]))
             self._found = self._root @ np.linalg.inv(factor).mT
         return self._found
-
-
-@pytree
-class PlacedCurves:
-    key: Key = static()
-    width: int = static()
-    information: np.ndarray
-    """Each curve's G, or its eigenvalues."""
-    canonical: np.ndarray
-    """(curves, K, 1 + earlier)"""
-    basis: np.ndarray | None
-    """The eigenvectors, in which `canonical` and `cross` then are."""
-    cross: np.ndarray | None
-    """How c falls as the earlier curves leave their `centres`."""
-    centres: np.ndarray
-
-    dense, log_volume = 0, 0.0
-
-    @property
-    def size(self) -> int:
-        return self.centres.size
-
-    @property
-    def basis_size(self) -> int:
-        return self.canonical.size
-
-    def in_float32(self) -> Self:
-        return self
-
-    def place(
-        self,
-        scales: Scales,
-        noise: Array,
-        multiplier: Array,
-        moved: Array,
-        coefficients: Array,
-    ) -> Placement:
-        count, size, _ = self.centres.shape
-        factor = self._factor(scales[self.key], multiplier)
-        noise = noise.reshape(size, count, -1).swapaxes(0, 1)
-        canonical = canonical_mean(self.canonical, moved)
-        if self.cross is None:
-            effects, v = factor.draw(multiplier * canonical, noise, slice(None))
-        else:
-            drawn, gaps = [], []
-            for i in range(count):
-                own, one = canonical[i], slice(i, i + 1)
-                if i:
-                    own = own - xp.matmul(self.cross[i, :, : i * size], stack(gaps))
-                drawn.append(factor.draw(multiplier * own[None], noise[one], one))
-                gaps.append(drawn[-1][0][0] - self.centres[i])
-            effects, v = map(xp.concatenate, zip(*drawn, strict=True))
-        effects = _flat(effects).reshape(self.width, -1, noise.shape[2])
-        return Placement(
-            {self.key: list(effects)}, -factor.log_root - 0.5 * (v * v).sum((0, 1))
-        )
-
-    def log_evidence(self, scales: Scales) -> Array:
-        factor = self._factor(scales[self.key], np.ones(1))
-        standard = factor.standard(self.canonical[..., :1], slice(None))
-        return 0.5 * (standard * standard).sum((0, 1)) - factor.log_root
-
-    def _factor(self, scale: Scale, multiplier: Array) -> "_Diagonal | _Cholesky":
-        count, shape = len(self.centres), scale.root.shape
-        root = xp.broadcast_to(scale.root, (*shape[:2], count, shape[3]))
-        if self.basis is None:
-            return _Cholesky(self.information, root, multiplier)
-        return _Diagonal(self.information, self.basis, root[0, 0], multiplier)
-
-
-class _Diagonal:
-    """U for one sd. Vectors are (curves, K, chains), for `some` of the curves."""
-
-    def __init__(
-        self, values: Array, basis: Array, sd: Array, multiplier: Array
-    ) -> None:
-        self._basis, self._sd = basis, sd[:, None]
-        self._inverse = rsqrt(1 + values[..., None] * (multiplier * self._sd**2))
-        self.log_root = -xp.log(self._inverse).sum((0, 1))
-
-    def standard(self, canonical: Array, some: slice) -> Array:
-        """U⁻¹Λᵀc"""
-        return self._inverse[some] * self._sd[some] * canonical
-
-    def draw(self, canonical: Array, noise: Array, some: slice) -> tuple[Array, Array]:
-        """b and v"""
-        v = self._inverse[some] * (self.standard(canonical, some) + noise)
-        return xp.matmul(self._basis[some], self._sd[some] * v), v
-
-
-class _Cholesky:
-    """The same for any Λ. Matrices are (curves, chains, K, K), as LAPACK takes them."""
-
-    def __init__(self, information: Array, root: Array, multiplier: Array) -> None:
-        self._root = root = root.transpose(2, 3, 0, 1)
-        weighted = multiplier[:, None, None] * root
-        if root.shape[3] == 1:
-            whole = weighted * information[:, None] * root.mT
-        else:
-            whole = xp.matmul(weighted.mT, xp.matmul(information[:, None], root))
-        self._factor = cholesky(whole + np.eye(root.shape[2]))
-        self.log_root = xp.log(xp.diagonal(self._factor, 0, 2, 3)).sum((0, 2))
-
-    def standard(self, canonical: Array, some: slice) -> Array:
-        right = self._times(canonical.mT[..., None], some, transposed=True)
-        return solve_lower(self._factor[some], right)[..., 0].mT
-
-    def draw(self, canonical: Array, noise: Array, some: slice) -> tuple[Array, Array]:
-        right = (self.standard(canonical, some) + noise).mT[..., None]
-        v = solve_lower(self._factor[some], right, transposed=True)
-        return self._times(v, some)[..., 0].mT, v[..., 0].mT
-
-    def _times(self, x: Array, some: slice, transposed: bool = False) -> Array:
-        root = self._root[some]
-        if root.shape[3] == 1:
-            return root * x
-        return xp.matmul(root.mT if transposed else root, x)
 
 
 def _flat(x: Array) -> Array:

@@ -19,6 +19,7 @@ from foliax.regression.blocks import (
     Block,
     Conditional,
     CurvesBlock,
+    DenseExpansion,
     EigenbasisBlock,
     Key,
     Moments,
@@ -220,11 +221,14 @@ class Approximation:
         for block, span, (precision, own) in zip(
             self.blocks, spans, early, strict=False
         ):
+            if isinstance(block, CurvesBlock):
+                found.append(
+                    block.in_turn(self._dense(), span.start, self.effects[span])
+                )
+                continue
             (key,) = block.keys
-            rotated = copy(block)
-            if not isinstance(block, CurvesBlock):
-                rotated = EigenbasisBlock(key, self.submodel.effects[key])
-                rotated.assume(self.scales)
+            rotated = EigenbasisBlock(key, self.submodel.effects[key])
+            rotated.assume(self.scales)
             rotated.study(precision - block.prior_times(np.eye(block.size)))
             found.append(
                 rotated.conditional(np.column_stack([self.effects[span], -own]))
@@ -240,6 +244,16 @@ class Approximation:
             own = follow[span.start - cut : span.stop - cut]
             found.append(block.conditional(np.column_stack([self.effects[span], -own])))
         return found
+
+    def _dense(self) -> DenseExpansion:
+        """After the last step."""
+        cut, system = self.structure.early_size, self.system
+        early = prior_times(self.blocks[: self.structure.early], np.eye(cut))
+        own = self.prior_gradient - self.prior_precision @ system.coefficients_step
+        prior: Any = linalg.block_diag(early, self.prior_precision)
+        return DenseExpansion(
+            system.dense, prior, np.append(-early @ self.effects[:cut], own)
+        )
 
     def _start(self, i: int) -> tuple[np.ndarray, np.ndarray]:
         """One predictor's coefficients, and a basis that centres and scales them."""
@@ -357,16 +371,17 @@ class Approximation:
             own = every.only(sorted({number for number, _ in block.keys}))
             places = np.concatenate([every.places[number] for number in own.priors])
             moved += self._ascend([partial(_log_evidence, own, conditional)], places)
-            moved += self._adapt(block)
+            moved += self._adapt(block, conditional)
         return moved
 
-    def _adapt(self, block: Block) -> float:
+    def _adapt(self, block: Block, conditional: Any) -> float:
         """Let the terms with local parameters centre them."""
         moved = 0.0
         for key in (key for key in block.keys if self.submodel.terms[key[0]].local[0]):
             every, mean = self.hyperparameters, self.effects[self.structure.places[key]]
             free = self._made_at[every.places[key[0]], None]
-            prior, step = every.priors[key[0]].adapt(free, mean, block.moments(key))
+            of = conditional if isinstance(block, CurvesBlock) else block.moments(key)
+            prior, step = every.priors[key[0]].adapt(free, mean, of)
             self.hyperparameters = replace(every, priors=every.priors | {key[0]: prior})
             moved += step
         return moved

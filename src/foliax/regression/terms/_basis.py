@@ -24,6 +24,7 @@ from foliax.regression.splines._tensor import row_products
 from foliax.regression.terms._context import NU, Context, prefix_of
 from foliax.regression.terms._field import Penalised
 from foliax.regression.terms._hyperpriors import Independent
+from foliax.regression.terms._many_sds import ManySds
 from foliax.regression.terms._term import (
     Draws,
     Hyperparameter,
@@ -38,6 +39,8 @@ from foliax.regression.terms._term import (
 
 MAX_CURVES = 50
 """Each has its own sds. More call for a prior that pools them."""
+MANY = 5
+"""The sds of fewer curves are sampled as well as any hyperparameters are."""
 
 
 class By(NamedTuple):
@@ -170,13 +173,13 @@ class BasisTerm(Penalised):
             return self._specified(context, range(size), Penalty.identity(size))
         sds, priors, described = self._sds(context, {"penalty": labels} | self._by_axis)
         work = self.count * cholesky_work(size) * bool(labels)
-        return self._model_term(
-            [sds],
-            priors,
-            prior=Shares(Independent.of(priors.values()), shares),
-            hyperparameters=described,
-            effects=(Curves(1, size * self.count, count=self.count, factor_work=work),),
-        )
+        effects = Curves(1, size * self.count, count=self.count, factor_work=work)
+        own = Independent.of(priors.values())
+        fields = {"prior": Shares(own, shares), "hyperparameters": described}
+        if self.count >= MANY and not (labels or any(e.restricted for e in described)):
+            prior = ManySds.of(own, [each.start for each in described])
+            fields = {"prior": prior, "local": (self.count, self.count)}
+        return self._model_term([sds], priors, effects=(effects,), **fields)
 
     def effects(self, draws: Draws) -> Lookup:
         return draws.values(self.variable)[:, None].__getitem__
