@@ -193,6 +193,8 @@ class Process(BasisTerm):
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         context, knots = contexts[self.predictor], self._knots.places
         sds, priors, described = self._sds(context, self._by_axis)
+        # An sd trades with its length scale, and a knee would bend that ridge.
+        described = [each._replace(plateau="none") for each in described]
         lengths, extent = (
             self._named("_length_scale", self._by_axis),
             self.state["extent"],
