@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 
+from foliax.regression.blocks import CurvesBlock
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._bounds import Squeeze
 from foliax.regression.posterior._crossed import find_crossed
@@ -44,6 +45,9 @@ def make_map(
         intercepts={first: solved[:, [i]] for i, first in enumerate(firsts, 1)},
     )
     root = np.linalg.cholesky(np.linalg.inv(fitted.hyper_precision))
+    if any(isinstance(each, CurvesBlock) for each in fitted.blocks):
+        for places in fitted.constants.values():  # A process may fit nearly every row.
+            root[places[0]] /= max(1 - fitted.mean_leverage, 0.1)
     blocks, sds = fitted.conditionals(turn), np.linalg.norm(root, axis=1)
     found = Reparameterisation(
         hyperparameters=fitted.hyperparameters,
