@@ -107,7 +107,7 @@ _TERMS = _table(
     "acos arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
     "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr "
     "cumsum cut diag diff Error exp10 expp1 fcor Helmert lag lo log1m "
-    "logb ma max me mean median mi min mmc mvbind polym prod ps pspline rank rcs "
+    "logb ma max mean median min mmc mvbind polym prod ps pspline rank rcs "
     "round sar sd seq sinc sinh sort t ti toep tp trunc tt us",
 )
 

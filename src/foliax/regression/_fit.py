@@ -19,8 +19,10 @@ from foliax.regression import analysis
 from foliax.regression._extend import extend
 from foliax.regression._kfold import kfold
 from foliax.regression.analysis import Kept, Recipe
+from foliax.regression.analysis._imputed import with_imputed
 from foliax.regression.data._table import Table
 from foliax.regression.design import Design, column_roles, redesign
+from foliax.regression.design._latent import as_fitted
 
 
 @dataclass(eq=False, repr=False)
@@ -169,7 +171,7 @@ class Fit:
                 "the rows fitted are needed, use a fit that was saved with them."
             )
         formula, learned = self._recipe.formula, self._recipe.learned
-        design = redesign(formula, learned, self._rows.table, response=True)
+        design = as_fitted(redesign(formula, learned, self._rows.table, response=True))
         return replace(
             design, weights=self._rows.weights, positions=self._rows.positions
         )
@@ -189,6 +191,7 @@ class Fit:
                         "include_group_specific=False."
                     )
         design = redesign(self._recipe.formula, self._recipe.learned, data, **options)
+        design = with_imputed(self, design, data, options.get("groups", True))
         return replace(design, weights=np.ones(len(design.rows)))
 
     def _variable(self, name: str) -> tuple[list[str], np.ndarray]:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from foliax import inference
 from foliax._devices import Split
-from foliax.errors import InputError, some
+from foliax.errors import InputError, bare, some
 from foliax.priors import Prior
 from foliax.regression._fit import Fit
 from foliax.regression._joint_fit import JointFit
@@ -26,6 +26,7 @@ from foliax.regression.families import Family, labelling
 from foliax.regression.families._choose import on_link_scale, parameter_names
 from foliax.regression.formula._several import split_responses
 from foliax.regression.model import Regression, specify, specify_several
+from foliax.regression.model._true_values import POSITIVE
 from foliax.regression.terms import vocabulary
 
 if TYPE_CHECKING:
@@ -166,7 +167,10 @@ def _several(
     options: Mapping[str, Any],
 ) -> Stated:
     labelled: Any = {name: labelling(each) for name, (each, _) in families.items()}
-    designs = build_designs(formulas, table, labelled, across=across, **options)
+    positive = [k for k, (each, _) in families.items() if bare(str(each)) in POSITIVE]
+    designs = build_designs(
+        formulas, table, labelled, positive, across=across, **options
+    )
     regression = specify_several(
         designs, families, priors, centred=centred, across=across
     )
@@ -223,5 +227,7 @@ def _common(
 
 
 def _y(design: Design, recipe: Recipe) -> np.ndarray:
+    if (noise := design.response.noise) is not None:
+        return np.where(noise < np.inf, design.response.values, np.nan)
     discrete = recipe.observation.family.discrete
     return design.response.values.astype(np.int64 if discrete else float, copy=False)

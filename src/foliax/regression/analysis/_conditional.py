@@ -10,6 +10,7 @@ import pandas as pd
 from foliax.errors import InputError
 from foliax.regression.analysis._columns import distinct, is_number, like, predictors
 from foliax.regression.analysis._draws import ENOUGH, Draws
+from foliax.regression.analysis._imputed import filled, holding
 from foliax.regression.analysis._predict import Kind, Missing, summarise
 from foliax.regression.analysis._predictions import Predictions
 
@@ -57,7 +58,7 @@ def conditional_effects(
     chosen = {*names, *at}
     groups = any("group" in fit._roles[name] for name in chosen)
     base = fit._design(data, groups=groups, missing=missing)
-    table = base.table
+    table = filled(base)
 
     axes = [
         like(table[name], at[name])
@@ -77,7 +78,7 @@ def conditional_effects(
         if name in at or fit._roles[name] - {"response", "group"}:
             typical[name] = value.tolist()[0]
 
-    design = fit._design(grid, groups=groups)
+    design = holding(fit._design(grid, groups=groups), None)
     some = Draws(fit.trace, ENOUGH if draws is None else draws)
     found = Predictions(fit._recipe, design, some, seed, kind, parameter, chosen)
     shown = [_shown(fit, table[n], axis) for n, axis in zip(names, axes, strict=True)]

@@ -6,6 +6,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 
 import numpy as np
 import xarray as xr
@@ -51,6 +52,18 @@ class Draws:
     def enough(cls, trace: xr.DataTree, most: int | None, rows: int) -> "Draws":
         """By default, the draws for a summary of so many rows."""
         return cls(trace, max(ENOUGH, CHEAP // rows) if most is None else most)
+
+    def within(self, name: str) -> "Draws":
+        """With the variables that start with that name also under the rest of
+        theirs."""
+        other, prefix = copy(self), trace_name(f"{name}_")
+        own = {
+            str(k).removeprefix(prefix): v
+            for k, v in self._variables.items()
+            if str(k).startswith(prefix)
+        }
+        other._variables = {**self._variables, **own}
+        return other
 
     def __contains__(self, name: str) -> bool:
         return trace_name(name) in self._variables

@@ -17,6 +17,7 @@ from foliax.regression.analysis._columns import (
     predictors,
 )
 from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
+from foliax.regression.analysis._imputed import filled, holding
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
@@ -82,7 +83,9 @@ def slopes(
             raise InputError(
                 f"{name!r} serves as labels, so it has no slope. Use contrasts()."
             )
-        designs, step = _either_side(fit, table[name], partial(rows.design, name))
+        designs, step = _either_side(
+            fit, table[name], partial(rows.design, name, moved=True)
+        )
         return rows.average(designs[1], 1 / step) - rows.average(designs[0], 1 / step)
 
     return rows.summary({name: slope(name) for name in names}, "column")
@@ -175,7 +178,8 @@ class _Averages:
         self._columns, self._prob = summary_columns(prob), prob
         data = collected(data)
         base = fit._design(data, groups=groups, missing=missing)
-        self.table, self._fit, self._groups = base.table, fit, groups
+        self.table, self._fit, self._groups = filled(base), fit, groups
+        self._base = base
         self._labels, self._member = None, np.zeros(len(base.rows), int)
         if by is not None:
             self._labels, self._member = group_rows(by, base.table, data)
@@ -207,10 +211,13 @@ class _Averages:
         what = f"Averages within {self._shape[0]:,} groups"
         check_numbers(arrays * int(np.prod(self._shape)), what)
 
-    def design(self, name: str, values: Any) -> Design:
+    def design(self, name: str, values: Any, moved: bool = False) -> Design:
+        """True values that are estimated stay as they are. If they are the column's
+        own, they are replaced, unless they are only `moved` with it."""
         table = self.table.copy(deep=False)
         table[name] = values
-        return self._fit._design(table, groups=self._groups)
+        design = self._fit._design(table, groups=self._groups)
+        return holding(design, self._base, None if moved else name)
 
     def average(self, design: Design, scale: np.ndarray | float = 1.0) -> np.ndarray:
         """(group, draw) or (group, class, draw), of each row's prediction × `scale`."""

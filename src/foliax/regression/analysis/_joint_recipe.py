@@ -16,9 +16,11 @@ from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.analysis._stored_method import StoredMethod
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.design import Designs
+from foliax.regression.design._latent import departures
 from foliax.regression.design._several import joined_table
 from foliax.regression.model import Regression, specify_several
 from foliax.regression.terms._covariance import pairs_of
+from foliax.regression.terms._latent import true_values
 from foliax.regression.terms._tagged import shared_terms
 
 type Source = tuple[str, list[int] | None]
@@ -126,6 +128,9 @@ def find_sources(
         }
         for response, part in regression.parts.items()
     }
+    for response, design in designs.parts.items():
+        read = {true_values(term.name, term.errors) for term in departures(design)}
+        found[response] |= {name: (name, None) for name in sorted(read & names)}
     for factor, owners in shared_terms(designs.parts).items():
         for response, term in owners.items():
             assert term.shared

@@ -81,17 +81,24 @@ class LinearPredictors:
                     values = effects(np.arange(each.values.shape[1]))[:, 0]
                     parts.append(lambda rows, a=each.values, b=values: a[rows] @ b)
 
+        for term in self._composites:
+            own = design.predictors[term.predictor].population.effects(self._draws)
+            for name, matrix in term.helpers.items():
+                values = own(np.arange(matrix.shape[1]))[:, 0]
+                parts = self._parts.setdefault(name, [])
+                parts.append(lambda rows, a=matrix, b=values: a[rows] @ b)
+
     def __call__(
         self, rows: np.ndarray, moved: Mapping[str, Any] | None = None
     ) -> dict[str, np.ndarray]:
         """Some predictors may be `moved` by so much, and all that reads them too."""
         found = {}
         for name, (first, *others) in self._parts.items():
-            total, offset = first(rows), self._design.predictors[name].offset
+            total, own = first(rows), self._design.predictors.get(name)
             for part in others:
                 total += part(rows)
-            if offset[rows].any():
-                total += offset[rows, None]
+            if own and own.offset[rows].any():
+                total += own.offset[rows, None]
             if classes := self._draws.classes:
                 total = total.reshape(len(rows), classes, -1).swapaxes(0, 1)
             found[name] = total + moved[name] if moved and name in moved else total

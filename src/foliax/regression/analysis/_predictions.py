@@ -6,6 +6,7 @@ import numpy as np
 
 from foliax.errors import Advice, InputError, unknown
 from foliax.regression.analysis._draws import Draws, choose_seed, chunk_length, stream
+from foliax.regression.analysis._imputed import with_errors
 from foliax.regression.analysis._linear import LinearPredictors, TermDraws
 from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.analysis._residuals import Conditioned, correlated_term
@@ -97,13 +98,18 @@ class Predictions:
         distribution = (self._scored or self.distribution)(padded)
         values = distribution.log_likelihood(response)[: len(rows)]
         weights = self.design.weights[rows, None]
+        if response.noise is not None:
+            weights = weights * (response.noise[: len(rows), None] < np.inf)
         if (weights == 1).all():
             return values
         return np.multiply(values, weights, np.zeros(values.shape), where=weights > 0)
 
     def distribution(self, rows: np.ndarray) -> Distribution:
         linear, response = self._linear(rows), self.design.response.take(rows)
-        return Distribution(self._observation, linear, self._constants, response)
+        observation, noise = self._observation, response.noise
+        if noise is not None and self._parameter == "mu":
+            observation = with_errors(observation, linear, noise, self.draws)
+        return Distribution(observation, linear, self._constants, response)
 
     def _check(self) -> None:
         if self._kind == "response_params":

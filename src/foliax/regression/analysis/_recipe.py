@@ -12,6 +12,7 @@ from foliax.regression.analysis._stored_method import StoredMethod
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.data._chunks import chunks
 from foliax.regression.design import Design, redesign
+from foliax.regression.design._latent import as_fitted
 from foliax.regression.families import Family, ObservationModel
 from foliax.regression.model import Regression, specify
 
@@ -86,7 +87,7 @@ class Kept:
         for chunk in chunks(len(self.weights)):
             table = self.table.iloc[chunk]
             design = redesign(recipe.formula, recipe.learned, table, response=True)
-            yield replace(design, weights=self.weights[chunk])
+            yield replace(as_fitted(design, chunk.start), weights=self.weights[chunk])
 
     def copy(self) -> "Kept":
         """Column by column, since a table's own copy briefly takes twice as much."""

@@ -144,6 +144,8 @@ class Table:
         missing: str,
         either: Collection[str] = (),
         skip_empty: bool = True,
+        gaps: Collection[str] = (),
+        cure: str = "",
     ) -> tuple[dict[str, Variable], pd.DataFrame, list[str], np.ndarray | None]:
         """The named columns and the `arrays` in their complete rows, and notes.
 
@@ -151,7 +153,8 @@ class Table:
         rows' positions, unless they are all.
 
         Of the columns in `either`, a complete row needs only one. With `skip_empty`,
-        a wholly empty row is left out without a word.
+        a wholly empty row is left out without a word. Any row may lack those in `gaps`.
+        The `cure` ends the error for missing values.
         """
         if missing not in ("error", "drop"):
             raise unknown("value of missing:", missing, ["error", "drop"])
@@ -162,13 +165,14 @@ class Table:
         if either:
             incomplete |= np.all([columns[name].missing() for name in either], axis=0)
         for name, column in columns.items():
-            if name not in either:
+            if name not in either and name not in gaps:
                 incomplete |= column.missing()
         counted = incomplete & ~self._empty_rows(incomplete & skip_empty, index)
         counted &= self._within
         incomplete |= np.logical_not(self._within)
         if counted.any():
             counts = {c.name: int(c.missing()[counted].sum()) for c in columns.values()}
+            counts = {name: count for name, count in counts.items() if name not in gaps}
             listed = [f"{count:,} in {n!r}" for n, count in counts.items() if count]
             where = ", ".join(listed[:20]) + (", …" if len(listed) > 20 else "")
             share = f"{counted.sum():,} of {(counted | ~incomplete).sum():,} rows"
@@ -179,7 +183,7 @@ class Table:
                     f"Missing values in {share}: {where}. The first is in row "
                     f"{rows[int(counted.argmax())]}. Fill them in, or use ",
                     Advice.DROP_MISSING,
-                    " to leave those rows out.",
+                    " to leave those rows out." + cure,
                 )
             notes.append(f"Dropped {share} with missing values: {where}.")
         if incomplete.all():

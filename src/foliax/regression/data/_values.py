@@ -149,6 +149,8 @@ class Response:
     specific: np.ndarray | None = None
     """From `cs()`: the design's columns of the `specific_terms`."""
     specific_terms: tuple[Any, ...] = ()
+    noise: np.ndarray | None = None
+    """From `mi()`: each value's standard error, which is ∞ if it only fills a gap."""
 
     def take(self, rows: np.ndarray | slice) -> "Response":
         """The response in some rows, chosen by positions, a mask or a slice."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,14 @@ from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.data._limits import MAX_COLUMNS, check_room, check_size
 from foliax.regression.data._table import Table
 from foliax.regression.data._values import State
+from foliax.regression.design._latent import (
+    MODEL_THEM,
+    describe_latents,
+    gap_columns,
+    link_rows,
+    with_measured,
+    with_response,
+)
 from foliax.regression.formula._algebra import Right, expand
 from foliax.regression.formula._calls import (
     bind,
@@ -21,6 +30,7 @@ from foliax.regression.formula._calls import (
 from foliax.regression.formula._coding import fill, plan, single_column
 from foliax.regression.formula._evaluate import COLUMNS, TABLE, Evaluator
 from foliax.regression.formula._labels import Labelling
+from foliax.regression.formula._latent import LATENT
 from foliax.regression.formula._response import Left, build_response, read_left
 from foliax.regression.formula._strata import with_strata
 from foliax.regression.formula._syntax import Formula, Node, parse
@@ -44,6 +54,7 @@ from foliax.regression.terms import (
     vocabulary,
     without_groups,
 )
+from foliax.regression.terms._latent import with_latents
 
 SECTIONS = "groups", "fields", "smooths", "residuals"
 
@@ -55,6 +66,8 @@ class Beside(NamedTuple):
     """Those on the left, which a dot does not stand for."""
     pieces: Sequence[Piece]
     """Those that may use a map or a matrix."""
+    latents: Mapping[str, State]
+    """Of the responses whose true values are parameters."""
 
 
 def build_design(
@@ -134,18 +147,28 @@ def build_design(
     across.agree("their formula and columns", (parsed.text, names))
     across.agree("the kind of their weights", left.weights and left.weights.kind)
     check_aligned(arrays.get(ARRAY), table.index(used))
-    columns, frame, notes, positions = table.select(used, arrays, missing, either)
+    alone = {left.name: left}, {left.name: rights}, table, ()
+    latents, left_out = beside.latents if beside else describe_latents(*alone), []
+    if left.modelled and not (beside or latents):
+        table, left_out = with_response(table, left.name)
+    gaps = gap_columns(left, rights, latents)
+    columns, frame, notes, positions = table.select(
+        used, arrays, missing, either, gaps=gaps, cure=MODEL_THEM
+    )
 
     evaluator = Evaluator(columns, frame.index, vocabulary=vocabulary(), across=across)
     evaluator.state(TABLE).update(
         dot=[name for name in dot if name in columns],
         weights=None if arrays else weights,
     )
+    for name in (name for name in latents if name in columns):
+        evaluator.state(LATENT)[name] = dict(latents[name])
     design = _assemble(parsed, left, rights, evaluator, frame, labelled, inputs)
+    design = link_rows(design, design.measured) if design.measured else design
     for kind in KINDS:
         design = kind.revise(design, evaluator, labelled != "unordered")
     across.check_shares(design.table)
-    notes = tuple(dict.fromkeys([*notes, *evaluator.notes]))
+    notes = tuple(dict.fromkeys([*left_out, *notes, *evaluator.notes]))
     return replace(design, notes=notes, positions=positions)
 
 
@@ -196,9 +219,10 @@ def redesign(
     if not groups:
         rights = list(map(without_groups, rights))
     names, either = _columns(left, rights)
+    gaps = gap_columns(left, rights, learned.get(LATENT, ()))
     # In a table of one column, a row that looks empty is a missing value.
     columns, frame, notes, positions = table.select(
-        names, {}, missing, either, skip_empty=len(table.names) > 1
+        names, {}, missing, either, skip_empty=len(table.names) > 1, gaps=gaps
     )
     evaluator = Evaluator(columns, frame.index, learned, vocabulary=vocabulary())
     design = _assemble(parsed, left, rights, evaluator, frame)
@@ -228,11 +252,14 @@ def _assemble(
         for name, right in zip(("mu", *parsed.others), rights, strict=True)
     )
     read = {*parsed.left.columns(), *(n for right in rights for n in right.columns())}
+    weights = build_weights(left.weights, evaluator)
     design = Design(
         **vars(mean),
         formula=parsed.text,
         response=with_strata(response, rights[0].terms, evaluator),
-        weights=build_weights(left.weights, evaluator),
+        weights=weights
+        if response.noise is None
+        else weights * (response.noise < np.inf),
         rows=evaluator.rows,
         table=frame.filter([name for name in frame.columns if name in read]),
         others=dict(zip(parsed.others, others, strict=True)),
@@ -240,7 +267,8 @@ def _assemble(
     )
     for join in JOINS:
         design = join(design)
-    return design
+    build = partial(_predictor, site=Site("mu", evaluator), inputs={}, copies=1)
+    return with_measured(design, rights, evaluator, build)
 
 
 def _predictor(
@@ -271,4 +299,5 @@ def _predictor(
     terms, matrix = fill(plans, evaluator)
     population = Population(name=site.predictor, terms=terms, matrix=matrix)
     effects += shapes_of(population, right, evaluator)
-    return Predictor(population=population, effects=tuple(effects), offset=offset)
+    others = with_latents(effects, right, plans, population, site)
+    return Predictor(population=population, effects=others, offset=offset)

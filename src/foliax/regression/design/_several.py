@@ -1,6 +1,6 @@
 """Several responses: a `Design` for each, in the rows of one table that have it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, Self
@@ -11,6 +11,12 @@ import pandas as pd
 from foliax.errors import InputError, prefixed
 from foliax.regression.data._table import Table
 from foliax.regression.design._build import Beside, build_design
+from foliax.regression.design._latent import (
+    calls_in,
+    describe_latents,
+    link_rows,
+    modelled_rows,
+)
 from foliax.regression.formula._algebra import expand
 from foliax.regression.formula._calls import check_functions
 from foliax.regression.formula._labels import Labelling
@@ -78,9 +84,11 @@ def build_designs(
     formulas: Mapping[str, Sequence[str]],
     table: Table,
     labelled: Mapping[str, Labelling],
+    positive: Collection[str] = (),
     **options: Any,
 ) -> Designs:
-    """The `options` are those of `build_design`."""
+    """The `options` are those of `build_design`. Any missing values of the `positive`
+    responses are sampled as logarithms."""
     if len(formulas) > MAX_RESPONSES:
         raise InputError(
             f"There are {len(formulas)} responses, and the limit is {MAX_RESPONSES}. "
@@ -92,15 +100,30 @@ def build_designs(
     lefts = {name: read_left(each.left) for name, each in parsed.items()}
     taken = {column for left in lefts.values() for column in left.columns()}
     dot = [name for name in table.names if name not in taken]
-    rights = [
-        expand(s, dot, vocabulary()) for p in parsed.values() for s in p.sides[1:]
-    ]
+    sides = {
+        k: [expand(s, dot, vocabulary()) for s in p.sides[1:]]
+        for k, p in parsed.items()
+    }
+    rights = [right for own in sides.values() for right in own]
+    for call in calls_in(rights, "me").values():
+        raise InputError(
+            f"With several responses, write mi(x) for {call.text}, and add a formula "
+            "for x with its standard errors, such as 'mi(x, error) ~ 1'."
+        )
     read = {*taken, *(name for right in rights for name in right.columns())}
     table = table.aligned([name for name in table.names if name in read])
-    beside = Beside(taken, [p for r in rights for p in (*r.groupings, *r.calls)])
+    latents = describe_latents(lefts, sides, table, positive)
+    pieces = [p for r in rights for p in (*r.groupings, *r.calls)]
+    beside, rows = Beside(taken, pieces, latents), rows_of(lefts, table)
+    reads = {name: calls_in(own, "mi") for name, own in sides.items()}
+    for name in reversed(latents):
+        rows[name] = np.any([rows[k] for k in rows if k == name or name in reads[k]], 0)
 
     parts = {}
-    for name, own in rows_of(lefts, table).items():
+    for name in dict.fromkeys([*latents, *lefts]):
+        own = rows[name]
+        for each in reads[name].keys() & parts.keys():
+            own = own & modelled_rows(parts[each], table)
         with prefixed(f"For {name}: "):
             design = build_design(
                 formulas[name],
@@ -113,6 +136,7 @@ def build_designs(
         parts[name] = (
             design if own.all() else replace(design, notes=(note, *design.notes))
         )
+    parts = {name: link_rows(parts[name], parts) for name in lefts}
     return Designs.of(share_tagged(parts))
 
 
@@ -132,4 +156,5 @@ def rows_of(lefts: Mapping[str, Left], table: Table) -> dict[str, np.ndarray]:
 
     lacks = {name: lacking(name, left) for name, left in lefts.items()}
     none = np.all(list(lacks.values()), axis=0)
+    none &= not any(left.modelled for left in lefts.values())
     return {name: ~each | none for name, each in lacks.items()}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from foliax.regression.data._values import State
 from foliax.regression.formula._algebra import expand
 from foliax.regression.formula._evaluate import COLUMNS, TABLE
+from foliax.regression.formula._latent import read_latent
 from foliax.regression.formula._response import read_left
 from foliax.regression.formula._syntax import Formula, Node, parse
 from foliax.regression.terms import kind_of, vocabulary, without_groups
@@ -102,6 +103,10 @@ def _uses(formula: Formula, dot: Sequence[str]) -> Iterator[_Use]:
 def _walk(node: Node, role: str, as_text: bool = False) -> Iterator[_Use]:
     if node.kind == "column":
         yield _Use(node.value, role, as_text)
+    if node.calls("me"):  # The errors have no effect of their own.
+        value, error = read_latent(node)
+        yield from (*_walk(value, role), *_walk(error or value, "offset"))
+        return
     converts = node.calls("C", "T", "S", "factor", "relevel", "lower", "strata")
     picks = node.kind == "level" or node.calls("B", "binary", "mo")
     if role == "number" and (converts or picks):

@@ -32,8 +32,9 @@ _ADDITIONS = {
     "trunc": "Write truncated(y, lb, ub).",
     "thres": "Declare the levels instead, as in C(y, levels=[1, 2, 3, 4, 5]).",
     "bhaz": "For a baseline hazard in each level, add strata(g) to the terms.",
+    "mi": "Write mi(y), or with known standard errors mi(y, error).",
     "subset": "Select the rows of the data instead.",
-} | dict.fromkeys(("mi", "rate", "cat", "dec", "index", "vint", "vreal"), "")
+} | dict.fromkeys(("rate", "cat", "dec", "index", "vint", "vreal"), "")
 """What follows the bar in brms's `y | trials(n)`."""
 
 _NAMES = {

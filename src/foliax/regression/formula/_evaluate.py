@@ -36,6 +36,7 @@ from foliax.regression.formula._functions import (
     lower,
 )
 from foliax.regression.formula._ranks import ranks
+from foliax.regression.formula._latent import is_latent, read_latent, recorded
 from foliax.regression.formula._strata import strata
 from foliax.regression.formula._syntax import COMPARISONS, Node, Vocabulary
 
@@ -239,6 +240,8 @@ class Evaluator:
             raise InputError(f"{node.text} must be {self._places[node.value]}.")
         if node.calls("strata"):
             return strata(node, self)
+        if is_latent(node):
+            return recorded(read_latent(node)[0], self)
         if node.calls("lower"):
             (x,) = bind(node, lower, skip=2).args
             factor = self.factor(x)

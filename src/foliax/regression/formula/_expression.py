@@ -144,16 +144,12 @@ def predictors_in(expression: Expression) -> Iterator[Any]:
         yield from predictors_in(each)
 
 
-def relabelled(expression: Expression, keys: Any, first_column: int = 0) -> Expression:
-    """With `keys[key]` for each predictor's key, and the columns numbered on."""
-    match expression:
-        case "predictor", key:
-            return "predictor", keys[key]
-        case "column", number:
-            return "column", first_column + number
-        case "number", _:
-            return expression
-    return expression[0], *(relabelled(e, keys, first_column) for e in expression[1:])
+def mapped(expression: Expression, change: Callable[[Expression], Any]) -> Expression:
+    """With each predictor and each column changed."""
+    name, *operands = expression
+    if name in _LEAVES:
+        return expression if name == "number" else change(expression)
+    return name, *(mapped(each, change) for each in operands)
 
 
 @np.errstate(all="ignore")

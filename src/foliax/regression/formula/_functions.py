@@ -170,6 +170,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ifelse": lambda test, yes, no: np.where(*map(floats, (test, yes, no))),
     **LEARNING,
     "I": lambda x: x,
+    **dict.fromkeys(("mi", "me"), lambda x, error=None: x),  # See `_latent`.
     "c": lambda *items: list(items),
     "C": categorical,
     "factor": categorical,

@@ -16,6 +16,13 @@ from foliax.regression.formula._censoring import (
 )
 from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._labels import Labelling, code_response, recode_response
+from foliax.regression.formula._latent import (
+    LATENT,
+    latents_in,
+    noise_of,
+    read_latent,
+    recorded,
+)
 from foliax.regression.formula._syntax import Node, add
 from foliax.regression.formula._weights import Weights, read_weights
 
@@ -38,12 +45,17 @@ class Left:
     unseen: str | None = None
     """For `Surv()`, whose status is an event: how a row without it is censored."""
 
+    modelled: bool = False
+    """It is in `mi()`, ..."""
+    noise: Node | None = None
+    """... with these standard errors."""
+
     def outcome_columns(self) -> list[str]:
         nodes = (self.value, self.upper, self.status)
         return [name for node in nodes if node for name in node.columns()]
 
     def other_columns(self) -> list[str]:
-        nodes = (*self.known.values(), self.weights and self.weights.node)
+        nodes = (*self.known.values(), self.noise, self.weights and self.weights.node)
         return [name for node in nodes if node for name in node.columns()]
 
     def columns(self) -> list[str]:
@@ -62,6 +74,14 @@ def read_left(node: Node) -> Left:
     if node.calls("weighted"):
         node, given = bind(node, lambda x, weights: None).args
         weights = read_weights(given)
+    if node.calls("mi"):
+        value, noise = read_latent(node, left=True)
+        return Left(value.text, value, weights, modelled=True, noise=noise)
+    for inner in latents_in(node):
+        raise InputError(
+            f"{inner.text} cannot be in this response. Write mi(y) alone on the left, "
+            "or with known standard errors mi(y, error)."
+        )
     if node.calls("cbind"):
         if len(node.arguments) + len(node.keywords) != 2:
             raise InputError(
@@ -138,6 +158,9 @@ def _outcome(left: Left, evaluator: Evaluator, labelled: Labelling) -> Response:
             "A family of labels takes a plain column on the left of the formula, "
             "without p(), cbind(), se(), censored(), Surv() or truncated()."
         )
+    if left.value and left.modelled and left.name in evaluator.learned.get(LATENT, ()):
+        noise = noise_of(left.value, left.noise, evaluator)
+        return Response(left.name, recorded(left.value, evaluator), noise=noise)
     if left.value and left.status:
         if left.unseen:
             codes = read_events(left.status, left.unseen, evaluator)

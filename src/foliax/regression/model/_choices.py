@@ -45,9 +45,11 @@ class Choices:
         """The parameters that were given other than their defaults."""
         self._responses, self._own = tuple(f"{name}_" for name in responses), ""
 
-    def of(self, response: str) -> Self:
-        """For one of several `responses`, which takes its own `a_x`, or else `x`."""
+    def of(self, response: str, alone: bool = False) -> Self:
+        """For one of several `responses`, which takes its own `a_x`, or else `x` unless
+        it is `alone`."""
         other = copy(self)
+        other._responses = ("",) if alone else self._responses
         other._own, other.changed = f"{response}_", set()
         return other
 

@@ -8,7 +8,7 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.regression.blocks import Loadings
 from foliax.regression.families._composition import Composition
-from foliax.regression.formula._expression import relabelled
+from foliax.regression.formula._expression import Expression, mapped
 from foliax.regression.model._regression import Likelihood, Rows
 from foliax.regression.terms import Design, ModelTerm, prefix_of
 from foliax.regression.terms._collinearity import listed
@@ -32,9 +32,13 @@ def composed(data: Likelihood, design: Design, terms: list[ModelTerm]) -> Likeli
     names = list(dict.fromkeys([*data.predictors, *rows]))
     places: Mapping[str, int] = {name: place for place, name in enumerate(names)}
     steps, columns = [], []
+
+    def numbered(leaf: Expression) -> Expression:
+        kind, key = leaf
+        return kind, len(columns) + key if kind == "column" else places[key]
+
     for term in found:
-        added = relabelled(term.expression, places, len(columns))
-        steps.append((places[term.predictor], added))
+        steps.append((places[term.predictor], mapped(term.expression, numbered)))
         columns += term.columns
     composition = Composition(tuple(steps), tuple(places[sources[n]] for n in names))
     return replace(

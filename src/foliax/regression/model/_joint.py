@@ -24,6 +24,7 @@ from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import Likelihood, Regression, Rows
 from foliax.regression.model._specify import exact_names, specify_response
+from foliax.regression.model._true_values import with_borrowed
 from foliax.regression.terms import Context, ModelTerm, predictor_of
 from foliax.regression.terms._tagged import joint_term, shared_terms
 
@@ -117,7 +118,7 @@ def specify_several(
         },
     )
     regression.check_names()
-    return regression
+    return with_borrowed(regression)
 
 
 def _named(term: ModelTerm, response: str, axis: Mapping[str, Any]) -> ModelTerm:

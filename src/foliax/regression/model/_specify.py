@@ -22,6 +22,7 @@ from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import Likelihood, Predicted, Regression, Rows
+from foliax.regression.model._true_values import true_value_terms
 from foliax.regression.terms import Context, Design, ModelTerm, prefix_of
 
 
@@ -49,8 +50,13 @@ def specify(
         centred_slopes=centred_slopes,
         across=across,
     )
+    first = regression
+    if design.measured:
+        from foliax.regression.model._measured import with_measured  # It calls this.
+
+        regression = with_measured(regression, design, choices, centred)
     choices.check_all_used()
-    check_proper(regression, y)
+    check_proper(first, y)
     return replace(
         regression, likelihoods=tuple(map(reduce_rows, regression.likelihoods))
     )
@@ -121,6 +127,9 @@ def _specify_at(
     terms[1:1] = [constants] if constants else []
     observation = observation.under(constants.priors if constants else {})
     check_limits(terms)
+    terms += true_value_terms(design, observation, contexts["mu"].spread, across)
+    if (noise := design.response.noise) is not None:  # Its model must reach any gaps.
+        used = (weight := np.where(noise > 0, 1.0, weight)) > 0
 
     rows = {name: _rows(name, design, terms) for name in contexts}
     rows["mu"] = rows["mu"]._replace(offset=rows["mu"].offset - observed.origin)

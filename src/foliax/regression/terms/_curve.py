@@ -43,4 +43,7 @@ def _column(node: Node, evaluator: Evaluator) -> np.ndarray:
 def nonlinear_parameters(terms: Iterable[Term]) -> list[str]:
     """The predictors that nonlinear formulas read."""
     curves = (term for term in terms if isinstance(term, Curve))
-    return list(dict.fromkeys(n for c in curves for n in predictors_in(c.expression)))
+    read = (
+        n for c in curves for n in predictors_in(c.expression) if n not in c.helpers
+    )
+    return list(dict.fromkeys(read))

@@ -61,6 +61,8 @@ class Design(Predictor):
     """The formula's columns in these rows, tidied. It may share the user's memory."""
     others: dict[str, Predictor] = field(default_factory=dict)
     """The predictors of other parameters, as in `sigma ~ x`, by the parameter."""
+    measured: "dict[str, Design]" = field(default_factory=dict)
+    """The model of the true values of each variable in `me()`, by its name."""
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
     learned: dict[str, dict[str, Any]]
