@@ -48,12 +48,14 @@ class Nested:
     """(columns, levels, 1 + earlier)"""
     parents: tuple[np.ndarray, ...]
     """For each factor but the last, each level's level in the next."""
+    skipped: int = static(default=0)
+    """So many factors are only integrated out, and left for other coordinates."""
 
     basis_size, log_volume = 0, 0.0
 
     @property
     def size(self) -> int:
-        return sum(each[..., 0].size for each in self.canonical)
+        return sum(each[..., 0].size for each in self.canonical[self.skipped :])
 
     def in_float32(self) -> Self:
         return self
@@ -67,10 +69,11 @@ class Nested:
         coefficients: Array,
     ) -> Placement:
         shapes = [each.shape[:2] for each in self.canonical]
+        shapes[: self.skipped] = [(0, 0)] * self.skipped
         noises = split(noise, [width * levels for width, levels in shapes])
         factors = self._eliminate(scales, multiplier, moved)
         effects, outer, total = {}, [], 0.0
-        for depth in reversed(range(len(self.keys))):
+        for depth in reversed(range(self.skipped, len(self.keys))):
             outer = [gather(each, self.parents[depth]) for each in outer]
             z = noises[depth].reshape(*shapes[depth], -1)
             own, more = factors[depth].draw(z, outer)

@@ -109,9 +109,7 @@ def with_borrowed(regression: Regression) -> Regression:
     numbers: dict[int, int] = {}
     for number, term in regression.terms.items():
         if isinstance(term.prior, Borrowed) and term.name in owners:
-            owner = terms[numbers.setdefault(number, owners[term.name])]
-            readers = (*owner.predictors, *term.predictors)
-            terms[numbers[number]] = replace(owner, predictors=readers)
+            numbers[number] = owners[term.name]
 
     def renumbered(rows: Rows) -> Rows:
         keys = ((numbers.get(e.key[0], e.key[0]), e.key[1]) for e in rows.indexed)
@@ -125,4 +123,12 @@ def with_borrowed(regression: Regression) -> Regression:
     if not numbers:
         return regression
     likelihoods = tuple(map(reading, regression.likelihoods))
+    for (
+        data
+    ) in likelihoods:  # A true value is placed given all of its rows' predictors.
+        read = {each.key[0] for rows in data.rows.values() for each in rows.indexed}
+        names = [name for name in data.predictors if name in regression.predictors]
+        for number in read & set(owners.values()):
+            every = dict.fromkeys([*terms[number].predictors, *names])
+            terms[number] = replace(terms[number], predictors=tuple(every))
     return replace(regression, terms=terms, likelihoods=likelihoods)

@@ -46,6 +46,7 @@ from foliax.regression.posterior._submodels import Submodel, find_submodels
 from foliax.regression.posterior._switches import in_blocks, with_switches
 from foliax.regression.posterior._target import Posterior, TiledLikelihood
 from foliax.regression.posterior._tiles import Cutting, single_precision
+from foliax.regression.posterior._true_values import true_values_last
 from foliax.regression.posterior._weigh import probe, weigh
 from foliax.regression.terms._collinearity import listed
 
@@ -119,6 +120,8 @@ def build_problem(
                     base=whole.rows.offset + whole.rows.matrix @ fitted.coefficients,
                     shapes=sheared_shapes(fitted, whole, found[i].turn),
                 )
+        for i, last in enumerate(map(true_values_last, mode)):
+            found[i] = _Mapped(*last) if last and not shaped else found[i]
         if clustered:
             found[0] = found[0]._replace(
                 coordinates=with_switches(*maps[0], mode[0], clustered)
