@@ -67,25 +67,27 @@ def correlated(random):
     return "y ~ z + (1 + z | few)", "poisson", data, truth, eta
 
 
-def least_p_value(simulate, repeats, method):
+def least_p_value(simulate, repeats, method, **options):
     """Of the ranks' location, spread and shape, times the number of such tests."""
     random, ranks = np.random.default_rng(0), []
     for seed in range(repeats):
         formula, family, data, truth, eta = simulate(random)
+        if eta is not None:
+            data = data.assign(y=respond(random, family, eta))
         fit = foliax.fit(
             formula,
-            data.assign(y=respond(random, family, eta)),
+            data,
             family=family,
-            priors=PRIORS,
             center_predictors=False,
             draws=20,
             seed=seed,
             method=method,
             progress=False,
+            **{"priors": PRIORS} | options,
         )
         draws = draws_of(fit)
         ranks.append([np.sum(draws[k] < v) + random.random() for k, v in truth.items()])
-    uniforms = np.array(ranks) / (draws["z"].size + 1)
+    uniforms = np.array(ranks) / (draws[next(iter(truth))].size + 1)
     scores = special.ndtri(uniforms)
     spread = stats.chi2.cdf(np.sum(scores**2, axis=0), repeats)
     p_values = np.concatenate(

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from foliax.errors import InputError
 from foliax.regression.families import ObservationModel
 from foliax.regression.formula._coding import Columns
+from foliax.regression.formula._expression import Expression
 from foliax.regression.model._location import Location
 from foliax.regression.model._parameter_scales import parameter_scales
 from foliax.regression.model._pilot import Pilot
@@ -37,6 +39,14 @@ def with_pilot(
         )
         own = replace(design.population, terms=terms, matrix=ones)
         design = replace(design, population=own)
+    curves = (term for term in design.effects if isinstance(term, Curve))
+    for curve in curves if observation.name == "cox" else ():
+        if not _adds_parameter(curve.expression):
+            raise InputError(
+                "The baseline hazard's level is the intercept, which a nonlinear "
+                "formula "
+                f"lacks. Write 'level + {curve.name}', and add the formula 'level ~ 1'."
+            )
     # The order of the formulas is that of the predictors and of their terms.
     parameters = [name for name in design.others if name in parameters]
     first = specify(design, dict.fromkeys(parameters, UNKNOWN))[0]
@@ -47,6 +57,11 @@ def with_pilot(
     own, *others = regression.likelihoods
     likelihoods = replace(own, starts=starts), *others
     return replace(regression, likelihoods=likelihoods, given=first.given), *rest  # pyright: ignore[reportReturnType]
+
+
+def _adds_parameter(expression: Expression) -> bool:
+    name, *operands = expression
+    return name == "predictor" or (name in "+-" and any(map(_adds_parameter, operands)))
 
 
 def parameter_outcomes(

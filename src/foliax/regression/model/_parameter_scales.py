@@ -25,6 +25,9 @@ RULED_OUT = 8.0
 """In log-likelihood: as far down as four standard errors."""
 MAX_EFFECTS = 100
 """With more, the levels are so many that their differences hardly blur the average."""
+SINGULAR = 1e5
+"""Other parameters inflate a standard error so much only if they can replace its
+own."""
 EXACT = 16.0
 """A scale that falls so far on the log scale is fitting rounding errors."""
 
@@ -70,8 +73,11 @@ def _pinned(pilot: Pilot, scales: Mapping[str, Location]) -> dict[str, Location]
         [e.weights for e in levels.values()]
     )
     centres, slopes = weights.T @ values, weights * np.exp(log_slopes[:, :1])
-    follow = covariance_of(surface.expand(peaks.take([0]))[1][0]) @ slopes
-    errors = np.sqrt((slopes * follow).sum(0))
+    precision = surface.expand(peaks.take([0]))[1][0]
+    errors, alone = (
+        np.sqrt((slopes * (covariance_of(each) @ slopes)).sum(0))
+        for each in (precision, np.diag(precision.diagonal()))
+    )
     spreads = np.maximum([scales[name][1] for name in levels], ERRORS * errors)
 
     # Each is pulled away in stages, so that the others can follow a curved ridge.
@@ -83,7 +89,7 @@ def _pinned(pilot: Pilot, scales: Mapping[str, Location]) -> dict[str, Location]
         pull = weights[:, which] * stiffness, targets * stiffness
         profile = surface.climb(profile.free, profile.fixed, pull)
     high = profile.heights > peaks.heights[0] - RULED_OUT
-    loose = high.reshape(2, -1).any(0) | ~(errors < 1e30)
+    loose = high.reshape(2, -1).any(0) | ~(errors < np.minimum(SINGULAR * alone, 1e90))
     if loose.any():
         raise _ask(levels, loose, "the data leave {} nearly free")
     for height, other in zip(peaks.heights[1:], centres.T[1:], strict=True):
