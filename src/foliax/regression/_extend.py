@@ -8,6 +8,7 @@ import numpy as np
 from foliax import inference
 from foliax.errors import InputError
 from foliax.regression._sample import sample
+from foliax.regression.analysis._imputed import draw_prior_values
 from foliax.samplers import Info
 
 if TYPE_CHECKING:
@@ -49,13 +50,16 @@ def extend(fit: "Fit", draws: int, *, progress: bool = True) -> "Fit":
             trace["posterior"].attrs[name] += before[name]
     if "observed_data" in fit.trace:
         trace["observed_data"] = fit.trace["observed_data"].to_dataset()
-    return replace(
+    found = replace(
         fit,
         trace=trace,
         verdict=verdict,
         _diagnostics=result.diagnostics,
         _ending=result.ending,
     )
+    if recipe.prior_only:
+        draw_prior_values(found)
+    return found
 
 
 def _past(fit: "Fit") -> inference.Past:

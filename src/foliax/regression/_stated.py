@@ -18,6 +18,7 @@ from foliax.regression._sample import sample
 from foliax.regression._subject import subject_of
 from foliax.regression.analysis import JointKept, JointRecipe, Kept, Recipe
 from foliax.regression.analysis._conflicts import conflict_notes
+from foliax.regression.analysis._imputed import draw_prior_values
 from foliax.regression.analysis._joint_recipe import find_sources
 from foliax.regression.data import AllReduce, together
 from foliax.regression.data._table import Table
@@ -78,6 +79,8 @@ class Stated(NamedTuple):
             again = self._replace(recipe=finer[0], regression=finer[1])
             return again.sample(method, replace(settings, checkpoint=file))
         result.warn([each for part in regression.variables() for each in part])
+        if prior_only:
+            draw_prior_values(found)
         notes = conflict_notes(found, regression, settings.split)
         for name, part in regression.parts.items():
             own = conflict_notes(found[name], part, settings.split)

@@ -103,9 +103,6 @@ def test_a_broken_operation_is_rejected(monkeypatch):
     assert np.ptp(gaps(tagged_model(), tagged_twin)) > 1e-3
 
 
-@pytest.mark.parametrize(
-    "mean", ["top * (t / half) ** hill / (1 + (t / half) ** hill)"]
-)
 def test_a_dose_of_zero_leaves_the_density_and_the_gradient_right():
     d, mean = growth(), "top * (t / half) ** hill / (1 + (t / half) ** hill)"
     priors = dict.fromkeys(["top_Intercept", "half_Intercept"], "LogNormal(2, 1)")

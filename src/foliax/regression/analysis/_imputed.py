@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import prefixed
+from foliax.inference import trace_name
 from foliax.regression.analysis._draws import Draws, stream
 from foliax.regression.analysis._linear import LinearPredictors
 from foliax.regression.data._limits import check_numbers
@@ -22,7 +23,7 @@ from foliax.regression.formula._latent import LATENT
 from foliax.regression.formula._response import read_left
 from foliax.regression.formula._syntax import parse
 from foliax.regression.terms import vocabulary
-from foliax.regression.terms._latent import Departures
+from foliax.regression.terms._latent import Departures, true_values
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -60,6 +61,25 @@ def with_imputed(fit: "Fit", design: Design, data: Any, groups: bool) -> Design:
         return replace(term.within(rows), impute=impute)
 
     return with_departures(design, measured if models else modelled)
+
+
+def draw_prior_values(fit: Any) -> None:
+    """Write a response's true values into prior draws, which have no likelihood to give
+    them one: each comes from its model. One may read another, so there is a round for
+    each."""
+    parts = [fit[name] for name in getattr(fit, "responses", ())] or [fit]
+    parts = [
+        e for e in parts if e._recipe.response in e._recipe.learned.get(LATENT, ())
+    ]
+    for part in parts * len(parts):
+        design, name = part._training, part._recipe.response
+        if len(rows := np.flatnonzero(design.response.noise)):
+            alone = replace(design, response=replace(design.response, noise=None))
+            seed, draws = fit.trace["posterior"].attrs["seed"], Draws(part.trace, None)
+            found = _draw(part._recipe.observation, alone, rows, draws, seed)
+            variable = true_values(name, design.learned[LATENT][name]["errors"])
+            own = fit.trace["posterior"][trace_name(variable)].values
+            own[...] = found.T.reshape(own.shape)
 
 
 def _draw(

@@ -133,6 +133,10 @@ def build_designs(
                 **options,
             )
         note = f"{np.sum(~own):,} of {len(own):,} rows have only other responses."
+        if lefts[name].modelled:
+            note = (
+                f"{np.sum(~own):,} of {len(own):,} rows lack it. Predictions impute it."
+            )
         parts[name] = (
             design if own.all() else replace(design, notes=(note, *design.notes))
         )

@@ -35,8 +35,8 @@ from foliax.regression.formula._functions import (
     binary,
     lower,
 )
-from foliax.regression.formula._ranks import ranks
 from foliax.regression.formula._latent import is_latent, read_latent, recorded
+from foliax.regression.formula._ranks import ranks
 from foliax.regression.formula._strata import strata
 from foliax.regression.formula._syntax import COMPARISONS, Node, Vocabulary
 

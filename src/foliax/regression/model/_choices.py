@@ -53,6 +53,11 @@ class Choices:
         other._own, other.changed = f"{response}_", set()
         return other
 
+    @property
+    def prefix(self) -> str:
+        """Of the names of one of several responses."""
+        return self._own
+
     def _spellings(self, prefix: str, names: Iterable[str]) -> list[str]:
         every = ((self._own + prefix + name, prefix + name) for name in names)
         return [

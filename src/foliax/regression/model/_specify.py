@@ -127,7 +127,9 @@ def _specify_at(
     terms[1:1] = [constants] if constants else []
     observation = observation.under(constants.priors if constants else {})
     check_limits(terms)
-    terms += true_value_terms(design, observation, contexts["mu"].spread, across)
+    terms += true_value_terms(
+        design, observation, contexts["mu"].spread, across, choices.prefix
+    )
     if (noise := design.response.noise) is not None:  # Its model must reach any gaps.
         used = (weight := np.where(noise > 0, 1.0, weight)) > 0
 

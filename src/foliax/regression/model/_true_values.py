@@ -51,9 +51,14 @@ class TrueValues(TermPrior):
 
 
 def true_value_terms(
-    design: Design, observation: ObservationModel, spread: float, across: AllReduce
+    design: Design,
+    observation: ObservationModel,
+    spread: float,
+    across: AllReduce,
+    prefix: str,
 ) -> list[ModelTerm]:
-    """None or one. `spread` is the response's, on the scale of its predictor."""
+    """None or one. `spread` is the response's, on the scale of its predictor. A
+    joint model will put the `prefix` before its variables' names."""
     response, family = design.response, observation.family
     if (noise := response.noise) is None:
         return []
@@ -84,7 +89,7 @@ def true_value_terms(
     labels = (
         rows if rows.dtype.kind in "iu" and rows.is_unique else np.arange(len(rows))
     )
-    name = true_values("", state["errors"])[1:]
+    name = true_values(response.name, state["errors"]).removeprefix(prefix)
     variable = Variable(name, {f"{name}_dim": list(map(str, labels[unknown]))})
     index = (np.cumsum(unknown, dtype=np.int32) - 1) * unknown
     errors = np.where(np.isinf(noise), NO_INFORMATION * spread, noise)

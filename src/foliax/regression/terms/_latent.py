@@ -142,6 +142,12 @@ def with_latents(
             "not "
             "in a group term, a smooth, a field or an offset."
         )
+    for each in (each for each in right.terms if any(latents_in(*each))):
+        if any(variable.calls("mo", "cs", "strata") for variable in each):
+            raise InputError(
+                f"In {product_name(each)}: mi() and me() cannot interact with mo(), "
+                "cs() or strata()."
+            )
     nodes = {v.text: v for each in right.terms for v in each if any(latents_in(v))}
     calls = dict.fromkeys(latents_in(*nodes.values(), *curves))
     if not calls:
