@@ -87,8 +87,14 @@ def fit(
     family: Annotated[
         str,
         Option(
-            help="Such as gaussian, t, bernoulli, binomial, poisson, negativebinomial, "
-            "gamma, beta, lognormal, weibull, cumulative or categorical."
+            help="One of gaussian, t, skew_normal, exgaussian, laplace, "
+            "asymmetriclaplace, lognormal, shifted_lognormal, gamma, exponential, "
+            "weibull, wald, cox, hurdle_gamma, hurdle_lognormal, tweedie, "
+            "vonmises, beta, zero_inflated_beta, zero_one_inflated_beta, "
+            "bernoulli, binomial, beta_binomial, poisson, negativebinomial, "
+            "zero_inflated_poisson, zero_inflated_negativebinomial, "
+            "zero_inflated_binomial, hurdle_poisson, hurdle_negativebinomial, "
+            "cumulative, sratio, cratio, acat, categorical, multinomial, dirichlet."
         ),
     ] = "gaussian",
     link: Annotated[str | None, Option(help="Such as logit, probit or log.")] = None,

@@ -36,10 +36,7 @@ _FAMILIES = _table(
         "logistic logit binary": "For logistic regression, write 'bernoulli'.",
         "probit": "Write family='bernoulli' and link='probit'.",
         "ordinal ordered ocat polr": "For proportional odds, write 'cumulative'.",
-        "multinomial multinom": (
-            "For one label a row, write 'categorical'. Counts of several labels in a "
-            "row are not supported."
-        ),
+        "multinom": "For one label a row, write 'categorical', or else 'multinomial'.",
         "asym_laplace quantile rq": "Write 'asymmetriclaplace'.",
         "double_exponential": "Write 'laplace'.",
         "exp_mod_normal": "Write 'exgaussian'.",
@@ -49,7 +46,7 @@ _FAMILIES = _table(
         "truncated_poisson": "Write truncated(y, lb=1), with 'poisson'.",
         "truncated_nbinom2": "Write truncated(y, lb=1), with 'negativebinomial'.",
     },
-    "cauchy com_poisson compois dirichlet dirichlet2 dirichlet_multinomial "
+    "cauchy com_poisson compois dirichlet2 dirichlet_multinomial "
     "discrete_weibull frechet gen_extreme_value genpois geometric gompertz "
     "hurdle_cumulative logistic_normal loglogistic mixture nbinom1 negbinomial2 "
     "ordbeta quasi quasibinomial quasipoisson wiener xbeta zero_inflated_asym_laplace "

@@ -36,7 +36,9 @@ def predictive(fit: Fit, *, seed: int | None = 0) -> Figure:
     simulated, observed = simulate("response"), response.values
     name = as_label(response.name)
     both = np.append(simulated, observed)
-    if response.interval is not None and only_right_censored(response):
+    if response.parts is not None:
+        figure = _shares(response, simulated)
+    elif response.interval is not None and only_right_censored(response):
         figure = _survival(response, simulated, name)
     elif response.labels is not None and len(response.labels) > 2:
         figure = _counts(observed, simulated, name, response.labels)
@@ -119,6 +121,20 @@ def _densities(observed: np.ndarray, simulated: np.ndarray, name: str) -> Figure
         visuals={"title": False, "predictive_dist": {"linewidth": 0.8}},
     )
     figure.axes[0].set_xlabel(name)
+    return figure
+
+
+def _shares(response: Response, simulated: np.ndarray) -> Figure:
+    """Each label's share of a row's total, as a cumulative distribution."""
+    both = np.concatenate([_some(simulated), [response.parts]])  # pyright: ignore
+    shares = both / np.maximum(both.sum(2, keepdims=True), 1e-300)
+    figure, grid = panels(shares.shape[2], sharey=True)
+    for axes, label, own in zip(grid, response.labels or (), shares.T, strict=True):
+        *others, observed = own.T
+        for each in others:
+            axes.ecdf(each, color="C0", alpha=0.3, lw=0.8)
+        axes.ecdf(observed, color="k")
+        axes.set(xlabel=f"Share of {as_label(label)}", ylabel="Rows at or below")
     return figure
 
 

@@ -126,12 +126,17 @@ def fit(
             parameters follow a semicolon, or come in a list: `["y ~ x", "sigma ~ z"]`.
             So do further responses, each followed by its own parameters' formulas.
         data: A pandas, polars or pyarrow table, or a dict of arrays.
-        family: gaussian, t, bernoulli, binomial, poisson, negativebinomial, gamma,
-            beta, lognormal, weibull, cumulative, categorical, zero_inflated_poisson,
-            zero_inflated_negativebinomial, zero_inflated_binomial, hurdle_poisson,
-            hurdle_negativebinomial, or a `foliax.Family` of your own. Several
-            responses take one family, or a list with one for each; likewise `link`.
-        link: logit, probit or cloglog, for the families whose mean is a probability.
+        family: gaussian, t, skew_normal, exgaussian, laplace, asymmetriclaplace,
+            lognormal, shifted_lognormal, gamma, exponential, weibull, wald, cox,
+            hurdle_gamma, hurdle_lognormal, tweedie, vonmises, beta, zero_inflated_beta,
+            zero_one_inflated_beta, bernoulli, binomial, beta_binomial, poisson,
+            negativebinomial, zero_inflated_poisson, zero_inflated_negativebinomial,
+            zero_inflated_binomial, hurdle_poisson, hurdle_negativebinomial, cumulative,
+            sratio, cratio, acat, categorical, multinomial, dirichlet, or a
+            `foliax.Family` of your own. Several responses take one family, or a list
+            with one for each; likewise `link`.
+        link: Another than the family's default, such as probit, or log for relative
+            risks.
         priors: By the name of a parameter, a term or a class ("coefficients",
             "group_sd", "group_cor"); the narrowest name wins. The rest get weakly
             informative defaults, scaled to the data.

@@ -131,7 +131,7 @@ def state(
             across=across,
         )
     recipe = _recipe(design, regression, families[0], priors, centred)
-    observed = {inference.trace_name(recipe.response): ("__obs__", _y(design, recipe))}
+    observed = {inference.trace_name(recipe.response): _y(design, recipe)}
     return Stated(regression, recipe, Kept(design.table, design.weights), observed)
 
 
@@ -186,7 +186,7 @@ def _several(
             inference.trace_name(name),
             len(design.rows) == len(designs.weights),
         )
-        observed[key] = "__obs__" if whole else f"{key}__obs__", _y(design, parts[name])
+        observed[key] = _y(design, parts[name], "" if whole else key, f"{key}_")
     recipe = JointRecipe(
         parts=parts,
         sources=find_sources(designs, regression),
@@ -229,8 +229,12 @@ def _common(
     }
 
 
-def _y(design: Design, recipe: Recipe) -> np.ndarray:
-    if (noise := design.response.noise) is not None:
-        return np.where(noise < np.inf, design.response.values, np.nan)
-    discrete = recipe.observation.family.discrete
-    return design.response.values.astype(np.int64 if discrete else float, copy=False)
+def _y(design: Design, recipe: Recipe, rows: str = "", labels: str = "") -> Any:
+    """Its axes, whose names start so, and its values."""
+    response, discrete = design.response, recipe.observation.family.discrete
+    values = response.values if response.parts is None else response.parts
+    if response.noise is not None:
+        values = np.where(response.noise < np.inf, values, np.nan)
+        discrete = False
+    axes = (f"{rows}__obs__", f"{labels}class")[: values.ndim]
+    return axes, values.astype(np.int64 if discrete else float, copy=False)

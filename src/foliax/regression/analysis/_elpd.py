@@ -63,8 +63,8 @@ def describe_scores(fit: "Fit", rows: np.ndarray) -> dict[str, str]:
 def _kind(fit: "Fit", rows: np.ndarray) -> str:
     """Whether the rows that are not censored have probabilities or densities.
 
-    A censored row has a probability in any family. A user's own family does not say
-    whether it is discrete, but its simulated responses show it.
+    A censored row has a probability in any family. A user's own family need not say
+    that it is discrete, since its simulated responses show it.
     """
     recipe, response = fit._recipe, fit._training.response.take(rows)
     if response.interval is not None and np.less(*response.interval.T).all():
@@ -72,7 +72,7 @@ def _kind(fit: "Fit", rows: np.ndarray) -> str:
     if recipe.observation.family.mixed:
         seen = recipe.observation.family.has_density(response.values)
         return DENSITIES if seen.all() else MIXED
-    if not isinstance(recipe.given_family, Family):
+    if not isinstance(recipe.given_family, Family) or recipe.given_family.discrete:
         return PROBABILITIES if recipe.observation.family.discrete else DENSITIES
     if recipe.given_family.draw is None:
         return UNKNOWN if (response.values % 1 == 0).all() else DENSITIES
@@ -97,7 +97,9 @@ def _digest(fit: "Fit", rows: np.ndarray) -> str:
     elif np.less(*bounds.T).all() and (bounds[np.isfinite(bounds)] % 1 == 0.5).all():
         bounds = bounds + np.array([0.5, -0.5])
     values = bounds.ravel()
-    if response.labels is not None or np.isin(values, (0, 1)).all():
+    if response.parts is not None:
+        values = np.sort(response.parts).ravel()
+    elif response.labels is not None or np.isin(values, (0, 1)).all():
         values = pd.factorize(values)[0]
     trials = np.ones(len(rows)) if response.trials is None else response.trials
     return hashlib.sha256(np.hstack([values, trials, weights]) + 0.0).hexdigest()

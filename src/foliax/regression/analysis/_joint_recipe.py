@@ -109,7 +109,8 @@ class JointRecipe:
             groups["sample_stats"] = trace["sample_stats"].to_dataset()
         if "observed_data" in trace:
             values = trace["observed_data"][trace_name(response)].values
-            observed = {trace_name(own.response): ("__obs__", values)}
+            axes = ("__obs__", "class")[: values.ndim]
+            observed = {trace_name(own.response): (axes, values)}
             groups["observed_data"] = xr.Dataset(observed)
         return xr.DataTree.from_dict(groups)
 

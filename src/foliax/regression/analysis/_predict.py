@@ -105,7 +105,7 @@ def summarise(
     fit: "Fit", found: Predictions, index: pd.Index, kind: str, prob: float
 ) -> pd.DataFrame:
     columns = summary_columns(prob)
-    if kind == "response" and fit._recipe.labelled:
+    if kind == "response" and fit._recipe.labelled and not found.classes:
         raise InputError(
             "Labels have no mean or interval. Use ",
             Advice.PREDICT_MEAN,

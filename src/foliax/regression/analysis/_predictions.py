@@ -52,7 +52,8 @@ class Predictions:
         reduced = labels[1:] if copies else None
         self.classes = None
         if labelled and self._parameter == "mu":
-            self.classes = {"link": reduced, "mean": labels, "response": None}[kind]
+            drawn = labels if observation.family.takes_parts else None
+            self.classes = {"link": reduced, "mean": labels, "response": drawn}[kind]
         self.width = draws.count * (len(labels) if labelled else 1)
 
         counts = kind == "response" and observation.family.discrete

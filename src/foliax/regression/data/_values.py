@@ -143,6 +143,11 @@ class Response:
     bounds: np.ndarray | None = None
     """From `truncated()`: (rows, 2), the bounds outside which a row would have gone
     unrecorded. Both are inclusive, and an open end is infinite."""
+    parts: np.ndarray | None = None
+    """From `cbind()`, for a family of labels: (rows, labels). The values are then the
+    codes of each row's largest."""
+    given: np.ndarray | None = None
+    """From `given()`: a structured array, with a field for each column."""
     strata: np.ndarray | None = None
     """From `strata()`: each row's position among the `stratum_labels`."""
     stratum_labels: tuple[str, ...] = ()

@@ -16,6 +16,7 @@ from foliax.regression.families._binomial import Binomial
 from foliax.regression.families._categorical import Categorical
 from foliax.regression.families._cox import Cox
 from foliax.regression.families._cumulative import Cumulative
+from foliax.regression.families._dirichlet import Dirichlet
 from foliax.regression.families._exgaussian import ExGaussian
 from foliax.regression.families._exponential import Exponential
 from foliax.regression.families._family import ResponseFamily
@@ -26,6 +27,7 @@ from foliax.regression.families._hurdle_lognormal import HurdleLogNormal
 from foliax.regression.families._laplace import Laplace
 from foliax.regression.families._links import LINKS
 from foliax.regression.families._lognormal import LogNormal
+from foliax.regression.families._multinomial import Multinomial
 from foliax.regression.families._negativebinomial import NegativeBinomial
 from foliax.regression.families._observation import ObservationModel
 from foliax.regression.families._own import Family, Own
@@ -60,7 +62,7 @@ FAMILIES: dict[str, type[ResponseFamily]] = {
         _zero_inflated.InflatedBinomial,
         *(_hurdle.HurdlePoisson, _hurdle.HurdleNegativeBinomial),
         *(Cumulative, StoppingRatio, ContinuationRatio, AdjacentCategory),
-        Categorical,
+        *(Categorical, Multinomial, Dirichlet),
     )
 }
 MAX_OFFSET_RANGE = 50
@@ -103,7 +105,7 @@ def choose_family(
     response = design.response
     known_errors = response.standard_errors is not None
     family = _family(given, link, len(response.labels or ()), known_errors)
-    _check_kind(family, response)
+    _check_kind(family, response, design.rows)
     ObservationModel(family).check(response, design.rows)
     family = family.fitted_to(response, design.weights, across)
     family, key = family.with_formulas(design, across), f"`family of {response.name}`"
@@ -120,6 +122,8 @@ def choose_family(
                     "nonlinear formula cannot use it. Give its own another name."
                 )
             continue
+        if name in names and not family.formulas:
+            raise InputError(f"The {family.name} family takes no formula for {name!r}.")
         if not family.formulas:
             raise InputError(
                 f"The {family.name} family has no {name!r} to give a formula."
@@ -134,7 +138,8 @@ def choose_family(
             f"the limit is {MAX_OFFSET_RANGE}. For an exposure, write "
             "offset(log(exposure))."
         )
-    varying = [name for name in names if name in design.others or family.copies]
+    labels = names[len(names) + 1 - family.copies :] if family.copies else ()
+    varying = [name for name in names if name in design.others or name in labels]
     model = ObservationModel(family, tuple(varying))
     return model.fitted_to(response, across)
 
@@ -211,13 +216,21 @@ def _family(
     return found.with_known_errors() if known else found
 
 
-def _check_kind(family: ResponseFamily, response: Response) -> None:
+def _check_kind(family: ResponseFamily, response: Response, rows: Any) -> None:
     labels = response.labels
     if labels and not family.takes_labels:
         raise InputError(
             f"The response {response.name!r} holds the labels {labels[0]!r} and "
-            f"{labels[1]!r}, not numbers: use the bernoulli family."
+            f"{labels[1]!r}, not numbers, from row {rows[0]} on: use the bernoulli "
+            "family."
         )
+    if (response.parts is not None) != family.takes_parts:
+        raise InputError(
+            "The multinomial and dirichlet families, and no other, take a column for "
+            "each label, as in cbind(a, b, c). For one label a row, use categorical."
+        )
+    if response.given is not None and not family.own:
+        raise InputError(f"given() is for a foliax.Family, not for {family.name}.")
     if response.strata is not None and not family.own_limits:
         raise InputError(
             f"strata() needs the cox family, not {family.name}. To let another "
@@ -227,7 +240,8 @@ def _check_kind(family: ResponseFamily, response: Response) -> None:
         raise InputError(
             f"cs() needs an ordinal family, such as sratio, not {family.name}."
         )
-    if (response.trials is not None) != family.takes_trials:
+    either = family.own or family.takes_parts
+    if (response.trials is not None) != family.takes_trials and not either:
         raise InputError(
             "The binomial families, and no other, take p(successes, trials) or "
             "cbind(successes, failures) on the left of the formula. For a response of "

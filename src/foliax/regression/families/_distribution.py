@@ -34,6 +34,7 @@ class Distribution:
         response: Response | None = None,
     ) -> None:
         self._model, self._family = model, model.family
+        self._known = () if response is None else model.family.known_in(response)
         if response is not None:
             self._family = model.family.for_rows(response)
         etas = [predictors[name] for name in dict.fromkeys(model.predictors)]
@@ -67,6 +68,7 @@ class Distribution:
 
     def draw(self, random: Generator, response: Response) -> np.ndarray:
         """Responses within the rows' bounds, and never censored."""
+        self._known = self._family.known_in(response)
         eta, values = self._in_range(), self._values()
         with np.errstate(over="ignore", divide="ignore"):
             found = self._family.draw(random, response, eta, *values)
@@ -90,7 +92,8 @@ class Distribution:
         return np.where(edge.sign * eta < 0, edge.sign * margin, eta)
 
     def _auxiliary(self) -> list[np.ndarray]:
-        return list(self._model.auxiliary(self._etas[1:], self._fixed))
+        own = self._model.auxiliary(self._etas[1:], self._fixed)
+        return [*own, *(column[:, None] for column in self._known)]
 
     def _values(self) -> list[np.ndarray]:
         return self._family.values(self._auxiliary())

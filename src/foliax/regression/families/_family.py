@@ -93,6 +93,8 @@ class ResponseFamily:
     one_mode: ClassVar[bool] = False
     """Its parameters cannot give the posterior a second mode."""
     takes_trials: ClassVar[bool] = False
+    takes_parts: ClassVar[bool] = False
+    """The response has a column for each label, and so has each of its draws."""
     takes_labels: ClassVar[bool] = False
     takes_formulas: ClassVar[bool] = True
     relative: ClassVar[tuple[str, ...]] = ()
@@ -157,6 +159,14 @@ class ResponseFamily:
 
     def with_state(self, state: Mapping[str, Any]) -> Self:
         return replace(self, **state)
+
+    def known(self, statistic: Statistic) -> Statistic:
+        """Columns that its tails, mean and draws read after its other parameters."""
+        return ()
+
+    def known_in(self, response: Response) -> Statistic:
+        """The same, from rows whose response may not be known."""
+        return ()
 
     def for_rows(self, response: Response) -> Self:
         """With whatever else its predictions need to know of these rows."""

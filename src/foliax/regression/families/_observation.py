@@ -147,6 +147,7 @@ class ObservationModel:
         if self.family.tail_work is None:
             raise InputError(
                 f"The {self.name} family cannot take a censored or truncated response."
+                + " Give it a log_cdf or a log_survival." * self.family.own
             )
         cuts = self._cut_offs(response)
         present = np.any(across.gather([np.isfinite(e).any(0) for e in cuts]), axis=0)
@@ -154,7 +155,9 @@ class ObservationModel:
         interval = response.interval
         if interval is not None and not across.every(_seen(interval).all()):
             censored = censored if any(censored) else (True, False)  # Says nothing.
-        zeros = self.family.discrete and truncated == (True, False)
+        zeros = (
+            self.family.discrete and not self.family.own and truncated == (True, False)
+        )
         zeros = zeros and bool(np.max(across.gather(cuts[1][:, 0].max())) == 0)
         return replace(self, censored=censored, truncated=truncated, only_zeros=zeros)
 
@@ -209,6 +212,8 @@ class ObservationModel:
             return family.kernel(statistic, eta, auxiliary)
         total = family.kernel(statistic[0], eta, auxiliary)
         total = total + family.normaliser(statistic[1], auxiliary)
+        if known := family.known(statistic[0]):
+            auxiliary = [*auxiliary, *known]
         if any(self.censored):
             mass = self.log_mass(self.censored, statistic[3], eta, auxiliary)
             total = xp.where(statistic[2], total, mass)

@@ -1,9 +1,9 @@
 """A user's own family."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +11,20 @@ import numpy as np
 from numpy.random import Generator
 
 from foliax import priors
-from foliax._arrays import Array
+from foliax._arrays import Array, is_jax
 from foliax._compiled import jit
-from foliax.errors import InputError, unknown
-from foliax.regression.data import Response
+from foliax.errors import InputError, some, unknown
+from foliax.regression.data import AllReduce, Response
 from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
-from foliax.regression.families._links import INVERSES, LINKS, invert
+from foliax.regression.families._links import (
+    CHANCES,
+    INVERSES,
+    LINKS,
+    Tails,
+    invert,
+    log_complement,
+)
+from foliax.regression.families._shared import whole_cut_offs
 from foliax.regression.terms import Auxiliary
 
 
@@ -32,12 +40,19 @@ class Family:
         name: For summaries and saved fits.
         log_likelihood: Of one row, as `log_likelihood(y, mu, **parameters)`. `mu` is
             the inverse link of the predictor. Keep its constants if you compare models.
-        link: identity, log, logit, probit or cloglog.
+        link: identity, log, logit, probit, cloglog, inverse or inverse_squared.
         parameters: Each further parameter's default prior, whose support is the
             parameter's range. Any of them can have a formula.
         draw: `draw(random, mu, **parameters)` simulates responses from NumPy arrays and
             a NumPy generator. Predictive draws need it.
         mean: `mean(mu, **parameters)`, in NumPy, if the response's mean is not `mu`.
+        discrete: Whether the response is a whole number.
+        log_cdf: `log_cdf(y, mu, **parameters)` is log P(at most y), in JAX.
+        log_survival: Likewise log P(above y). Either allows censoring and truncation.
+            Give both to keep the far tails accurate.
+
+    All of the functions also get, by name, the `trials` of `p(y, trials)` and the
+    columns of `given(y, size, dose=d)` on the left of the formula.
     """
 
     name: str
@@ -46,6 +61,9 @@ class Family:
     parameters: Mapping[str, priors.Prior] = field(default_factory=dict)
     draw: Callable[..., Any] | None = None
     mean: Callable[..., Any] | None = None
+    discrete: bool = False
+    log_cdf: Callable[..., Any] | None = None
+    log_survival: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not callable(self.log_likelihood):
@@ -67,6 +85,7 @@ class Family:
 
 
 _RANGES = {"real": "identity", "positive": "log", "unit": "logit"}
+_TAILS = "log_cdf", "log_survival"
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,8 @@ class Own(ResponseFamily):
     family: Family = field(compare=False)
     token: object = field(default_factory=object)
     """Makes each model compile anew, since the function may read data that changes."""
+    columns: tuple[str, ...] = ()
+    """The names of those that its functions read beside the parameters."""
 
     row_work, own, takes_labels = 20.0, True, True
 
@@ -88,30 +109,79 @@ class Own(ResponseFamily):
             for name, prior in self.family.parameters.items()
         )
 
+    @property
+    def discrete(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.family.discrete
+
+    @property
+    def tail_work(self) -> float | None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return 100.0 if self.family.log_cdf or self.family.log_survival else None
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"columns": list(self.columns)} if self.columns else {}
+
+    def with_state(self, state: Mapping[str, Any]) -> Self:
+        return replace(self, columns=tuple(state.get("columns", ())))
+
+    def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
+        return replace(self, columns=tuple(_columns(response)))
+
+    def known(self, statistic: Statistic) -> Statistic:
+        return statistic[1:]
+
+    def known_in(self, response: Response) -> Statistic:
+        return tuple(_columns(response).values())
+
+    def observed(self, response: Response) -> np.ndarray:
+        trials = 1 if response.trials is None else np.maximum(response.trials, 1)
+        return response.values / trials
+
+    def statistic(self, response: Response) -> Statistic:
+        return response.values, *self.known_in(response)
+
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         values = (auxiliary[i] for i in range(len(self.parameters)))
-        return _kernel(self, statistic[0], [eta, *values])
+        return _steered(self, "log_likelihood", list(statistic), [eta, *values])
 
-    def log_likelihood(self, y: Array, at: list[Array]) -> Array:
-        """Of each row. `at` holds η, then the parameters on their links' scales."""
+    def cut_offs(self, bounds: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return whole_cut_offs(bounds) if self.discrete else bounds
+
+    def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
+        count = len(self.parameters)
+        given = [end, *auxiliary[count:]], [eta, *auxiliary[:count]]
+        with jax.enable_x64():
+            names = (name for name in _TAILS if getattr(self.family, name))
+            first, *second = (_steered(self, name, *given) for name in names)
+            other = second[0] if second else log_complement(first)
+        both = (first, other) if self.family.log_cdf else (other, first)
+        return both if is_jax(eta) else jax.tree.map(np.asarray, both)
+
+    def by_row(self, function: str, rows: list[Array], at: list[Array]) -> Array:
+        """One of the user's functions, of y and the columns in `rows`. `at` holds η,
+        then the parameters on their links' scales."""
 
         def row(y: Array, mu: Array, *values: Array) -> Array:
-            return self.family.log_likelihood(y, mu, **self._named(values))
+            return getattr(self.family, function)(y, mu, **self._named(values))
 
         links = [self.link, *(parameter.link for parameter in self.parameters)]
-        return jnp.vectorize(row)(y, *map(invert, links, at))
+        return jnp.vectorize(row)(rows[0], *map(invert, links, at), *rows[1:])
 
-    def slopes(self, y: Array, at: list[Array]) -> list[Array]:
+    def slopes(self, function: str, rows: list[Array], at: list[Array]) -> list[Array]:
         """Each row's derivative in each of `at`. They are taken in forward mode, where
         the branch of a `jnp.where` that is not taken cannot make them NaN."""
 
         def slope(i: int) -> Array:
             def along(value: Array) -> Array:
-                return self.log_likelihood(y, [*at[:i], value, *at[i + 1 :]])
+                return self.by_row(function, rows, [*at[:i], value, *at[i + 1 :]])
 
             return jax.jvp(along, (at[i],), (jnp.ones_like(at[i]),))[1]
 
         return [slope(i) for i in range(len(at))]
+
+    def values(self, auxiliary: Sequence[np.ndarray]) -> list[np.ndarray]:
+        count = len(self.parameters)
+        return [*super().values(auxiliary[:count]), *auxiliary[count:]]
 
     def mean(self, eta: np.ndarray, *values: np.ndarray) -> np.ndarray:
         mu = INVERSES[self.link](eta)
@@ -142,39 +212,66 @@ class Own(ResponseFamily):
         return tuple(prior.typical for prior in self.family.parameters.values())
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
-        """That the function works about where sampling will start."""
-        mean = response.values.mean()
-        centre = {"identity": mean, "log": np.log(abs(mean) or 1)}.get(self.link, 0.0)
+        """That the functions work about where sampling will start."""
+        y, ends = response.values, response.interval
+        if self.discrete:
+            yield y == np.round(y), "whole numbers", y
+        own = replace(self, columns=tuple(_columns(response)))
+        if clash := {"y", "mu", *self.family.parameters}.intersection(own.columns):
+            raise InputError(f"{clash.pop()!r} cannot name a column of given().")
+        seen = np.ones(len(y), bool) if ends is None else ends[:, 0] == ends[:, 1]
+        found, slopes = own._at_the_start("log_likelihood", response)
+        need = "responses whose log-likelihood is finite at the start"
+        yield np.isfinite(found) | ~seen, need, y
+        yield np.isfinite(slopes).all(0) | ~seen, "a finite gradient at the start", y
+        limited = ends is not None or response.bounds is not None
+        for name in (each for each in _TAILS if limited and getattr(self.family, each)):
+            found = own._at_the_start(name, response)[0]
+            yield np.asarray(found) <= 1e-9, f"a {name} of 0 or less at the start", y
+
+    def _at_the_start(self, function: str, response: Response) -> tuple[Array, Array]:
+        centre = self.observed(response).mean()
+        if self.link != "identity":
+            centre = 0.0 if self.link in CHANCES else LINKS[self.link](abs(centre) or 1)
         pairs = zip(self.parameters, self.start(1.0), strict=True)
         at = list(np.array([centre, *(LINKS[p.link](value) for p, value in pairs)]))
-        both = jit(lambda *given: (self.log_likelihood(*given), self.slopes(*given)))
+        both = jit(lambda *a: (self.by_row(function, *a), self.slopes(function, *a)))
         try:
             with jax.enable_x64():
-                found, slopes = both(response.values, at)
+                return both(list(self.statistic(response)), at)
         except (jax.errors.JAXTypeError, TypeError, ValueError) as error:
+            names = ", ".join(["y", "mu", *self.family.parameters, *self.columns])
             raise InputError(
-                f"The log-likelihood of {self.name!r} must take "
-                f"({', '.join(['y', 'mu', *self.family.parameters])}) and return one "
+                f"The {function} of {self.name!r} must take ({names}) and return one "
                 f"number, using jax.numpy. It failed with: {str(error).splitlines()[0]}"
             ) from error
-        need = "responses whose log-likelihood is finite at the start"
-        yield np.isfinite(found), need, response.values
-        need = "a finite gradient at the start"
-        yield np.isfinite(slopes).all(0), need, response.values
 
     def _named(self, values: Any) -> dict[str, Any]:
-        return dict(zip(self.family.parameters, values, strict=True))
+        names = [*self.family.parameters, *self.columns]
+        if len(values) < len(names):
+            raise InputError(
+                f"The family {self.name!r} reads {some(self.columns)} from the left of "
+                "the formula, but the rows lack the columns for that."
+            )
+        return dict(zip(names, values, strict=True))
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _kernel(family: Own, y: Array, at: list[Array]) -> Array:
-    return family.log_likelihood(y, at)
+def _columns(response: Response) -> dict[str, np.ndarray]:
+    found = {} if response.trials is None else {"trials": response.trials}
+    given: Any = response.given
+    return found if given is None else found | {k: given[k] for k in given.dtype.names}
 
 
-@_kernel.defjvp
-def _kernel_jvp(family: Own, primals: Any, tangents: Any) -> tuple[Array, Array]:
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _steered(family: Own, function: str, rows: list[Array], at: list[Array]) -> Array:
+    return family.by_row(function, rows, at)
+
+
+@_steered.defjvp
+def _(family: Own, function: str, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """A derivative that is not finite counts as 0. Gradients only steer proposals, and
     the density alone accepts them, so the draws stay exact."""
-    slopes = (jnp.where(jnp.isfinite(a), a, 0) for a in family.slopes(*primals))
+    slopes = family.slopes(function, *primals)
+    slopes = (jnp.where(jnp.isfinite(each), each, 0) for each in slopes)
     changes = map(jnp.multiply, slopes, tangents[1])
-    return _kernel(family, *primals), reduce(jnp.add, changes)
+    return _steered(family, function, *primals), reduce(jnp.add, changes)

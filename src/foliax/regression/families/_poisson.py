@@ -18,6 +18,7 @@ from foliax.regression.families._family import (
     is_count,
 )
 from foliax.regression.families._links import INVERSES, Tails
+from foliax.regression.families._shared import whole_cut_offs
 from foliax.regression.terms import Events
 
 MAX_RATE = 1e18
@@ -42,8 +43,7 @@ class Poisson(ResponseFamily):
         return -special.gammaln(response.values + 1)
 
     def cut_offs(self, bounds: Array, y: Array) -> Array:
-        """The tails are those at or below an end, and above it."""
-        bounds = np.column_stack([np.ceil(bounds[:, 0]) - 1, np.floor(bounds[:, 1])])
+        bounds = whole_cut_offs(bounds)
         return np.where(bounds < 0, -np.inf, bounds)
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:

@@ -88,3 +88,14 @@ class Labelled(ResponseFamily):
     ) -> Array:
         below = np.cumsum(self.mean(eta, *values)[:-1], axis=0)
         return np.sum(random.random(eta.shape) > below, axis=0)
+
+
+def parts(response: Response) -> Array:
+    """The columns of `cbind()`, as (label, row)."""
+    assert response.parts is not None
+    return response.parts.T
+
+
+def whole_cut_offs(bounds: Array) -> Array:
+    """The tails of whole numbers are those at or below an end, and above it."""
+    return np.column_stack([np.ceil(bounds[:, 0]) - 1, np.floor(bounds[:, 1])])

@@ -17,6 +17,12 @@ def suggest_family(response: Response) -> str:
 
 def _describe(response: Response) -> tuple[str, str]:
     y, trials = response.values, response.trials
+    if response.parts is not None:
+        if is_count(response.parts).all():
+            return "counts", "multinomial"
+        if (response.parts > 0).all():
+            return "amounts", "dirichlet, with each divided by its row's total"
+        return "shares with zeros", "zero_one_inflated_beta, on each column"
     if trials is not None:
         if is_count(y).all() and (trials > 0).all():
             return "counts with an exposure", "poisson with offset(log(exposure))"

@@ -18,7 +18,16 @@ ONLY_WHOLE = {
     "offset": "a term of its own on the right of ~",
     "mo": "a term or part of an interaction, outside any function",
     **dict.fromkeys(
-        (*PROPORTIONS, "cbind", "se", "weighted", "censored", "Surv", "truncated"),
+        (
+            *PROPORTIONS,
+            "cbind",
+            "given",
+            "se",
+            "weighted",
+            "censored",
+            "Surv",
+            "truncated",
+        ),
         "the whole left side of ~",
     ),
     **dict.fromkeys(WEIGHT_KINDS, "the weights, as in weighted(y, survey(w))"),
@@ -33,8 +42,9 @@ _ADDITIONS = {
     "thres": "Declare the levels instead, as in C(y, levels=[1, 2, 3, 4, 5]).",
     "bhaz": "For a baseline hazard in each level, add strata(g) to the terms.",
     "mi": "Write mi(y), or with known standard errors mi(y, error).",
+    **dict.fromkeys(("vint", "vreal"), "Write given(y, column), with a foliax.Family."),
     "subset": "Select the rows of the data instead.",
-} | dict.fromkeys(("rate", "cat", "dec", "index", "vint", "vreal"), "")
+} | dict.fromkeys(("rate", "cat", "dec", "index"), "")
 """What follows the bar in brms's `y | trials(n)`."""
 
 _NAMES = {

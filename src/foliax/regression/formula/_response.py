@@ -1,6 +1,7 @@
 """The left side of a formula."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from foliax.regression.formula._latent import (
 from foliax.regression.formula._syntax import Node, add
 from foliax.regression.formula._weights import Weights, read_weights
 
-_RESPONSE = "`response`"
+_RESPONSE, _GIVEN = "`response`", "given "
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,12 @@ class Left:
     upper: Node | None = None
     """The other end of an interval-censored value."""
     known: dict[str, Node] = field(default_factory=dict)
-    """What is known of a row before its value is: trials, errors, lb and ub."""
+    """What is known of a row before its value is: trials, errors, lb, ub, and the
+    columns of `given()`."""
     unseen: str | None = None
     """For `Surv()`, whose status is an event: how a row without it is censored."""
+    parts: tuple[Node, ...] = ()
+    """The arguments of `cbind()`."""
 
     modelled: bool = False
     """It is in `mi()`, ..."""
@@ -51,7 +55,7 @@ class Left:
     """... with these standard errors."""
 
     def outcome_columns(self) -> list[str]:
-        nodes = (self.value, self.upper, self.status)
+        nodes = (self.value, self.upper, self.status, *self.parts)
         return [name for node in nodes if node for name in node.columns()]
 
     def other_columns(self) -> list[str]:
@@ -82,15 +86,14 @@ def read_left(node: Node) -> Left:
             f"{inner.text} cannot be in this response. Write mi(y) alone on the left, "
             "or with known standard errors mi(y, error)."
         )
+    if node.calls("given"):
+        return _read_given(node, weights)
     if node.calls("cbind"):
-        if len(node.arguments) + len(node.keywords) != 2:
-            raise InputError(
-                f"{node.text} is not supported: cbind() takes a binomial's successes "
-                "and failures."
-            )
-        successes, failures = bind(node, lambda successes, failures: None).args
-        trials = add(successes, failures)
-        return Left(node.text, successes, weights, known={"trials": trials})
+        parts = node.arguments
+        if node.keywords or len(parts) < 2:
+            parts = bind(node, lambda successes, failures: None).args
+        known = {"trials": reduce(add, parts)}
+        return Left(node.text, parts[0], weights, known=known, parts=tuple(parts))
     if node.calls(*PROPORTIONS):
         successes, trials = bind(node, lambda successes, trials: None).args
         return Left(node.text, successes, weights, known={"trials": trials})
@@ -117,6 +120,24 @@ def read_left(node: Node) -> Left:
     return Left(node.text, node, weights, status, upper, known)
 
 
+def _read_given(node: Node, weights: Weights | None) -> Left:
+    """`given(y, size, dose=d)`: a left side, and columns for a family of one's own."""
+    named = [
+        *((each.text.strip("`"), each) for each in node.arguments[1:]),
+        *node.keywords,
+    ]
+    names = [name for name, _ in named]
+    distinct = len(set(names)) == len(names) and all(map(str.isidentifier, names))
+    if not (node.arguments and names and distinct):
+        raise InputError(
+            f"{node.text} must have the response, and then columns with a name each, "
+            "as "
+            "in given(y, size, dose=log(d))."
+        )
+    left, columns = read_left(node.arguments[0]), {_GIVEN + k: v for k, v in named}
+    return replace(left, weights=weights or left.weights, known=left.known | columns)
+
+
 def _read_survival(node: Node, weights: Weights | None, known: dict[str, Node]) -> Left:
     """R's `Surv(time, event)`, or `Surv(start, stop, event)` for late entry."""
     given = bind(node, lambda time, time2=None, event=None, type=None: None).arguments
@@ -138,6 +159,12 @@ def _read_survival(node: Node, weights: Weights | None, known: dict[str, Node]) 
 
 def build_response(left: Left, evaluator: Evaluator, labelled: Labelling) -> Response:
     response = _outcome(left, evaluator, labelled)
+    if given := {k: v for k, v in left.known.items() if k.startswith(_GIVEN)}:
+        names = [name.removeprefix(_GIVEN) for name in given]
+        columns = np.rec.fromarrays(
+            list(map(evaluator.floats, given.values())), names=names
+        )
+        response = replace(response, given=columns)
     if evaluator.training:
         labels = response.labels and list(response.labels)
         evaluator.state(_RESPONSE).update(name=response.name, labels=labels)
@@ -146,13 +173,22 @@ def build_response(left: Left, evaluator: Evaluator, labelled: Labelling) -> Res
     if "errors" in left.known:
         errors = _standard_errors(left.known["errors"], evaluator)
         return replace(response, standard_errors=errors)
-    if left.known:
+    if left.known.keys() & {"lb", "ub"}:
         bounds = read_bounds(left.known.get("lb"), left.known.get("ub"), evaluator)
         return check_within(replace(response, bounds=bounds), evaluator.rows)
     return response
 
 
 def _outcome(left: Left, evaluator: Evaluator, labelled: Labelling) -> Response:
+    trained = {} if evaluator.training else evaluator.state(_RESPONSE)
+    if left.parts and (labelled == "unordered" or trained.get("labels")):
+        return _parts(left, evaluator)
+    if len(left.parts) > 2:
+        raise InputError(
+            f"{left.name} has {len(left.parts)} columns, but a binomial has only "
+            "successes and failures. For counts use the multinomial family, and for "
+            "shares dirichlet."
+        )
     if labelled and (left.known or left.status):
         raise InputError(
             "A family of labels takes a plain column on the left of the formula, "
@@ -172,12 +208,19 @@ def _outcome(left: Left, evaluator: Evaluator, labelled: Labelling) -> Response:
         if left.known:
             return Response(left.name, evaluator.floats(left.value))
         return code_response(left.value, evaluator, labelled)
-    trained = evaluator.state(_RESPONSE)
     values = np.full(len(evaluator.rows), np.nan)
     if left.value:
         values = recode_response(left.value, evaluator, trained["labels"])
     labels = tuple(trained["labels"]) if trained["labels"] else None
     return Response(trained["name"], values, labels)
+
+
+def _parts(left: Left, evaluator: Evaluator) -> Response:
+    labels = tuple(each.text.strip("`") for each in left.parts)
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{left.name} has a column twice.")
+    parts = np.column_stack(list(map(evaluator.floats, left.parts)))
+    return Response(left.name, 1.0 * parts.argmax(1), labels, parts=parts)
 
 
 def _standard_errors(node: Node, evaluator: Evaluator) -> np.ndarray:

@@ -97,7 +97,8 @@ def specify_several(
                 places[number] = at, group.shared.columns
             else:
                 places[number] = len(terms), None
-                terms.append(_named(term, name, part.axis))
+                axis = {} if number in part.constants else part.axis
+                terms.append(_named(term, name, axis))
         likelihoods += [_placed(each, name, places) for each in part.likelihoods]
     regression = Regression(
         formula="; ".join(part.formula for part in parts.values()),

@@ -123,14 +123,18 @@ class Regression:
         }
         return sorted(ranks, key=ranks.__getitem__)
 
+    @property
+    def constants(self) -> set[int | None]:
+        """The terms of the families' parameters, which copies of a predictor share."""
+        return {each.constants for each in self.likelihoods}
+
     def variables(self) -> tuple[list[Variable], list[Variable]]:
         """What a draw holds: the variables that summaries show, then the levels."""
         found: tuple[list[Variable], list[Variable]] = [], []
         for number, key in self.layout:
             parameter = self.terms[number].parameters[key]
-            every = (
-                replace(v, axes={**v.axes, **self.axis}) for v in parameter.variables
-            )
+            axis = {} if number in self.constants else self.axis
+            every = (replace(v, axes={**v.axes, **axis}) for v in parameter.variables)
             found[not parameter.shown].extend(every)
         return found
 

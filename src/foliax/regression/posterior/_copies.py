@@ -28,7 +28,8 @@ def stackable(prior: Prior, observation: ObservationModel) -> bool:
     alike = all(
         jax.tree.flatten(each) == jax.tree.flatten(shapes[0]) for each in shapes
     )
-    return alike and (observation.family.copies or 0) >= MIN_COPIES
+    many = (observation.family.copies or 0) >= MIN_COPIES
+    return alike and many and observation.family.discrete
 
 
 def stack_prior(prior: Prior) -> Prior:

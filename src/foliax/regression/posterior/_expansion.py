@@ -106,9 +106,8 @@ class Expander:
         observation, count = data.observation, len(data.weight)
         every = [(number, place) for place in range(len(data.predictors))]
         moved, etas = [slot for slot in every if slot in spreads], self.etas | etas
-        if (
-            observation.family.copies or 0
-        ) > 1:  # One class against the rest is binary.
+        # One class against the rest is binary.
+        if (observation.family.copies or 0) > 1 and observation.family.discrete:
             (slot,), family = moved, observation.family
             first, *others = (etas[each] for each in every if each != slot)
             etas[slot] = etas[slot] + family.kernel(

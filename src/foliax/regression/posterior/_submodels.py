@@ -191,17 +191,19 @@ def find_submodels(regression: Regression) -> list[Submodel]:
                 place,
             )
 
-    def submodel(slots: dict[str, Slot]) -> Submodel:
+    def submodel(slots: dict[str, Slot], copy: int) -> Submodel:
+        shared = regression.constants if copy else ()
+        terms = ((k, t) for k, t in regression.terms.items() if k not in shared)
         every = (t.predictors[0] for t in regression.terms.values() if t.coefficients)
         own = [name for name in every if name in slots]
         names = [*own, *(name for name in slots if name not in own)]
         return Submodel(
             tuple(slots[name] for name in names),
             {name: regression.predictors[name] for name in own},
-            {k: t for k, t in regression.terms.items() if t.predictors[0] in slots},
+            {k: t for k, t in terms if t.predictors[0] in slots},
             tuple(regression.likelihoods[slots[name][0]].rows[name] for name in names),
             tuple(own.index(sources.get(name, name)) for name in names),
             not composed.isdisjoint(own),
         )
 
-    return list(map(submodel, found.values()))
+    return [submodel(slots, copy) for (_, copy), slots in found.items()]

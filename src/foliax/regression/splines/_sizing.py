@@ -8,6 +8,9 @@ from foliax.regression.data import AllReduce, Response
 from foliax.regression.splines._binned import Binned
 from foliax.regression.splines._pilot import OtherTerms, Pilot
 
+ZEROS = "psi", "zi"
+"""The parameters that show in which rows are zero."""
+
 
 def fit_pilots(
     predictors: Mapping[str, tuple[OtherTerms, list[Binned]]],
@@ -30,19 +33,21 @@ def fit_pilots(
         name: Pilot(*each, weights * (exposure > 0), across=across)
         for name, each in rest
     }
-    scales = [pilot for name, pilot in others.items() if name != "psi"]
+    scales = [pilot for name, pilot in others.items() if name not in ZEROS]
     mean = Pilot(*first, weights, exposure, scales=scales, across=across)
     sizes = np.zeros(len(weights))
     for y in _outcomes(response, ordered):
         sizes += abs(mean.fit(y / np.where(exposure, exposure, 1))) * np.sqrt(exposure)
     for name, pilot in others.items():
         if pilot.smooths:
-            pilot.fit(1.0 * (response.values == 0) if name == "psi" else sizes)
+            pilot.fit(1.0 * (response.values == 0) if name in ZEROS else sizes)
 
 
 def _outcomes(response: Response, ordered: bool) -> Iterator[np.ndarray]:
     labels = len(response.labels or ())
-    if ordered or labels <= 2:
+    if response.parts is not None:
+        yield from response.parts.T
+    elif ordered or labels <= 2:
         yield response.values
     else:
         yield from (1.0 * (response.values == label) for label in range(labels))
