@@ -37,7 +37,10 @@ class TermDraws:
         return name in self.draws
 
     def values(self, name: str) -> np.ndarray:
-        return self.draws.last(name).reshape(-1, self.width)
+        values = self.draws.last(name)
+        if values.ndim == 1:  # Any classes share it.
+            values = np.tile(values, self.classes or 1)
+        return values.reshape(-1, self.width)
 
     def by_level(self, name: str) -> tuple[int, Lookup]:
         values = self.draws[name] if self.classes else self.draws[name][..., None]
