@@ -10,7 +10,6 @@ from scipy import linalg, stats
 import foliax
 from foliax.priors import Normal
 from foliax.regression.design import build_design
-from foliax.regression.terms._field import standardised
 from tests.regression.compare import assert_matches_grid, assert_moments
 from tests.regression.simulate import MAP, problem_of, table
 from tests.shared import SLOW, shared_file
@@ -59,7 +58,7 @@ def test_the_approximation_finds_a_quick_wiggle(term, x64):
 
 def test_bym2_scales_each_component_and_leaves_islands_standard():
     (field,) = build_design("y ~ bym2(parent)", table("poisson"), adjacency=MAP).fields
-    root = standardised(*field.intrinsic())[0].root
+    root = field.process(dense=True).penalties[0].root
     covariance, place = root @ root.T, field.levels.index
     for members in (range(13), range(13, 18), [18, 19, 30]):
         at = [place(str(area)) for area in members]
@@ -75,7 +74,7 @@ def test_new_yorks_scaling_is_the_published_one():
     rows = {"y": data["y"], "area": 1 + np.arange(data["N"])}
     edges = np.column_stack([data["node1"], data["node2"]])
     (field,) = build_design("y ~ icar(area)", rows, adjacency=edges).fields
-    typical = standardised(*field.intrinsic()[:2], np.zeros(data["N"], int))[1][0]
+    typical = field.process(dense=False).typical
     assert typical**2 == pytest.approx(data["scaling_factor"], 1e-3)
 
 

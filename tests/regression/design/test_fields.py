@@ -87,8 +87,8 @@ def test_an_island_numbered_zero_is_no_miscount():
         (["a"], "edges.csv", "not str"),
         (["a"], None, "needs adjacency"),
         (["a"], {"a": []}, "no edges"),
-        ([0], sparse.eye_array(10**6), "limit is 10,000"),
-        ([0], np.arange(30_000).reshape(-1, 2), "limit is 10,000"),
+        ([0], sparse.eye_array(10**6), "limit is 100,000"),
+        ([0], np.arange(100_002).reshape(-1, 2), "limit is 100,000"),
     ],
 )
 def test_a_map_that_does_not_fit_is_refused(areas, adjacency, message):
@@ -127,7 +127,6 @@ def test_times_find_their_grid_and_continue_it(grid, third):
     assert field.index.tolist() == design.matrix[:, 1].tolist() == steps
     assert names(design) == ["Intercept", "rw2(v)_slope"]
     assert len(set(field.levels)) == 8 and third in (None, field.levels[2])
-    assert field.edges.tolist() == [[i, i + 1] for i in range(7)]
     new = again(design, {"v": grid[[11, 2]]})
     assert new.fields[0].index.tolist() == new.matrix[:, 1].tolist() == [11, 2]
     assert new.fields[0].levels[:8] == field.levels
@@ -151,7 +150,7 @@ MONTHS = pd.date_range("2024-01-01", periods=3, freq="MS")
     [
         ([0, 1.37, 2.9, 4.11], None, r"not on a regular grid.*s\(v\)"),
         (np.random.default_rng(0).random(500), None, r"s\(v\)"),
-        ([0, 1, 10**12], None, "limit is 10,000"),
+        ([0, 1, 10**12], None, "limit is 200,000"),
         ([3, 3], None, "same time in every row"),
         (["May", "June"], None, "no declared order"),
         ([2, 4, 6], [5], "5 in row 0 is off the grid .* 2, 4, 6"),

@@ -17,7 +17,7 @@ from foliax.regression.design import build_design
 from foliax.regression.families import labelling
 from foliax.regression.posterior._reparameterisation import Reparameterisation
 from foliax.regression.posterior._target import Posterior
-from foliax.regression.terms import _temporal
+from foliax.regression.terms import _series
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.simulate import LOGISTIC, MAP, left, problem_of, table
 from tests.regression.textbook import log_posterior
@@ -189,7 +189,7 @@ def test_group_priors_at_zero_for_a_slope_far_from_it():
 
 
 def test_the_twin_exposes_a_process_without_its_determinant(monkeypatch):
-    monkeypatch.setattr(_temporal, "log_sigmoid", lambda u: 0 * u)
+    monkeypatch.setattr(_series, "log_sigmoid", lambda u: 0 * u)
     assert np.ptp(gaps("y ~ 0 + ar1(trials)", "poisson")) > 1e-3
 
 

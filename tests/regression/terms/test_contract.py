@@ -12,7 +12,7 @@ import foliax
 from foliax.regression._special import log_gamma
 from foliax.regression.design import build_design
 from foliax.regression.posterior._target import Posterior
-from foliax.regression.terms import KINDS, _heavy_tailed, _related
+from foliax.regression.terms import KINDS, _heavy_tailed, _panel, _related
 from foliax.regression.terms._composite import Composite
 from foliax.regression.terms._specific import Specific
 from tests.quick import quick_compilation  # noqa: F401
@@ -41,6 +41,8 @@ CASES = {
         "row)))",
         {},
     ),
+    "by group": ("y ~ rw2(trials, by=kind) + ar1(few, by=kind)", {}),
+    "space by time": ("y ~ bym2(parent):ar1(few)", {"adjacency": MAP}),
     "smooth": ("y ~ s(x, k=6)", {}),
     "smooths by": (
         "y ~ s(x, k=4, by=kind) + s(z, bs='cc', period=2, k=4, by=weight) + (1 | "
@@ -84,6 +86,7 @@ def draw_of(fit, chain, draw):
 def test_every_kind_has_a_case():
     kinds = {type(term) for case in CASES for term in design_of(case).effects}
     kinds.add(Specific)  # Its effects are the ordinal families', and tested with them.
+    kinds.remove(_panel.Panel)  # The areal and temporal kinds build it.
     assert kinds == {kind for kind in KINDS if not issubclass(kind, Composite)}
 
 

@@ -71,32 +71,54 @@ def _smooth(term, log_prior, at):
     return smooth_twin(term, prefix(term.predictor) + term.name, log_prior, at)
 
 
-def _field(term, log_prior, at):
-    size, name = len(term.levels), prefix(term.predictor) + term.name
-    sd, rho, effects = at[f"{name}_sigma"], at.get(f"{name}_rho"), at[name]
-    total, normals = log_prior(f"{name}_sigma", sd), []
-    if rho is not None:
-        total += log_prior(f"{name}_rho", (1 + rho) / 2 if term.kind == "ar1" else rho)
+def covariances(kind, edges, size, rho):
+    """Of a field's independent parts, for an sd of 1."""
     near = np.zeros((size, size))
-    near[*term.edges.T] = near[*term.edges.T[::-1]] = 1
+    near[*edges.T] = near[*edges.T[::-1]] = 1
     own = np.diag(np.maximum(near.sum(0), 1))
-    covariance = linalg.pinvh(own - near)
-    match term.kind:
+    match kind:
         case "car":
-            covariance = np.linalg.inv(own - rho * near)
+            return [np.linalg.inv(own - rho * near)]
         case "ar1":
-            covariance = linalg.toeplitz(rho ** np.arange(size))
+            return [linalg.toeplitz(rho ** np.arange(size))]
         case "rw2":
             steps = np.diff(np.eye(size), 2, axis=0)
-            covariance = linalg.pinvh(steps.T @ steps)
+            return [linalg.pinvh(steps.T @ steps)]
         case "bym2":
-            _, part = connected_components(near)
+            part, covariance = connected_components(near)[1], linalg.pinvh(own - near)
             logs = np.log(np.diag(covariance))
-            covariance *= rho / np.exp([logs[part == each].mean() for each in part])
-            rest = effects - (effects := at[f"{name}_spatial"])
-            normals.append((rest, sd**2 * (1 - rho) * np.eye(size)))
-    normals.append((effects, sd**2 * covariance))
-    return total, normals, {term.predictor: at[name][term.index]}
+            scales = np.exp([logs[part == each].mean() for each in part])
+            return [rho * covariance / scales, (1 - rho) * np.eye(size)]
+    return [linalg.pinvh(own - near)]
+
+
+def _field(term, log_prior, at):
+    name = prefix(term.predictor) + term.name
+    sd, effects = at[f"{name}_sigma"], [at[name].ravel()]
+    total, parts = log_prior(f"{name}_sigma", sd), [np.eye(1)]
+    factors = {"rho": term}
+    if hasattr(term, "members") and term.space:
+        factors = {"time_rho": term.time, "area_rho": term.space}
+    elif hasattr(term, "members"):
+        factors = {"rho": term.time}
+    for key, each in factors.items():
+        if (rho := at.get(f"{name}_{key}")) is not None:
+            stretched = (1 + rho) / 2 if each.kind == "ar1" else rho
+            total += log_prior(f"{name}_{key}", stretched)
+        size = len(each.levels)
+        edges = getattr(each, "edges", np.add.outer(range(size - 1), [0, 1]))
+        parts = [np.kron(parts[0], c) for c in covariances(each.kind, edges, size, rho)]
+    if len(parts) > 1:
+        spatial = at[f"{name}_spatial"].ravel()
+        effects = [spatial, effects[0] - spatial]
+    groups = np.eye(len(effects[0]) // len(parts[0]))
+    normals = [
+        (b, sd**2 * np.kron(c, groups)) for b, c in zip(effects, parts, strict=True)
+    ]
+    where = (
+        (term.time.index, term.member_index) if hasattr(term, "members") else term.index
+    )
+    return total, normals, {term.predictor: at[name][where]}
 
 
 def _group(term, log_prior, at):

@@ -22,3 +22,4 @@ from foliax.regression.blocks._eigenbasis import EigenbasisBlock
 from foliax.regression.blocks._loadings import Dense, Indexed, Loadings
 from foliax.regression.blocks._nested import NestedBlock
 from foliax.regression.blocks._rotated import Anchor
+from foliax.regression.blocks._sparse import SparseBlock

@@ -7,9 +7,11 @@ identity unless there is a `Penalty`. In arrays, the last axis is the chain.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy import sparse
 
 from foliax._arrays import Array, xp
 from foliax._pytrees import pytree as pytree
@@ -31,10 +33,40 @@ class Penalty:
     """Otherwise Q's diagonal, roughly."""
     markov: bool = False
     """The levels are a stationary autoregression of order 1."""
+    order: Any = None
+    """An order of elimination, which asks for a sparse factor in place of a root."""
+    constraints: Any = ()
+    """With that, vectors c for which c · effects = 0 in each component."""
+    components: np.ndarray | None = None
+    """Each level's, if there are several."""
+    factors: "tuple[Penalty, Penalty] | None" = None
+    """Of time and of space, if Q is their Kronecker product."""
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.order is not None or self.factors is not None
 
     @classmethod
     def identity(cls, levels: int) -> Self:
         return cls([np.eye(levels)], np.eye(levels))
+
+    def kron(self, inner: "Penalty") -> list[Any]:
+        """The matrices of Q ⊗ Q', whose weights are the products of theirs."""
+        pairs = product(self.matrices, inner.matrices)
+        return [sparse.kron(a, b, "csr") for a, b in pairs]
+
+    def repeated(self, outer: "Penalty") -> "Penalty":
+        """Q' ⊗ Q for a diagonal Q': copies of these levels, one after the other."""
+        copies = np.arange(outer.matrices[0].shape[0])[:, None]
+        levels = self.matrices[0].shape[0]
+        labels = np.zeros(levels, int) if self.components is None else self.components
+        order = np.arange(levels) if self.order is None else self.order
+        return Penalty(
+            outer.kron(self),
+            order=(order + levels * copies).T.ravel(),
+            constraints=[np.tile(each, len(copies)) for each in self.constraints],
+            components=(labels + (labels.max() + 1) * copies).ravel(),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +98,13 @@ class Scale(NamedTuple):
     def of_sd(cls, sd: Array, **rest: Any) -> Self:
         """From one column's sd: (chains,) or (levels, chains)."""
         return cls(xp.reshape(sd, (1, 1, -1, sd.shape[-1])), **rest)
+
+    def log_prior(self, effects: Array) -> Array:
+        """Of one column's effects, in units of the sd."""
+        standard = effects / self.root[0, 0]
+        if self.log_density is None:
+            return -0.5 * (standard**2).sum(0)
+        return self.log_density(standard)
 
 
 type Scales = Mapping[Key, Scale]

@@ -35,6 +35,21 @@ class Anchor:
     mean: float
     precision: float
 
+    def level(
+        self, scale: Scale, sums: Array, b: Array, noise: Array, coefficients: Array
+    ) -> tuple[tuple[int, Array], Array]:
+        """The overall level given the rest `b`, and the log-determinant of its map.
+        `sums` are those of the rows of the penalty's matrices."""
+        sd = scale.root[0, 0]
+        canonical = -(scale.weights * xp.matmul(sums, b)).sum(0) / sd**2
+        if len(coefficients):
+            canonical += self.precision * (coefficients[self.place] - self.mean)
+        prior = xp.matmul(sums.sum(1), scale.weights)
+        information = xp.reshape(self.precision, (1, 1, 1, 1))
+        factor = eliminate(information, canonical[None], scale.root, prior)
+        (mean,), log_determinant = factor.draw(noise[None], [], prior=0.0)
+        return (self.place, mean), log_determinant
+
 
 @pytree
 class Companion:
@@ -43,10 +58,24 @@ class Companion:
     Both are exact to first order."""
 
     key: Key = static()
-    order: np.ndarray
+    order: np.ndarray | None
+    """Its levels' places among the field's, unless they are the same."""
     variance: np.ndarray
     rate: np.ndarray
     tilt: np.ndarray
+
+    def damp(
+        self, information: Array, canonical: Array, variance: Array
+    ) -> tuple[Array, Array]:
+        change = variance - self.variance
+        damping = 1 / (1 + change * self.rate)
+        return damping * information, damping * (canonical + change * self.tilt)
+
+    def in_own_order(self, x: Array) -> Array:
+        return x if self.order is None else gather(x, self.order)
+
+    def in_field_order(self, x: Array) -> Array:
+        return x if self.order is None else gather(x, xp.argsort(self.order))
 
 
 class Coupling(NamedTuple):
@@ -124,10 +153,8 @@ class Rotated:
         first, noise, last = split(noise, self._sizes)
         information, canonical = self.information, canonical_mean(self.canonical, moved)
         if other is not None:
-            change = multiplier * scales[other.key].root[0, 0] ** 2 - other.variance
-            damping = 1 / (1 + change * other.rate)
-            information = damping * information
-            canonical = damping * (canonical + change * other.tilt)
+            variance = multiplier * scales[other.key].root[0, 0] ** 2
+            information, canonical = other.damp(information, canonical, variance)
         if self.coupling is not None:
             variance = multiplier * scale.root[0, 0] ** 2
             canonical = canonical + self.coupling.correction(scale.weights, variance)
@@ -139,7 +166,11 @@ class Rotated:
         vectors, total = factor.draw(noise, [], prior=float(self.coupling is None))
         own = [self._from_basis(each) for each in vectors]
         if self.coupling is not None:
-            return self._with_level(scale, own[0], total, first, coefficients)
+            (b,), level, sums = own, None, self.coupling.sums
+            if self.anchor is not None:
+                level, more = self.anchor.level(scale, sums, b, first, coefficients)
+                b, total = b + level[1], total + more
+            return Placement({self.key: [b]}, total + scale.log_prior(b), level)
         effects = {self.key: own}
         if other is not None and self.by_level is not None:
             h, whole = self.by_level
@@ -147,7 +178,7 @@ class Rotated:
             root = scales[other.key].root
             factor = eliminate(h[None, None], left[None], root, multiplier=multiplier)
             (rest,), more = factor.draw(last[None], [])
-            effects[other.key] = [gather(rest, other.order)]
+            effects[other.key] = [other.in_own_order(rest)]
             total = total + more
         return Placement(effects, total)
 
@@ -163,7 +194,7 @@ class Rotated:
         effects, total, level = self.place(scales, noise, np.ones(1), none, none)
         b = effects[self.key][0] - (level[1] if level else 0)
         if (other := self.companion) is not None:
-            b = b + gather(effects[other.key][0], xp.argsort(other.order))
+            b = b + other.in_field_order(effects[other.key][0])
         h, canonical = self.by_level
         return total + ((canonical[:, :1] - h * b / 2) * b).sum(0)
 
@@ -176,26 +207,6 @@ class Rotated:
         if self.transposed is None:
             return xp.matmul(self.basis, x)
         return _times(self.basis, self.transposed, x)
-
-    def _with_level(
-        self, scale: Scale, b: Array, total: Array, noise: Array, coefficients: Array
-    ) -> Placement:
-        """Add the exact log prior, and any overall level given the rest."""
-        assert self.coupling is not None
-        assert scale.log_density is not None
-        sd, sums, level = scale.root[0, 0], self.coupling.sums, None
-        if (anchor := self.anchor) is not None:
-            canonical = -(scale.weights * xp.matmul(sums, b)).sum(0) / sd**2
-            if len(coefficients):
-                canonical += anchor.precision * (
-                    coefficients[anchor.place] - anchor.mean
-                )
-            prior = xp.matmul(sums.sum(1), scale.weights)
-            information = xp.reshape(anchor.precision, (1, 1, 1, 1))
-            factor = eliminate(information, canonical[None], scale.root, prior)
-            (mean,), more = factor.draw(noise[None], [], prior=0.0)
-            b, total, level = b + mean, total + more, (anchor.place, mean)
-        return Placement({self.key: [b]}, total + scale.log_density(b / sd), level)
 
 
 @jax.custom_vjp

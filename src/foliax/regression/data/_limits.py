@@ -3,9 +3,11 @@
 from foliax._memory import check_memory
 from foliax.errors import InputError
 
+MAX_AREAS = 100_000  # A default fit's draws of BYM2 then take up to 6 GB, ...
+MAX_CELLS = 200_000  # ... as do those of so many steps, or steps of groups or areas.
 MAX_COLUMNS = 5000  # The approximation takes the cube of this.
 MAX_FACTORS_IN_A_TERM = 10  # Coding looks at each subset of them.
-MAX_FIELD_LEVELS = 10_000  # A dense basis then takes 800 MB.
+MAX_FIELD_LEVELS = 10_000  # Of a known covariance. A dense basis then takes 800 MB.
 MAX_KNOTS = 500  # A smooth is dense, so each knot costs a number a row.
 MAX_LABELS = 200  # A response with more is surely a number.
 MAX_NESTING = 30  # The parser then stays within Python's limit on recursion.
@@ -53,9 +55,9 @@ def check_numbers(numbers: int, what: str, cure: str = "") -> None:
 
 
 def check_area_count(count: int) -> None:
-    if count > MAX_FIELD_LEVELS:
+    if count > MAX_AREAS:
         raise InputError(
-            f"The map has {count:,} areas, and the limit is {MAX_FIELD_LEVELS:,}."
+            f"The map has {count:,} areas, and the limit is {MAX_AREAS:,}."
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.regression.data._dates import SECONDS_A_DAY, date_labels
 from foliax.regression.data._levels import check_known, match
-from foliax.regression.data._limits import MAX_FIELD_LEVELS
+from foliax.regression.data._limits import MAX_CELLS
 from foliax.regression.data._texts import check_not_numbers, floats
 from foliax.regression.data._values import Factor, Numbers, State, Variable, as_factor
 
@@ -22,6 +22,8 @@ _FINEST = 12
 """The step may be as little as the smallest gap over this…"""
 _FULLEST = 0.1
 """…if this share of the steps then have rows."""
+_FURTHEST = 10_000
+"""In steps: how far ahead a forecast may go, which it does one by one."""
 
 
 def place_times(
@@ -39,11 +41,11 @@ def place_times(
     index = _steps(state, times)
     if np.isnan(index).all():  # The grid may be in UTC, and these rows in another zone.
         index = _steps(state, replace(times, local=None))
-    last = state["count"] - 1 + MAX_FIELD_LEVELS
+    last = state["count"] - 1 + _FURTHEST
     for wrong, fault in (
         (np.isnan(index), "is off"),
         (index < 0, "is before"),
-        (index > last, f"is more than {MAX_FIELD_LEVELS:,} steps after"),
+        (index > last, f"is more than {_FURTHEST:,} steps after"),
     ):
         if wrong.any():
             row = int(wrong.argmax())
@@ -163,10 +165,10 @@ def _grid(times: np.ndarray, name: str) -> State:
 
 
 def _check_count(count: int, name: str) -> None:
-    if count > MAX_FIELD_LEVELS:
+    if count > MAX_CELLS:
         raise InputError(
             f"{name!r} runs through {count:,} steps, and the limit is "
-            f"{MAX_FIELD_LEVELS:,}. Use coarser times, or a smooth, s({name})."
+            f"{MAX_CELLS:,}. Use coarser times, or a smooth, s({name})."
         )
 
 

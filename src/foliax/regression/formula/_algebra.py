@@ -1,6 +1,6 @@
 """Wilkinson's algebra: the right side of a formula, multiplied out into terms."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from foliax.errors import InputError
@@ -60,11 +60,13 @@ def expand(right: Node, others: Sequence[str], vocabulary: Vocabulary) -> Right:
     dot = [(Node("column", name, name),) for name in others if name not in reserved]
     total = _expand(right, dot)
     offsets = _extract(total, {"offset": "An offset"})
-    calls = _extract(total, vocabulary.terms)
+    calls = _extract(total, vocabulary.terms, vocabulary.pairs)
     return Right(total.with_intercept(), offsets, tuple(total.groupings), calls)
 
 
-def _extract(total: "_Sum", nouns: Mapping[str, str]) -> tuple[Node, ...]:
+def _extract(
+    total: "_Sum", nouns: Mapping[str, str], pairs: Collection[set[str]] = ()
+) -> tuple[Node, ...]:
     """Remove and return the calls to some functions, which must be whole terms."""
 
     def noun(product: Product) -> str | None:
@@ -78,6 +80,13 @@ def _extract(total: "_Sum", nouns: Mapping[str, str]) -> tuple[Node, ...]:
             )
     found = []
     for product in filter(noun, list(total.products.values())):
+        if (
+            len(product) == 2
+            and {n.value for n in product if n.kind == "call"} in pairs
+        ):
+            del total.products[frozenset(product)]
+            found.append(Node("chain", product_name(product), (":",), product))
+            continue
         if len(product) > 1:
             raise InputError(
                 f"{noun(product)} cannot be in an interaction: {product_name(product)}."

@@ -52,6 +52,8 @@ class Vocabulary(NamedTuple):
     """The keywords whose value names something other than a column."""
     residual: Collection[str] = ()
     """The terms that describe residuals, which a nonlinear formula can add too."""
+    pairs: Collection[set[str]] = ()
+    """Those of the `terms` whose product is a term too."""
 
     @property
     def places(self) -> dict[str, str]:

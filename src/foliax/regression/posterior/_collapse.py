@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from foliax.regression.blocks import Key
+from foliax.regression.blocks import Effects, Key
 from foliax.regression.data._chunks import triangle
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._bounds import restricted
@@ -34,6 +34,7 @@ def collapsed_work(start: Approximation) -> float | None:
         or not (observation.family.normal and observation.plain)
         or observation.prior_only
         or not all(each.alike for each in effects.values())
+        or any(_is_sparse(each) for key, each in effects.items() if key != last)
         or start.prior.bounded.any()
         or restricted(start.submodel)
         or len(start.hyper) > MAX_HYPERPARAMETERS
@@ -148,6 +149,12 @@ def _last(start: Approximation) -> Key | None:
         if not (p := each.penalty) or p.markov or p.root is not None
     ]
     return max(possible[::-1], key=lambda key: effects[key].levels, default=None)
+
+
+def _is_sparse(effects: Effects) -> bool:
+    """They are then too many, or constrained in a way that `_dense` knows nothing
+    of."""
+    return effects.penalty is not None and effects.penalty.is_sparse
 
 
 def _dense(key: Key, start: Approximation) -> Component:

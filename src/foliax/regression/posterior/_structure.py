@@ -16,6 +16,7 @@ from foliax.regression.blocks import (
     EigenbasisBlock,
     Key,
     NestedBlock,
+    SparseBlock,
 )
 from foliax.regression.data import AllReduce
 from foliax.regression.model import Rows
@@ -124,7 +125,13 @@ def find_structure(
         )
         if own.penalty is None and not shares_rows:
             return NestedBlock({key: own})
-        return EigenbasisBlock(key, own, companions.get(key), _anchor(submodel, key))
+        companion, anchor = companions.get(key), _anchor(submodel, key)
+        if own.penalty is None or not own.penalty.is_sparse:
+            return EigenbasisBlock(key, own, companion, anchor)
+        if companion is None:
+            return SparseBlock({key: own}, anchor=anchor)
+        other, order = companion
+        return SparseBlock({key: own, other: effects[other]}, order, anchor)
 
     keys = sorted(effects.keys() - nested, key=lambda key: (effects[key].levels, key))
     early = [key for key in keys if is_early(key)]
@@ -185,21 +192,29 @@ def _parent(
 def _companions(
     submodel: Submodel, index: dict[Key, np.ndarray], across: AllReduce
 ) -> Iterator[tuple[Key, tuple[Key, np.ndarray]]]:
-    """Effects with a fixed penalty, each with independent ones of the same levels.
+    """Effects with a fixed or sparse penalty, each with independent ones of the same
+    levels.
 
     The data see only their sum, so they cannot be placed apart.
     """
     effects = submodel.effects
     plain = [k for k in index if effects[k].width == 1 and effects[k].alike]
-    fixed = [k for k in plain if (p := effects[k].penalty) and p.root is not None]
-    others = [key for key in plain if not effects[key].penalty]
+    fixed = [
+        k
+        for k in plain
+        if (p := effects[k].penalty) and (p.root is not None or p.is_sparse)
+    ]
+    others = [k for k in plain if not effects[k].penalty or (k[1] and k in fixed)]
+    fixed = [key for key in fixed if key not in others]
     for key in sorted(fixed, key=lambda key: (key[0], 1) not in effects):
         levels = effects[key].levels
         if (key[0], 1) in others:
             others.remove((key[0], 1))
             yield key, ((key[0], 1), np.arange(levels))
             continue
-        for other in others:
+        for other in (each for each in others if not effects[each].penalty):
+            if (penalty := effects[key].penalty) and penalty.factors:
+                break
             same = SMALL < levels == effects[other].levels
             if same and all(
                 intercepts(submodel.rows, each, across) for each in (key, other)

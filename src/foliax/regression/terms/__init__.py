@@ -67,6 +67,7 @@ def vocabulary() -> Vocabulary:
         reserving=[name for k in KINDS for name in k.functions if k.role != "number"],
         naming=[name for k in KINDS for name in k.naming],
         residual=[n for k in KINDS for n in k.functions if k.section == "residuals"],
+        pairs=[{a, b} for k in KINDS for a in k.functions for b in k.crosses],
     )
 
 

@@ -4,47 +4,72 @@ With D the numbers of neighbours and W the adjacency matrix, car has Q = D − �
 has Q = D − W. BYM2 is sd (√ρ u + √(1 − ρ) v), for independent v, and an icar u whose
 variances have geometric mean 1 in each component of the map (Riebler et al. 2016;
 Freni-Sterrantino et al. 2018).
+
+Times a series, as in `bym2(area):ar1(t)`, each is a `Panel`.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 
-from foliax._arrays import Array, special, stack, xp
-from foliax._elementary import log
 from foliax.errors import Advice, InputError, prefixed
-from foliax.regression.blocks import Effects, Loadings, Penalty, Scale, pytree
 from foliax.regression.data._levels import check_known, match
 from foliax.regression.data._maps import learn_map
 from foliax.regression.data._values import as_factor
+from foliax.regression.formula._calls import bind
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context
-from foliax.regression.terms._field import (
-    Field,
-    OneSd,
-    diagonal,
-    quadratic_forms,
-    standardised,
-)
-from foliax.regression.terms._term import ModelTerm, Parameter, Site, Term, Unpacked
+from foliax.regression.terms._field import Field
+from foliax.regression.terms._graph import Graph
+from foliax.regression.terms._panel import Panel
+from foliax.regression.terms._field_prior import Process, is_small
+from foliax.regression.terms._temporal import Temporal
+from foliax.regression.terms._term import ModelTerm, Piece, Site, Term
 
 
 @dataclass(frozen=True, kw_only=True)
 class Areal(Field):
+    edges: np.ndarray
+    """(edges, 2): each pair of neighbours once."""
+
     functions, along, as_text = ("car", "icar", "bym2"), "area", True
+    crosses = Temporal.functions
+
+    @classmethod
+    def claims(cls, piece: Piece) -> bool:
+        return isinstance(piece, Node) and cls.halves(piece)[0].calls(*cls.functions)
+
+    @classmethod
+    def halves(cls, piece: Node) -> list[Node]:
+        """The call for the map, and then any for the series."""
+        nodes = piece.arguments if piece.kind == "chain" else [piece]
+        return sorted(nodes, key=lambda node: not node.calls(*cls.functions))
+
+    @classmethod
+    def uses(cls, piece: Node) -> Iterator[tuple[Node, str, bool]]:
+        yield cls.argument(piece), cls.role, cls.as_text
+        for node in cls.halves(piece)[1:]:
+            yield from Temporal.uses(node)
 
     @classmethod
     def argument(cls, node: Node) -> Node:
+        node = cls.halves(node)[0]
         if node.calls("car") and dict(node.keywords).keys() & {"gr", "type"}:
             raise InputError(
                 f"{node.text} is not supported. Give the map as adjacency=, and write "
                 "car(area) for brms's escar, icar(area) for its icar and esicar, or "
                 "bym2(area)."
             )
-        return super().argument(node)
+        nested = (a.kind == "chain" and a.value == ("|",) for a in node.arguments)
+        if dict(node.keywords).keys() & {"by", "gr"} or any(nested):
+            raise InputError(
+                f"{node.text} is not supported. All rows share one map, whatever their "
+                f"group. For one that changes in time, write {node.value}(area):ar1(t)."
+            )
+        return bind(node, lambda area: None).args[0]
 
     @classmethod
     def prepare(cls, pieces: Sequence[Node], inputs: Mapping[str, Any]) -> Any:
@@ -77,85 +102,60 @@ class Areal(Field):
 
     @classmethod
     def build(cls, pieces: Sequence[Node], site: Site) -> dict[Any, Term]:
-        found, evaluator = {}, site.evaluator
-        for node in pieces:
-            areas = evaluator.variable(cls.argument(node))
-            state = evaluator.state(node.text)
-            with prefixed(f"In {node.text}: "):
-                factor = as_factor(areas)
-                if not state:
-                    evaluator.notes += learn_map(state, factor, site.inputs[node])
-                positions = match(factor.levels, state["areas"])
-                check_known(factor, positions, state["areas"], "area")
-            found[node] = cls(
-                name=node.text,
-                predictor=site.predictor,
-                node=node,
-                levels=tuple(map(str, state["areas"])),
-                index=positions[factor.codes].astype(np.int32),
-                edges=np.array(state["edges"], np.int32),
-            )
+        found = {}
+        for piece in pieces:
+            node, *others = cls.halves(piece)
+            found[piece] = space = cls._over_map(node, site, piece)
+            for other in others:
+                if "by" in Temporal.arguments(other):
+                    raise InputError(f"In {piece.text}: space by time takes no by=.")
+                found[piece] = panel = Panel(
+                    name=piece.text,
+                    predictor=site.predictor,
+                    time=Temporal.shared(other, site, piece.text),
+                    space=space,
+                    members=space.levels,
+                    member_index=space.index,
+                    fitted=len(space.levels),
+                )
+                if site.evaluator.training:
+                    panel.check_size()
         return found
 
-    def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        context = contexts[self.predictor]
+    @classmethod
+    def _over_map(cls, node: Node, site: Site, piece: Node) -> Self:
+        evaluator = site.evaluator
+        areas, state = (
+            evaluator.variable(cls.argument(node)),
+            evaluator.state(node.text),
+        )
+        with prefixed(f"In {piece.text}: "):
+            factor = as_factor(areas)
+            if not state:
+                evaluator.notes += learn_map(state, factor, site.inputs[piece])
+            positions = match(factor.levels, state["areas"])
+            check_known(factor, positions, state["areas"], "area")
+        return cls(
+            name=node.text,
+            predictor=site.predictor,
+            node=node,
+            levels=tuple(map(str, state["areas"])),
+            index=positions[factor.codes].astype(np.int32),
+            edges=np.array(state["edges"], np.int32),
+        )
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(len(self.levels), self.edges)
+
+    def process(self, dense: bool) -> Process:
         if self.kind == "car":
-            return self._proper(context)
-        if self.kind == "icar":
-            return self._with_fixed(context, *self.intrinsic()[:2])
-        penalty = standardised(*self.intrinsic())[0]
-        term = self._specified(context, self.levels, penalty, prior=_BYM2)
-        (total,) = term.parameters["effects"].variables
-        (loading,) = self.loadings[self.predictor].indexed
-        both = [total, replace(total, name=f"{total.name}_spatial")]
-        loadings = Loadings((loading, replace(loading, key=(0, 1))))
-        return replace(
-            term,
-            parameters=term.parameters | {"effects": Parameter(both, shown=False)},
-            effects=(*term.effects, Effects(1, len(self.levels))),
-            loadings={self.predictor: loadings},
+            return self.graph.proper(dense)
+        return self.graph.intrinsic(self.kind == "bym2", dense)
+
+    def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
+        space, context = (
+            self.process(is_small(len(self.levels))),
+            contexts[self.predictor],
         )
-
-    def _proper(self, context: Context) -> ModelTerm:
-        linked = np.flatnonzero(self.degrees)
-        scale = self.degrees[linked] ** -0.5
-        matrix = self.laplacian[linked][:, linked].toarray() * scale * scale[:, None]
-        spectrum = linalg.eigvalsh(matrix, overwrite_a=True)[:, None]
-        diagonals = np.vstack([self.degrees, self.degrees == 0])
-        matrices = [*map(diagonal, diagonals), self.laplacian]
-        penalty = Penalty(matrices, diagonal=diagonals.sum(0))
-        arrays = diagonals, self.edges, np.where(spectrum > 1e-12, spectrum, 0)
-        return self._specified(context, self.levels, penalty, *arrays, prior=_ProperCAR)
-
-
-@pytree
-class _ProperCAR(OneSd):
-    """Q is (1 − ρ) D + ρ (D − W), and 1 for an island. Up to a constant its determinant
-    is Π (1 − ρ + ρλ), over the `spectrum` λ of the normalised Laplacian."""
-
-    diagonals: np.ndarray
-    edges: np.ndarray
-    spectrum: np.ndarray
-
-    def unpack(self, free: Array, local: Array) -> Unpacked:
-        found = super().unpack(free, local)
-        rho, rest = special.expit(free[1]), special.expit(-free[1])
-        weights = xp.stack([rest, xp.ones_like(rho), rho])
-
-        def log_density(x: Array) -> Array:
-            forms = weights * quadratic_forms(x, self.diagonals, self.edges)
-            return 0.5 * (log(rest + rho * self.spectrum).sum(0) - forms.sum(0))
-
-        scale = Scale(found.scales[0].root, weights, log_density)
-        return found._replace(scales=(scale,))
-
-
-@pytree
-class _BYM2(OneSd):
-    def unpack(self, free: Array, local: Array) -> Unpacked:
-        sds = (xp.exp(free[0]) * xp.sqrt(special.expit(u)) for u in (free[1], -free[1]))
-        found = super().unpack(free, local)
-        return found._replace(
-            scales=tuple(map(Scale.of_sd, sds)),
-            report=lambda b: {"effects": stack([b[0][0] + b[1][0], b[0][0]])},
-        )
+        return self._of_processes(context, self.axes, space.penalties, space=space)

@@ -221,6 +221,8 @@ class Term:
     """Any spelling of those serves, so that "07" need not be read as a number."""
     naming: ClassVar[tuple[str, ...]] = ()
     """The keywords whose value is a name, and no column."""
+    crosses: ClassVar[tuple[str, ...]] = ()
+    """The functions whose calls it may be multiplied by. Such a piece is a chain."""
     along: ClassVar[str | None] = None
     """What a plot of its effects runs along: "group", "area" or "time"."""
 

@@ -1,0 +1,169 @@
+"""Placing a field vector by vector, in the basis that a `SparseBlock` found.
+
+The basis whitens the conditional at the reference. Elsewhere each vector gets its own
+conditional sd, and the mean is exact to first order in the hyperparameters. The
+log-determinant is the sum of those log sds, so the map is exact whatever it misses.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from foliax._arrays import Array, split, xp
+from foliax.regression.blocks._effects import (
+    Key,
+    Placement,
+    Scale,
+    Scales,
+    canonical_mean,
+    pytree,
+    static,
+)
+from foliax.regression.blocks._elimination import eliminate
+from foliax.regression.blocks._rotated import LEADING, Anchor, Companion, Coupling
+from foliax.regression.blocks._sparse_basis import SparseBasis
+
+ENTRY_COST = 4
+"""An entry of a sparse factor costs about as much as so many of a dense basis."""
+
+
+class Quadratic(NamedTuple):
+    """The likelihood of each of some unknowns, hx − ½ Hx²."""
+
+    information: np.ndarray
+    """(unknowns, 1)"""
+    canonical: np.ndarray
+    """(unknowns, 1 + earlier)"""
+
+
+@pytree
+class Factored:
+    """Coordinates are any anchored level's, the vectors', then any companion's.
+
+    Of space by time, a cell is an area in one of the `modes` of time. Otherwise cells
+    are the levels.
+    """
+
+    key: Key = static()
+    stiff: bool = static()
+    """The prior takes differences that float32 would lose."""
+    basis: SparseBasis
+    modes: np.ndarray | None
+    """(times, modes)"""
+    by_vector: Quadratic
+    coupling: Coupling
+    anchor: Anchor | None
+    companion: Companion | None
+    by_cell: Quadratic | None
+    companion_forms: tuple[np.ndarray, np.ndarray] | None
+    """The diagonals of its penalty's matrices, for each cell and for each vector."""
+    by_level: Quadratic | None
+    """Only for `log_evidence`."""
+
+    @property
+    def size(self) -> int:
+        return sum(self._sizes)
+
+    @property
+    def dense(self) -> int:
+        return min(self.size, LEADING)
+
+    @property
+    def basis_size(self) -> int:
+        turning = 0 if self.modes is None else self.size * len(self.modes)
+        return ENTRY_COST * self.basis.factor.size + turning
+
+    @property
+    def log_volume(self) -> float:
+        if (modes := self.modes) is None:
+            return float(self.basis.log_volume)
+        each = np.linalg.slogdet(modes.T @ modes)[1] / 2 / modes.shape[1]
+        return float(self.basis.log_volume + self.size * each)
+
+    def in_float32(self) -> Self:
+        return self if self.stiff else replace(self, basis=self.basis.in_float32())
+
+    def place(
+        self,
+        scales: Scales,
+        noise: Array,
+        multiplier: Array,
+        moved: Array,
+        coefficients: Array,
+    ) -> Placement:
+        scale, other = scales[self.key], self.companion
+        first, noise, last = split(noise, self._sizes)
+        information = self.by_vector.information
+        canonical = canonical_mean(self.by_vector.canonical, moved)
+        if other is not None and self.companion_forms is not None:
+            variance = scales[other.key].root[0, 0] ** 2
+            variance = variance / _weighted(self.companion_forms[1], scales[other.key])
+            information, canonical = other.damp(
+                information, canonical, multiplier * variance
+            )
+        variance = multiplier * scale.root[0, 0] ** 2
+        canonical = canonical + self.coupling.correction(scale.weights, variance)
+        vectors, total = _draw(
+            Quadratic(information, canonical),
+            scale,
+            self.coupling.forms,
+            multiplier,
+            noise,
+        )
+        cells, effects = self.basis.times(vectors), {}
+        if other is not None and self.by_cell and self.companion_forms:
+            own, (h, whole) = scales[other.key], self.by_cell
+            left = Quadratic(h, canonical_mean(whole, moved) - h * cells)
+            rest, more = _draw(left, own, self.companion_forms[0], multiplier, last)
+            rest = turned(self.modes, rest)
+            total = total + more + own.log_prior(rest)
+            effects[other.key] = [other.in_own_order(rest)]
+        b, level = turned(self.modes, cells), None
+        if self.anchor is not None:
+            sums = self.coupling.sums
+            level, more = self.anchor.level(scale, sums, b, first, coefficients)
+            b, total = b + level[1], total + more
+        return Placement({self.key: [b]} | effects, total + scale.log_prior(b), level)
+
+    def log_evidence(self, scales: Scales) -> Array:
+        """The density with no noise stands in for it."""
+        assert self.by_level is not None
+        none, noise = np.zeros((0, 1)), np.zeros((self.size, 1))
+        effects, total, level = self.place(scales, noise, np.ones(1), none, none)
+        b = effects[self.key][0] - (level[1] if level else 0)
+        if (other := self.companion) is not None:
+            b = b + other.in_field_order(effects[other.key][0])
+        h, canonical = self.by_level
+        return total + ((canonical[:, :1] - h * b / 2) * b).sum(0)
+
+    @property
+    def _sizes(self) -> tuple[int, int, int]:
+        others = len(self.basis.slots) * (self.companion is not None)
+        return int(self.anchor is not None), len(self.basis.kept), others
+
+
+def turned(matrix: np.ndarray | None, x: Array) -> Array:
+    """(`matrix` ⊗ I) x"""
+    if matrix is None:
+        return x
+    return xp.matmul(matrix, x.reshape(matrix.shape[1], -1)).reshape(-1, x.shape[1])
+
+
+def _weighted(forms: np.ndarray, scale: Scale) -> Array:
+    return sum(forms[:, k, None] * weight for k, weight in enumerate(scale.weights))
+
+
+def _draw(
+    likelihood: Quadratic, scale: Scale, forms: Array, multiplier: Array, noise: Array
+) -> tuple[Array, Array]:
+    """The unknowns, and the log-determinant of the map to them, in units of the sd."""
+    factor = eliminate(
+        likelihood.information[None, None],
+        likelihood.canonical[None],
+        scale.root,
+        _weighted(forms, scale),
+        multiplier=multiplier,
+    )
+    (found,), log_determinant = factor.draw(noise[None], [], prior=0.0)
+    return found, log_determinant

@@ -1,0 +1,211 @@
+"""Fitting a large field by a sparse factor of its precision, Q / sd² + G.
+
+The likelihood's precision G is diagonal, since a row reads one level. A `companion` is
+seen through as noise, as in an `EigenbasisBlock`.
+
+Space by time has Q = T ⊗ S. In modes of time that are conjugate under T and under each
+time's information, it is nearly one map for each mode, with no fill between them.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from foliax.regression.blocks._effects import Effects, Key, Moments, Penalty, Scales
+from foliax.regression.blocks._factored import Factored, Quadratic, turned
+from foliax.regression.blocks._rotated import Anchor, Companion, Coupling
+from foliax.regression.blocks._sparse_basis import SparseBasis
+
+DRAWS = 16
+"""Give each level's variance to about a fifth, which moves a mean by 0.03 sds."""
+NEGLIGIBLE = 3e-4
+"""In sds. Leaving out such entries of the factor adds about 10⁻⁵ for each level to the
+variance of the log weights. With strong data they are most of it."""
+
+
+class SparseBlock:
+    def __init__(
+        self,
+        effects: dict[Key, Effects],
+        order: np.ndarray | None = None,
+        anchor: Anchor | None = None,
+    ) -> None:
+        """Any second `effects` are the companion. Its levels have the places `order`
+        among the first's, in which order its unknowns are."""
+        self.keys, self.frozen, self._finished = tuple(effects), False, False
+        own, *others = effects.values()
+        assert own.penalty is not None
+        self.size, self._levels = own.levels * len(effects), own.levels
+        unit = Penalty([sparse.eye_array(own.levels, format="csr")])
+        self._penalties = [own.penalty, *(each.penalty or unit for each in others)]
+        self._order = None if np.array_equal(order, range(own.levels)) else order
+        self._anchor = None
+        if anchor and own.penalty.diagonal is not None:
+            self._anchor, level = anchor, own.penalty.diagonal[None]
+            self._penalties[0] = replace(
+                own.penalty, constraints=level, components=None
+            )
+
+    def assume(self, scales: Scales) -> None:
+        self._variances = [scales[key].root.item() ** 2 for key in self.keys]
+        self._weights = [np.asarray(scales[key].weights)[:, 0] for key in self.keys]
+        self._precisions = [
+            _combined(penalty.matrices, weights / variance)
+            for penalty, weights, variance in zip(
+                self._penalties, self._weights, self._variances, strict=True
+            )
+        ]
+
+    def prior_times(self, x: np.ndarray) -> np.ndarray:
+        pairs = zip(self._precisions, np.split(x, len(self.keys)), strict=True)
+        return np.vstack([matrix @ part for matrix, part in pairs])
+
+    def study(self, gram: Any) -> None:
+        from foliax.gaussian._triangular import Triangular
+
+        self._by_level = gram.diagonal()[: self._levels, None]
+        self._find_modes()
+        h = self._by_cell = turned(self._squares(transposed=True), self._by_level)
+        self._spare = np.zeros((1, 1))
+        """The companion's prior variance in each cell."""
+        for other in self._cells[1:]:
+            diagonals = np.column_stack([each.diagonal() for each in other.matrices])
+            alike = not np.ptp(diagonals, axis=0).any()
+            self._spare_forms = diagonals[:1] if alike else diagonals
+            forms = self._spare_forms @ self._weights[1][:, None]
+            self._spare = self._variances[1] / forms
+        self._through = h / (1 + self._spare * h)
+        own, seen = self._cells[0], self._through[:, 0]
+        squares = [sparse.diags_array(seen**2)] * (len(self.keys) - 1)
+        self._parts = [*own.matrices, *squares]
+        self._matrix = _combined(own.matrices, self._weights[0] / self._variances[0])
+        self._matrix += sparse.diags_array(seen)
+        self._use(Triangular(self._matrix, own.order, self._parts))
+        self._level_variances = self._estimate_variances()
+
+    def finish(self) -> None:
+        sds = np.sqrt(self._level_variances[:, 0])
+        self._use(self._basis.factor.pruned(sds, NEGLIGIBLE))
+        self._finished = True
+
+    def solve(self, residual: np.ndarray) -> np.ndarray:
+        """Exact but for space by time, and always within the constraints."""
+        back = None if self._modes is None else self._modes.T
+        own, *rest = (turned(back, each) for each in np.split(residual, len(self.keys)))
+        h, variance = self._by_cell, self._spare / (1 + self._spare * self._by_cell)
+        own = own - sum(h * variance * each for each in rest)
+        own = self._basis.times(self._basis.transposed(own))
+        both = own, *(variance * (each - h * own) for each in rest)
+        return np.vstack([turned(self._modes, each) for each in both])
+
+    def moments(self, key: Key) -> Moments:
+        """The information is each vector's, and the variance each level's."""
+        kept = 1 / (1 + self._spare * self._by_cell)
+        if key == self.keys[0]:
+            prior = self._forms @ self._weights[0][:, None]
+            information = self._information / prior
+            variances = turned(self._squares(), kept**2 * self._level_variances)
+        else:
+            information = self._by_cell
+            variances = turned(self._squares(), self._spare * kept)
+            variances = variances if self._order is None else variances[self._order]
+        return Moments(information[..., None], variances[..., None])
+
+    def conditional(self, means: np.ndarray) -> Factored:
+        basis, modes, h = self._basis, self._modes, self._by_cell
+        parts, matrices = np.split(means, len(self.keys)), self._penalties[0].matrices
+        inverse = None if modes is None else np.linalg.pinv(modes)
+        own, *rest = (turned(inverse, each) for each in parts)
+        at, companion, by_cell, forms = basis.inverse(own), None, None, None
+        images = np.column_stack([matrix @ parts[0][:, 0] for matrix in matrices])
+        images = basis.transposed(turned(None if modes is None else modes.T, images))
+        if rest:
+            slope = rest[0] / self._spare
+            by_cell = Quadratic(h, slope + h * (own + rest[0]))
+            forms = self._spare_forms, _of_vectors(self._spare_forms, basis)
+            pull = (1 - self._information) * at[:, :1]
+            companion = Companion(
+                key=self.keys[1],
+                order=self._order,
+                variance=_of_vectors(self._spare, basis),
+                rate=self._rate,
+                tilt=self._rate * pull - basis.transposed(self._through * slope[:, :1]),
+            )
+        canonical = self.prior_times(means[:, :1])[-self._levels :]
+        canonical = canonical + self._by_level * sum(parts)[:, :1]  # pyright: ignore[reportIndexIssue]
+        return Factored(
+            key=self.keys[0],
+            stiff=len(self._cells[0].constraints) > 1,
+            basis=basis.compilable() if self._finished else basis,
+            modes=modes,
+            by_vector=Quadratic(self._information, at),
+            coupling=Coupling(
+                slopes=images - self._forms * at[:, :1],
+                weights=self._weights[0][:, None],
+                variance=np.array(self._variances[0]),
+                forms=self._forms,
+                sums=np.array([matrix.sum(0) for matrix in matrices]),
+            ),
+            anchor=self._anchor,
+            companion=companion,
+            by_cell=by_cell,
+            companion_forms=forms,
+            by_level=Quadratic(self._by_level, canonical),
+        )
+
+    def _use(self, factor: Any) -> None:
+        """The data have the share of each vector's precision that the prior leaves."""
+        self._basis, forms = SparseBasis.of(factor, self._cells[0], self._parts)
+        self._forms, squares = np.split(forms, [len(self._weights[0])], axis=1)
+        prior = self._forms @ self._weights[0][:, None] / self._variances[0]
+        self._information = (1 - prior).clip(0) * self._through.any()
+        self._rate = (squares / (self._information + 1e-12)).clip(0)
+        self._rate = np.minimum(
+            self._rate, 1 / (_of_vectors(self._spare, self._basis) + 1e-300)
+        )
+
+    def _find_modes(self) -> None:
+        """Also the penalties of the cells."""
+        self._modes, self._cells = None, self._penalties
+        if (factors := self._penalties[0].factors) is None:
+            return
+        time = factors[0]
+        if (root := time.root) is None:
+            weights = self._weights[0].reshape(len(time.matrices), -1).sum(1)
+            upper = linalg.cholesky(_combined(time.matrices, weights).toarray())
+            root = linalg.solve_triangular(upper, np.eye(len(upper)))
+        shares = self._by_level.reshape(len(root), -1).mean(1, keepdims=True)
+        shares = shares + 0.05 * shares.mean() if shares.any() else shares + 1
+        turn = linalg.svd(np.sqrt(shares) * root, full_matrices=False)[2]
+        self._modes = modes = root @ turn.T
+        forms = [np.einsum("ij,ij->j", modes, each @ modes) for each in time.matrices]
+        diagonal = Penalty([sparse.diags_array(each) for each in forms])
+        spaces: Any = (each.factors for each in self._penalties)
+        self._cells = [space.repeated(diagonal) for _, space in spaces]
+
+    def _squares(self, transposed: bool = False) -> np.ndarray | None:
+        """What takes the cells' variances to the levels'."""
+        if self._modes is None:
+            return None
+        return self._modes.T**2 if transposed else self._modes**2
+
+    def _estimate_variances(self) -> np.ndarray:
+        """Of the cells: each one's variance given its neighbours, plus that of its mean
+        in some draws. They are scaled to the leverage of the data, which is known."""
+        noise = np.random.default_rng(0).normal(size=(len(self._basis.kept), DRAWS))
+        draws, diagonal = self._basis.times(noise), self._matrix.diagonal()[:, None]
+        means = draws - self._matrix @ draws / diagonal
+        found = 1 / diagonal + np.mean(means**2, 1, keepdims=True)
+        leverage = np.vdot(self._through, found)
+        return found * (self._information.sum() / leverage if leverage > 1e-6 else 1)
+
+
+def _combined(matrices: Any, weights: np.ndarray) -> Any:
+    return sum(w * matrix for w, matrix in zip(weights, matrices, strict=True))
+
+
+def _of_vectors(values: np.ndarray, basis: SparseBasis) -> np.ndarray:
+    """From those of the cells, or one for all."""
+    return values if len(values) == 1 else values[basis.kept]
