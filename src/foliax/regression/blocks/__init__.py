@@ -15,6 +15,7 @@ from foliax.regression.blocks._effects import (
     Penalty,
     Scale,
     Scales,
+    column_sums,
     pytree,
     static,
 )

@@ -89,8 +89,10 @@ class Scale(NamedTuple):
     """Λ, as (K, K, levels or 1, chains)."""
     weights: Array = np.ones((1, 1))
     """(penalty matrices, chains)"""
-    log_density: Callable[[Array], Array] | None = None
-    """½ log |Q| − ½ xᵀQx of (levels, chains), if Q has no fixed root."""
+    forms: Callable[[Array], list[Array]] | None = None
+    """xᵀMx for each of those matrices, of (levels, chains), if Q has no fixed root."""
+    log_root: Array = 0.0
+    """½ log |Q|, up to a constant."""
     transition: tuple[Array, Array] | None = None
     """ρ and 1 − ρ², for a Markov penalty."""
 
@@ -101,10 +103,9 @@ class Scale(NamedTuple):
 
     def log_prior(self, effects: Array) -> Array:
         """Of one column's effects, in units of the sd."""
-        standard = effects / self.root[0, 0]
-        if self.log_density is None:
-            return -0.5 * (standard**2).sum(0)
-        return self.log_density(standard)
+        forms = self.forms(effects) if self.forms else [column_sums(effects**2)]
+        form = sum(w * each for w, each in zip(self.weights, forms, strict=True))
+        return self.log_root - 0.5 * form / self.root[0, 0, 0] ** 2
 
 
 type Scales = Mapping[Key, Scale]
@@ -212,6 +213,17 @@ class Moments(NamedTuple):
     """(levels, vectors)"""
     kept: np.ndarray | None = None
     """Each level's share of that variance, if other effects offset the rest."""
+
+
+def column_sums(x: Array, weights: Array = None) -> Array:
+    """Over all axes but the last, with `weights` along the first. XLA takes ten times
+    as long over a sum as over this product."""
+    if x.ndim > 2:
+        return (
+            column_sums(x.reshape(len(x), -1), weights).reshape(-1, x.shape[-1]).sum(0)
+        )
+    weights = np.ones(len(x)) if weights is None else weights
+    return xp.matmul(weights.astype(x.dtype), x)
 
 
 def canonical_mean(canonical: Array, moved: Array) -> Array:

@@ -5,22 +5,23 @@ conditional sd, and the mean is exact to first order in the hyperparameters. The
 log-determinant is the sum of those log sds, so the map is exact whatever it misses.
 """
 
-from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
-from foliax._arrays import Array, split, xp
+from foliax._arrays import Array, rsqrt, split, stack, xp
+from foliax._elementary import log
 from foliax.regression.blocks._effects import (
     Key,
     Placement,
     Scale,
     Scales,
     canonical_mean,
+    column_sums,
     pytree,
     static,
 )
-from foliax.regression.blocks._elimination import eliminate
 from foliax.regression.blocks._rotated import LEADING, Anchor, Companion, Coupling
 from foliax.regression.blocks._sparse_basis import SparseBasis
 
@@ -82,7 +83,13 @@ class Factored:
         return float(self.basis.log_volume + self.size * each)
 
     def in_float32(self) -> Self:
-        return self if self.stiff else replace(self, basis=self.basis.in_float32())
+        if self.stiff:
+            return self
+
+        def rounded(a: Any) -> Any:
+            return np.asarray(a, np.float32) if np.result_type(a).kind == "f" else a
+
+        return jax.tree.map(rounded, self)
 
     def place(
         self,
@@ -92,39 +99,43 @@ class Factored:
         moved: Array,
         coefficients: Array,
     ) -> Placement:
-        scale, other = scales[self.key], self.companion
-        first, noise, last = split(noise, self._sizes)
-        information = self.by_vector.information
-        canonical = canonical_mean(self.by_vector.canonical, moved)
-        if other is not None and self.companion_forms is not None:
-            variance = scales[other.key].root[0, 0] ** 2
-            variance = variance / _weighted(self.companion_forms[1], scales[other.key])
-            information, canonical = other.damp(
-                information, canonical, multiplier * variance
-            )
+        """Precisions are divided by the `multiplier`. Whatever depends on the chain
+        enters by a matrix product, whose gradient XLA sums quickly."""
+        scale, other, (h, canonical) = scales[self.key], self.companion, self.by_vector
+        first, noise = split(noise, [self._sizes[0], self.size - self._sizes[0]])
+        spread = _product(np.ones((len(noise), 1), h.dtype), multiplier[None] ** -0.5)
+        noise, last = split(noise.astype(h.dtype) * spread, self._sizes[1:])
         variance = multiplier * scale.root[0, 0] ** 2
-        canonical = canonical + self.coupling.correction(scale.weights, variance)
-        vectors, total = _draw(
-            Quadratic(information, canonical),
-            scale,
-            self.coupling.forms,
-            multiplier,
-            noise,
+        change = self.coupling.correction(scale.weights, variance)
+        canonical = canonical[:, :1] + _product(
+            xp.hstack([canonical[:, 1:], self.coupling.slopes]),
+            stack([-xp.broadcast_to(moved, (len(moved), change.shape[1])), change]),
         )
+        if other is not None and self.companion_forms is not None:
+            spare = _precisions(self.companion_forms[1], scales[other.key], multiplier)
+            change = 1 / spare - other.variance
+            damping = 1 / (1 + change * other.rate)
+            h, canonical = damping * h, damping * (canonical + change * other.tilt)
+        likelihood, forms = Quadratic(h, canonical), self.coupling.forms
+        vectors, total = _draw(likelihood, scale, forms, multiplier, noise)
         cells, effects = self.basis.times(vectors), {}
         if other is not None and self.by_cell and self.companion_forms:
             own, (h, whole) = scales[other.key], self.by_cell
-            left = Quadratic(h, canonical_mean(whole, moved) - h * cells)
+            left = Quadratic(
+                h, canonical_mean(whole, moved.astype(h.dtype)) - h * cells
+            )
             rest, more = _draw(left, own, self.companion_forms[0], multiplier, last)
             rest = turned(self.modes, rest)
             total = total + more + own.log_prior(rest)
-            effects[other.key] = [other.in_own_order(rest)]
+            effects[other.key] = [other.in_own_order(rest).astype(float)]
         b, level = turned(self.modes, cells), None
         if self.anchor is not None:
             sums = self.coupling.sums
             level, more = self.anchor.level(scale, sums, b, first, coefficients)
-            b, total = b + level[1], total + more
-        return Placement({self.key: [b]} | effects, total + scale.log_prior(b), level)
+            b = b + _product(np.ones((len(b), 1), b.dtype), level[1])
+            total = total + more
+        effects[self.key] = [b.astype(float)]
+        return Placement(effects, total + scale.log_prior(b), level)
 
     def log_evidence(self, scales: Scales) -> Array:
         """The density with no noise stands in for it."""
@@ -150,20 +161,19 @@ def turned(matrix: np.ndarray | None, x: Array) -> Array:
     return xp.matmul(matrix, x.reshape(matrix.shape[1], -1)).reshape(-1, x.shape[1])
 
 
-def _weighted(forms: np.ndarray, scale: Scale) -> Array:
-    return sum(forms[:, k, None] * weight for k, weight in enumerate(scale.weights))
+def _product(columns: Array, by_chain: Array) -> Array:
+    return xp.matmul(columns, by_chain.astype(columns.dtype))
+
+
+def _precisions(forms: Array, scale: Scale, multiplier: Array) -> Array:
+    return _product(forms, scale.weights / (multiplier * scale.root[0, 0] ** 2))
 
 
 def _draw(
     likelihood: Quadratic, scale: Scale, forms: Array, multiplier: Array, noise: Array
 ) -> tuple[Array, Array]:
     """The unknowns, and the log-determinant of the map to them, in units of the sd."""
-    factor = eliminate(
-        likelihood.information[None, None],
-        likelihood.canonical[None],
-        scale.root,
-        _weighted(forms, scale),
-        multiplier=multiplier,
-    )
-    (found,), log_determinant = factor.draw(noise[None], [], prior=0.0)
-    return found, log_determinant
+    sds = rsqrt(likelihood.information + _precisions(forms, scale, multiplier))
+    unit = xp.log(multiplier * scale.root[0, 0, 0] ** 2) / 2
+    found = sds * (sds * likelihood.canonical + noise)
+    return found, column_sums(log(sds)) - len(sds) * unit

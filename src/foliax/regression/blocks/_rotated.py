@@ -64,13 +64,6 @@ class Companion:
     rate: np.ndarray
     tilt: np.ndarray
 
-    def damp(
-        self, information: Array, canonical: Array, variance: Array
-    ) -> tuple[Array, Array]:
-        change = variance - self.variance
-        damping = 1 / (1 + change * self.rate)
-        return damping * information, damping * (canonical + change * self.tilt)
-
     def in_own_order(self, x: Array) -> Array:
         return x if self.order is None else gather(x, self.order)
 
@@ -93,10 +86,11 @@ class Coupling(NamedTuple):
     """(matrices, levels): their rows' sums."""
 
     def correction(self, weights: Array, variance: Array) -> Array:
-        """Makes the mean exact to first order, and fades as that mean does."""
+        """Times the `slopes`, it makes the mean exact to first order, and fades as that
+        mean does."""
         ratio = variance / self.variance
         change = (weights - ratio * self.weights) / self.variance
-        return -xp.matmul(self.slopes, change * 5 / (4 * ratio + 1))
+        return -change * 5 / (4 * ratio + 1)
 
 
 @pytree
@@ -153,11 +147,14 @@ class Rotated:
         first, noise, last = split(noise, self._sizes)
         information, canonical = self.information, canonical_mean(self.canonical, moved)
         if other is not None:
-            variance = multiplier * scales[other.key].root[0, 0] ** 2
-            information, canonical = other.damp(information, canonical, variance)
+            change = multiplier * scales[other.key].root[0, 0] ** 2 - other.variance
+            damping = 1 / (1 + change * other.rate)
+            information = damping * information
+            canonical = damping * (canonical + change * other.tilt)
         if self.coupling is not None:
             variance = multiplier * scale.root[0, 0] ** 2
-            canonical = canonical + self.coupling.correction(scale.weights, variance)
+            change = self.coupling.correction(scale.weights, variance)
+            canonical = canonical + xp.matmul(self.coupling.slopes, change)
             prior = xp.matmul(self.coupling.forms, scale.weights)
         factor = eliminate(
             information, canonical, scale.root, prior, multiplier=multiplier

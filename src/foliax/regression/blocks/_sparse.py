@@ -68,14 +68,12 @@ class SparseBlock:
         self._by_level = gram.diagonal()[: self._levels, None]
         self._find_modes()
         h = self._by_cell = turned(self._squares(transposed=True), self._by_level)
-        self._spare = np.zeros((1, 1))
+        self._spare = np.zeros_like(h)
         """The companion's prior variance in each cell."""
         for other in self._cells[1:]:
-            diagonals = np.column_stack([each.diagonal() for each in other.matrices])
-            alike = not np.ptp(diagonals, axis=0).any()
-            self._spare_forms = diagonals[:1] if alike else diagonals
-            forms = self._spare_forms @ self._weights[1][:, None]
-            self._spare = self._variances[1] / forms
+            forms = np.column_stack([each.diagonal() for each in other.matrices])
+            self._spare = self._variances[1] / (forms @ self._weights[1][:, None])
+            self._spare_forms = forms
         self._through = h / (1 + self._spare * h)
         own, seen = self._cells[0], self._through[:, 0]
         squares = [sparse.diags_array(seen**2)] * (len(self.keys) - 1)
@@ -124,12 +122,12 @@ class SparseBlock:
         if rest:
             slope = rest[0] / self._spare
             by_cell = Quadratic(h, slope + h * (own + rest[0]))
-            forms = self._spare_forms, _of_vectors(self._spare_forms, basis)
+            forms = self._spare_forms, self._spare_forms[basis.kept]
             pull = (1 - self._information) * at[:, :1]
             companion = Companion(
                 key=self.keys[1],
                 order=self._order,
-                variance=_of_vectors(self._spare, basis),
+                variance=self._spare[basis.kept],
                 rate=self._rate,
                 tilt=self._rate * pull - basis.transposed(self._through * slope[:, :1]),
             )
@@ -163,7 +161,7 @@ class SparseBlock:
         self._information = (1 - prior).clip(0) * self._through.any()
         self._rate = (squares / (self._information + 1e-12)).clip(0)
         self._rate = np.minimum(
-            self._rate, 1 / (_of_vectors(self._spare, self._basis) + 1e-300)
+            self._rate, 1 / (self._spare[self._basis.kept] + 1e-300)
         )
 
     def _find_modes(self) -> None:
@@ -204,8 +202,3 @@ class SparseBlock:
 
 def _combined(matrices: Any, weights: np.ndarray) -> Any:
     return sum(w * matrix for w, matrix in zip(weights, matrices, strict=True))
-
-
-def _of_vectors(values: np.ndarray, basis: SparseBasis) -> np.ndarray:
-    """From those of the cells, or one for all."""
-    return values if len(values) == 1 else values[basis.kept]

@@ -11,8 +11,8 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from foliax._arrays import Array, gather, is_jax, segment_sum, stack, xp
-from foliax.regression.blocks._effects import Penalty, pytree, static
+from foliax._arrays import Array, gather, is_jax, segment_sum, stack
+from foliax.regression.blocks._effects import Penalty, column_sums, pytree, static
 from foliax.regression.blocks._substitution import Substitution
 
 
@@ -68,32 +68,23 @@ class SparseBasis:
     def compilable(self) -> Self:
         return replace(self, factor=Substitution.of(self.factor))
 
-    def in_float32(self) -> Self:
-        sds, reflections = jax.tree.map(
-            lambda a: np.asarray(a, np.float32), (self.sds, self.reflections)
-        )
-        factor = self.factor.in_float32()
-        return replace(self, factor=factor, sds=sds, reflections=reflections)
-
     def times(self, x: Array) -> Array:
         """Bx, for (vectors, ·)."""
         return (_times if is_jax(x, self.sds) else SparseBasis._times)(self, x)
 
     def transposed(self, x: Array) -> Array:
         """Bᵀx, for (levels, ·)."""
-        found = self.sds * self.factor.forward(x.astype(self.sds.dtype))
-        return self._coordinates(found).astype(x.dtype)
+        return self._coordinates(self.sds * self.factor.forward(x))
 
     def inverse(self, x: np.ndarray) -> np.ndarray:
         """The coordinates of effects that meet the constraints."""
         return self._coordinates(self.factor.innovations(x) / self.sds)
 
     def _times(self, x: Array) -> Array:
-        found = stack([x, np.zeros((1, x.shape[1]))]).astype(self.sds.dtype)
-        found = gather(found, self.slots)
+        found = gather(stack([x, np.zeros((1, x.shape[1]), x.dtype)]), self.slots)
         for v in self.reflections[::-1]:
             found = found - v * self._totals(v * found)
-        return self.factor.backward(self.sds * found).astype(x.dtype)
+        return self.factor.backward(self.sds * found)
 
     def _coordinates(self, x: Array) -> Array:
         for v in self.reflections:
@@ -103,7 +94,7 @@ class SparseBasis:
     def _totals(self, x: Array) -> Array:
         """Over each level's component."""
         if self.count == 1:
-            return xp.sum(x, 0, keepdims=True)
+            return column_sums(x)[None]
         return gather(segment_sum(x, self.components, self.count), self.components)
 
 

@@ -6,7 +6,6 @@ long row takes several turns. Each entry moves all chains at once.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import jax
@@ -88,12 +87,6 @@ class Substitution:
     @property
     def size(self) -> int:
         return self.backward.values.size
-
-    def in_float32(self) -> Self:
-        both = self.backward, self.forward
-        return type(self)(
-            *(replace(e, values=np.asarray(e.values, np.float32)) for e in both)
-        )
 
 
 def _padded(stage: Any, width: int, length: int) -> tuple[np.ndarray, ...]:

@@ -42,6 +42,7 @@ from foliax.regression.posterior._search import find_modes
 from foliax.regression.posterior._shape_fit import shaped_starts
 from foliax.regression.posterior._shaped import Shapes
 from foliax.regression.posterior._shaped_columns import plain_shapes, sheared_shapes
+from foliax.regression.posterior._structure import has_large_field
 from foliax.regression.posterior._submodels import Submodel, find_submodels
 from foliax.regression.posterior._switches import in_blocks, with_switches
 from foliax.regression.posterior._target import Posterior, TiledLikelihood
@@ -146,6 +147,7 @@ def build_problem(
     modes = list(map(about, fits, clustered))
     del first, arms, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
+    many = many or any(map(has_large_field, submodels))
     problems = [replace(assemble(e, narrow), needs_gradients=many) for e in modes]
     if blocks:  # Levels must change their clusters one by one.
         problems = [replace(e, switches=switches, batched=False) for e in problems]

@@ -175,6 +175,14 @@ def find_structure(
     ), blocks
 
 
+def has_large_field(submodel: Submodel) -> bool:
+    """Independence moves then have no chance."""
+    every = submodel.effects.values()
+    return any(
+        e.levels > MAX_ROTATED and e.penalty and e.penalty.is_sparse for e in every
+    )
+
+
 def intercepts(rows: Rows, key: Key, across: AllReduce) -> bool:
     """Whether the first column of these effects is 1 in every row."""
     own = (a.values[:, 0] for a in rows.indexed if a.key == key and not a.first)

@@ -1,8 +1,8 @@
 """The prior of a field: a process in time, one over a map, or their product.
 
-The effects are sd · x, and x has the precision T ⊗ S, of time and of space. If R has
-RᵀR = T, then the rows of Rx are independent maps with the precision S. So a process in
-time need only give its innovations Rx, and one in space its quadratic form.
+The effects are sd · x, and x has the precision T ⊗ S, of time and of space. Each is a
+weighted sum of matrices. With T = RᵀR, xᵀ(T ⊗ S)x is the sum of S's form over the rows
+of Rx. So a process in time need only give each Rx, and one in space its forms.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foliax._arrays import Array, stack, xp
-from foliax.regression.blocks import Penalty, Scale, pytree, static
+from foliax.regression.blocks import Penalty, Scale, column_sums, pytree, static
 from foliax.regression.terms._hyperpriors import Scalars
 from foliax.regression.terms._term import TermPrior, Unpacked
 
@@ -42,8 +42,9 @@ class OneSd(TermPrior):
 class InTime(NamedTuple):
     """A process in time at its rho."""
 
-    innovations: Callable[[Array], Array]
+    contrasts: Callable[[Array], list[Array]]
     """Along the first axis."""
+    rank: int
     weights: Array = ONE
     log_root: Array = 0.0
     """½ log |T|, up to a constant."""
@@ -53,8 +54,8 @@ class InTime(NamedTuple):
 class InSpace(NamedTuple):
     """One of the independent parts of a process in space, at its rho."""
 
-    form: Callable[[Array], Array]
-    """From (areas, times, chains) to the sum of xᵀSx over the times."""
+    forms: Callable[[Array], list[Array]]
+    """Of (areas, times, chains), each summed over the times."""
     rank: Array
     weights: Array = ONE
     log_root: Array = 0.0
@@ -80,7 +81,7 @@ class Unrelated:
     count: int = static()
 
     def at(self, logit: Array) -> tuple[InSpace, ...]:
-        return (InSpace(lambda x: (x**2).sum((0, 1)), self.count),)
+        return (InSpace(lambda x: [column_sums(x**2)], self.count),)
 
 
 @pytree
@@ -93,23 +94,23 @@ class FieldPrior(OneSd):
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         found = super().unpack(free, local)
-        values, time = found.values["scalars"], InTime(lambda x: x)
+        values, time = found.values["scalars"], InTime(lambda x: [x], 1)
         if self.time is not None:
             time = self.time.at(free[-1])
         if time.transition is not None:
             values = stack([values[:-1], time.transition[0][None]])
 
-        def log_density(space: InSpace, x: Array) -> Array:
-            maps = time.innovations(x.reshape(-1, self.areas, x.shape[1]))
-            volume = len(maps) * space.log_root + space.rank * time.log_root
-            return volume - 0.5 * space.form(maps.swapaxes(0, 1))
+        def forms(space: InSpace, x: Array) -> list[Array]:
+            every = time.contrasts(x.reshape(-1, self.areas, x.shape[1]))
+            return [f for maps in every for f in space.forms(maps.swapaxes(0, 1))]
 
         def scale(space: InSpace) -> Scale:
             weights = time.weights[:, None] * space.weights
             return Scale(
                 found.scales[0].root * space.share,
                 weights.reshape(-1, weights.shape[2]),
-                partial(log_density, space),
+                partial(forms, space),
+                time.rank * space.log_root + space.rank * time.log_root,
                 time.transition,
             )
 

@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 
 from foliax._arrays import Array, gather, special, xp
 from foliax._elementary import log
-from foliax.regression.blocks import Penalty, pytree
+from foliax.regression.blocks import Penalty, column_sums, pytree
 from foliax.regression.terms._field_prior import (
     InSpace,
     Process,
@@ -127,7 +127,7 @@ class Graph:
             order=None if dense else self.order,
         )
         spectrum, counts = self._spectrum()
-        form, degrees = self._form(np.ones(self.size)), self.degrees[:, None, None]
+        form, degrees = self._form(np.ones(self.size)), self.degrees
         prior = Proper(form, degrees, spectrum[:, None], counts[:, None])
         return Process((penalty,), prior, link="logit")
 
@@ -181,10 +181,7 @@ class Graph:
 
     def _form(self, weights: np.ndarray) -> "Form":
         islands = np.flatnonzero(self.degrees == 0).astype(np.int32)
-        by_edge, by_island = weights[self.edges[:, 0]], weights[islands]
-        return Form(
-            self.edges, by_edge[:, None, None], islands, by_island[:, None, None]
-        )
+        return Form(self.edges, weights[self.edges[:, 0]], islands, weights[islands])
 
 
 @pytree
@@ -198,12 +195,12 @@ class Form:
 
     def of_differences(self, x: Array) -> Array:
         steps = gather(x, self.edges[:, 0]) - gather(x, self.edges[:, 1])
-        return (self.edge_weights * steps**2).sum((0, 1))
+        return column_sums(steps**2, self.edge_weights)
 
     def of_islands(self, x: Array) -> Array:
         if not len(self.islands):
             return 0.0
-        return (self.island_weights * gather(x, self.islands) ** 2).sum((0, 1))
+        return column_sums(gather(x, self.islands) ** 2, self.island_weights)
 
 
 @pytree
@@ -214,7 +211,7 @@ class Intrinsic:
     def at(self, logit: Array) -> tuple[InSpace, ...]:
         own = self.form
         return (
-            InSpace(lambda x: own.of_differences(x) + own.of_islands(x), self.rank),
+            InSpace(lambda x: [own.of_differences(x) + own.of_islands(x)], self.rank),
         )
 
 
@@ -242,13 +239,13 @@ class Proper:
     def at(self, logit: Array) -> tuple[InSpace, ...]:
         rho, rest = special.expit(logit), special.expit(-logit)
 
-        def form(x: Array) -> Array:
-            alone = rest * (self.degrees * x**2).sum((0, 1)) + self.form.of_islands(x)
-            return alone + rho * self.form.of_differences(x)
+        def forms(x: Array) -> list[Array]:
+            alone = column_sums(x**2, self.degrees)
+            return [alone, self.form.of_islands(x), self.form.of_differences(x)]
 
         weights = xp.stack([rest, xp.ones_like(rho), rho])
         log_root = 0.5 * (self.counts * log(rest + rho * self.spectrum)).sum(0)
-        return (InSpace(form, len(self.degrees), weights, log_root),)
+        return (InSpace(forms, len(self.degrees), weights, log_root),)
 
 
 def differences(edges: np.ndarray, size: int) -> sparse.csr_array:

@@ -55,7 +55,7 @@ class Series:
         else:
             line = np.vander(np.linspace(-1, 1, self.size), degree, increasing=True)
             penalty = Penalty(matrices, order=order, constraints=line.T)
-        return Process((penalty,), Walk(degree, np.array(typical)), typical)
+        return Process((penalty,), Walk(self.size, degree, np.array(typical)), typical)
 
     def root(self) -> np.ndarray:
         """Of a walk's covariance: its steps, summed once or twice."""
@@ -100,11 +100,15 @@ class Series:
 
 @pytree
 class Walk:
+    size: int = static()
     degree: int = static()
     typical: np.ndarray
 
     def at(self, logit: Array) -> InTime:
-        return InTime(lambda x: self.typical * xp.diff(x, self.degree, 0))
+        def steps(x: Array) -> list[Array]:
+            return [self.typical.astype(x.dtype) * xp.diff(x, self.degree, 0)]
+
+        return InTime(steps, self.size - self.degree)
 
 
 @pytree
@@ -115,10 +119,10 @@ class Autoregression:
     size: int = static()
 
     def at(self, u: Array) -> InTime:
-        rho, widening = xp.tanh(u / 2), xp.cosh(u / 2)
         return InTime(
-            lambda x: xp.concatenate([x[:1], widening * (x[1:] - rho * x[:-1])]),
+            lambda x: [x, x[:: self.size - 1], x[1:] - x[:-1]],
+            self.size,
             xp.stack([xp.exp(-u), -xp.expm1(-u) / 2, xp.sinh(u) / 2]),
             -0.5 * (self.size - 1) * (log_sigmoid(u) + log_sigmoid(-u)),
-            (rho, widening**-2),
+            (xp.tanh(u / 2), xp.cosh(u / 2) ** -2),
         )
