@@ -23,6 +23,9 @@ class Problem:
     """Set if the first coordinate picks a component of a mixture."""
     needs_gradients: bool = False
     """Independence moves have no chance, so they are not compiled to find that out."""
+    whitened: bool = False
+    """Its many positions are likely better scaled than a short warm-up could make them.
+    So the preconditioner's program is compiled only if a first trial goes badly."""
     modes: tuple["Problem", ...] = ()
     """If those components are separate modes, each as a problem of its own."""
     switches: tuple[int, int] = (0, 0)

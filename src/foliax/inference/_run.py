@@ -223,7 +223,7 @@ def _default_chains(problem: Problem, settings: Settings, independent: bool) -> 
     if not (settings.draws or settings.split):
         if independent:
             return _independence.CHAINS
-        if on_cpu() and size > MANY and work < PLACING * size:
+        if on_cpu() and (problem.whitened or (size > MANY and work < PLACING * size)):
             return FEW_CHAINS
     return Layout.choose(work, None, settings.split).chains
 

@@ -35,6 +35,8 @@ MAX_STEPS, MAX_TURNS = 512, 32  # bound a path as the depth of its tree does for
 ROUNDS = 6  # a backstop: refitting ends once a round gains under 15%
 ACCEPTANCE = 0.8
 """A lower rate can look cheaper in a short trial, but hides tails that hold chains."""
+GOOD_ENOUGH = 1.6
+"""Sweeps to a fresh draw, which is about what that acceptance leaves."""
 MAX_SINGLES = 8
 """At most so many directions get a block of their own, as each costs a density."""
 SETTLING_ROUNDS, SETTLING_SWEEPS = 10, 8  # a healthy chain is seldom low for 8 sweeps
@@ -99,7 +101,9 @@ class Choice:
 def one_mode(problem: Problem, chains: Chains, random: np.random.Generator) -> Choice:
     """Bring the chains to the mode from dispersed starts, and choose their moves."""
     standard = Frame.standard(problem.dimension, problem.dense)
-    choice = Choice(problem, standard, rung=2 * problem.needs_gradients)
+    choice = Choice(
+        problem, standard, rung=2 * problem.needs_gradients + problem.whitened
+    )
     enter(choice, chains)
     disperse(problem, choice.sweep(), chains, random)
     return improve(burn_in(choice, chains), chains)
@@ -108,7 +112,8 @@ def one_mode(problem: Problem, chains: Chains, random: np.random.Generator) -> C
 def enter(choice: Choice, chains: Chains) -> None:
     """Compile what `improve` will need first."""
     gradients = partial(_gradients, choice.problem.target)
-    chains.compile(choice.sweep(), choice.problem.dimension, gradients)
+    others = [] if choice.problem.whitened else [gradients]
+    chains.compile(choice.sweep(), choice.problem.dimension, *others)
 
 
 def improve(choice: Choice, chains: Chains) -> Choice:
@@ -118,6 +123,8 @@ def improve(choice: Choice, chains: Chains) -> Choice:
     first = try_out(choice, chains)
     best, left = choice, np.zeros(0)
     least = first.cost if first.acceptance >= ACCEPTANCE else math.inf
+    if problem.whitened and least < GOOD_ENOUGH * choice.work:
+        return choice
     for turn in range(ROUNDS):
         if least < (1.3 if turn else 1.15) * problem.density_work:
             break

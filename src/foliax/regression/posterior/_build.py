@@ -147,8 +147,11 @@ def build_problem(
     modes = list(map(about, fits, clustered))
     del first, arms, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
-    many = many or any(map(has_large_field, submodels))
-    problems = [replace(assemble(e, narrow), needs_gradients=many) for e in modes]
+    large = any(map(has_large_field, submodels))
+    problems = [
+        replace(assemble(e, narrow), needs_gradients=many or large, whitened=large)
+        for e in modes
+    ]
     if blocks:  # Levels must change their clusters one by one.
         problems = [replace(e, switches=switches, batched=False) for e in problems]
     if len(problems) == 1:

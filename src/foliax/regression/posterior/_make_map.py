@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from foliax.regression.blocks import CurvesBlock
+from foliax.regression.blocks import CurvesBlock, SparseBlock
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._bounds import Squeeze
 from foliax.regression.posterior._crossed import find_crossed
@@ -12,6 +12,10 @@ from foliax.regression.posterior._reparameterisation import (
     Reparameterisation,
 )
 
+DRAG = 1.35
+"""A sparse basis is conjugate only at the reference. So its field's hyperparameters
+drag the noise along, and a quarter turn needs so much more width to carry them across
+their posterior. That nearly doubles their ESS, and costs no acceptance."""
 NEVER = 100.0
 """A knee so far off has no effect."""
 
@@ -45,14 +49,14 @@ def make_map(
         intercepts={first: solved[:, [i]] for i, first in enumerate(firsts, 1)},
     )
     root = np.linalg.cholesky(np.linalg.inv(fitted.hyper_precision))
-    if any(isinstance(each, CurvesBlock) for each in fitted.blocks):
+    if any(isinstance(each, CurvesBlock | SparseBlock) for each in fitted.blocks):
         for places in fitted.constants.values():  # A process may fit nearly every row.
             root[places[0]] /= max(1 - fitted.mean_leverage, 0.1)
     blocks, sds = fitted.conditionals(turn), np.linalg.norm(root, axis=1)
     found = Reparameterisation(
         hyperparameters=fitted.hyperparameters,
         reference=fitted.hyper[:, None],
-        root=root,
+        root=_widening(fitted) * root,
         knees=_knees(fitted, sds),
         squeeze=Squeeze.of(fitted.bounds, sds),
         powers=_powers(fitted),
@@ -63,6 +67,14 @@ def make_map(
         centres=tuple(fitted.effects[span, None] for span in early),
     )
     return found, fitted.basis @ turn
+
+
+def _widening(fitted: Approximation) -> np.ndarray:
+    factors, places = np.ones((len(fitted.hyper), 1)), fitted.hyperparameters.places
+    for block in fitted.blocks:
+        if isinstance(block, SparseBlock):
+            factors[places[block.keys[0][0]]] = DRAG
+    return factors
 
 
 def _powers(fitted: Approximation) -> np.ndarray:

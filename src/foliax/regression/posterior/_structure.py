@@ -176,7 +176,7 @@ def find_structure(
 
 
 def has_large_field(submodel: Submodel) -> bool:
-    """Independence moves then have no chance."""
+    """Independence moves then have no chance, and a few leapfrog steps serve."""
     every = submodel.effects.values()
     return any(
         e.levels > MAX_ROTATED and e.penalty and e.penalty.is_sparse for e in every
