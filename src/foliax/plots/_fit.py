@@ -6,8 +6,10 @@ from typing import Any
 
 from foliax.errors import unknown
 from foliax.plots._conditional import conditional
+from foliax.plots._forecast import forecast
 from foliax.plots._groups import groups
 from foliax.plots._libraries import Figure
+from foliax.plots._map import on_map
 from foliax.plots._parameters import coefficients, ranks, traces
 from foliax.plots._predictive import predictive
 from foliax.plots._survival import survival
@@ -21,6 +23,8 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "predictive": predictive,
     "conditional": conditional,
     "groups": groups,
+    "map": on_map,
+    "forecast": forecast,
     "survival": survival,
 }
 
@@ -30,7 +34,8 @@ def plot_fit(fit: Fit, kind: str = "coefficients", **options: Any) -> Figure:
 
     Args:
         kind: "coefficients", "trace", "rank", "predictive", "conditional", "groups" or
-            "survival", which takes `by` and `prob`.
+            "survival", which takes `by` and `prob`; "map", which takes `shapes`; or
+            "forecast", which takes `steps` or `data`.
         options: `names` chooses parameters, predictors or group terms. `prob` is the
             intervals' probability. "predictive" takes only `seed`, and "conditional"
             takes the options of `conditional_effects`.

@@ -25,15 +25,19 @@ from foliax.regression.analysis import Draws, moments, summary_columns, varying
 
 _MAX_LEVELS = 1000
 """A ranking of more is drawn from so many, evenly spaced."""
+_MAX_NAMED, _MAX_CURVES = 8, 100
+"""So many series get colours and bands, and so many are drawn at all."""
 _DRAWS = 2000  # Their error does not show in an interval.
 
 
-class _Effects(NamedTuple):
+class Effects(NamedTuple):
     name: str
     levels: list[str]
     draws: np.ndarray
-    """(chain, draw, level)."""
+    """(chain, draw, level), and then any member."""
     in_time: bool
+    members: list[str] | None = None
+    """The groups or areas, if each has a series."""
 
 
 def groups(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
@@ -47,26 +51,24 @@ def groups(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
         if not matching:
             raise unknown("group term or field", name, known)
         chosen += matching
-    every = [a for n in dict.fromkeys(chosen) for a in _effects(fit, n, known[n])]
+    every = [a for n in dict.fromkeys(chosen) for a in effects_of(fit, n, known[n])]
     shown = every[:MAX_PANELS]
     named = [len(e.levels) for e in shown if not e.in_time]
     height = max(2.8, 0.8 + 0.16 * max((n for n in named if n <= MAX_TICKS), default=0))
     figure, grid = panels(len(shown), height)
     for axes, effects in zip(grid, shown, strict=True):
-        draws = np.moveaxis(effects.draws, 2, 0).reshape(len(effects.levels), -1)
-        summary = moments(draws, prob)
         axes.set_title(as_label(effects.name), fontsize="medium")
         if effects.in_time:
-            _in_time(axes, summary)
+            _in_time(axes, effects, prob)
             label_positions(axes, effects.levels, room_for_ticks(len(shown)) // 2)
         else:
-            _ranked(axes, summary, effects.levels)
+            _ranked(axes, _summary(effects.draws, prob), effects.levels)
     part = part_of(len(shown), len(every), "terms")
     figure.suptitle(f"Effects on the link scale, with {100 * prob:g}% intervals{part}")
     return figure
 
 
-def _effects(fit: Fit, name: str, kind: str) -> Iterator[_Effects]:
+def effects_of(fit: Fit, name: str, kind: str) -> Iterator[Effects]:
     """One set of levels for each of a variable's columns and classes."""
     posterior, selection = fit.trace["posterior"], Draws(fit.trace, _DRAWS).selection
     array = posterior.dataset[trace_name(name)].isel(selection)
@@ -79,16 +81,35 @@ def _effects(fit: Fit, name: str, kind: str) -> Iterator[_Effects]:
         array = array + posterior.dataset[slope].isel(selection) * steps
         name += " with its slope"
     dims.remove(along)
+    members = None
+    if along.endswith("_time_dim"):
+        members = array[dims.pop(0)].values.tolist()
     for labels in itertools.product(*(array[dim].values.tolist() for dim in dims)):
         draws = array.sel(dict(zip(dims, labels, strict=True))).values
         title = f"{name}[{', '.join(map(str, labels))}]" if labels else name
-        yield _Effects(title, levels, draws, kind == "time")
+        yield Effects(title, levels, draws, kind == "time" or bool(members), members)
 
 
-def _in_time(axes: Axes, summary: np.ndarray) -> None:
-    mean, _, low, high = summary.T
-    axes.fill_between(np.arange(len(mean)), low, high, alpha=0.25, linewidth=0)
-    axes.plot(mean)
+def _summary(draws: np.ndarray, prob: float) -> np.ndarray:
+    return moments(np.moveaxis(draws, 2, 0).reshape(draws.shape[2], -1), prob)
+
+
+def _in_time(axes: Axes, effects: Effects, prob: float) -> None:
+    members = effects.members or [""]
+    draws = effects.draws if effects.members else effects.draws[..., None]
+    if len(members) > _MAX_NAMED:
+        means = draws[..., :: -(-len(members) // _MAX_CURVES)].mean((0, 1))
+        axes.plot(means, color="C0", alpha=0.5, linewidth=0.6)
+        axes.set_ylabel(f"Means of {means.shape[1]:,} of {len(members):,} series")
+    else:
+        for own in np.moveaxis(draws, 3, 0):
+            mean, _, low, high = _summary(own, prob).T
+            axes.fill_between(np.arange(len(mean)), low, high, alpha=0.25, linewidth=0)
+            axes.plot(mean)
+        if effects.members:
+            axes.legend(
+                axes.lines, [as_label(m, 20) for m in members], fontsize="small"
+            )
     axes.axhline(0, color="0.6", linewidth=0.8, zorder=0)
 
 

@@ -14,6 +14,7 @@ from foliax.errors import InputError
 from foliax.plots._fit import plot_fit
 from foliax.plots._html import model, summary_table, tag, verdict
 from foliax.plots._libraries import Figure, plt
+from foliax.plots._map import has_outlines
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import explanatory, varying
 from foliax.regression.analysis._times import has_survival_times
@@ -60,6 +61,7 @@ _CAPTIONS = {
     "means, other factors at their commonest levels, and group effects at zero.",
     "groups": "How far each level departs from the rest of the model. Groups and "
     "areas are in order of their effects, and times in their own order.",
+    "map": "Red areas lie above the rest of the model, and blue ones below.",
     "predictive": "If the model describes the data, the observed values look like one "
     "more set of simulated ones.",
     "survival": "The thin steps are the data's own estimate. If the model describes "
@@ -88,6 +90,8 @@ def _page(fit: Fit) -> Iterator[str]:
         yield from (tag("h2", "Effects of the predictors"), _figure(fit, "conditional"))
     if varying(fit):
         yield from (tag("h2", "Groups, areas and times"), _figure(fit, "groups"))
+    if has_outlines(fit):
+        yield _figure(fit, "map")
     yield from (tag("h2", "Does the model fit?"), _figure(fit, "predictive"))
     if has_survival_times(fit):
         yield _figure(fit, "survival")

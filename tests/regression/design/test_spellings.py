@@ -32,6 +32,7 @@ def message(call, *arguments, **options):
         ("y ~ gp(x, cov='matern32')", "kernel="),
         ("y ~ s(a, bs='re')", "(1 | g)"),
         ("y ~ car(W, gr=a, type='bym2')", "bym2(area)"),
+        ("y ~ ar1(k + 0 | a)", "ar1(time, by=group)"),
         ("y ~ bs(x, 4, Boundary.knots=c(0, 4))", "lower_bound"),
         ("surv(x, flag) ~ 1", "Did you mean 'Surv'"),
     ],
@@ -44,7 +45,7 @@ def test_a_term_gets_its_spelling_here(formula, advice, data):
     "right",
     "mo(k) ti(x,z) sar(a) bym(a) lag(x) "  # noqa: SIM905
     "sinh(x) np.cosh(x) log1m(x) (1|gr(a,id=1)) s(x,fx=True) "
-    "ar1(k+0|a) factor(k,labels=c(1,2,3))".split(),
+    "factor(k,labels=c(1,2,3))".split(),
 )
 def test_a_term_that_foliax_lacks_gets_no_other(right, data):
     found = message(build_design, f"y ~ {right}", data)

@@ -48,7 +48,7 @@ def varying(fit: "Fit") -> dict[str, str]:
 
 def explanatory(fit: "Fit") -> list[str]:
     """The columns of population terms, smooths and fields, but for areas."""
-    maps = [name for name, kind in varying(fit).items() if kind == "area"]
+    maps = [key for key, state in fit._recipe.learned.items() if "edges" in state]
     areas = {name[name.find("(") + 1 : -1] for name in maps}
     return [
         name

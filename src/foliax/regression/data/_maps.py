@@ -11,12 +11,21 @@ from foliax.errors import InputError, some
 from foliax.regression.data._column import tidy
 from foliax.regression.data._levels import in_order, match, number, plain, whole_as_int
 from foliax.regression.data._limits import check_area_count
+from foliax.regression.data._shapes import (
+    has_shapes,
+    has_weights,
+    neighbours_of_weights,
+    outlines,
+    polygons,
+    touching,
+)
 from foliax.regression.data._texts import fold
 from foliax.regression.data._values import Factor, State
 
 _FORMS = (
     "adjacency must be an edge list with two columns of areas, a dict from each area "
-    "to its neighbours, or a square matrix of 0 and 1"
+    "to its neighbours, a square matrix of 0 and 1, libpysal's weights or a "
+    "GeoDataFrame"
 )
 
 
@@ -31,6 +40,13 @@ class Map:
 
 def _read_map(adjacency: Any, used: Collection[Any]) -> Map:
     """`used` are the areas in the data, which tell a dict of columns from a map."""
+    if has_shapes(adjacency):
+        check_area_count(len(adjacency))
+        return Map(
+            len(adjacency), list(map(label_of, adjacency.index)), touching(adjacency)
+        )
+    if has_weights(adjacency):
+        adjacency = neighbours_of_weights(adjacency)
     if hasattr(adjacency, "tocoo"):
         return _matrix(adjacency, None)
     if hasattr(type(adjacency), "get_columns"):
@@ -150,9 +166,11 @@ def _matrix(cells: Any, areas: list[Any] | None) -> Map:
 
 
 def learn_map(state: State, factor: Factor, adjacency: Any) -> list[str]:
-    """Keep the areas, sorted, and each edge once. Returns notes."""
+    """Keep the areas, sorted, each edge once, and any outlines. Returns notes."""
     used = [plain(whole_as_int(level)) for level in factor.levels]
     check_area_count(len(used))
+    if has_shapes(adjacency):
+        adjacency = polygons(adjacency, factor.name)
     found = _read_map(adjacency, used)
     areas = list(found.areas or _matrix_order(factor, used, found.count))
     pairs = found.pairs[found.pairs[:, 0] != found.pairs[:, 1]]
@@ -169,6 +187,9 @@ def learn_map(state: State, factor: Factor, adjacency: Any) -> list[str]:
     areas += off_map
     check_area_count(len(areas))
     order = match(ordered := in_order(areas), areas)
+    if has_shapes(adjacency):
+        drawn = [*outlines(adjacency), *[[]] * len(off_map)]
+        state["outlines"] = [drawn[i] for i in order]
     areas = ordered
     edges = np.unique(np.sort(np.argsort(order)[pairs], axis=1), axis=0)
     state.update(areas=areas, edges=edges.tolist())

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import tzinfo
 
 import numpy as np
+import pandas as pd
 
 from foliax.errors import InputError
 from foliax.regression.data._dates import SECONDS_A_DAY, date_labels
@@ -59,6 +60,21 @@ def place_times(
                 f"which starts {', '.join(_labels(state, 3, zone))}, …"
             )
     return _labels(state, max(state["count"], int(index.max()) + 1), zone), index
+
+
+def future_times(state: State, column: pd.Series, steps: int) -> pd.Index:
+    """The next times of the grid, of the training `column`'s type."""
+    count = state["count"]
+    if state["unit"] == "label":
+        if not (later := state["order"][count : count + steps]):
+            raise InputError(f"{column.name!r} has no category after the last fitted.")
+        return pd.CategoricalIndex(later, state["order"], ordered=True)
+    if state["unit"] == "number":
+        return pd.Index(state["first"] + state["step"] * (count + np.arange(steps)))
+    times = pd.to_datetime(list(_labels(state, count + steps, None)[count:]))
+    if (zone := getattr(column.dtype, "tz", None)) is None:
+        return times
+    return times.tz_localize(zone if state["local"] else "UTC").tz_convert(zone)
 
 
 def _steps(state: State, times: Numbers) -> np.ndarray:
