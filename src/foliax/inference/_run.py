@@ -38,6 +38,8 @@ MIN_BUDGET = 2000  # ten times what R-hat needs of chains that mix
 STORED_NUMBERS, MIN_STORED = 100_000_000, 480
 """By default draws are thinned to so many numbers, 800 MB, or to so many draws a
 chain."""
+FEWER_STORED = 400
+"""Eight chains of so many independent draws meet R-hat in a million parameters."""
 WATCHED = 40
 """Diagnostics are costly, so these few parameters, the first or worst, must pass
 first."""
@@ -189,7 +191,8 @@ def _by_independence(
 def _sample(
     plan: Plan, chains: Chains, settings: Settings, budget: int, save: Any
 ) -> _Sampled:
-    room = max(MIN_STORED, STORED_NUMBERS // (chains.count * chains.recorded))
+    least = MIN_STORED if chains.count < FEW_CHAINS else FEWER_STORED
+    room = max(least, STORED_NUMBERS // (chains.count * chains.recorded))
     store = Store(
         plan, chains, settings.draws or min(room, budget), settings.past, save
     )

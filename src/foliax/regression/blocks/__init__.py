@@ -5,6 +5,7 @@ and then gives their `Conditional`, which maps standard normals to them. Blocks 
 structures, and no kind of term.
 """
 
+from foliax.regression.blocks._absorber import Absorber
 from foliax.regression.blocks._curves import Curves, CurvesBlock, DenseExpansion
 from foliax.regression.blocks._effects import (
     Block,

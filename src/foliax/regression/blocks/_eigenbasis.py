@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from foliax.regression.blocks._absorber import Absorber
 from foliax.regression.blocks._effects import Effects, Key, Moments, Penalty, Scales
 from foliax.regression.blocks._rotated import Anchor, Companion, Coupling, Rotated
 
@@ -143,6 +144,19 @@ class EigenbasisBlock:
             coupling=coupling,
             anchor=self._anchor,
         )
+
+    @property
+    def information(self) -> np.ndarray:
+        return self._diagonal[:, 0]
+
+    def absorber(self) -> Absorber:
+        """For one column with no companion, as is `left_over`."""
+        basis = self._basis * np.sqrt(self._variances[:, 0, 0])
+        return Absorber(basis, self._diagonal, None, None, self._anchor is not None)
+
+    def left_over(self, shifts: np.ndarray) -> float:
+        """The information that the data keep on these shifts of its levels, in all."""
+        return np.sum(self._diagonal * shifts**2) - np.sum(self.absorber()(shifts) ** 2)
 
     def _find_basis(self, precision: Any) -> None:
         """Conjugate under `precision`, orthonormal under the prior, best known

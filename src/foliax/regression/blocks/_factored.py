@@ -12,6 +12,7 @@ import numpy as np
 
 from foliax._arrays import Array, rsqrt, split, stack, xp
 from foliax._elementary import log
+from foliax.regression.blocks._absorber import turned
 from foliax.regression.blocks._effects import (
     Key,
     Placement,
@@ -152,13 +153,6 @@ class Factored:
     def _sizes(self) -> tuple[int, int, int]:
         others = len(self.basis.slots) * (self.companion is not None)
         return int(self.anchor is not None), len(self.basis.kept), others
-
-
-def turned(matrix: np.ndarray | None, x: Array) -> Array:
-    """(`matrix` ⊗ I) x"""
-    if matrix is None:
-        return x
-    return xp.matmul(matrix, x.reshape(matrix.shape[1], -1)).reshape(-1, x.shape[1])
 
 
 def _product(columns: Array, by_chain: Array) -> Array:

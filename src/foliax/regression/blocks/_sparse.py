@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from foliax.regression.blocks._absorber import Absorber, turned
 from foliax.regression.blocks._effects import Effects, Key, Moments, Penalty, Scales
-from foliax.regression.blocks._factored import Factored, Quadratic, turned
+from foliax.regression.blocks._factored import Factored, Quadratic
 from foliax.regression.blocks._rotated import Anchor, Companion, Coupling
 from foliax.regression.blocks._sparse_basis import SparseBasis
 
@@ -34,7 +35,7 @@ class SparseBlock:
     ) -> None:
         """Any second `effects` are the companion. Its levels have the places `order`
         among the first's, in which order its unknowns are."""
-        self.keys, self.frozen, self._finished = tuple(effects), False, False
+        self.keys, self.frozen = tuple(effects), False
         own, *others = effects.values()
         assert own.penalty is not None
         self.size, self._levels = own.levels * len(effects), own.levels
@@ -86,7 +87,7 @@ class SparseBlock:
     def finish(self) -> None:
         sds = np.sqrt(self._level_variances[:, 0])
         self._use(self._basis.factor.pruned(sds, NEGLIGIBLE))
-        self._finished = True
+        self._placing = self._basis.compilable()
 
     def solve(self, residual: np.ndarray) -> np.ndarray:
         """Exact but for space by time, and always within the constraints."""
@@ -114,8 +115,7 @@ class SparseBlock:
     def conditional(self, means: np.ndarray) -> Factored:
         basis, modes, h = self._basis, self._modes, self._by_cell
         parts, matrices = np.split(means, len(self.keys)), self._penalties[0].matrices
-        inverse = None if modes is None else np.linalg.pinv(modes)
-        own, *rest = (turned(inverse, each) for each in parts)
+        own, *rest = (turned(self._to_modes, each) for each in parts)
         at, companion, by_cell, forms = basis.inverse(own), None, None, None
         images = np.column_stack([matrix @ parts[0][:, 0] for matrix in matrices])
         images = basis.transposed(turned(None if modes is None else modes.T, images))
@@ -136,7 +136,7 @@ class SparseBlock:
         return Factored(
             key=self.keys[0],
             stiff=len(self._cells[0].constraints) > 1,
-            basis=basis.compilable() if self._finished else basis,
+            basis=self._placing,
             modes=modes,
             by_vector=Quadratic(self._information, at),
             coupling=Coupling(
@@ -153,9 +153,28 @@ class SparseBlock:
             by_level=Quadratic(self._by_level, canonical),
         )
 
+    @property
+    def information(self) -> np.ndarray:
+        return self._by_level[:, 0]
+
+    def absorber(self, basis: Any = None) -> Absorber:
+        h, companion = self._by_cell, None
+        if len(self.keys) > 1:
+            companion = h * np.sqrt(self._spare / (1 + self._spare * h))
+        given = self._through, companion, self._to_modes, self._anchor is not None
+        return Absorber(basis or self._placing, *given)
+
+    def left_over(self, shifts: np.ndarray) -> float:
+        """The information that the data keep on these shifts of its levels, in all."""
+        cells = turned(self._to_modes, shifts)
+        outside = shifts - turned(self._modes, cells)
+        whole = np.sum(self._by_level * outside**2) + np.sum(self._by_cell * cells**2)
+        return whole - np.sum(self.absorber(self._basis)(shifts) ** 2)
+
     def _use(self, factor: Any) -> None:
         """The data have the share of each vector's precision that the prior leaves."""
         self._basis, forms = SparseBasis.of(factor, self._cells[0], self._parts)
+        self._placing = self._basis
         self._forms, squares = np.split(forms, [len(self._weights[0])], axis=1)
         prior = self._forms @ self._weights[0][:, None] / self._variances[0]
         self._information = (1 - prior).clip(0) * self._through.any()
@@ -166,7 +185,7 @@ class SparseBlock:
 
     def _find_modes(self) -> None:
         """Also the penalties of the cells."""
-        self._modes, self._cells = None, self._penalties
+        self._modes, self._to_modes, self._cells = None, None, self._penalties
         if (factors := self._penalties[0].factors) is None:
             return
         time = factors[0]
@@ -178,6 +197,7 @@ class SparseBlock:
         shares = shares + 0.05 * shares.mean() if shares.any() else shares + 1
         turn = linalg.svd(np.sqrt(shares) * root, full_matrices=False)[2]
         self._modes = modes = root @ turn.T
+        self._to_modes = (shares * modes / np.sum(shares * modes**2, 0)).T
         forms = [np.einsum("ij,ij->j", modes, each @ modes) for each in time.matrices]
         diagonal = Penalty([sparse.diags_array(each) for each in forms])
         spaces: Any = (each.factors for each in self._penalties)

@@ -74,7 +74,9 @@ class SparseBasis:
 
     def transposed(self, x: Array) -> Array:
         """Bᵀx, for (levels, ·)."""
-        return self._coordinates(self.sds * self.factor.forward(x))
+        return (_transposed if is_jax(x, self.sds) else SparseBasis._transposed)(
+            self, x
+        )
 
     def inverse(self, x: np.ndarray) -> np.ndarray:
         """The coordinates of effects that meet the constraints."""
@@ -85,6 +87,9 @@ class SparseBasis:
         for v in self.reflections[::-1]:
             found = found - v * self._totals(v * found)
         return self.factor.backward(self.sds * found)
+
+    def _transposed(self, x: Array) -> Array:
+        return self._coordinates(self.sds * self.factor.forward(x))
 
     def _coordinates(self, x: Array) -> Array:
         for v in self.reflections:
@@ -98,8 +103,15 @@ class SparseBasis:
         return gather(segment_sum(x, self.components, self.count), self.components)
 
 
-_times = jax.custom_vjp(SparseBasis._times)
-_times.defvjp(
-    lambda basis, x: (_times(basis, x), basis),
-    lambda basis, slope: (None, basis.transposed(slope)),
-)
+def _linear(function: Any, transposed: Any) -> Any:
+    """Each solve is the other's gradient, which spares JAX the loop's."""
+    found = jax.custom_vjp(function)
+    found.defvjp(
+        lambda basis, x: (function(basis, x), basis),
+        lambda basis, slope: (None, transposed(basis, slope)),
+    )
+    return found
+
+
+_times = _linear(SparseBasis._times, SparseBasis._transposed)
+_transposed = _linear(SparseBasis._transposed, SparseBasis._times)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from foliax._arrays import IN_BOUNDS, Array, gather, is_jax
 from foliax.regression.blocks._effects import pytree
+from foliax.regression.data._chunks import rounded
 
 WIDTHS = 2, 4, 8
 """The entries of a turn. More would mostly be padding."""
@@ -44,6 +45,9 @@ class Steps:
         length = int(2 ** np.log2(np.clip(quarter, MIN_ROWS, MAX_ROWS)).round())
         parts = [_padded(each, width, length) for each in stages]
         rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        spare = length * rounded(len(rows) // length) - len(rows)
+        rows = np.pad(rows, (0, spare))  # So that similar fits share compiled code.
+        columns, values = (np.pad(a, (0, spare * width)) for a in (columns, values))
         labels = labels.astype(np.int32)
 
         def by_step(a: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ from foliax.regression.model import Regression
 from foliax.regression.posterior._bounds import within
 from foliax.regression.posterior._coefficient_prior import StandIn
 from foliax.regression.posterior._expansion import Expander, Expansion
+from foliax.regression.posterior._main_effects import find_mains, seen_through_field
 from foliax.regression.posterior._scoring import Objective, ascend, backtrack
 from foliax.regression.posterior._structure import Structure, find_structure
 from foliax.regression.posterior._submodels import (
@@ -109,6 +110,7 @@ class Approximation:
         self.expander, self.submodel, self.rows = expander, submodel, submodel.rows
         self.across, self.hyperparameters = expander.across, submodel.hyperparameters
         self.structure, self.blocks = find_structure(submodel, self.across)
+        self.mains = dict(find_mains(self))
         self.prior = StandIn(submodel.coefficients.values())
         starts, bases = zip(
             *map(self._start, range(len(submodel.predictors))), strict=True
@@ -242,6 +244,7 @@ class Approximation:
             len(spans) :
         ]:
             own = follow[span.start - cut : span.stop - cut]
+            block = seen_through_field(self, block, final=turn is not None)
             found.append(block.conditional(np.column_stack([self.effects[span], -own])))
         return found
 

@@ -58,6 +58,7 @@ def _innermost(regression: Regression, fitted: Approximation) -> Key | None:
         or observation.prior_only
         or len(fitted.expander.fixed[0]) > 1
         or regression.across.shared
+        or fitted.mains
         or len(data.weight) > MAX_ROWS
         or any(term.local[0] for term in terms.values())
     ):

@@ -7,6 +7,7 @@ from foliax.regression.blocks import CurvesBlock, SparseBlock
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._bounds import Squeeze
 from foliax.regression.posterior._crossed import find_crossed
+from foliax.regression.posterior._main_effects import find_followers
 from foliax.regression.posterior._reparameterisation import (
     CoefficientMap,
     Reparameterisation,
@@ -64,6 +65,7 @@ def make_map(
         coefficients=coefficients,
         blocks=tuple(blocks),
         crossed=find_crossed(fitted, blocks) if crossed else None,
+        followers=find_followers(fitted, turn),
         centres=tuple(fitted.effects[span, None] for span in early),
     )
     return found, fitted.basis @ turn

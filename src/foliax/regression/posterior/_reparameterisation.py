@@ -17,6 +17,7 @@ from foliax._arrays import Array, rsqrt, special, split, stack, xp
 from foliax.regression.blocks import Conditional, Key, pytree, static
 from foliax.regression.posterior._bounds import Squeeze
 from foliax.regression.posterior._crossed import Crossed, Following
+from foliax.regression.posterior._main_effects import Follower
 from foliax.regression.posterior._submodels import Hyperparameters, scales_of
 from foliax.regression.terms import Unpacked
 
@@ -134,6 +135,8 @@ class Reparameterisation:
     coefficients: CoefficientMap
     blocks: tuple[Conditional, ...]
     crossed: Crossed | Following | None
+    followers: dict[int, Follower]
+    """By the number of a field's block."""
     centres: tuple[np.ndarray, ...]
     """The early blocks' effects at the reference, (columns × levels, 1)."""
 
@@ -180,10 +183,15 @@ class Reparameterisation:
             moved = stack([moved, stack(*found.values()) - centre])
         shift, values, more = self.coefficients.place(standard, multiplier, moved)
         total, moved = total + more, stack([moved, shift])
-        for block, noise in pairs:
+        seen = {}  # By the rows, which see no level that the intercept gives back.
+        for number, (block, noise) in enumerate(pairs, len(self.centres)):
+            if number in self.followers:
+                noise = self.followers[number].move(noise, seen, multiplier, moved)
             found, more, level = block.place(scales, noise, multiplier, moved, values)
+            seen |= {key: columns[0] for key, columns in found.items()}
             effects, total = effects | found, total + more
             if level is not None:
+                seen[block.key] = seen[block.key] - level[1]  # pyright: ignore[reportAttributeAccessIssue]
                 shift = shift - self.coefficients.intercepts[level[0]] * level[1]
                 values = values - np.eye(len(values), 1, -level[0]) * level[1]
         free = self.hyperparameters.by_term(hyper)

@@ -30,6 +30,8 @@ MAX_NESTED_COLUMNS = 8
 """Each innermost level costs the cube of a nest's columns."""
 MAX_ROTATED = 1000
 """Levels that share rows get an eigenbasis up to here, where it takes 0.2 s to find."""
+LARGE = 200
+"""Of the levels of a sparse field, such as a small one of space by time."""
 MAX_DENSE_WORK = 3e6
 """Of rows × effects². Below this, SciPy's sparse matrices cost more than they save."""
 
@@ -178,9 +180,7 @@ def find_structure(
 def has_large_field(submodel: Submodel) -> bool:
     """Independence moves then have no chance, and a few leapfrog steps serve."""
     every = submodel.effects.values()
-    return any(
-        e.levels > MAX_ROTATED and e.penalty and e.penalty.is_sparse for e in every
-    )
+    return any(e.levels > LARGE and e.penalty and e.penalty.is_sparse for e in every)
 
 
 def intercepts(rows: Rows, key: Key, across: AllReduce) -> bool:
@@ -189,7 +189,7 @@ def intercepts(rows: Rows, key: Key, across: AllReduce) -> bool:
     return across.every(np.all(next(own, 0) == 1))
 
 
-def _parent(
+def parent_of(
     inner: np.ndarray, outer: np.ndarray, levels: int, across: AllReduce
 ) -> np.ndarray | None:
     """Each inner level's outer one, if it has only one."""
@@ -227,7 +227,7 @@ def _companions(
             if same and all(
                 intercepts(submodel.rows, each, across) for each in (key, other)
             ):
-                order = _parent(index[other], index[key], levels, across)
+                order = parent_of(index[other], index[key], levels, across)
                 if order is not None and len(np.unique(order)) == levels:
                     others.remove(other)
                     yield key, (other, order)
@@ -243,7 +243,7 @@ def _nests(
     for key in sorted(keys, key=lambda key: -effects[key].levels):
         for own, parents in nests if effects[key].levels >= FEW_LEVELS else []:
             if sum(effects[each].width for each in (*own, key)) <= MAX_NESTED_COLUMNS:
-                parent = _parent(
+                parent = parent_of(
                     index[own[-1]], index[key], effects[own[-1]].levels, across
                 )
                 if parent is not None:

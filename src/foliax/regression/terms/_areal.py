@@ -23,9 +23,9 @@ from foliax.regression.formula._calls import bind
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._field import Field
+from foliax.regression.terms._field_prior import Process, is_small
 from foliax.regression.terms._graph import Graph
 from foliax.regression.terms._panel import Panel
-from foliax.regression.terms._field_prior import Process, is_small
 from foliax.regression.terms._temporal import Temporal
 from foliax.regression.terms._term import ModelTerm, Piece, Site, Term
 

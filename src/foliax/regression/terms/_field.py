@@ -12,8 +12,8 @@ from foliax.priors import Beta, HalfStudentT
 from foliax.regression.blocks import Effects, Indexed, Loadings, Penalty
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import NU, Context, prefix_of
-from foliax.regression.terms._hyperpriors import Scalars
 from foliax.regression.terms._field_prior import FieldPrior, OneSd, Process, Unrelated
+from foliax.regression.terms._hyperpriors import Scalars
 from foliax.regression.terms._term import (
     Check,
     Draws,

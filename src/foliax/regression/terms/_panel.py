@@ -17,8 +17,8 @@ from foliax.regression.blocks import Penalty
 from foliax.regression.data._limits import MAX_CELLS, check_numbers
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._field import OnLevels
-from foliax.regression.terms._graph import diagonal
 from foliax.regression.terms._field_prior import MAX_DENSE, Process, Unrelated, is_small
+from foliax.regression.terms._graph import diagonal
 from foliax.regression.terms._series import Series
 from foliax.regression.terms._term import Draws, Lookup, ModelTerm, known_or_new
 
@@ -117,13 +117,14 @@ class Panel(OnLevels):
 def _for_each_group(time: Penalty, unit: Penalty) -> Penalty:
     """T ⊗ I"""
     count, matrices = unit.matrices[0].shape[0], time.kron(unit)
-    if time.root is not None:
-        return Penalty(matrices, np.kron(time.root, np.eye(count)))
     groups, order = np.arange(count), time.order
+    labels = np.resize(groups, matrices[0].shape[0])
+    if time.root is not None:
+        return Penalty(matrices, np.kron(time.root, np.eye(count)), components=labels)
     return Penalty(
         matrices,
         diagonal=None if time.diagonal is None else time.diagonal.repeat(count),
         order=None if order is None else (order[:, None] * count + groups).ravel(),
         constraints=[each.repeat(count) for each in time.constraints],
-        components=np.resize(groups, matrices[0].shape[0]),
+        components=labels,
     )

@@ -14,8 +14,8 @@ from scipy import sparse
 
 from foliax._arrays import Array, log_sigmoid, xp
 from foliax.regression.blocks import Penalty, pytree, static
-from foliax.regression.terms._graph import Graph, diagonal, differences
 from foliax.regression.terms._field_prior import MAX_DENSE, InTime, Process
+from foliax.regression.terms._graph import Graph, diagonal, differences
 
 
 @dataclass(frozen=True)

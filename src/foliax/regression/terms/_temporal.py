@@ -18,8 +18,8 @@ from foliax.regression.formula._calls import bind
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._field import Field
-from foliax.regression.terms._panel import Panel
 from foliax.regression.terms._field_prior import Process, is_small
+from foliax.regression.terms._panel import Panel
 from foliax.regression.terms._series import Series
 from foliax.regression.terms._term import (
     Draws,
