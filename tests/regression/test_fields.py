@@ -20,8 +20,10 @@ ERRORS = RANDOM.uniform(0.1, 1.5, len(TIME))
 SERIES = {"t": TIME, "e": ERRORS, "y": RANDOM.normal(np.sin(TIME / 9), ERRORS)}
 
 
-def test_a_random_walk_with_gaps_matches_quadrature():
+@pytest.mark.parametrize("most_dense", [1000, 0])
+def test_a_random_walk_with_gaps_matches_quadrature(most_dense, monkeypatch):
     """With known errors, the effects and the intercept integrate out."""
+    monkeypatch.setattr("foliax.regression.terms._field_prior.MAX_DENSE", most_dense)
     given = {"Intercept": Normal(0, 2)}
     fit = foliax.fit("se(y, e) ~ rw1(t)", SERIES, priors=given, seed=0, progress=False)
     assert fit.converged

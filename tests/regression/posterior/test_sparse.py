@@ -95,6 +95,7 @@ def test_the_stand_in_spectrum_gives_the_determinant_of_a_car(graph):
     ("right", "family"),
     [
         ("x + bym2(parent) + rw2(trials, by=kind) + ar1(few)", "poisson"),
+        ("icar(parent) * ar1(few)", "gaussian"),
         ("x + car(parent) + rw1(trials) + (1 | few)", "gaussian"),
         pytest.param(
             "ar1(many) + (1 | I(-many)) + icar(parent)", "bernoulli", marks=SLOW
@@ -117,15 +118,30 @@ def test_the_twin_exposes_a_map_without_its_determinant(monkeypatch):
     assert np.ptp(gaps("y ~ 0 + rw1(trials) + x:z", "poisson")) > 1e-2
 
 
+def test_a_field_follows_its_main_effects():
+    """Both mimic each other, so that without this the weights are hopeless."""
+    data = table("gaussian").assign(e=0.1, y=lambda d: d.y + 2 * np.sin(d.parent))
+    model = foliax.Model("se(y, e) ~ 0 + rw1(parent) + ar1(parent, by=kind)", data)
+    target, size, _ = next(plain_targets(problem_of(model)))
+    (own,) = target.prior.maps
+    alone = replace(target.prior, maps=(replace(own, followers={}),))
+    found = [log_weights(e, size).std() for e in (target, replace(target, prior=alone))]
+    assert found[0] < found[1] / 20
+
+
+def log_weights(target, size):
+    """Of standard normal noise, with the hyperparameters at the reference."""
+    (own,) = target.prior.maps
+    z, count = np.random.default_rng(0).normal(size=(size, 20)), len(own.root)
+    at = optimize.fsolve(lambda x: own.stretch(x[:, None])[0][:, 0], 0 * own.root[0])
+    z[:count] = np.linalg.solve(own.root, at)[:, None]
+    return target.evaluate_batch(z)[0] + 0.5 * (z * z).sum(0)
+
+
 @pytest.mark.parametrize("right", ["bym2(parent)", "rw2(child)", "ar1(trials, by=few)"])
 def test_at_the_reference_a_gaussian_models_noise_is_standard_normal(right):
     options = {"adjacency": MAP} if "bym2" in right else {}
     model = foliax.Model(f"se(y, exposure) ~ 0 + {right}", table("gaussian"), **options)
     target, size, _ = next(plain_targets(problem_of(model)))
-    (own,) = target.prior.maps
-    assert type(own.blocks[0]) is Factored
-    z, count = np.random.default_rng(0).normal(size=(size, 20)), len(own.root)
-    at = optimize.fsolve(lambda x: own.stretch(x[:, None])[0][:, 0], 0 * own.root[0])
-    z[:count], z[count] = np.linalg.solve(own.root, at)[:, None], 0
-    log_weights = target.evaluate_batch(z)[0] + 0.5 * (z * z).sum(0)
-    assert log_weights.std() < 0.02
+    assert type(target.prior.maps[0].blocks[0]) is Factored
+    assert log_weights(target, size).std() < 0.02
