@@ -40,6 +40,7 @@ SECTIONS = {
     "answer_multilevel": [f"{ANSWER} verbagg insteval --limit 200"],
     "cores": ["python -m benchmarks.regression.cores"],
     "growth": ["python -m benchmarks.regression.growth"],
+    "fields": ["python -m benchmarks.regression.fields bym2 ar1"],
     "many_fits": ["python -m benchmarks.regression.many_fits"],
     "large": ["python -m benchmarks.regression.large"],
     "passes": ["python -m benchmarks.regression.passes"],

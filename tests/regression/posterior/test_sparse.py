@@ -1,5 +1,7 @@
 """Large fields, in miniature: every field here is placed by a sparse factor."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -95,8 +97,10 @@ def test_the_stand_in_spectrum_gives_the_determinant_of_a_car(graph):
     ("right", "family"),
     [
         ("x + bym2(parent) + rw2(trials, by=kind) + ar1(few)", "poisson"),
-        ("icar(parent) * ar1(few)", "gaussian"),
-        ("x + car(parent) + rw1(trials) + (1 | few)", "gaussian"),
+        pytest.param("icar(parent) * ar1(few)", "gaussian", marks=SLOW),
+        pytest.param(
+            "x + car(parent) + rw1(trials) + (1 | few)", "gaussian", marks=SLOW
+        ),
         pytest.param(
             "ar1(many) + (1 | I(-many)) + icar(parent)", "bernoulli", marks=SLOW
         ),

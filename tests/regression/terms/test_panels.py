@@ -7,6 +7,7 @@ import pytest
 from foliax.errors import InputError
 from foliax.regression.design import build_design
 from tests.regression.analysis.made_up import made_up
+from tests.regression.design.helpers import again
 from tests.regression.terms.twins import covariances
 
 EDGES = np.array([(0, 1), (1, 2), (0, 2), (2, 3), (4, 5)])
@@ -22,12 +23,13 @@ def cells(times, members=range(AREAS)):
 
 def fit_of(term):
     values = {"sigma": SD, "rho": RHO if "ar1" in term else SHARE}
-    values |= {"time_rho": RHO, "area_rho": SHARE, "slope": 0}
+    values |= {"time_rho": RHO, "area_rho": SHARE}
     return made_up(
         f"y ~ 0 + {term}",
         cells(range(TIMES)),
         shape=(4, 2000),
-        fixed={f"{term}_{name}": value for name, value in values.items()},
+        fixed={f"{term}_{name}": value for name, value in values.items()}
+        | {"rw2(t)_slope": 0},
         adjacency=None if "by=" in term else EDGES,
     )
 
@@ -65,10 +67,27 @@ def test_the_future_has_the_innovations_of_the_prior(term, space, time):
 @pytest.mark.parametrize("kind", ["rw1", "rw2", "ar1"])
 def test_new_groups_get_independent_series_from_the_prior(kind):
     fit = fit_of(f"{kind}(t, by=g)")
-    found = fit.predict(cells(range(TIMES), [70, 71]), "link", seed=0).values
+    found = fit.predict(cells(range(TIMES), [70, 71]), "link", False, seed=0).values
     path = np.add.outer(range(TIMES - 1), [0, 1])
     (right,) = covariances(kind, path, TIMES, RHO)
     assert_covariance(found, np.kron(SD**2 * right, np.eye(2)))
+
+
+@pytest.mark.parametrize(
+    ("right", "added"),
+    [
+        ("rw1(t, by=g)", [["1"]]),
+        ("rw1(t, by=g) + rw2(t, by=g)", [["1", "t"]]),
+        ("C(g) + rw1(t, by=g)", []),
+        ("(0 + t | g) + rw2(t, by=g)", [["t"]]),
+        ("ar1(t, by=g)", []),
+    ],
+)
+def test_groups_whose_walks_sum_to_zero_get_levels(right, added):
+    design = build_design(f"y ~ {right}", cells(range(4)))
+    assert [[t.name for t in each.terms] for each in design.groups] == added
+    new = again(design, cells([9]), groups=False)
+    assert len(new.groups) == (bool(added) and "|" not in right)
 
 
 def test_a_star_gives_both_main_effects_and_the_interaction():

@@ -275,7 +275,9 @@ def _predictor(
     right: Right, site: Site, inputs: Mapping[Any, Any], copies: int
 ) -> Predictor:
     """So many `copies` of it will be fitted, as for each label of a response."""
-    pieces, built, evaluator = [*right.groupings, *right.calls], {}, site.evaluator
+    implied = (g for e in right.calls for g in kind_of(e).implied(e, right, site))
+    pieces = [*dict.fromkeys([*right.groupings, *implied]), *right.calls]
+    built, evaluator = {}, site.evaluator
     for kind in dict.fromkeys(map(kind_of, pieces)):
         own = [each for each in pieces if kind_of(each) is kind]
         built |= kind.build(own, site._replace(inputs=inputs.get(kind)))
@@ -285,7 +287,9 @@ def _predictor(
     free = [pair for term in effects for pair in term.unpenalised.items()]
     products = dict.fromkeys([*right.terms, *(p for p, given in free if given is None)])
     plans = plan(list(products), evaluator, set(), intercept="Intercept")
-    plans += [single_column(given) for p, given in free if p not in products]
+    plans += [
+        single_column(given) for p, given in dict(free).items() if p not in products
+    ]
     rows, width = len(evaluator.rows), sum(each.width for each in plans)
     if evaluator.training and width <= MAX_COLUMNS:
         indexed = (a for term in effects for a in term.loadings[site.predictor].indexed)

@@ -13,7 +13,7 @@ from foliax.errors import InputError, prefixed
 from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._times import place_times
 from foliax.regression.data._values import Numbers
-from foliax.regression.formula._algebra import Product
+from foliax.regression.formula._algebra import Grouping, Product, Right
 from foliax.regression.formula._calls import bind
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context, prefix_of
@@ -62,6 +62,30 @@ class Temporal(Field):
             yield node, cls.role, name == "by"
 
     @classmethod
+    def implied(cls, piece: Node, right: Right, site: Site) -> Sequence[Grouping]:
+        """Each group's walk sums to zero, and that of rw2 has no trend. So the groups
+        get intercepts and slopes, unless some other term sets them apart."""
+        given, evaluator = cls.arguments(piece), site.evaluator
+        if (by := given.get("by")) is None or piece.calls("ar1"):
+            return ()
+        state = evaluator.state(f"`{site.predictor} by {by.text}`")
+        if not state:
+            products = [*right.terms, *(each.factor for each in right.groupings)]
+            read = {name for p in products for node in p for name in node.columns()}
+            state["implied"] = not read.issuperset(by.columns())
+        if not state["implied"]:
+            return ()
+        every = (cls.arguments(each) for each in right.calls if each.calls("rw2"))
+        times = [each["time"] for each in every if each.get("by") == by]
+        slopes = [(t,) for t in times if isinstance(evaluator.variable(t), Numbers)]
+        varying = " + ".join(["1", *(t.text for (t,) in slopes)])
+        evaluator.notes.append(
+            f"The walk of each level of {by.text} sums to zero, so the formula also "
+            f"gets ({varying} | {by.text})."
+        )
+        return [Grouping(((), *slopes), (by,), correlated=True)]
+
+    @classmethod
     def build(cls, pieces: Sequence[Node], site: Site) -> dict[Any, Term]:
         found = {}
         for node in pieces:
@@ -87,7 +111,10 @@ class Temporal(Field):
                     f"Use coarser times, or a smooth, s({times.name})."
                 )
         index = index.astype(np.int32)
-        slope = Numbers(f"{name}_slope", evaluator.rows, index)
+        plain = (
+            f"{node.value}({times.name})" if len(cls.arguments(node)) > 1 else node.text
+        )
+        slope = Numbers(f"{plain}_slope", evaluator.rows, index)
         return cls(
             name=node.text,
             predictor=site.predictor,

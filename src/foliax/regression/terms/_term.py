@@ -16,7 +16,7 @@ from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.priors import Prior
 from foliax.regression.blocks import Effects, Loadings, Moments, Scale, pytree
-from foliax.regression.formula._algebra import Grouping, Product
+from foliax.regression.formula._algebra import Grouping, Product, Right
 from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context
@@ -240,6 +240,11 @@ class Term:
     def prepare(cls, pieces: Sequence[Any], inputs: Mapping[str, Any]) -> Any:
         """Check all this kind's pieces before any row is read, and take what they need
         from `adjacency` and `matrices`."""
+
+    @classmethod
+    def implied(cls, piece: Any, right: Right, site: Site) -> Sequence[Grouping]:
+        """Group terms for what its prior leaves out, unless the formula has them."""
+        return ()
 
     @classmethod
     def build(cls, pieces: Sequence[Any], site: Site) -> dict[Any, "Term"]:
