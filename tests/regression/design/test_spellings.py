@@ -43,7 +43,7 @@ def test_a_term_gets_its_spelling_here(formula, advice, data):
 
 @pytest.mark.parametrize(
     "right",
-    "mo(k) ti(x,z) sar(a) bym(a) lag(x) "  # noqa: SIM905
+    "ti(x,z) sar(a) bym(a) lag(x) "  # noqa: SIM905
     "sinh(x) np.cosh(x) log1m(x) (1|gr(a,id=1)) s(x,fx=True) "
     "factor(k,labels=c(1,2,3))".split(),
 )

@@ -12,7 +12,7 @@ from foliax.regression.families._baseline import NODES, quadrature
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
 
-PANELS = 8
+PANELS = 10
 """Of the quadrature. The area under a Weibull curve of any shape is then good to 1 part
 in 1,000 or better."""
 PILOT = np.union1d(np.linspace(0, 1, 101), np.geomspace(1e-8, 1, 60))[1:]
@@ -131,13 +131,14 @@ def survival_of(
 
 def choose_nodes(found: Predictions, period: Period) -> tuple[np.ndarray, np.ndarray]:
     """Of a quadrature whose panels hold equal parts of the average curve's fall, plus
-    the area under it. `found` needs few draws."""
+    its logarithm's, plus the area under it. `found` needs few draws."""
     count, (start, horizon) = len(found.design.rows), period
     rows = np.unique(np.linspace(0, count - 1, 32).astype(int))
     times = start + (horizon - start) * PILOT
     curve = np.r_[1, survival_of(found, rows, times, start).mean((1, 2))]
     times = np.r_[start, times]
-    parts = 1 - curve, np.r_[0, np.cumsum(curve[1:] * np.diff(times))]
+    area = np.r_[0, np.cumsum(curve[1:] * np.diff(times))]
+    parts = 1 - curve, -np.log(curve + 1e-5) + np.log1p(1e-5), area
     progress = sum(each / max(each[-1], 1e-300) for each in parts)
     inner = np.interp(np.arange(1, PANELS) / PANELS * progress[-1], progress, times)
     return quadrature(np.r_[start, inner, horizon])

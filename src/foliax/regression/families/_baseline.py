@@ -1,9 +1,4 @@
-"""One stratum's baseline hazard: a mixture of B-splines, whose integrals are exact.
-
-The splines are in u = (t / end)ᵃ, for the shape a of a Weibull distribution that is
-fitted to all rows. On that scale a hazard is nearly level even if it is infinite at 0,
-or the times span several orders of magnitude, so that few splines can follow it.
-"""
+"""One stratum's baseline hazard: a mixture of B-splines, whose integrals are exact."""
 
 from typing import NamedTuple, Self
 
@@ -12,11 +7,10 @@ from numpy.polynomial.legendre import leggauss
 from numpy.random import Generator
 
 from foliax.regression.data import AllReduce
+from foliax.regression.families._breslow import AtRisk, Clock
 
 DEGREE = 2
 """The hazard has a continuous slope. Cubics overlap more, which skews the shares."""
-POWERS = np.geomspace(0.1, 20, 55)
-"""The shapes tried, 10% apart. The splines make up the rest."""
 OUTER = 0.01
 """This share of the events lies beyond each outer knot, where the splines are level.
 So one late event cannot stretch the last of them over a long plateau."""
@@ -26,66 +20,43 @@ NODES = 4
 """Of each panel of `quadrature`."""
 
 
-class AtRisk(NamedTuple):
-    """Rows, each at risk from `entry` until `exit`."""
-
-    entry: np.ndarray
-    exit: np.ndarray
-    events: np.ndarray
-    """The row's weight if it ends with an event, and else 0."""
-    weights: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "AtRisk":
-        return AtRisk(*(each[rows] for each in self))
-
-    def weibull_shape(self, end: float, across: AllReduce) -> float:
-        """Of greatest likelihood, with the scale profiled out."""
-        entry, exit = self.entry / end, self.exit / end
-        count, logs = across.total(self.events @ np.c_[exit**0, np.log(exit)])
-        exposures = [self.weights @ (exit**a - entry**a) for a in POWERS]
-        profile = count * np.log(POWERS / across.total(np.array(exposures)))
-        return float(POWERS[np.argmax(profile + POWERS * logs)])
-
-
 class Baseline(NamedTuple):
-    """h₀(t) = Σₖ shareₖ · heightₖ · Bₖ(u) · du/dt."""
+    """h₀(t) = Σₖ shareₖ · heightₖ · Bₖ(u) · du/dt, where u is the `clock`'s time."""
 
-    power: float
-    end: float
+    clock: Clock
     knots: tuple[float, ...]
     """On the scale of u."""
     heights: tuple[float, ...]
-    """Each spline alone has the average hazard 1 over the rows' time at risk. So h₀ has
-    too, and its shares are those of the events that are expected."""
+    """Under each spline alone, the rows expect the same number of events. So the shares
+    are those of the events, and hardly depend on the baseline's level."""
 
     @classmethod
     def fitted_to(
-        cls, rows: AtRisk, power: float, end: float, size: int, across: AllReduce
+        cls, rows: AtRisk, size: int, expected: float, across: AllReduce
     ) -> Self:
         """With knots at the events' quantiles, for `size` splines. Ties make fewer."""
-        ended = rows.take(rows.events > 0)
+        ended, clock = rows.take(rows.events > 0), Clock.fitted_to(rows, across)
         times, events = across.joined(ended.exit), across.joined(ended.events)
-        places, knots = np.linspace(OUTER, 1 - OUTER, max(size - DEGREE + 1, 2)), []
+        places = np.linspace(OUTER, 1 - OUTER, max(size - DEGREE + 1, 2))
         if len(times):
-            knots = np.quantile(times, places, weights=events, method="inverted_cdf")
-        knots = np.unique(np.divide(knots, end) ** power).tolist()
-        knots = tuple(knots) if len(knots) > 1 else (0.0, 1.0)
+            times = np.quantile(times, places, weights=events, method="inverted_cdf")
+        if len(knots := np.unique(clock.at(times)[0])) < 2:
+            last = np.max(across.gather(rows.exit.max(initial=0)))
+            knots = clock.at(np.array([0, last]))[0]
         size = min(size, len(knots) + DEGREE - 1)
-        unit = cls(power, end, knots, (1.0,) * size)
-        exposures = across.total(rows.weights @ unit.between(rows.entry, rows.exit))
-        time = across.total(rows.weights @ (rows.exit - rows.entry))
-        heights = time / exposures if exposures.all() else np.full(size, size * end)
+        unit = cls(clock, tuple(knots.tolist()), (1.0,) * size)
+        exposures = across.total(rows.risk @ unit.between(rows.entry, rows.exit))
+        heights = expected / np.where(exposures > 0, exposures, knots[-1])
         return unit._replace(heights=tuple(heights.tolist()))
 
     def hazards(self, times: np.ndarray) -> np.ndarray:
         """Each spline's, (time, spline)."""
-        u = (times / self.end) ** self.power
-        slope = self.power * u / times
+        u, slope = self.clock.at(times)
         return self._splines(u, self._degree) * self.heights * slope[:, None]
 
     def between(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         """Their integrals from one time to another."""
-        ends = ((each / self.end) ** self.power for each in (last, first))
+        ends = (self.clock.at(each)[0] for each in (last, first))
         return np.subtract(*map(self._integrals, ends)).clip(0)
 
     def draw(
@@ -101,18 +72,22 @@ class Baseline(NamedTuple):
         """
         steps = np.linspace([0, *self.knots[:-1]], self.knots, STEPS)
         grid = np.append(np.unique(steps), 1e200)
-        entered = self._integrals((entry / self.end) ** self.power)
-        first = np.inf
+        entered = self._integrals(self.clock.at(entry)[0])
+        first = np.full(rates.shape, np.inf)
         for table, used, share in zip(
             self._integrals(grid).T, entered.T, shares, strict=True
         ):
             wait = random.standard_exponential(rates.shape) / (share * rates)
             first = np.minimum(first, np.interp(used[:, None] + wait, table, grid))
-        return np.maximum(self.end * first ** (1 / self.power), entry[:, None])
+        return np.maximum(self.clock.times(first), entry[:, None])
 
-    @property
-    def knot_times(self) -> np.ndarray:
-        return self.end * np.power(self.knots, 1 / self.power)
+    def panels(self, start: float, end: float) -> np.ndarray:
+        """The edges of a `quadrature`: the knots, and more where those lie far
+        apart."""
+        knots = self.clock.times(np.array(self.knots))
+        return np.r_[start, knots, np.geomspace(knots[-2] or knots[-1], end, 5)].clip(
+            start, end
+        )
 
     @property
     def _degree(self) -> int:

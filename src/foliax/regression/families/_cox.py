@@ -24,7 +24,8 @@ from foliax.inference import Variable
 from foliax.regression.blocks import pytree, static
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.data._limits import check_size
-from foliax.regression.families._baseline import AtRisk, Baseline, quadrature
+from foliax.regression.families._baseline import Baseline, quadrature
+from foliax.regression.families._breslow import AtRisk, Clock, RiskSets, relative_risks
 from foliax.regression.families._family import (
     Auxiliary,
     Requirement,
@@ -32,7 +33,7 @@ from foliax.regression.families._family import (
     Statistic,
 )
 from foliax.regression.families._links import log_complement
-from foliax.regression.terms import Context, Events, ModelTerm, Unpacked
+from foliax.regression.terms import Context, Design, Events, ModelTerm, Unpacked
 from foliax.regression.terms._hyperpriors import Simplex
 from foliax.regression.terms._term import Hyperparameter, Parameter, TermPrior
 
@@ -48,8 +49,6 @@ class Cox(ResponseFamily):
     baselines: tuple[Baseline, ...] = ()
     follow_up: tuple[float, float] = (0.0, np.inf)
     """The first entry and the last exit."""
-    rate: float = 1.0
-    """Events over time at risk."""
     intervals: bool = False
     """Some events are known only to lie between two times."""
     strata: Any = field(default=None, compare=False)
@@ -57,11 +56,12 @@ class Cox(ResponseFamily):
 
     name, links = "cox", ("log",)
     takes_formulas, own_limits, one_mode = False, True, True
-    single_precision, row_work = True, 10.0
+    centred_on_data, single_precision, row_work = False, True, 10.0
 
-    def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
-        if not across.every([fine.all() for fine, *_ in self.requirements(response)]):
-            return self  # The check that follows names the row.
+    def with_formulas(self, design: Design, across: AllReduce) -> Self:
+        """The baselines' splines. Each stratum expects as many events as it would under
+        a common baseline, so its coefficient is a log hazard ratio on average."""
+        response, weights = design.response, design.weights
         if (count := len(response.stratum_labels) or 1) > MAX_STRATA:
             raise InputError(
                 f"There are {count:,} strata, and the limit is {MAX_STRATA}. For many "
@@ -70,9 +70,10 @@ class Cox(ResponseFamily):
         entry, low, high = _times(response)
         ended = np.isfinite(high)
         exit = np.where(ended, (low + high) / 2, low)
-        rows = AtRisk(entry, exit, weights * ended, weights)
-        strata = _strata(response)
-        events = across.total(np.bincount(strata, rows.events, count))
+        offset = design.offset - across.average(design.offset, weights)
+        rows = AtRisk(entry, exit, weights * ended, weights * np.exp(offset))
+        strata = [np.flatnonzero(_strata(response) == i) for i in range(count)]
+        events = across.total(np.array([rows.events[at].sum() for at in strata]))
         if not events.any():
             raise InputError(
                 f"The cox family needs an event, but {response.name!r} is censored in "
@@ -81,29 +82,30 @@ class Cox(ResponseFamily):
         used = weights > 0
         start = np.min(across.gather(entry[used].min(initial=np.inf)))
         end = float(np.max(across.gather(response.values[used].max(initial=0))))
-        power = rows.weibull_shape(end, across)
         sizes = np.round(1 + np.cbrt(events)).clip(2, MAX_SPLINES).astype(int).tolist()
         check_size(len(exit), 2 * sum(sizes), "strata()")
+        risk = rows.risk * relative_risks(rows, strata, design.matrix, across)
+        rows, expected = rows._replace(risk=risk), RiskSets(rows, across).expected(risk)
+        expected = across.total(np.array([expected[at].sum() for at in strata])) + 0.5
         return replace(
             self,
             baselines=tuple(
-                Baseline.fitted_to(rows.take(strata == i), power, end, size, across)
-                for i, size in enumerate(sizes)
+                Baseline.fitted_to(rows.take(at), size, total, across)
+                for at, size, total in zip(strata, sizes, expected, strict=True)
             ),
             follow_up=(float(start), end),
-            rate=float(events.sum() / across.total(weights @ (exit - entry))),
             intervals=not across.every(np.all((low == high) | ~ended)),
         )
 
     @property
     def state(self) -> dict[str, Any]:
-        names = "baselines", "follow_up", "rate", "intervals"
+        names = "baselines", "follow_up", "intervals"
         return {name: getattr(self, name) for name in names} if self.baselines else {}
 
     def with_state(self, state: Mapping[str, Any]) -> Self:
         baselines = tuple(
-            Baseline(power, end, tuple(knots), tuple(heights))
-            for power, end, knots, heights in state["baselines"]
+            Baseline(Clock(*map(tuple, clock)), tuple(knots), tuple(heights))
+            for clock, knots, heights in state["baselines"]
         )
         own = {"baselines": baselines, "follow_up": tuple(state["follow_up"])}
         return replace(self, **{**state, **own})
@@ -129,8 +131,7 @@ class Cox(ResponseFamily):
             yield stop == np.inf, "times with no upper bound of truncation", stop
 
     def observed(self, response: Response) -> np.ndarray:
-        """Whose mean among the rows that end is where the intercept starts."""
-        return self.rate * np.isfinite(_times(response)[2])
+        return 1.0 * np.isfinite(_times(response)[2])
 
     def events(self, response: Response, parameter: str | None) -> Events:
         return (np.isfinite(_times(response)[2]),)
@@ -169,7 +170,7 @@ class Cox(ResponseFamily):
         """Restricted to the follow-up, after which the baseline is not known."""
         (start, end), found = self.follow_up, np.empty(eta.shape)
         for baseline, rows, shares in self._by_stratum(ratios):
-            nodes, weights = quadrature(np.r_[start, baseline.knot_times, end])
+            nodes, weights = quadrature(baseline.panels(start, end))
             hazards = baseline.between(np.full(1, start), nodes) @ shares
             risk = -np.exp(eta[rows])
             pairs = zip(weights, hazards, strict=True)

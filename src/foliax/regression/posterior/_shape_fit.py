@@ -110,23 +110,30 @@ class _Surface:
         return _Peak(free, precision)
 
     def arms(self) -> list[_Peak]:
-        """A peak, and those at which clear effects have other signs."""
-        found = [self.climb(np.zeros(len(self.places)))]
-        scores = [self.at(found[0].free[:, None])[1][0]]
+        """The highest peak, and those at which clear effects have other signs."""
+        found: dict[bytes, tuple[float, _Peak, np.ndarray]] = {}
+
+        def climb_from(free: np.ndarray) -> None:
+            peak = self.climb(free)
+            (height,), (z,) = self.at(peak.free[:, None])
+            if height > found.get(signs := np.sign(z).tobytes(), [-np.inf])[0]:
+                found[signs] = height, peak, z
+
+        def highest() -> list[tuple[float, _Peak, np.ndarray]]:
+            return sorted(found.values(), key=lambda each: -each[0])[:MAX_ARMS]
+
+        climb_from(np.zeros(len(self.places)))  # It may stay in the dip between arms.
         for j, (number, places) in enumerate(self._priors.places.items()):
             prior: Any = self._priors.priors[number]
             corners = product(*(CORNER * each.contrasts for each in prior.simplexes))
             corners = np.array(list(map(np.hstack, corners))).T
-            for peak, z in list(zip(found, scores, strict=True))[:MAX_ARMS]:
+            for height, peak, z in highest():
                 points = np.tile(peak.free[:, None], corners.shape[1])
                 points[places] = corners
                 heights, there = self.at(points)
-                if not (other := there[:, j] * z[j] < 0).any():
-                    continue
-                new = self.climb(points[:, other][:, heights[other].argmax()])
-                there = self.at(new.free[:, None])[1][0]
-                if there[j] * z[j] < 0 and abs(there[j]) > MIN_Z:
-                    found.append(new)
-                    scores.append(there)
-        heights = self.at(np.array([peak.free for peak in found]).T)[0]
-        return [found[i] for i in np.argsort(-heights)]
+                other = there[:, j] * z[j] < 0
+                for side in filter(np.any, (other, ~other & (heights > height))):
+                    climb_from(points[:, side][:, heights[side].argmax()])
+        (_, best, first), *others = highest()
+        clear = (p for _, p, z in others if np.all(abs(z[z * first < 0]) > MIN_Z))
+        return [best, *clear]

@@ -1,0 +1,161 @@
+"""Curves, medians and restricted means of every family of times, and their plot."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot as plt
+from scipy import special, stats
+
+import foliax
+from foliax.plots._survival import kaplan_meier
+from foliax.regression.data import Response
+
+LAWS = {
+    "weibull": lambda mu, at: stats.weibull_min(
+        at["alpha"], 0, mu / special.gamma(1 + 1 / at["alpha"])
+    ),
+    "lognormal": lambda mu, at: stats.lognorm(at["sigma"], 0, mu),
+    "gamma": lambda mu, at: stats.gamma(at["alpha"], 0, mu / at["alpha"]),
+    "exponential": lambda mu, at: stats.expon(0, mu),
+}
+
+
+def trial(shape=0.8, rows=150):
+    """Of 75 months, which most patients outlive."""
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"arm": np.resize([0, 1], rows), "x": random.normal(size=rows)})
+    time = 70 * np.exp((data.arm + 0.3 * data.x) / shape) * random.weibull(shape, rows)
+    return data.assign(months=time.clip(upper=75), died=time < 75)
+
+
+@cache
+def fitted(family, shape=0.8, left="Surv(months, died)"):
+    data = trial(shape).assign(entry=np.resize([0.5, 0.5, 10], 150))
+    data = data.query("months > entry") if "entry" in left else data
+    return foliax.fit(f"{left} ~ arm + x", data, family=family, seed=0, progress=False)
+
+
+def law_of(fit, arm, x, draws):
+    last = fit.predict({"arm": arm, "x": x}, "link", draws=draws)
+    at = fit.trace["posterior"].to_dataset().sel(chain=last.chain, draw=last.draw)
+    at = {name: each.values.ravel() for name, each in at.items()}
+    return LAWS[fit.family](np.exp(last.values.ravel()), at)
+
+
+def area(law, start, horizon):
+    times = start + (horizon - start) * np.linspace(0, 1, 4001)[:, None] ** 3
+    return start + np.trapezoid(law.sf(times), times, axis=0) / law.sf(start)
+
+
+@pytest.mark.parametrize(
+    ("family", "shape", "start", "horizon"),
+    [
+        *((family, 0.8, 0, 400) for family in LAWS),
+        ("weibull", 0.25, 0, 1e6),
+        ("weibull", 12, 0, 200),
+        ("lognormal", 0.8, 30, 400),
+    ],
+)
+def test_against_scipy(family, shape, start, horizon):
+    fit, times = fitted(family, shape), np.array([0, 40, 70, 3000])
+    new = pd.DataFrame({"arm": [0, 1], "x": [0.5, -1]}, ["a", "b"])
+    found = fit.survival(times, new, start=start, horizon=horizon, draws=40)
+    for row, values in new.iterrows():
+        law = law_of(fit, *values, 40)
+        curves = law.sf(times.clip(start)[:, None]) / law.sf(start)
+        np.testing.assert_allclose(
+            found.curves["mean"][row], curves.mean(1), 1e-8, 1e-20
+        )
+        mean = area(law, start, horizon).mean()
+        assert found.restricted_mean["mean"][row] == pytest.approx(mean, 1e-3)
+        median = np.quantile(law.isf(law.sf(start) / 2), 0.5, method="inverted_cdf")
+        assert found.median["50%"][row] == pytest.approx(median, 3e-3)
+
+
+def test_groups_average_curves_and_a_median_can_be_out_of_reach():
+    fit, data = fitted("weibull"), trial()
+    each, groups = (fit.survival(50, data, by, draws=40) for by in (None, "arm"))
+    expected = each.restricted_mean["mean"].groupby(data.arm).mean()
+    np.testing.assert_allclose(groups.restricted_mean["mean"], expected)
+    assert groups.horizon == 75 and np.isinf(groups.median["50%"]).tolist() == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("left", ["Surv(months, died)", "Surv(entry, months, died)"])
+def test_effects_stop_at_the_follow_up(left):
+    fit, new = fitted("weibull", left=left), {"arm": [0], "x": [0.0]}
+    start = fit.survival(1).start
+
+    def mean(arm, x):
+        return area(law_of(fit, arm, x, 40), start, 75).mean()
+
+    found = fit.contrasts("arm", [0, 1], data=new, draws=40)
+    assert found["mean"].item() == pytest.approx(mean(1, 0) - mean(0, 0), 1e-3)
+    assert "up to 75" in str(found) and (start > 0) == ("entry" in left)
+    slope = fit.slopes("x", data=new, draws=40)["mean"].item()
+    assert slope == pytest.approx((mean(0, 0.01) - mean(0, -0.01)) / 0.02, 1e-3)
+    whole = fit.contrasts("arm", [0, 1], data=new, draws=40, horizon=np.inf)
+    means = [law_of(fit, arm, 0, 40).mean().mean() for arm in (0, 1)]
+    assert whole["mean"].item() == pytest.approx(np.diff(means)[0])
+
+
+def test_a_censored_measurement_keeps_its_whole_mean():
+    fit = fitted("gaussian", left="censored(months, died == False)")
+    found = fit.contrasts("arm")["mean"].item()
+    assert found == pytest.approx(fit.summary()["mean"]["arm"])
+
+
+@pytest.mark.parametrize(
+    ("family", "call", "message"),
+    [
+        ("cox", lambda fit: fit.survival([10, 100]), "ends at 75"),
+        ("cox", lambda fit: fit.contrasts("arm", horizon=np.inf), "ends at 75"),
+        ("weibull", lambda fit: fit.survival([-1]), "times must be"),
+        ("weibull", lambda fit: fit.survival(trial()), "times must be"),
+        ("weibull", lambda fit: fit.survival(start=80), "before a finite horizon"),
+        (
+            "weibull",
+            lambda fit: fit.slopes(kind="link", horizon=9),
+            "only to the response",
+        ),
+        ("weibull", lambda fit: fit.plot("survival", by="x"), "150 groups"),
+    ],
+)
+def test_refusals(family, call, message):
+    with pytest.raises(foliax.InputError, match=message):
+        call(fitted(family))
+
+
+def test_a_count_has_no_curve():
+    with pytest.raises(foliax.InputError, match="no survival curve"):
+        fitted("poisson", left="ceil(months)").survival()
+
+
+def test_kaplan_meier_with_weights_and_late_entry():
+    random = np.random.default_rng(0)
+    entry, weights = random.integers(0, 4, 60), random.integers(1, 4, 60)
+    y, seen = 1.0 * (entry + random.integers(1, 6, 60)), random.random(60) < 0.6
+    interval, bounds = np.c_[y, np.where(seen, y, np.inf)], np.c_[entry, y + np.inf]
+    times, curve = kaplan_meier(
+        Response("y", y, interval=interval, bounds=bounds), weights
+    )
+    falls = [
+        weights @ (seen & (y == t)) / (weights @ ((entry < t) & (t <= y)))
+        for t in times[1:]
+    ]
+    np.testing.assert_allclose(curve[1:], np.cumprod(1 - np.array(falls)))
+
+
+@pytest.mark.parametrize("family", ["cox", "weibull"])
+def test_the_plot_follows_kaplan_meier(family):
+    fit = fitted(family, left="Surv(entry, months, died)")
+    figure = fit.plot("survival", by="arm")
+    lines = [line.get_xydata() for line in figure.axes[0].lines]
+    plt.close(figure)
+    assert len(lines) == 4 and lines[0][-1, 1] < lines[2][-1, 1] - 0.15
+    for model, steps in zip(lines[::2], lines[1::2], strict=True):
+        assert abs(model[-1, 1] - steps[-1, 1]) < 0.1
