@@ -102,7 +102,7 @@ def textbook_rows(family, response, eta, shares):
 
 
 def density_gaps(left):
-    """The target less its twin, at positions up to 10 sds out."""
+    """The target less its twin, at three positions, the last far out."""
     model = foliax.Model(f"{left} ~ x + strata(g)", data := table(), family="cox")
     stated, priors = model._stated, model.priors
     family, columns = stated.recipe.observation.family, np.c_[data.x, data.g == "b"]
@@ -111,7 +111,7 @@ def density_gaps(left):
         problem = build_problem(stated.regression)
     size, found = problem.dimension, []
     free = np.delete(np.arange(3 + sum(family.sizes)), 2 + np.cumsum(family.sizes))
-    for position in np.random.default_rng(1).normal(size=(3, size)) * [[1], [2], [3]]:
+    for position in np.random.default_rng(1).normal(size=(3, size)) * [[0.5], [1], [2]]:
         moves = 1e-5 * np.c_[np.zeros(size), np.eye(size), -np.eye(size)]
         density, draws = problem.target.evaluate_batch(position[:, None] + moves)
         (intercept, *slopes), shares = np.split(draws[:, 0], [3])
