@@ -12,7 +12,8 @@ from .inference import use_compile_cache as use_compile_cache
 from .interop import sample as sample
 from .regression._compare import compare as compare
 from .regression._fit import Fit as Fit
-from .regression._fit import load as load
+from .regression._load import load as load
 from .regression._model import Model as Model
 from .regression._model import fit as fit
+from .regression._pool import pool as pool
 from .regression.families import Family as Family

@@ -5,9 +5,8 @@ import gc
 import io
 import re
 import sys
-import warnings
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -16,12 +15,15 @@ import foliax
 from foliax.cli import _cluster
 from foliax.cli._console import say, say_error, say_notes
 from foliax.cli._options import FileOptions, with_file_options
-from foliax.errors import ClusterError, ConvergenceWarning, InputError
-
-BAD_INPUT = 2
-NOT_CONVERGED = 3
-LOST_PROCESS = 4
-INTERRUPTED = 130
+from foliax.cli._running import (
+    BAD_INPUT,
+    LOST_PROCESS,
+    NOT_CONVERGED,
+    finish,
+    hand_over,
+    sample,
+)
+from foliax.errors import ClusterError, InputError
 
 app = typer.Typer(
     help="Bayesian regression from a formula.",
@@ -40,6 +42,13 @@ Missing = Annotated[
     Literal["error", "drop"], Option(help="What to do with incomplete rows.")
 ]
 Json = Annotated[bool, Option("--json", help="Give the results as JSON.")]
+Levels = Annotated[
+    bool, Option("--levels", help="Show the effect of each level of a group.")
+]
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="Save the fit, as in fit.nc.")
+]
+Report = Annotated[Path | None, Option(help="Write a web page, as in report.html.")]
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -85,8 +94,9 @@ def fit(
     formula: Annotated[str, Argument(help="Such as 'y ~ x + (1 | g)'.")],
     data: Annotated[Path, Argument(help=f"A {_FORMATS} file.")],
     family: Annotated[
-        str,
+        list[str] | None,
         Option(
+            metavar="<str>",
             help="One of gaussian, t, skew_normal, exgaussian, laplace, "
             "asymmetriclaplace, lognormal, shifted_lognormal, gamma, exponential, "
             "weibull, wald, cox, hurdle_gamma, hurdle_lognormal, tweedie, "
@@ -94,10 +104,17 @@ def fit(
             "bernoulli, binomial, beta_binomial, poisson, negativebinomial, "
             "zero_inflated_poisson, zero_inflated_negativebinomial, "
             "zero_inflated_binomial, hurdle_poisson, hurdle_negativebinomial, "
-            "cumulative, sratio, cratio, acat, categorical, multinomial, dirichlet."
+            "cumulative, sratio, cratio, acat, categorical, multinomial, dirichlet. "
+            "By default gaussian. Several responses take one, or one each.",
         ),
-    ] = "gaussian",
-    link: Annotated[str | None, Option(help="Such as logit, probit or log.")] = None,
+    ] = None,
+    link: Annotated[
+        list[str] | None,
+        Option(metavar="<str>", help="Such as logit or log: one, or one each."),
+    ] = None,
+    rescor: Annotated[
+        bool, Option("--rescor", help="Correlate the residuals of several responses.")
+    ] = False,
     prior: Annotated[
         list[str] | None,
         Option(metavar="<name=prior>", help="Such as 'x=Normal(0, 1)'. Repeatable."),
@@ -129,15 +146,9 @@ def fit(
     ] = None,
     method: Annotated[str, Option(help="The sampler.")] = "auto",
     seed: Annotated[int | None, Option(min=0, help="Fixes the draws.")] = None,
-    levels: Annotated[
-        bool, Option("--levels", help="Show the effect of each level of a group.")
-    ] = False,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="Save the fit, as in fit.nc.")
-    ] = None,
-    report: Annotated[
-        Path | None, Option(help="Write a web page, as in report.html.")
-    ] = None,
+    levels: Levels = False,
+    output: Output = None,
+    report: Report = None,
     json: Json = False,
     progress: Progress = True,
     cache: Cache = True,
@@ -171,17 +182,16 @@ def fit(
     _cluster.join(split, coordinator, processes, process)
     if report:
         _outputs.check_plots_installed()
-    from foliax.regression.families import labelling  # Slow to import.
-
-    ordinal = labelling(family) == "ordered"
-    table, notes = read_table(data, formula, weights, options, ordinal=ordinal)
+    family = family or ["gaussian"]
+    table, notes = read_table(data, formula, weights, options, family)
     say_notes(notes)
 
     model = foliax.Model(
         formula,
         table,
-        family=family,
-        link=link,
+        family=family if family[1:] else family[0],
+        link=link and (link if link[1:] else link[0]),
+        rescor=rescor,
         priors=priors,
         weights=weights,
         missing=missing,
@@ -194,7 +204,7 @@ def fit(
     if show_priors:
         _outputs.print_model(model, json)
         return
-    result = _sample(
+    result = sample(
         model,
         cache,
         chains=chains,
@@ -206,16 +216,8 @@ def fit(
         split=split,
     )
     _cluster.waiting = False
-    if process:  # Process 0 speaks for all.
-        return
-    try:
-        if output:
-            result.save(output)
-        if report:
-            result.report(report)
-    finally:
-        _outputs.print_fit(result, levels, json)
-    _finish(result)
+    if not process:  # Process 0 speaks for all.
+        hand_over(result, output, report, levels, json)
 
 
 @app.command()
@@ -230,6 +232,9 @@ def predict(
     ] = "mean",
     parameter: Annotated[
         str | None, Option(help="One with a formula of its own, such as sigma.")
+    ] = None,
+    response: Annotated[
+        str | None, Option(help="Only this one, of several responses.")
     ] = None,
     prob: Annotated[float, Option(help="The interval's probability.")] = 0.95,
     group_effects: Annotated[
@@ -264,6 +269,7 @@ def predict(
         options,
         groups=group_effects,
         missing=missing,
+        response=response,
         kind=kind,
         parameter=parameter,
         prob=prob,
@@ -277,6 +283,28 @@ def predict(
 
 
 @app.command()
+def pool(
+    fits: Annotated[
+        list[Path], Argument(help="Files from foliax fit --output, one for each table.")
+    ],
+    levels: Levels = False,
+    output: Output = None,
+    report: Report = None,
+    json: Json = False,
+) -> None:
+    """Combine the fits of one model to several imputed tables, and print the summary.
+
+    The status is 0 on success, 2 for bad input, and 3 if a fit had not converged.
+    """
+    from foliax.cli import _outputs
+
+    _outputs.check({"--output": output, "--report": report}, fits)
+    if report:
+        _outputs.check_plots_installed()
+    hand_over(foliax.pool(map(foliax.load, fits)), output, report, levels, json)
+
+
+@app.command()
 def demo(
     seed: Annotated[int, Option(min=0, help="Fixes the data and the draws.")] = 0,
     progress: Progress = True,
@@ -286,13 +314,13 @@ def demo(
     from foliax.cli._demo import FORMULA, TRUTH, simulate
 
     model = foliax.Model(FORMULA, simulate(seed), family="bernoulli")
-    result = _sample(model, cache, seed=seed, progress=progress)
+    result = sample(model, cache, seed=seed, progress=progress)
     table = result.summary().loc[list(TRUTH), ["mean", "sd"]]
     table.insert(0, "true", list(TRUTH.values()))
     say(result.describe())
     say("\nThe data were simulated. The true values beside the posterior:\n")
     say(table.to_string(float_format="{:.3f}".format))
-    _finish(result)
+    finish(result)
 
 
 def split_priors(settings: list[str]) -> dict[str, str]:
@@ -309,28 +337,3 @@ def split_priors(settings: list[str]) -> dict[str, str]:
             raise InputError(f"--prior is given twice for {name!r}.")
         priors[name] = match[2]
     return priors
-
-
-def _sample(model: "foliax.Model", cache: bool, **settings: Any) -> "foliax.Fit":
-    if cache:
-        try:
-            foliax.use_compile_cache()
-        except (OSError, RuntimeError, InputError) as error:  # The second: no home.
-            say_notes([f"Compiled code is not kept for the next run: {error}"])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # `_finish` says it
-        warnings.filterwarnings("ignore", "Ctrl-C")
-        # A cache that has become read-only or full still serves what it holds.
-        warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
-        warnings.showwarning = lambda text, *_: say(f"Warning: {text}", sys.stderr)
-        return model.fit(**settings)
-
-
-def _finish(result: "foliax.Fit") -> None:
-    if not result.converged:
-        say("Warning: The fit did not converge; see the summary's head.", sys.stderr)
-    if result.interrupted:
-        say("Ctrl-C stopped the run. The results hold the draws so far.", sys.stderr)
-        raise typer.Exit(INTERRUPTED)
-    if not result.converged:
-        raise typer.Exit(NOT_CONVERGED)

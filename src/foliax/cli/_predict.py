@@ -10,7 +10,7 @@ import foliax
 from foliax.cli._console import say_notes
 from foliax.cli._options import FileOptions
 from foliax.cli._read import read_new_rows
-from foliax.errors import some
+from foliax.errors import some, unknown
 from foliax.inference import trace_name
 from foliax.regression.design import Design
 from foliax.regression.terms import prefix_of
@@ -22,17 +22,28 @@ def predict_file(
     options: FileOptions,
     groups: bool,
     missing: Any,
+    response: str | None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """The file's columns, then `predict_summary`'s. A class takes a row of its own."""
-    table, written, notes = read_new_rows(
-        path, fit.formula, fit._recipe.learned, groups, options
-    )
-    say_notes(notes)
-    say_notes(_notes(fit, fit._design(table, groups=groups, missing=missing)))
+    """The file's columns, then `predict_summary`'s. Each of several responses, and each
+    class, takes a row of its own."""
+    if response not in (None, *fit.responses):
+        raise unknown("response", response, fit.responses)
+    whole: Any = fit
+    views = [whole[name] for name in fit.responses] if fit.responses[1:] else [fit]
+    if response is not None:
+        views = [fit := views[fit.responses.index(response)]]
+    recipes = [view._recipe for view in views]
+    table, written, notes = read_new_rows(path, recipes, groups, options)
+    for view in views:
+        notes += _notes(view, view._design(table, groups=groups, missing=missing))
+    say_notes(dict.fromkeys(notes))
     summary = fit.predict_summary(
         table, include_group_specific=groups, missing=missing, **settings
     )
+    if len(views) > 1:
+        order = written.index.get_indexer(summary.index.get_level_values(1))
+        summary = summary.swaplevel(0, 1).iloc[order.argsort(kind="stable")]
     rows = summary.index.get_level_values(0)
     results = summary.reset_index(level=0, drop=True)
     if summary.index.nlevels > 1:
@@ -56,7 +67,8 @@ def _notes(fit: "foliax.Fit", design: Design) -> Iterator[str]:
         for group in predictor.groups
     }
     for factor, (axis, levels) in every.items():
-        fitted = fit.trace["posterior"].sizes[trace_name(axis)]
+        trace = design.imputed[0][1] if design.imputed else fit.trace
+        fitted = trace["posterior"].sizes[trace_name(axis)]
         if new := levels[fitted:]:
             yield (
                 f"Levels of {factor!r} that were not fitted get effects drawn from "

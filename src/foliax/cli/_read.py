@@ -2,8 +2,10 @@
 
 import gzip
 import io
+import itertools
 import re
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +19,14 @@ from foliax.cli._typed import FORMATS, ValueLabels, read_typed
 from foliax.cli._value_labels import had_labels, with_labels
 from foliax.cli._workbook import sheet_grid
 from foliax.errors import InputError
+from foliax.regression._stated import responses_in
 from foliax.regression.design import (
     columns_named,
     columns_to_predict,
     columns_used,
 )
+from foliax.regression.design._usage import NewColumn
+from foliax.regression.families import labelling
 from foliax.regression.formula._weights import split_weights
 
 MAX_BYTES = 8_000_000_000
@@ -34,37 +39,54 @@ def read_table(
     formula: str,
     weights: str | None,
     options: FileOptions,
-    ordinal: bool = False,
+    families: Sequence[str] = ("gaussian",),
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The table, indexed by row number, and notes on how it was read.
+    """The table, indexed by row number, and notes on how it was read."""
 
-    `ordinal` says that the model takes the response's labels as a scale.
-    """
+    def formulas(names: Sequence[str] | None) -> list[str]:
+        """Of each response."""
+        every = responses_in(formula, families, names).values()
+        return ["; ".join(each) for each in every] or [formula]
 
-    wanted = set(columns_named(formula))
+    wanted = {name for each in formulas(None) for name in columns_named(each)}
     if weights:
         wanted.add(split_weights(weights, [])[0])
     found = read_file(path, wanted, options)
     header = found.cells if isinstance(found, Grid) else found[0]
     names = [name for name in map(str, header) if name]
-    used = columns_used(formula, names)
+    used, every = dict[str, bool](), formulas(names)
+    for each in every:
+        own = columns_used(each, names).items()
+        used |= {name: labels and used.get(name, True) for name, labels in own}
     if weights:
         used[split_weights(weights, names)[0]] = False
     if isinstance(found, Grid):
         return Columns(found, options).typed(used), found.notes
-    scales = columns_named(formula)[:1] if ordinal else ()
+    pairs = zip(every, itertools.cycle(families))
+    scales = [columns_named(a)[0] for a, b in pairs if labelling(b) == "ordered"]
     return with_labels(*found, used, options, scales)
 
 
 def read_new_rows(
     path: Path,
-    formula: str,
-    learned: dict[str, Any],
+    recipes: Sequence[Any],
     groups: bool,
     options: FileOptions,
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """The table to predict from, the same with its labels as written, and notes."""
-    columns = columns_to_predict(formula, learned, groups)
+    """The table to predict from, the same with its labels as written, and notes.
+
+    It serves the `recipes` of one response or of several.
+    """
+    columns: dict[str, NewColumn] = {}
+    for recipe in recipes:
+        own = columns_to_predict(recipe.formula, recipe.learned, groups)
+        for name, column in own.items():
+            known = columns.get(name, column)
+            columns[name] = NewColumn(
+                known.required or column.required,
+                known.only_labels and column.only_labels,
+                known.texts | column.texts,
+            )
     valued = {name for name, c in columns.items() if not (c.only_labels or c.texts)}
     wanted = {name for name, column in columns.items() if column.required}
     found = read_file(path, wanted, options)

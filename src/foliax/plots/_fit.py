@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from foliax.errors import unknown
+from foliax.errors import InputError, unknown
 from foliax.plots._conditional import conditional
+from foliax.plots._figures import as_label
 from foliax.plots._forecast import forecast
 from foliax.plots._groups import groups
 from foliax.plots._libraries import Figure
@@ -29,13 +30,19 @@ KINDS: dict[str, Callable[..., Figure]] = {
 }
 
 
-def plot_fit(fit: Fit, kind: str = "coefficients", **options: Any) -> Figure:
+def plot_fit(
+    fit: Fit, kind: str = "coefficients", *, response: Any = None, **options: Any
+) -> Any:
     """A Matplotlib figure of a fit.
+
+    With several responses, the first three kinds show them together. The others give a
+    dict with a figure for each response that has what is asked for.
 
     Args:
         kind: "coefficients", "trace", "rank", "predictive", "conditional", "groups" or
             "survival", which takes `by` and `prob`; "map", which takes `shapes`; or
             "forecast", which takes `steps` or `data`.
+        response: The one to show, of several.
         options: `names` chooses parameters, predictors or group terms. `prob` is the
             intervals' probability. "predictive" takes only `seed`, and "conditional"
             takes the options of `conditional_effects`.
@@ -47,4 +54,20 @@ def plot_fit(fit: Fit, kind: str = "coefficients", **options: Any) -> Figure:
     for option in options:
         if option not in allowed:
             raise unknown(f"option of the {kind} plot:", option, allowed)
-    return KINDS[kind](fit, **options)
+    if response is not None and fit.responses != [response]:
+        if response not in fit.responses:
+            raise unknown("response", response, fit.responses)
+        figure = KINDS[kind](fit[response], **options)  # pyright: ignore[reportIndexIssue]
+        figure.suptitle(f"{as_label(response, 20)}: {figure.get_suptitle()}")
+        return figure
+    if len(fit.responses) == 1 or kind in ("coefficients", "trace", "rank"):
+        return KINDS[kind](fit, **options)
+    figures, errors = {}, []
+    for name in fit.responses:
+        try:
+            figures[name] = plot_fit(fit, kind, response=name, **options)
+        except InputError as error:
+            errors.append(error)
+    if not figures:
+        raise errors[0]
+    return figures

@@ -54,7 +54,14 @@ def coefficients(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure
     chosen = _choose(fit, names)
     if names is None:
         others = {"Intercept", "horseshoe_tau", "horseshoe_slab"}
-        others.update(fit._recipe.observation.constants)
+        if parts := getattr(fit._recipe, "parts", None):
+            others = {"nu", "rescor"} | {
+                f"{name}_{each}"
+                for name, part in parts.items()
+                for each in (*others, *part.observation.constants)
+            }
+        else:
+            others.update(fit._recipe.observation.constants)
         spreads = ("_Intercept", "_sigma", "_cor", "_rho")
         kept = (p for p in chosen if p.variable not in others)
         chosen = [p for p in kept if not p.variable.endswith(spreads)] or chosen

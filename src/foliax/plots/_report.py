@@ -4,8 +4,9 @@ import base64
 import io
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import escape
+from typing import Any
 
 import numpy as np
 
@@ -86,15 +87,19 @@ def _page(fit: Fit) -> Iterator[str]:
     yield from (tag("h2", "Estimates"), tag("p", _COLUMNS))
     yield f'<div class="scroll">{summary_table(fit, MAX_PARAMETERS)}</div>'
     yield _figure(fit, "coefficients")
-    if explanatory(fit):
-        yield from (tag("h2", "Effects of the predictors"), _figure(fit, "conditional"))
-    if varying(fit):
-        yield from (tag("h2", "Groups, areas and times"), _figure(fit, "groups"))
-    if has_outlines(fit):
-        yield _figure(fit, "map")
-    yield from (tag("h2", "Does the model fit?"), _figure(fit, "predictive"))
-    if has_survival_times(fit):
-        yield _figure(fit, "survival")
+    whole: Any = fit
+    views = {k: whole[k] if fit.responses[1:] else fit for k in fit.responses}
+
+    def figures(kind: str, applies: Callable[[Fit], Any] = bool) -> list[str]:
+        return [_figure(fit, kind, k) for k, view in views.items() if applies(view)]
+
+    if found := figures("conditional", explanatory):
+        yield from (tag("h2", "Effects of the predictors"), *found)
+    if found := figures("groups", varying):
+        yield from (tag("h2", "Groups, areas and times"), *found)
+    yield from figures("map", has_outlines)
+    yield from (tag("h2", "Does the model fit?"), *figures("predictive"))
+    yield from figures("survival", has_survival_times)
     if fit.data is not None and not fit.prior_only:
         yield tag("p", _cross_validation(fit, len(fit.data)))
     yield from (tag("h2", "Do the chains agree?"), _figure(fit, "trace"))
@@ -133,10 +138,10 @@ def _cross_validation(fit: Fit, rows: int) -> str:
     )
 
 
-def _figure(fit: Fit, kind: str) -> str:
+def _figure(fit: Fit, kind: str, response: str | None = None) -> str:
     with plt.ioff(), plt.style.context(["default", {"svg.fonttype": "none"}]):
         try:
-            figure = plot_fit(fit, kind)
+            figure = plot_fit(fit, kind, response=response)
         except InputError as error:
             return tag("p", f"There is no {kind} plot: {error}")
         try:

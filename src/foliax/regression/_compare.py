@@ -13,7 +13,6 @@ import xarray as xr
 from foliax.errors import InputError, some, warn
 from foliax.regression._fit import Fit
 from foliax.regression.analysis._elpd import UNKNOWN
-from foliax.regression.analysis._loo import loo
 
 
 def compare(*models: Any, method: str = "stacking") -> pd.DataFrame:
@@ -58,7 +57,7 @@ def _result(name: Any, model: Any) -> Any:
     from arviz_stats.utils import ELPDData, ELPDDataLOOSubsample
 
     if isinstance(model, Fit):
-        return loo(model)
+        return model.loo()
     if not isinstance(model, ELPDData):
         raise InputError(
             f"{name!r} must be a fit, or the result of its loo() or kfold() or of "

@@ -18,7 +18,9 @@ from foliax.priors import Prior
 from foliax.regression import analysis
 from foliax.regression._extend import extend
 from foliax.regression._kfold import kfold
-from foliax.regression.analysis import Kept, Recipe
+from foliax.regression.analysis import Draws, Kept, Recipe
+from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._r2 import explained_shares
 from foliax.regression.analysis._imputed import with_imputed
 from foliax.regression.data._table import Table
 from foliax.regression.design import Design, column_roles, redesign
@@ -59,6 +61,7 @@ class Fit:
     to_arviz = analysis.to_arviz
     save = analysis.save
     extend = extend
+    _explained_shares = explained_shares
 
     @property
     def converged(self) -> bool:
@@ -180,7 +183,7 @@ class Fit:
         """Of new rows, which have weight 1, or for None of the rows fitted."""
         if data is None:
             return self._training
-        data = _as_table(data)
+        data = as_table(data)
         if options.get("groups"):
             present = Table.of(data).names
             for name, roles in self._roles.items():
@@ -193,6 +196,21 @@ class Fit:
         design = redesign(self._recipe.formula, self._recipe.learned, data, **options)
         design = with_imputed(self, design, data, options.get("groups", True))
         return replace(design, weights=np.ones(len(design.rows)))
+
+    def _scores(self, design: Any, draws: Draws, seed: int | None = None, past: Any = None) -> Any:
+        """What gives the log-likelihood of those rows."""
+        return Predictions(self._recipe, design, draws, seed, past=past)
+
+    def _scored_parts(self) -> list["Fit"]:
+        """Those whose scores make up its own, if it has several responses or tables."""
+        return []
+
+    def _observed(self, data: Any, missing: str) -> Any:
+        """The design of rows that have their responses."""
+        design = self._design(data, response=True, missing=missing)
+        if data is not None:
+            self._recipe.observation.check(design.response, design.rows)
+        return design
 
     def _variable(self, name: str) -> tuple[list[str], np.ndarray]:
         """The names of a variable's elements, and its draws: (chain, draw, element)."""
@@ -207,21 +225,7 @@ class Fit:
             raise InputError(f"{what} needs the posterior, but these are prior draws.")
 
 
-def load(path: str | os.PathLike[str], family: Any = None, method: Any = None) -> Fit:
-    """Read a fit that `Fit.save` wrote. No code in the file is run.
-
-    Args:
-        family: The `foliax.Family`, if the model has one of your own.
-        method: For `extend`, the `foliax.samplers.Method` that the fit was made with,
-            if it has a generator, or a direction rule or subsampler of your own.
-
-    Raises:
-        InputError: If the file is damaged, is not foliax's, or has a newer format.
-    """
-    return Fit(*analysis.read(path, family, method))
-
-
-def _as_table(data: Any) -> Any:
+def as_table(data: Any) -> Any:
     """A pandas row as a table of one, and a dict's single values in every row."""
     if isinstance(data, pd.Series):
         return data.to_frame().T

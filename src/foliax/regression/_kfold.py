@@ -15,7 +15,6 @@ from foliax.regression._sample import sample
 from foliax.regression.analysis._columns import group_rows
 from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks, stream
 from foliax.regression.analysis._elpd import log_mean, totals
-from foliax.regression.analysis._predictions import Predictions
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -62,7 +61,7 @@ def kfold(
         trace: "xr.DataTree", rows: np.ndarray, past: Any = None
     ) -> tuple[np.ndarray, int]:
         draws = Draws.enough(trace, None, len(design.rows))
-        found = Predictions(recipe, design, draws, past=past)
+        found = fit._scores(design, draws, past=past)
         each = found.log_likelihood
         parts = in_chunks(lambda r: log_mean(each(r)), rows, found.width)
         return np.hstack(list(parts)), draws.count

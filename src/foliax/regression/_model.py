@@ -35,6 +35,7 @@ class Model:
         center_predictors: bool = True,
         adjacency: Any = None,
         matrices: Mapping[str, Any] | None = None,
+        rescor: bool = False,
         split: Split = None,
     ) -> None:
         stated = state(
@@ -49,6 +50,7 @@ class Model:
             missing=missing,
             adjacency=adjacency,
             matrices=matrices,
+            rescor=rescor,
         )
         cure = "foliax.fit copies them only after sampling, when there is room."
         check_memory(8 * stated.rows.table.size, "A Model's copy of the data", cure)
@@ -111,6 +113,7 @@ def fit(
     center_predictors: bool = True,
     adjacency: Any = None,
     matrices: Mapping[str, Any] | None = None,
+    rescor: bool = False,
     chains: int | None = None,
     draws: int | None = None,
     method: "str | Method" = "auto",
@@ -151,6 +154,7 @@ def fit(
         matrices: By the names that `gr(g, cov=A)` or `prec=A` use: a DataFrame whose
             index and columns are the levels, a pair of a matrix and its labels, or a
             table of entries in three columns.
+        rescor: Whether the residuals of several Gaussian or t responses are correlated.
         chains: By default 4 for a quick fit. With `draws`, or for a hard model, 32, or
             16 for a large one.
         draws: For each chain. By default, as many as give every parameter an ESS of
@@ -186,6 +190,7 @@ def fit(
         missing=missing,
         adjacency=adjacency,
         matrices=matrices,
+        rescor=rescor,
     ).sample(method, settings)
     gc.collect(
         0

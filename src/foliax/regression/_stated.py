@@ -20,6 +20,7 @@ from foliax.regression.analysis import JointKept, JointRecipe, Kept, Recipe
 from foliax.regression.analysis._conflicts import conflict_notes
 from foliax.regression.analysis._imputed import draw_prior_values
 from foliax.regression.analysis._joint_recipe import find_sources
+from foliax.regression.analysis._predict import observations_axis
 from foliax.regression.data import AllReduce, together
 from foliax.regression.data._table import Table
 from foliax.regression.design import Design, build_design, build_designs
@@ -99,6 +100,7 @@ def state(
     priors: Mapping[str, Prior | str] | None,
     centred: bool,
     split: Split,
+    rescor: bool = False,
     **options: Any,
 ) -> Stated:
     """Its rows may share the user's memory. The `options` are `build_design`'s."""
@@ -116,7 +118,14 @@ def state(
             formulas[name], links[i] = on_link_scale(*given)  # pyright: ignore[reportArgumentType]
         if formulas:
             chosen = dict(zip(formulas, zip(families, links, strict=True), strict=True))
-            return _several(formulas, table, chosen, priors, centred, across, options)
+            return _several(
+                formulas, table, chosen, priors, centred, bool(rescor), across, options
+            )
+        if rescor:
+            raise InputError(
+                "rescor correlates the residuals of several responses, but there is "
+                "one. Give a formula for each, as in ['a ~ x', 'b ~ x']."
+            )
         formula, links[0] = on_link_scale(formula, families[0], links[0], table.names)
         design = build_design(
             formula, table, labelled=labelling(families[0]), across=across, **options
@@ -136,7 +145,7 @@ def state(
 
 
 def responses_in(
-    formula: str | Sequence[str], family: Families, columns: Sequence[str]
+    formula: str | Sequence[str], family: Families, columns: Sequence[str] | None
 ) -> dict[str, list[str]]:
     """Each response's formulas, if there are several responses."""
     families: Any = family if isinstance(family, list | tuple) else [family]
@@ -166,6 +175,7 @@ def _several(
     families: Mapping[str, tuple[str | Family, str | None]],
     priors: Mapping[str, Prior | str] | None,
     centred: bool,
+    rescor: bool,
     across: AllReduce,
     options: Mapping[str, Any],
 ) -> Stated:
@@ -175,22 +185,20 @@ def _several(
         formulas, table, labelled, positive, across=across, **options
     )
     regression = specify_several(
-        designs, families, priors, centred=centred, across=across
+        designs, families, priors, centred=centred, rescor=rescor, across=across
     )
     parts, kept, observed = {}, {}, {}
     for name, design in designs.parts.items():
         own = regression.parts[name]
         parts[name] = _recipe(design, own, families[name][0], None, centred)
         kept[name] = Kept(design.table, design.weights, design.positions)
-        key, whole = (
-            inference.trace_name(name),
-            len(design.rows) == len(designs.weights),
-        )
-        observed[key] = _y(design, parts[name], "" if whole else key, f"{key}_")
+        axis = observations_axis(name, len(design.rows), len(designs.weights))
+        key = inference.trace_name(name)
+        observed[key] = _y(design, parts[name], axis, f"{key}_")
     recipe = JointRecipe(
         parts=parts,
         sources=find_sources(designs, regression),
-        rescor=False,
+        rescor=rescor,
         **_common(regression, priors, centred),
     )
     return Stated(regression, recipe, JointKept(kept), observed)
@@ -229,12 +237,12 @@ def _common(
     }
 
 
-def _y(design: Design, recipe: Recipe, rows: str = "", labels: str = "") -> Any:
-    """Its axes, whose names start so, and its values."""
+def _y(design: Design, recipe: Recipe, rows: str = "__obs__", labels: str = "") -> Any:
+    """Its axes and its values. The name of any axis of classes starts with `labels`."""
     response, discrete = design.response, recipe.observation.family.discrete
     values = response.values if response.parts is None else response.parts
     if response.noise is not None:
         values = np.where(response.noise < np.inf, values, np.nan)
         discrete = False
-    axes = (f"{rows}__obs__", f"{labels}class")[: values.ndim]
+    axes = (rows, f"{labels}class")[: values.ndim]
     return axes, values.astype(np.int64 if discrete else float, copy=False)

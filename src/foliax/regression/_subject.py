@@ -78,7 +78,7 @@ def _described(prior: priors.Prior, number: Any) -> list[Any]:
 
 
 def _own_code(
-    recipe: Recipe, regression: Regression, rows: Kept, values: np.ndarray
+    recipe: Any, regression: Regression, rows: Any, values: np.ndarray
 ) -> list[Any]:
     """What the user's own priors and family give at some draws, (draw, number).
 
@@ -91,7 +91,8 @@ def _own_code(
     own = (p for p in own if p.__module__ != priors.__name__)
     with np.errstate(all="ignore"):
         found = [p.log_kernel(jax.numpy.array(at), *p.arguments.values()) for p in own]
-    if not recipe.observation.family.own:
+    models = regression.parts.values() or [regression]
+    if not any(each.likelihoods[0].observation.family.own for each in models):
         return found
     variables, total = shown + levels, 0
     parts = np.split(values, np.cumsum([each.size for each in variables])[:-1], axis=1)
@@ -99,10 +100,15 @@ def _own_code(
     for each, part in zip(variables, parts, strict=True):
         axes = "chain", "draw", *map(trace_name, each.axes)
         posterior[trace_name(each.name)] = axes, part.reshape(1, -1, *each.shape)
-    draws = Draws(xr.DataTree.from_dict({"posterior": posterior}), None)
-    for design in rows.designs(recipe):
-        every = np.arange(len(design.rows))
-        total += Predictions(recipe, design, draws, 0).log_likelihood(every).sum(0)
+    trace = xr.DataTree.from_dict({"posterior": posterior})
+    responses = [
+        (recipe.parts[name], rows.parts[name], recipe.trace_of(name, trace))
+        for name in regression.parts
+    ]
+    for part, kept, own in responses or [(recipe, rows, trace)]:
+        for design in kept.designs(part):
+            scores = Predictions(part, design, Draws(own, None), 0)
+            total += scores.log_likelihood(np.arange(len(design.rows))).sum(0)
     return [*found, regression.across.total(total)]
 
 

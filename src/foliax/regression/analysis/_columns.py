@@ -62,14 +62,14 @@ def group_rows(
     """
     names = isinstance(by, list | tuple) and all(isinstance(each, str) for each in by)
     names = names and (len(by) != len(table) or all(each in table for each in by))
-    keys = [_labels(each, table, data) for each in (by if names else [by])]
+    keys = [labels_of(each, table, data) for each in (by if names else [by])]
     if not keys:
         raise InputError("by names no column.")
     grouped = keys[0].groupby(keys, observed=True)
     return grouped.size().index, grouped.ngroup().to_numpy()
 
 
-def _labels(by: Any, table: pd.DataFrame, data: Any) -> pd.Series:
+def labels_of(by: Any, table: pd.DataFrame, data: Any) -> pd.Series:
     if isinstance(by, str):
         if by not in table and data is None:
             raise InputError(

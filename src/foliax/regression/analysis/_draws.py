@@ -24,15 +24,16 @@ MAX_THREADS = 16  # Each holds several chunks, and more would only wait for memo
 
 
 class Draws:
-    """At most `most` draws, evenly spaced, and as many from each chain."""
+    """At most `most` draws, evenly spaced, and as many from each chain, or from
+    each of the first so many `chains`."""
 
-    def __init__(self, trace: xr.DataTree, most: int | None) -> None:
+    def __init__(self, trace: xr.DataTree, most: int | None, chains: int = 0) -> None:
         Settings(draws=most)
-        posterior = trace["posterior"]
+        self.trace, posterior = trace, trace["posterior"]
         self._variables, response = posterior.variables, posterior.attrs.get("response")
         self.scope: tuple[str, ...] = () if response is None else (response,)
         """What keeps the random numbers of one of several responses apart."""
-        chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
+        chains, length = chains or posterior.sizes["chain"], posterior.sizes["draw"]
         if most is None or most > chains * length:
             most = chains * length
         chains = min(chains, int(most))
@@ -64,6 +65,19 @@ class Draws:
         }
         other._variables = {**self._variables, **own}
         return other
+
+    def of_part(self, trace: xr.DataTree, first: int, count: int) -> "Draws":
+        """Those from one of so many pooled traces, whose chains take turns."""
+        chains = len(range(first, self.shape[0], count))
+        return Draws(trace, chains * self.shape[1], chains)
+
+    def pooled(self, parts: list[np.ndarray]) -> np.ndarray:
+        """From arrays whose last axes are those of each `of_part` in turn."""
+        found = np.empty((*parts[0].shape[:-1], *self.shape))
+        for i, part in enumerate(parts):
+            own = found[..., i :: len(parts), :]
+            own[...] = part.reshape(own.shape)
+        return found.reshape(*found.shape[:-2], self.count)
 
     def __contains__(self, name: str) -> bool:
         return trace_name(name) in self._variables

@@ -57,7 +57,14 @@ def log_mean(values: np.ndarray) -> np.ndarray:
 
 def describe_scores(fit: "Fit", rows: np.ndarray) -> dict[str, str]:
     """Attributes for an array of these rows' scores, which `compare` reads."""
-    return {"response": _digest(fit, rows), "scores": _kind(fit, rows)}
+    if not (parts := fit._scored_parts()):
+        return {"response": _digest(fit, rows), "scores": _kind(fit, rows)}
+    each = [describe_scores(e, np.flatnonzero(e._training.weights)) for e in parts]
+    found = {key: ", ".join(own[key] for own in each) for key in each[0]}
+    kinds = [own["scores"] for own in each]
+    if UNKNOWN in kinds or len(set(kinds)) == 1:
+        found["scores"] = UNKNOWN if UNKNOWN in kinds else kinds[0]
+    return found
 
 
 def _kind(fit: "Fit", rows: np.ndarray) -> str:

@@ -75,6 +75,7 @@ class JointRecipe:
             families,
             self.given_priors,
             centred=self.center_predictors,
+            rescor=self.rescor,
             across=across,
         )
 
@@ -98,7 +99,9 @@ class JointRecipe:
         for name, (source, places) in self.sources_of(response).items():
             array = posterior[trace_name(source)]
             axes = {a: str(a).removeprefix(prefix) for a in array.dims[2:]}
-            axes |= {a: a for a in axes if a == f"{prefix}reduced_dim"}
+            axes |= {
+                a: a for a in axes if a == trace_name(f"{own.response}_reduced_dim")
+            }
             if source != f"{response}_{name}" and source.endswith("_cor"):
                 axes[array.dims[2]] = trace_name(f"{name}_dim")
                 array = array[:, :, slice(None) if places is None else places]

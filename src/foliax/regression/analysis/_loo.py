@@ -13,7 +13,6 @@ from foliax.inference import ess
 from foliax.regression.analysis._draws import Draws, chunk_length, in_chunks
 from foliax.regression.analysis._elpd import log_mean, log_sum, totals
 from foliax.regression.analysis._pareto import smooth_tails
-from foliax.regression.analysis._predictions import Predictions
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOO
@@ -43,7 +42,7 @@ def loo(fit: "Fit", draws: int | None = None, progress: bool = True) -> "ELPDDat
     chosen = Draws.enough(fit.trace, draws, len(design.rows))
     if chosen.count < MIN_DRAWS:
         raise InputError(f"loo() needs {MIN_DRAWS} draws, not {chosen.count}.")
-    found = Predictions(fit._recipe, design, chosen)
+    found = fit._scores(design, chosen)
     longest = 3 * math.sqrt(chosen.count / _efficiency(fit, chosen))
     tail = int(min(chosen.count / 5, longest))
 

@@ -1,6 +1,7 @@
 """Predictions and log-likelihoods, row by row."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -129,12 +130,9 @@ def log_likelihood(
 
     The arguments are those of `predict`. New rows need the response, and have weight 1.
     """
-    design = fit._design(data, response=True, missing=missing)
-    if data is not None:
-        fit._recipe.observation.check(design.response, design.rows)
-    found = Predictions(fit._recipe, design, Draws(fit.trace, draws), seed)
+    found = fit._scores(fit._observed(data, missing), Draws(fit.trace, draws), seed)
     cure = ", or use loo(), which works through the rows in chunks"
-    return _gather(found, cure, likelihood=True).rename(fit._recipe.response)
+    return _gather(found, cure, likelihood=True).rename(", ".join(fit.responses))
 
 
 def _gather(
@@ -172,11 +170,15 @@ def to_arviz(
     """
     design, recipe = fit._training, fit._recipe
     chosen = Draws.enough(fit.trace, draws, len(design.rows))
-    found = Predictions(recipe, design, chosen, seed, kind="response")
+    predicted: Any = fit.predict(kind="response", seed=seed, draws=chosen.count)
+    predicted = predicted if len(fit.responses) > 1 else {recipe.response: predicted}
 
-    def group(likelihood: bool = False) -> xr.Dataset:
-        array = _gather(found, "", likelihood).drop_vars("row").rename(row="__obs__")
-        return array.to_dataset(name=trace_name(recipe.response))
+    def group(arrays: Mapping[Any, xr.DataArray]) -> xr.Dataset:
+        found = {}
+        for name, array in arrays.items():
+            axis = observations_axis(name, array.sizes["row"], len(design.rows))
+            found[trace_name(name)] = array.drop_vars("row").rename(row=axis)
+        return xr.Dataset(found)
 
     groups = {
         name: node.to_dataset().isel(chosen.selection, missing_dims="ignore").copy(True)
@@ -185,12 +187,17 @@ def to_arviz(
     if recipe.prior_only:
         groups["prior"] = groups.pop("posterior")
         groups["sample_stats_prior"] = groups.pop("sample_stats")
-        groups["prior_predictive"] = group()
+        groups["prior_predictive"] = group(predicted)
     else:
-        groups["posterior_predictive"] = group()
+        groups["posterior_predictive"] = group(predicted)
         if log_likelihood:
-            scores = groups["log_likelihood"] = group(likelihood=True)
+            scores = fit.log_likelihood(seed=seed, draws=chosen.count)
             # ArviZ hands attributes on to its results, where `compare` reads them.
-            described = describe_scores(fit, np.flatnonzero(design.weights))
-            scores[trace_name(recipe.response)].attrs.update(described)
+            scores.attrs.update(describe_scores(fit, np.flatnonzero(design.weights)))
+            groups["log_likelihood"] = group({scores.name: scores})
     return xr.DataTree.from_dict(groups)
+
+
+def observations_axis(response: str, own: int, every: int) -> str:
+    """A response that has only some of the rows needs an axis of its own."""
+    return "__obs__" if own == every else f"{trace_name(response)}__obs__"

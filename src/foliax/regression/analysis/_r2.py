@@ -26,7 +26,13 @@ def r2(
     μ is the response's expectation, a count for the binomial family, and the variances
     are weighted. The result is a mean, an sd and an interval. `draws` is as for `loo`.
     """
-    design, columns = fit._training, summary_columns(prob)
+    columns = summary_columns(prob)
+    shares = fit._explained_shares(bool(include_group_specific), draws)
+    return pd.Series(moments(shares, prob)[0], columns, name="r2")
+
+
+def explained_shares(fit: "Fit", groups: bool, draws: int | None) -> np.ndarray:
+    design = fit._training
     response, weights = design.response, design.weights / design.weights.sum()
     if fit._recipe.labelled:
         raise InputError("R² needs a response that is a number, not labels.")
@@ -35,7 +41,6 @@ def r2(
     if response.interval is not None or response.bounds is not None:
         raise InputError("R² is not defined for a censored or truncated response.")
     chosen = Draws.enough(fit.trace, draws, len(weights))
-    groups = bool(include_group_specific)
     found = Predictions(fit._recipe, design, chosen, groups=groups)
     centre = weights @ response.values
 
@@ -48,5 +53,4 @@ def r2(
 
     total = reduce(np.add, in_chunks(sums, np.flatnonzero(weights), found.width))
     explained, residual = (total[:, 1] - total[:, 0] ** 2).clip(0)
-    share = explained / (explained + residual)
-    return pd.Series(moments(share, prob)[0], columns, name="r2")
+    return explained / (explained + residual)

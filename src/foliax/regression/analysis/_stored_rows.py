@@ -15,8 +15,10 @@ _STORED_AS = {"b": np.int8, "f": np.float64, "m": np.int64, "M": np.int64}
 def store_rows(rows: Kept) -> tuple[xr.Dataset, list[dict[str, Any]]]:
     """Row labels are kept only if they are integers: others may say who a row is."""
     index = rows.table.index
-    labels = index.to_numpy() if index.dtype.kind in "iu" else np.arange(len(index))
+    places = np.arange(len(index)) if rows.positions is None else rows.positions
+    labels = index.to_numpy() if index.dtype.kind in "iu" else places
     arrays, columns = {"label": labels, "weight": rows.weights}, []
+    arrays |= {} if rows.positions is None else {"position": places}
     for number, (name, column) in enumerate(rows.table.items()):
         arrays[f"column_{number}"], described = _store(column)
         columns.append({"name": name, **described})
@@ -57,4 +59,5 @@ def restore_rows(stored: xr.Dataset, columns: list[dict[str, Any]]) -> Kept:
             values = pd.DatetimeIndex(values, tz="UTC").tz_convert(column["zone"]).array
         table[column["name"]] = values
     index = pd.Index(stored["label"].values)
-    return Kept(pd.DataFrame(table, index, copy=False), stored["weight"].values)
+    places = stored["position"].values if "position" in stored else None
+    return Kept(pd.DataFrame(table, index, copy=False), stored["weight"].values, places)

@@ -55,6 +55,14 @@ class Designs:
             found[name] = replace(each, positions=at)
         return cls(found, weights)
 
+    @property
+    def counted(self) -> dict[str, Design]:
+        """The `parts`, with no weight in the rows that have none here."""
+        return {
+            name: replace(own, weights=own.weights * (self.weights[own.positions] > 0))
+            for name, own in self.parts.items()
+        }
+
     @cached_property
     def table(self) -> pd.DataFrame:
         return joined_table([(e.table, e.positions) for e in self.parts.values()])

@@ -11,18 +11,21 @@ from foliax.regression.formula._syntax import Vocabulary, _sides, _split
 def split_responses(
     formula: str | Sequence[str],
     vocabulary: Vocabulary,
-    columns: Collection[str],
+    columns: Collection[str] | None,
     parameters: Callable[[int], Collection[str]],
 ) -> dict[str, list[str]]:
     """Each response's formulas, by its name. It is empty if there is only one.
 
     A name that is no column, or that is among the `parameters` of the family of the
-    response before it, is a parameter of that response. `a_sigma` is always a's.
+    response before it, is a parameter of that response. `a_sigma` is always a's. If
+    the `columns` are not known, they are taken to be the names on the left alone.
     """
     items = formula if isinstance(formula, list | tuple) else [formula]
     texts = [text for item in items for text in _split(item)]
-    sides = [_sides(text, vocabulary, columns) for text in texts]
+    sides = [_sides(text, vocabulary, columns or ()) for text in texts]
     used = {name for _, right in sides for name in right.columns()}
+    if guessed := columns is None:
+        columns = {name for left, _ in sides for name in left.columns()} - used
     found: dict[str, list[str]] = {}
     for text, (left, _) in zip(texts, sides, strict=True):
         if found and left.kind == "column":
@@ -32,7 +35,7 @@ def split_responses(
                 for name in parameters(i)
             }
             last = next(reversed(found))
-            if left.value in owners and left.value not in columns:
+            if left.value in owners and (guessed or left.value not in columns):
                 response, name = owners[left.value]
                 found[response].append(f"{name} ~{text.split('~', 1)[1]}")
                 continue

@@ -20,6 +20,7 @@ from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.design import Designs
 from foliax.regression.families import Family
 from foliax.regression.model._choices import Choices
+from foliax.regression.model._correlate import correlate
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import Likelihood, Regression, Rows
@@ -39,17 +40,13 @@ def specify_several(
     priors: Mapping[str, Prior | str] | None,
     *,
     centred: bool,
+    rescor: bool,
     across: AllReduce = ALONE,
 ) -> Regression:
     """`families` has each response's family and link."""
     given = [(getattr(each, "name", each), link) for each, link in families.values()]
-    across.agree("their families, links, priors or centring", (given, priors, centred))
-    own = {
-        name: replace(
-            each, weights=each.weights * (designs.weights[each.positions] > 0)
-        )
-        for name, each in designs.parts.items()
-    }
+    across.agree("their families, priors or options", (given, priors, centred, rescor))
+    own = designs.counted
     names = [
         predictor_of(k, name) for k, each in own.items() for name in each.predictors
     ]
@@ -76,11 +73,9 @@ def specify_several(
         if parts[name].axis:
             raise InputError(
                 f"{name!r} has effects for each of its labels, which cannot share a "
-                "tag "
-                "with another response's."
+                "tag with another response's."
             )
-    joint = {k: joint_term(owners).specify(contexts) for k, owners in shared.items()}
-    choices.check_all_used()
+    joint = {k: _last(joint_term(each).specify(contexts)) for k, each in shared.items()}
 
     terms, numbers, likelihoods = list[ModelTerm](), dict[str, int](), []
     for name, part in parts.items():
@@ -102,7 +97,7 @@ def specify_several(
         likelihoods += [_placed(each, name, places) for each in part.likelihoods]
     regression = Regression(
         formula="; ".join(part.formula for part in parts.values()),
-        likelihoods=tuple(map(reduce_rows, likelihoods)),
+        likelihoods=tuple(likelihoods),
         predictors={
             predictor_of(name, k): each
             for name, part in parts.items()
@@ -118,8 +113,27 @@ def specify_several(
             name: replace(part, likelihoods=_bare(part)) for name, part in parts.items()
         },
     )
+    if rescor:
+        regression = correlate(
+            regression, designs, choices.under("")
+        )
+    choices.check_all_used()
+    for name, part in parts.items():
+        lost = {f"{name}_{k}": k for k in part.priors}
+        for key in lost.keys() & (priors or {}).keys() - regression.priors.keys():
+            raise InputError(
+                f"Responses share {lost[key]!r}, so give its prior under that name, "
+                f"and not as {key!r}."
+            )
     regression.check_names()
-    return with_borrowed(regression)
+    likelihoods = tuple(map(reduce_rows, regression.likelihoods))
+    return with_borrowed(replace(regression, likelihoods=likelihoods))
+
+
+def _last(term: ModelTerm) -> ModelTerm:
+    """Listed after the variables of the last response that it feeds."""
+    parameters = {key: each._replace(rank=1) for key, each in term.parameters.items()}
+    return replace(term, predictors=term.predictors[::-1], parameters=parameters)
 
 
 def _named(term: ModelTerm, response: str, axis: Mapping[str, Any]) -> ModelTerm:
@@ -182,8 +196,7 @@ def _bare(part: Regression) -> tuple[Likelihood, ...]:
 
 
 def _notes(parts: Mapping[str, Regression]) -> tuple[str, ...]:
-    """Each once, and unless it holds for all responses, with those for which it
-    does."""
+    """Each once, with the responses for which it holds, unless those are all."""
     owners: dict[str, list[str]] = {}
     for name, part in parts.items():
         for note in part.notes:

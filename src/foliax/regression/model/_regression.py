@@ -163,6 +163,8 @@ class Regression:
         lines = [
             f"Formula: {self.formula}",
             *(f"Family:  {each}" for each in families),
+            *["         with correlated residuals"]
+            * (len(families) > len(self.likelihoods)),
             f"Rows:    {self.row_count:,}",
             *([f"Groups:  {', '.join(groups)}"] if groups else []),
             "Priors:",

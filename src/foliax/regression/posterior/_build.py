@@ -17,6 +17,7 @@ from foliax.priors import Flat
 from foliax.regression.blocks import Curves
 from foliax.regression.data import ALONE
 from foliax.regression.data._chunks import rounded, window
+from foliax.regression.families._correlated import sigma_of
 from foliax.regression.model import Likelihood, Regression
 from foliax.regression.posterior._approximation import Approximation, start
 from foliax.regression.posterior._bounds import restricted
@@ -250,10 +251,11 @@ def _sigmas(regression: Regression) -> Iterator[tuple[int, int, int]]:
     """As a `Prior` holds them."""
     for data in regression.likelihoods:
         names = [each.name for each in data.observation.fixed]
-        if "sigma" in names and data.observation.link == "identity":
-            for number, term in regression.terms.items():
-                if term.coefficients and term.predictors == data.predictors[:1]:
-                    yield number, data.constants or 0, names.index("sigma")
+        for place, mean in enumerate(data.predictors):
+            if sigma_of(place) in names and data.observation.link == "identity":
+                for number, term in regression.terms.items():
+                    if term.coefficients and term.predictors == (mean,):
+                        yield number, data.constants or 0, names.index(sigma_of(place))
 
 
 def _runs_in_numpy(

@@ -16,6 +16,27 @@ def pairs_of(runs: tuple[int, ...]) -> np.ndarray:
     return np.array(np.nonzero(np.triu(run == run[:, None], 1)))
 
 
+def correlations_root(runs: tuple[int, ...], free: Array) -> tuple[Array, Array, Array]:
+    """As in a `Covariance`. Also the log Jacobian in `free`, and log |R|."""
+    width = sum(runs)
+    if not len(free):
+        return np.eye(width)[..., None], 0.0, 0.0
+    earlier, later = pairs_of(runs)
+    order = np.lexsort((earlier, later))
+    places = np.full((width, width), len(free))
+    places[later[order], earlier[order]] = np.arange(len(free))
+    ends = np.repeat(list(accumulate(runs)), runs)
+    log_rest = -2 * xp.log(xp.cosh(free))
+    partial, rest = (
+        gather(stack([each, np.zeros((1, free.shape[1]))]), places)
+        for each in (xp.tanh(free), log_rest)
+    )
+    before = (np.tri(width, k=-1)[..., None] * rest[:, None]).sum(2)
+    root = xp.exp(before / 2) * (partial + np.eye(width)[..., None])
+    powers = (ends[later] - earlier)[order, None] / 2
+    return root, (powers * log_rest).sum(0), log_rest.sum(0)
+
+
 @pytree
 class Covariance(TermPrior):
     """Its hyperparameters are the logarithms of the sds, then the inverse hyperbolic
@@ -39,7 +60,7 @@ class Covariance(TermPrior):
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         width, (first, second) = len(self.scale), pairs_of(self.runs)
-        root, log_prior, log_determinant = self._correlations_root(free[width:])
+        root, log_prior, log_determinant = correlations_root(self.runs, free[width:])
         root = xp.exp(free[:width])[:, None] * root
         log_sds = free[:width] - xp.log(self.scale)
         values = {"sds": xp.exp(log_sds)}
@@ -59,26 +80,6 @@ class Covariance(TermPrior):
         if len(first):
             log_prior = log_prior + self.correlations.log_density(log_determinant[None])
         return Unpacked(log_prior, values, (Scale(root[:, :, None]),), self._report)
-
-    def _correlations_root(self, free: Array) -> tuple[Array, Array, Array]:
-        """Also the log Jacobian of the correlations in `free`, and log |R|."""
-        width = len(self.scale)
-        if not len(free):
-            return np.eye(width)[..., None], 0.0, 0.0
-        earlier, later = pairs_of(self.runs)
-        order = np.lexsort((earlier, later))
-        places = np.full((width, width), len(free))
-        places[later[order], earlier[order]] = np.arange(len(free))
-        ends = np.repeat(list(accumulate(self.runs)), self.runs)
-        log_rest = -2 * xp.log(xp.cosh(free))
-        partial, rest = (
-            gather(stack([each, np.zeros((1, free.shape[1]))]), places)
-            for each in (xp.tanh(free), log_rest)
-        )
-        before = (np.tri(width, k=-1)[..., None] * rest[:, None]).sum(2)
-        root = xp.exp(before / 2) * (partial + np.eye(width)[..., None])
-        powers = (ends[later] - earlier)[order, None] / 2
-        return root, (powers * log_rest).sum(0), log_rest.sum(0)
 
     def _for_user(self, effects: Array) -> Array:
         """Of the columns as the user gave them, from (columns, ·, chains)."""

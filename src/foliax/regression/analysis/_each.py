@@ -1,0 +1,105 @@
+"""A method of a fit, for each of several responses to which its arguments apply."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError
+from foliax.regression.analysis._columns import is_number, predictors
+from foliax.regression.analysis._draws import choose_seed
+from foliax.regression.data._table import collected
+
+
+def for_each(function: Callable[..., Any], join: Callable[[dict], Any]) -> Any:
+    """The method of that name, with its results joined unless `response` is given."""
+
+    @functools.wraps(function)
+    def method(fit: Any, *arguments: Any, response: Any = None, **options: Any) -> Any:
+        if response is not None:
+            return getattr(fit[response], function.__name__)(*arguments, **options)
+        every = narrowed(fit, function, *arguments, **options).items()
+        return join({k: getattr(fit[k], function.__name__)(**own) for k, own in every})
+
+    return method
+
+
+def narrowed(
+    fit: Any, function: Callable[..., Any], *arguments: Any, **options: Any
+) -> dict[str, dict[str, Any]]:
+    """By response, the arguments as they apply to it. All get one seed, so that a new
+    group's effects are correlated as the model says."""
+    signature = inspect.signature(function)
+    _, *pairs = signature.bind(fit, *arguments, **options).arguments.items()
+    given = dict(pairs)
+    if "seed" in signature.parameters:
+        given["seed"] = choose_seed(given.get("seed"))
+    if "data" in given:
+        given["data"] = collected(given["data"])
+    asked = given.get("names", given.get("name"))
+    columns = None if asked is None else predictors(fit, asked)
+    predictors(fit, [name for name in given.get("at") or {} if name not in fit._roles])
+
+    found = {}
+    for response in fit.responses:
+        view, own = fit[response], dict(given)
+        known = [k for k, roles in view._roles.items() if roles != {"response"}]
+        parameter = given.get("parameter")
+        if parameter not in (None, "mu", *view._recipe.observation.varying):
+            continue
+        if function.__name__ == "slopes":  # Each column has a slope of its own.
+            own["names"] = [k for k in columns or _numbers(view) if k in known]
+            if not own["names"]:
+                continue
+        elif not set(columns or ()).issubset(known):
+            continue
+        if given.get("at"):
+            own["at"] = {k: v for k, v in given["at"].items() if k in view._roles}
+        if given.get("by") is not None and given.get("data") is None and fit._rows:
+            own["by"] = _own_groups(given["by"], fit._rows.table, view._rows)
+        found[response] = own
+    if not found:
+        wanted = [*(columns or ()), *filter(None, [given.get("parameter")])]
+        raise InputError(
+            "No response's formulas have "
+            + (" and ".join(map(repr, wanted)) or "a predictor that is a number")
+            + "."
+        )
+    return found
+
+
+def _numbers(fit: Any) -> list[str]:
+    names = [name for name, roles in fit._roles.items() if "number" in roles]
+    return [k for k in names if not fit._rows or is_number(fit, fit._rows.table[k])]
+
+
+def _own_groups(by: Any, table: pd.DataFrame, own: Any) -> Any:
+    """For one response's rows, from a column or labels of all the rows."""
+    if isinstance(by, str):
+        return table[by].iloc[own.positions] if by in table else by
+    if len(by) != len(table) or isinstance(by, pd.Series):
+        return by
+    return np.asarray(by)[own.positions]
+
+
+def stacked(tables: Mapping[str, Any]) -> pd.DataFrame:
+    """One below the other, with the response first in the index."""
+    if all(isinstance(each, pd.Series) for each in tables.values()):
+        return pd.DataFrame(tables).T.rename_axis("response")
+
+    def with_class(table: pd.DataFrame) -> pd.DataFrame:
+        blank = pd.Index([""] * len(table), name="class")
+        has = "class" in table.index.names
+        return table if has else table.set_index(blank, append=True)
+
+    if any("class" in each.index.names for each in tables.values()):
+        tables = {name: with_class(each) for name, each in tables.items()}
+    found = pd.concat(tables, names=["response"])
+    for each in tables.values():
+        for key, value in each.attrs.items():
+            known = found.attrs.get(key, {})
+            found.attrs[key] = known | value if isinstance(value, dict) else value
+    return found
