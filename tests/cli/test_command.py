@@ -74,6 +74,7 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
     assert seen == {
         "family": "binomial",
         "link": "probit",
+        "rescor": False,
         "priors": {"dose": "Flat()"},
         "weights": "age",
         "missing": "drop",

@@ -19,9 +19,9 @@ from foliax.regression import analysis
 from foliax.regression._extend import extend
 from foliax.regression._kfold import kfold
 from foliax.regression.analysis import Draws, Kept, Recipe
+from foliax.regression.analysis._imputed import with_imputed
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._r2 import explained_shares
-from foliax.regression.analysis._imputed import with_imputed
 from foliax.regression.data._table import Table
 from foliax.regression.design import Design, column_roles, redesign
 from foliax.regression.design._latent import as_fitted
@@ -197,7 +197,9 @@ class Fit:
         design = with_imputed(self, design, data, options.get("groups", True))
         return replace(design, weights=np.ones(len(design.rows)))
 
-    def _scores(self, design: Any, draws: Draws, seed: int | None = None, past: Any = None) -> Any:
+    def _scores(
+        self, design: Any, draws: Draws, seed: int | None = None, past: Any = None
+    ) -> Any:
         """What gives the log-likelihood of those rows."""
         return Predictions(self._recipe, design, draws, seed, past=past)
 

@@ -23,7 +23,7 @@ from foliax.regression.terms import vocabulary
 
 def _refused(name: str, only_correlated: bool = False) -> Any:
     def refuse(self: "ResponseFit", *arguments: Any, **options: Any) -> Any:
-        if only_correlated and not self._correlated:
+        if only_correlated and not self._whole._recipe.rescor:
             return getattr(Fit, name)(self, *arguments, **options)
         raise InputError(
             "This is one response of a joint model"
@@ -38,7 +38,7 @@ def _refused(name: str, only_correlated: bool = False) -> Any:
 class ResponseFit(Fit):
     """One response of a joint fit, with the names that it would have alone."""
 
-    _correlated: bool = False
+    _whole: Any = None
 
     save, extend, kfold = map(_refused, ("save", "extend", "kfold"))
     loo, to_arviz = _refused("loo", True), _refused("to_arviz", True)
@@ -133,7 +133,7 @@ class JointFit(Fit):
             Diagnostics(*(each[chosen] for each in self._diagnostics)),
             own,
             self._rows and self._rows.parts[response],
-            _correlated=recipe.rescor,
+            _whole=self,
         )
 
     @cached_property
@@ -151,7 +151,9 @@ class JointFit(Fit):
     def _design(self, data: Any, **options: Any) -> Design:
         raise self._recipe.needs_one()
 
-    def _scores(self, design: Any, draws: Draws, seed: int | None = None, past: Any = None) -> Any:
+    def _scores(
+        self, design: Any, draws: Draws, seed: int | None = None, past: Any = None
+    ) -> Any:
         return JointScores(self._recipe, design, draws, seed, past)
 
     def _scored_parts(self) -> list[Fit]:

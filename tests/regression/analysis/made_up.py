@@ -50,7 +50,7 @@ def made_up(formula, data=None, shape=(4, 50), fixed=None, **options):
         values += random.uniform(-0.3, 0.3, variable.size)
         if name.endswith(("sigma", "alpha", "nu", "kappa", "psi", "_rho", "_scale")):
             values = 0.5 * np.exp(values)
-        if name == "threshold":
+        if name.endswith("threshold"):
             values += np.arange(variable.size)
         if name in (fixed or {}):
             values[:] = fixed[name]

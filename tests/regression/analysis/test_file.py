@@ -174,8 +174,8 @@ def test_foreign_newer_and_absent_files_are_named(saved, tmp_path):
             foliax.load(path)
     path.write_bytes(saved.read_bytes())
     with h5py.File(path, "r+") as file:
-        file.attrs["foliax_format_version"] = 3
-    with pytest.raises(foliax.InputError, match="version 3, which is newer"):
+        file.attrs["foliax_format_version"] = 4
+    with pytest.raises(foliax.InputError, match="version 4, which is newer"):
         foliax.load(path)
 
 

@@ -11,7 +11,7 @@ from foliax.regression.analysis._draws import Draws, choose_seed, stream
 from foliax.regression.analysis._joint_recipe import JointRecipe
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.design import Designs
-from foliax.regression.families._correlated import log_density
+from foliax.regression.families._multivariate import log_density
 
 
 class JointScores:
@@ -20,7 +20,12 @@ class JointScores:
     dtype = np.float64
 
     def __init__(
-        self, recipe: JointRecipe, design: Designs, draws: Draws, seed: int | None, past: Designs | None
+        self,
+        recipe: JointRecipe,
+        design: Designs,
+        draws: Draws,
+        seed: int | None,
+        past: Designs | None,
     ) -> None:
         self.design, self.draws, self.shape = design, draws, (draws.count,)
         self._parts: dict[str, _Part] = {}

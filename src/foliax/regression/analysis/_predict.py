@@ -177,7 +177,10 @@ def to_arviz(
         found = {}
         for name, array in arrays.items():
             axis = observations_axis(name, array.sizes["row"], len(design.rows))
-            found[trace_name(name)] = array.drop_vars("row").rename(row=axis)
+            axes = {"row": axis}
+            if "class" in array.dims and len(fit.responses) > 1:
+                axes["class"] = trace_name(f"{name}_class")
+            found[trace_name(name)] = array.drop_vars("row").rename(axes)
         return xr.Dataset(found)
 
     groups = {

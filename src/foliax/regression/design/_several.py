@@ -140,11 +140,11 @@ def build_designs(
                 beside=beside,
                 **options,
             )
-        note = f"{np.sum(~own):,} of {len(own):,} rows have only other responses."
+        note = f"{np.sum(~own):,} of {len(own):,} rows lack {name!r}"
         if lefts[name].modelled:
-            note = (
-                f"{np.sum(~own):,} of {len(own):,} rows lack it. Predictions impute it."
-            )
+            note += ". Predictions impute it."
+        else:
+            note += ", and count only for the other responses."
         parts[name] = (
             design if own.all() else replace(design, notes=(note, *design.notes))
         )

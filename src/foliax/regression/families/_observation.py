@@ -83,6 +83,13 @@ class ObservationModel:
         return not (self.varying or self.limited or self.composition)
 
     @property
+    def can_discount_rows(self) -> bool:
+        """Heavy tails, or a formula for a dispersion, let its mean ignore some rows."""
+        family = self.family
+        free = family.student_t or family.own or (self.varying and not family.copies)
+        return bool(free) and not self.composition
+
+    @property
     def rowwise(self) -> bool:
         """The normaliser is in the kernel, since it differs from row to row."""
         read = self.family.parameters[: self.family.normalised]

@@ -20,10 +20,10 @@ from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.design import Designs
 from foliax.regression.families import Family
 from foliax.regression.model._choices import Choices
-from foliax.regression.model._correlate import correlate
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import Likelihood, Regression, Rows
+from foliax.regression.model._rescor import correlate
 from foliax.regression.model._specify import exact_names, specify_response
 from foliax.regression.model._true_values import with_borrowed
 from foliax.regression.terms import Context, ModelTerm, predictor_of
@@ -78,7 +78,9 @@ def specify_several(
     joint = {k: _last(joint_term(each).specify(contexts)) for k, each in shared.items()}
 
     terms, numbers, likelihoods = list[ModelTerm](), dict[str, int](), []
-    for name, part in parts.items():
+    # Only the first likelihood's levels can switch between clusters, as a t's may need.
+    heavy = {k: v.likelihoods[0].observation.family.student_t for k, v in parts.items()}
+    for name, part in sorted(parts.items(), key=lambda each: not heavy[each[0]]):
         places: dict[int, Place] = {}
         for number, term in part.terms.items():
             group = shared.get(term.name, {}).get(name) if term.grouping else None
@@ -114,9 +116,7 @@ def specify_several(
         },
     )
     if rescor:
-        regression = correlate(
-            regression, designs, choices.under("")
-        )
+        regression = correlate(regression, designs, choices.under(""))
     choices.check_all_used()
     for name, part in parts.items():
         lost = {f"{name}_{k}": k for k in part.priors}
@@ -191,17 +191,22 @@ def _placed(data: Likelihood, response: str, places: Mapping[int, Place]) -> Lik
 
 
 def _bare(part: Regression) -> tuple[Likelihood, ...]:
-    """Its likelihoods without their rows."""
-    return tuple(each.take(np.arange(1)) for each in part.likelihoods)
+    """Its likelihoods, with their rows only if the search for modes will read them."""
+    return tuple(
+        reduce_rows(e) if e.observation.can_discount_rows else e.take(np.arange(1))
+        for e in part.likelihoods
+    )
 
 
 def _notes(parts: Mapping[str, Regression]) -> tuple[str, ...]:
-    """Each once, with the responses for which it holds, unless those are all."""
+    """Each once, with the responses for which it holds, unless that is plain."""
     owners: dict[str, list[str]] = {}
     for name, part in parts.items():
         for note in part.notes:
             owners.setdefault(note, []).append(name)
     return tuple(
-        note if len(names) == len(parts) else f"For {', '.join(names)}: {note}"
+        note
+        if len(names) == len(parts) or repr(names[0]) in note
+        else f"For {', '.join(names)}: {note}"
         for note, names in owners.items()
     )

@@ -106,7 +106,7 @@ class Regression:
     """The parameters whose priors are not the defaults."""
     notes: tuple[str, ...]
     parts: Mapping[str, "Regression"] = field(default_factory=dict)
-    """If there are several responses, each one's own regression, without its rows."""
+    """With several responses, each one's own regression, mostly without its rows."""
 
     @property
     def priors(self) -> dict[str, Prior]:

@@ -25,6 +25,7 @@ from foliax.regression.blocks import (
     Moments,
 )
 from foliax.regression.data._chunks import chunks, triangle
+from foliax.regression.families._multivariate import Multivariate
 from foliax.regression.model import Regression
 from foliax.regression.posterior._bounds import within
 from foliax.regression.posterior._coefficient_prior import StandIn
@@ -65,12 +66,14 @@ def start(
 ) -> list["Approximation"]:
     """At the model with intercepts alone, or at a nonlinear one's highest peak."""
     from foliax.regression.posterior._linearised import Linearised  # A subclass.
+    from foliax.regression.posterior._whitened import Whitened
 
     expander = Expander(regression)
-    return [
-        (Linearised if each.composed else Approximation)(expander, each.sampled)
-        for each in submodels
-    ]
+    kinds = [Linearised if each.composed else Approximation for each in submodels]
+    observation = regression.likelihoods[0].observation
+    if isinstance(observation.family, Multivariate) and not observation.prior_only:
+        kinds[0] = Whitened
+    return [kind(expander, e.sampled) for kind, e in zip(kinds, submodels, strict=True)]
 
 
 def take_turns(every: Sequence["Approximation"]) -> bool:
@@ -358,13 +361,16 @@ class Approximation:
         self._publish()
         return bool(share) * (gradients[0] @ u + gradients[1] @ a) / (1 + len(u) / 100)
 
+    def _in_constants(self, number: int) -> Objective:
+        return partial(self.expander.in_constants, number, self.slots, self.spread)
+
     def _step_constants(self) -> float:
-        moved, slots = 0.0, self.slots
+        moved = 0.0
         for number, places in self.constants.items():
             own = self.hyperparameters.only(
                 [self.expander.likelihoods[number].constants or 0]
             )
-            rows = partial(self.expander.in_constants, number, slots, self.spread)
+            rows = self._in_constants(number)
             moved += self._ascend([rows, partial(_log_evidence, own, None)], places)
         return moved
 

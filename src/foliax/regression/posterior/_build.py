@@ -17,7 +17,7 @@ from foliax.priors import Flat
 from foliax.regression.blocks import Curves
 from foliax.regression.data import ALONE
 from foliax.regression.data._chunks import rounded, window
-from foliax.regression.families._correlated import sigma_of
+from foliax.regression.families._multivariate import sigma_of
 from foliax.regression.model import Likelihood, Regression
 from foliax.regression.posterior._approximation import Approximation, start
 from foliax.regression.posterior._bounds import restricted
@@ -308,7 +308,9 @@ def _padded(regression: Regression) -> Regression:
         summary = window(values, 0, size), np.pad(weights, (0, size - len(values)))
         return replace(data, summary=summary)
 
-    return replace(regression, likelihoods=tuple(map(padded, regression.likelihoods)))
+    parts = {name: _padded(part) for name, part in regression.parts.items()}
+    likelihoods = tuple(map(padded, regression.likelihoods))
+    return replace(regression, likelihoods=likelihoods, parts=parts)
 
 
 def _fits_float32(data: Likelihood) -> bool:

@@ -48,6 +48,7 @@ class Expander:
 
     def __init__(self, regression: Regression) -> None:
         self.likelihoods, self.across = regression.likelihoods, regression.across
+        self.parts = regression.parts
         self._plain = [each.uncomposed for each in self.likelihoods]
         self.etas: dict[Slot, np.ndarray] = {}
         self.fixed = [np.empty(0)] * len(self.likelihoods)

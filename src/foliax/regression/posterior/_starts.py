@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from foliax.regression.blocks import Curves
-from foliax.regression.posterior._approximation import Approximation, Hold, fork
+from foliax.regression.posterior._approximation import Approximation, Hold, fit, fork
+from foliax.regression.posterior._approximation import start as begin
 from foliax.regression.posterior._linearised import Linearised
+from foliax.regression.posterior._submodels import find_submodels
 from foliax.regression.posterior._subsets import NU, robust_fits, subset_steps
 from foliax.regression.posterior._turns import turning_fits
 
@@ -31,7 +33,8 @@ def starts(
         return
     if first:
         yield from _other_peaks(mode)
-        yield from _parts_of_the_rows(mode)
+        several = mode[0].expander.parts
+        yield from _by_response(mode) if several else _parts_of_the_rows(mode)
     for i, fitted in enumerate(mode):
         terms = fitted.submodel.terms.keys()
         copies = [
@@ -151,6 +154,37 @@ def _parts_of_the_rows(
             )
         start[0].hold = Hold(4, coefficients=True)
         yield start
+
+
+def _by_response(mode: Sequence[Approximation]) -> Iterator[Sequence[Approximation]]:
+    """`_parts_of_the_rows` for each of several responses, found as if it were alone."""
+    for name, part in mode[0].expander.parts.items():
+        if not part.likelihoods[0].observation.can_discount_rows:
+            continue
+        fit(alone := begin(part, find_submodels(part)))
+        i = next(i for i, each in enumerate(mode) if name in each.submodel.predictors)
+        columns = mode[i].submodel.columns[
+            list(mode[i].submodel.predictors).index(name)
+        ]
+        places = _named_constants(mode[i])
+        for own, *_ in _parts_of_the_rows(alone):
+            start, coefficients = fork(mode), mode[i].coefficients.copy()
+            coefficients[columns] = own.coefficients[own.submodel.columns[0]]
+            start[i].set_coefficients(coefficients, narrowing=100)
+            for key, place in _named_constants(own).items():
+                joint = places.get(f"{name}_{key}", places.get(key))
+                start[i].set_hyper([joint], own.hyper[[place]])
+            start[i].hold = own.hold
+            yield start
+
+
+def _named_constants(fitted: Approximation) -> dict[str, int]:
+    """The places of the families' parameters, by the names of their priors."""
+    found, likelihoods = {}, fitted.expander.likelihoods
+    for number, places in fitted.constants.items():
+        names = fitted.submodel.terms[likelihoods[number].constants or 0].priors
+        found |= dict(zip(names, places, strict=False))
+    return found
 
 
 def _prior_or_data(

@@ -14,8 +14,12 @@ from foliax.priors import LKJ
 from foliax.regression.blocks import pytree, static
 from foliax.regression.design import Designs
 from foliax.regression.families import ObservationModel
-from foliax.regression.families._correlated import MAX_CORRELATED, Correlated, sigma_of
 from foliax.regression.families._gaussian import Gaussian
+from foliax.regression.families._multivariate import (
+    MAX_CORRELATED,
+    Multivariate,
+    sigma_of,
+)
 from foliax.regression.families._t import StudentT
 from foliax.regression.model._regression import Likelihood, Regression, Rows
 from foliax.regression.terms import ModelTerm, TermPrior, Unpacked
@@ -31,8 +35,13 @@ def correlate(regression: Regression, designs: Designs, pick: Pick) -> Regressio
     One term takes the place of the families' own: the sigmas, any ν, and the residuals'
     correlations.
     """
-    own = dict(zip(designs.parts, regression.likelihoods, strict=True))
+    own = {each.predictors[0]: each for each in regression.likelihoods}
     heavy = _check(own)
+    for name in (k for k, e in designs.parts.items() if e.response.noise is not None):
+        raise InputError(
+            f"rescor cannot take mi({name}). A row that lacks {name!r} counts for the "
+            "other responses without it."
+        )
     places = [d.positions[d.weights > 0] for d in designs.counted.values()]  # pyright: ignore[reportOptionalSubscript]
     used = np.flatnonzero(designs.weights)
     places, weight = [np.searchsorted(used, at) for at in places], designs.weights[used]
@@ -56,7 +65,7 @@ def correlate(regression: Regression, designs: Designs, pick: Pick) -> Regressio
         for i, each in enumerate(own.values())
         if each.observation.varying
     }
-    family = Correlated("identity", patterns, heavy)
+    family = Multivariate("identity", patterns, heavy)
     means = (parameter.name for parameter in family.parameters[: len(own) - 1])
     replaced = [each.constants for each in own.values()]
     terms = {k: term for k, term in regression.terms.items() if k not in replaced}
@@ -88,9 +97,9 @@ def _check(own: Mapping[str, Likelihood]) -> bool:
         if type(observation.family) not in (Gaussian, StudentT) or not plain:
             raise InputError(
                 "rescor needs gaussian or t responses with the identity link, and with "
-                f"no censoring, truncation, se(), nonlinear term or other correlation, but {name!r} is "
-                "not one. To correlate any families, give each formula (1 | p | row), "
-                "with a column row that labels the rows."
+                "no censoring, truncation, se(), nonlinear term or other correlation, "
+                f"but {name!r} is not one. To correlate any families, give each "
+                "formula (1 | p | row), with a column row that labels the rows."
             )
         if "nu" in observation.varying:
             raise InputError(

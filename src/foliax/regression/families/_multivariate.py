@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ MAX_CORRELATED = 12
 
 
 @dataclass(frozen=True)
-class Correlated(ResponseFamily):
+class Multivariate(ResponseFamily):
     """η is the first response's residual, and the other residuals are auxiliary. A
     row's statistic is the number of its pattern, and a lacking residual is 0."""
 
@@ -35,7 +36,7 @@ class Correlated(ResponseFamily):
     """Which responses a row has."""
     heavy: bool = False
 
-    name, links, normalised = "correlated", ("identity",), 0
+    name, links, normalised = "multivariate", ("identity",), 0
     residual = continuous = True
 
     @property
@@ -58,15 +59,40 @@ class Correlated(ResponseFamily):
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         count, every = self.count, [eta, *auxiliary]
-        root = correlations_root((count,), xp.stack(every[2 * count + self.heavy :]))[0]
         return log_density(
             every[:count],
             every[count : 2 * count],
-            (root[:, None] * root).sum(2),
+            self._correlations(auxiliary),
             every[2 * count] if self.heavy else None,
             np.array(self.patterns),
             statistic[0][:, 0],
         )
+
+    def information(
+        self, pattern: np.ndarray, residuals: np.ndarray, auxiliary: Sequence[Any]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """On each row's means it is about u WᵀW: W as (row, response, response), and u.
+
+        For a t, u is the row's weight in EM, (ν + m) / (ν + q), scaled so that its mean
+        is Fisher's information.
+        """
+        count, patterns = self.count, np.array(self.patterns)
+        auxiliary = list(map(np.atleast_1d, auxiliary))
+        rows = np.array(_whitening(self._correlations(auxiliary), patterns)[0])
+        scales = np.exp(np.broadcast_arrays(*auxiliary[count - 1 : 2 * count - 1]))
+        found = (rows[:, :, pattern, 0] * patterns[pattern].T / scales).transpose(
+            2, 0, 1
+        )
+        if not self.heavy:
+            return found, np.ones(1)
+        nu, m = np.exp(auxiliary[2 * count - 1]), patterns.sum(1)[pattern]
+        q = (np.einsum("iab,bi->ia", found, residuals) ** 2).sum(1)
+        return found, (nu + m) ** 2 / (nu + m + 2) / (nu + q)
+
+    def _correlations(self, auxiliary: Sequence[Array]) -> Array:
+        angles = xp.stack(auxiliary[2 * self.count - 1 + self.heavy :])
+        root = correlations_root((self.count,), angles)[0]
+        return (root[:, None] * root).sum(2)
 
 
 def sigma_of(place: int) -> str:
