@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from foliax.errors import InputError
@@ -43,6 +44,13 @@ def return_free_memory() -> None:
     thread, so the compiler's many threads leave gigabytes that others cannot use."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def reuse_freed_memory() -> None:
+    """Free one block of 16 MB, which is never touched. The GNU C library then keeps up
+    to twice that for the next arrays (mallopt(3), M_MMAP_THRESHOLD). Until then it
+    hands back each temporary array, and page faults take a quarter of a small fit."""
+    np.empty(2**24, np.uint8)
 
 
 def _size(count: float) -> str:

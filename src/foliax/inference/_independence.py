@@ -19,6 +19,7 @@ import numpy as np
 from scipy.special import softmax
 
 from foliax._arrays import log_sum_exp
+from foliax._memory import reuse_freed_memory
 from foliax.inference._driver import Chains, Keep
 from foliax.inference._placement import Layout, cores
 from foliax.inference._problem import Plan, Problem
@@ -73,6 +74,7 @@ def plan_independence(
 ) -> Plan | None:
     """None if so many `draws` in all would take longer than the budget. Without
     `draws` there is always a plan."""
+    reuse_freed_memory()
     proposals = list(map(Proposal.standard, problem.modes or [problem]))
     work = proposals[0].work
     if draws and draws * work > budget(problem):
