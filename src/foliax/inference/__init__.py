@@ -8,7 +8,14 @@ from foliax.inference._marginal import fit_mixture, through_mixture
 from foliax.inference._multimodal import join
 from foliax.inference._placement import cores, in_threads
 from foliax.inference._problem import Plan, Problem
-from foliax.inference._result import MAX_R_HAT, MIN_ESS, Result, Variable, trace_name
+from foliax.inference._result import (
+    MAX_R_HAT,
+    MIN_ESS,
+    Result,
+    Variable,
+    as_dataset,
+    trace_name,
+)
 from foliax.inference._run import check_size, run
 from foliax.inference._settings import Settings
 
@@ -24,6 +31,7 @@ __all__ = [
     "Settings",
     "Subject",
     "Variable",
+    "as_dataset",
     "check_size",
     "cores",
     "diagnose",

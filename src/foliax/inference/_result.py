@@ -53,6 +53,23 @@ def trace_name(name: str) -> str:
     return name.replace("/", "\N{DIVISION SLASH}")
 
 
+def as_dataset(values: np.ndarray, variables: Sequence[Variable]) -> xr.Dataset:
+    """Draws with axes (chain, draw, parameter), cut into `variables`."""
+    chains, draws, _ = values.shape
+    index = {"chain": np.arange(chains), "draw": np.arange(draws)}
+    parts = np.split(values, np.cumsum([v.size for v in variables])[:-1], axis=2)
+    return xr.Dataset(
+        {
+            trace_name(v.name): (
+                (*index, *map(trace_name, v.axes)),
+                part.reshape(chains, draws, *v.shape),
+            )
+            for v, part in zip(variables, parts, strict=True)
+        },
+        index | {trace_name(a): list(v.axes[a]) for v in variables for a in v.axes},
+    )
+
+
 @dataclass(frozen=True)
 class Result:
     record: Record
@@ -79,26 +96,15 @@ class Result:
     def trace(self, variables: Sequence[Variable]) -> xr.DataTree:
         """The draws, cut into `variables`, and the sampler's statistics."""
         values, _, info = self.record
-        chains, draws, _ = values.shape
-        index = {"chain": np.arange(chains), "draw": np.arange(draws)}
-        parts = np.split(values, np.cumsum([v.size for v in variables])[:-1], axis=2)
-        posterior = xr.Dataset(
-            {
-                trace_name(v.name): (
-                    (*index, *map(trace_name, v.axes)),
-                    part.reshape(chains, draws, *v.shape),
-                )
-                for v, part in zip(variables, parts, strict=True)
-            },
-            index | {trace_name(a): list(v.axes[a]) for v in variables for a in v.axes},
-            {
-                "created_at": datetime.datetime.now(datetime.UTC).isoformat(),
-                "inference_library": "foliax",
-                "inference_library_version": _version("foliax"),
-                "converged": int(self.converged),
-                **self.attributes,
-            },
-        )
+        posterior = as_dataset(values, variables)
+        index = {axis: posterior.variables[axis] for axis in ("chain", "draw")}
+        posterior.attrs = {
+            "created_at": datetime.datetime.now(datetime.UTC).isoformat(),
+            "inference_library": "foliax",
+            "inference_library_version": _version("foliax"),
+            "converged": int(self.converged),
+            **self.attributes,
+        }
         statistics = {
             "acceptance_rate": info.acceptance.mean(2),
             "nan_densities": info.nan_densities.sum(2).astype(int),

@@ -32,7 +32,22 @@ def sample(
     warn: bool = True,
 ) -> tuple[xr.DataTree, str | None, inference.Result]:
     """The trace, the verdict on it, and the rest of the result."""
-    variables = [each for part in regression.variables() for each in part]
+    variables = regression.all_variables
+    result = draw(regression, settings, method, prior_only=prior_only)
+    if warn:
+        result.warn(variables)
+    return result.trace(variables), result.verdict(variables), result
+
+
+def draw(
+    regression: Regression,
+    settings: inference.Settings,
+    method: "str | Method" = "auto",
+    *,
+    prior_only: bool = False,
+) -> inference.Result:
+    """The draws as a plain array, and their diagnostics."""
+    variables = regression.all_variables
     inference.check_size(settings, sum(each.size for each in variables))
     fixed = _fixed(regression, variables)
     settings = replace(settings, fixed=tuple(fixed))
@@ -63,9 +78,7 @@ def sample(
         result.record.values[..., place] = value
     if not (result.converged or prior_only):
         result = replace(result, cause=unidentified(regression))
-    if warn:
-        result.warn(variables)
-    return result.trace(variables), result.verdict(variables), result
+    return result
 
 
 def _fixed(

@@ -138,8 +138,12 @@ class Regression:
             found[not parameter.shown].extend(every)
         return found
 
+    @cached_property
+    def all_variables(self) -> list[Variable]:
+        return [each for part in self.variables() for each in part]
+
     def check_names(self) -> None:
-        if not (variables := [each for part in self.variables() for each in part]):
+        if not (variables := self.all_variables):
             raise InputError("The model has no parameters: its formula has no terms.")
         axes = {"chain", "draw", *(axis for v in variables for axis in v.axes)}
         for name, count in Counter([*axes, *(v.name for v in variables)]).items():
