@@ -17,3 +17,4 @@ from .regression._model import Model as Model
 from .regression._model import fit as fit
 from .regression._pool import pool as pool
 from .regression.families import Family as Family
+from .regression.many import fit_each as fit_each

@@ -9,6 +9,7 @@ from foliax import inference
 from foliax._devices import Split
 from foliax._memory import check_memory
 from foliax.priors import Prior
+from foliax.regression import many
 from foliax.regression._fit import Fit
 from foliax.regression._stated import Families, Links, state
 
@@ -94,6 +95,9 @@ class Model:
         """Sample the prior. The result's `predict` gives prior predictive draws."""
         settings = inference.Settings(chains, draws, seed, progress)
         return self._stated.sample("auto", settings, prior_only=True)
+
+    calibrate = many.calibrate
+    power = many.power
 
     def __str__(self) -> str:
         return self._stated.recipe.description

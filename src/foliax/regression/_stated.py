@@ -49,6 +49,14 @@ class Stated(NamedTuple):
     observed: dict[str, tuple[str, np.ndarray]]
     """Each response's axis and values."""
 
+    @property
+    def reviewed(self) -> bool:
+        """Whether `sample` may do more than draw: note a prior's conflict with the
+        data, or refine a term other than a group's."""
+        terms = self.regression.terms.values()
+        other = any(term.effects and not term.grouping for term in terms)
+        return other or bool(self.regression.given or self.regression.parts)
+
     def sample(
         self,
         method: "str | Method",
@@ -79,7 +87,7 @@ class Stated(NamedTuple):
             file = settings.checkpoint and f"{settings.checkpoint}.finer"
             again = self._replace(recipe=finer[0], regression=finer[1])
             return again.sample(method, replace(settings, checkpoint=file))
-        result.warn([each for part in regression.variables() for each in part])
+        result.warn(regression.all_variables)
         if prior_only:
             draw_prior_values(found)
         notes = conflict_notes(found, regression, settings.split)

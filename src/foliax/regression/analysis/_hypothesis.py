@@ -3,8 +3,8 @@
 import ast
 import re
 import unicodedata
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,11 +60,25 @@ def hypothesis(
     return pd.DataFrame(rows, pd.Index(texts, name="hypothesis"), columns)
 
 
+def holds(text: str, parameters: dict[str, np.ndarray]) -> np.ndarray:
+    """Whether a statement is true in each of the draws of these parameters."""
+    statement = _Hypothesis(text, parameters)
+    return statement.evaluate(statement.holds)
+
+
 class _Hypothesis:
     def __init__(self, text: str, parameters: dict[str, np.ndarray]) -> None:
         self._text, self._parameters, self._found = text, parameters, {}
 
     def row(self, prob: float) -> list[float]:
+        return self.evaluate(partial(self._answer, prob=prob))
+
+    def holds(self, tree: ast.expr) -> np.ndarray:
+        if not isinstance(tree, ast.Compare | ast.BoolOp):
+            raise self._error("it needs a comparison, as in 'a - b > 0'")
+        return self._truth(tree)
+
+    def evaluate[T](self, function: Callable[[ast.expr], T]) -> T:
         source = self._replace_names().translate(_SPELLINGS).strip()
         if not self._found:
             raise self._error("it names no parameter")
@@ -76,7 +90,7 @@ class _Hypothesis:
         try:
             tree = ast.parse(" ".join(source.split()), mode="eval").body
             with np.errstate(all="ignore"):
-                return self._answer(tree, prob)
+                return function(tree)
         except (SyntaxError, RecursionError, MemoryError, OverflowError):
             raise self._error("it is not arithmetic, as in 'a - b > 0'") from None
 

@@ -112,6 +112,21 @@ class Table:
                 )
         return index
 
+    def to_pandas(self) -> pd.DataFrame:
+        """All columns, unchecked. It may share the user's memory."""
+        places = {j: name for name, own in self._positions.items() for j in own}
+        index, columns = self.index(self.names), {}
+        for j, source in enumerate(self._columns):
+            if len(shape := shape_of(source)) != 1 or shape != shape_of(
+                self._columns[0]
+            ):
+                raise InputError(
+                    f"{places[j]!r} must have one value a row, not the shape {shape}."
+                )
+            columns[j] = as_series(_in_order(source, index)).reset_index(drop=True)
+        frame = pd.DataFrame(columns, copy=False).rename(columns=places)
+        return frame if index is None else frame.set_axis(index)
+
     def has_values(self, name: str) -> bool:
         return tidy(name) in self._positions and not self.column(name).missing().all()
 

@@ -174,7 +174,7 @@ def _outcomes(
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """What the response says of each predictor, before any term is fitted."""
     family, response = observation.family, design.response
-    start, location = locate(observation, design, weight, y, across)
+    start, location = design.located or locate(observation, design, weight, y, across)
     mean = {"link": family.scale, "start": start, "location": location}
     events = family.events(response, None)
     mean["has_residuals"] = has_residuals(observation)

@@ -63,6 +63,9 @@ class Design(Predictor):
     """The predictors of other parameters, as in `sigma ~ x`, by the parameter."""
     measured: "dict[str, Design]" = field(default_factory=dict)
     """The model of the true values of each variable in `me()`, by its name."""
+    located: Any = None
+    """The start and the location of the mean's `Context`, if they are not to come from
+    this response."""
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
     imputed: tuple[tuple["Design", Any], ...] = ()
