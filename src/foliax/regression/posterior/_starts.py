@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from foliax.regression.model import Likelihood
 from foliax.regression.blocks import Curves
 from foliax.regression.posterior._approximation import Approximation, Hold, fit, fork
 from foliax.regression.posterior._approximation import start as begin
@@ -19,6 +20,8 @@ MAX_SINGLES = 3
 """The sds of more columns of one factor, or more classes, are only varied together."""
 MANY_ROWS = 1000
 """Doubling the dispersion of so many costs over 300 in log density."""
+SPARE = 4
+"""With so many rows for each parameter, the terms cannot take the place of noise."""
 WEAK = 0.05
 """A prior with a smaller share of the precision cannot hold a coefficient back."""
 
@@ -71,7 +74,8 @@ def _dispersion_is_plain(fitted: Approximation, number: int) -> bool:
     """Whether that likelihood's parameters can make no mode of their own.
 
     A lone dispersion can only where it lets the priors overrule the data: if the priors
-    hold the coefficients, or are far from them, or the rows are few.
+    hold the coefficients, or are far from them, or the rows are few and the other
+    hyperparameters could give way with it.
     """
     data, prior = fitted.expander.likelihoods[number], fitted.prior
     family, rows = data.observation.family, data.summary[1].sum()
@@ -79,7 +83,7 @@ def _dispersion_is_plain(fitted: Approximation, number: int) -> bool:
         family.one_mode
         or len(family.parameters) > 1
         or not family.concave
-        or rows < MANY_ROWS
+        or (rows < MANY_ROWS and not _rest_is_firm(fitted, data, rows))
     ):
         return family.one_mode
     root = np.linalg.solve(fitted.basis, fitted.covariance_root)
@@ -87,6 +91,19 @@ def _dispersion_is_plain(fitted: Approximation, number: int) -> bool:
     gap = prior.centres - prior.values(fitted.coefficients)
     squares = fitted.prior_gradient @ np.linalg.solve(prior.values(fitted.basis), gap)
     return bool(share < WEAK and squares < rows / 10)
+
+
+def _rest_is_firm(fitted: Approximation, data: Likelihood, rows: float) -> bool:
+    """Whether the model is linear with rows to spare, and the priors prefer each
+    hyperparameter as it is to a rung lower. One that wants a small sd can get it by
+    leaving the groups' differences to the dispersion."""
+    size = len(fitted.coefficients) + len(fitted.effects)
+    if not data.observation.plain or data.correlated or rows < SPARE * size:
+        return False
+    count = len(fitted.hyper)
+    points = fitted.hyper[:, None] - RUNG * np.eye(count, count + 1, 1)
+    own = sum(e.log_prior for e in fitted.hyperparameters.unpack(points).values())
+    return bool(np.argmax(own) == 0)
 
 
 def _ranges(
