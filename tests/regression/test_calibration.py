@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 import pytest
-from scipy import special, stats
 
 import foliax
 from foliax.inference import _programs
 from foliax.priors import LKJ, HalfNormal, Normal
+from foliax.regression.many._ranks import overall, p_values, rank
 from foliax.samplers import metropolis
 from tests.regression.compare import draws_of
 from tests.regression.simulate import predictors, respond
@@ -86,18 +86,9 @@ def least_p_value(simulate, repeats, method, **options):
             **{"priors": PRIORS} | options,
         )
         draws = draws_of(fit)
-        ranks.append([np.sum(draws[k] < v) + random.random() for k, v in truth.items()])
-    uniforms = np.array(ranks) / (draws[next(iter(truth))].size + 1)
-    scores = special.ndtri(uniforms)
-    spread = stats.chi2.cdf(np.sum(scores**2, axis=0), repeats)
-    p_values = np.concatenate(
-        [
-            2 * special.ndtr(-abs(scores.mean(0)) * repeats**0.5),
-            2 * np.minimum(spread, 1 - spread),
-            stats.kstest(uniforms, "uniform", axis=0).pvalue,
-        ]
-    )
-    return p_values.min() * len(p_values)
+        draws = np.column_stack([np.ravel(draws[name]) for name in truth])
+        ranks.append(rank(draws, np.array(list(truth.values())), random))
+    return overall(p_values(np.array(ranks)))
 
 
 @pytest.mark.parametrize(

@@ -41,16 +41,15 @@ def plot_each(fits: "Fits", parameter: str, ax: Axes | None = None) -> Figure:
     axes.hlines(places, low, high, colours, linewidth=1.5 if named else 0.5)
     means = own["mean"].to_numpy()
     axes.plot(means[sound], places[sound], "k.", markersize=6 if named else 2)
-    if not sound.all():
-        axes.plot(means[~sound], places[~sound], "C3x", label="unconverged or recoded")
-        axes.legend(loc="lower right")
+    axes.plot(means[~sound], places[~sound], "C3x")
     if low.min() < 0 < high.max():
         axes.axvline(0, color="0.3", linewidth=0.8)
     by = as_label(", ".join(map(str, own.index.names)))
     if named:
         axes.set_yticks(places, [as_label(label, 30) for label in own.index])
     axes.set(xlabel=as_label(parameter), ylabel=by if named else f"{by}, by rank")
-    axes.set_title(f"{clear.sum():,} of {len(own):,} intervals exclude 0")
+    crosses = "" if sound.all() else " (× is unconverged or recoded)"
+    axes.set_title(f"{clear.sum():,} of {len(own):,} intervals exclude 0{crosses}")
     return figure
 
 

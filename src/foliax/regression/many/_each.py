@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,8 @@ STATUSES = "converged", "unconverged", "recoded", "failed", "not run"
 STATED = {"family": "gaussian", "link": None, "priors": None}
 """The defaults of `foliax.fit` that `state` does not have."""
 FOR_ONE_FIT = "checkpoint", "split"
+_ONE_ROW = "`row`"
+"""Names the index of a level's only row, which the table does without."""
 
 
 def fit_each(
@@ -69,6 +71,9 @@ def fit_each(
     if not (summarise is None or callable(summarise)):
         raise InputError("summarise must be a function that takes a Fit.")
     settings = inference.Settings(chains, draws, choose_seed(seed), progress=False)
+    by = list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]  # pyright: ignore
+    if not (by and all(isinstance(name, str) for name in by)):
+        raise InputError("by must name a column, or several in a list.")
     levels = Levels.of(data, by, options.pop("weights", None), _hides(formula, by))
     options["centred"] = options.pop("center_predictors", True)
     shared = {k: v if k == "family" else deepcopy(v) for k, v in options.items()}
@@ -99,8 +104,8 @@ class Fits:
     table: pd.DataFrame
     status: pd.DataFrame
     seed: int | None
-    _model: "_Model" = field()
-    _levels: Levels = field()
+    _model: "_Model"
+    _levels: Levels
 
     def __getitem__(self, level: Any) -> Fit:
         labels = list(self)
@@ -209,9 +214,6 @@ def _as_rows(found: Any) -> pd.DataFrame:
     )
 
 
-_ONE_ROW = "`row`"
-
-
 def _check_options(options: Mapping[str, Any]) -> None:
     from foliax import fit
 
@@ -223,15 +225,14 @@ def _check_options(options: Mapping[str, Any]) -> None:
             raise unknown("option", name, [*known, "summarise", "cores"])
 
 
-def _hides(formula: str | Sequence[str], by: str | Sequence[str]) -> list[str]:
+def _hides(formula: str | Sequence[str], by: Sequence[str]) -> list[str]:
     """The columns of `by` that a dot in the formula must not stand for."""
     text = re.sub("`", " ", str(formula))
 
     def has(word: str) -> bool:
         return bool(re.search(rf"(?<![\w.]){re.escape(word)}(?![\w.])", text))
 
-    names = [by] if isinstance(by, str) else by
-    return [name for name in names if not has(name)] if has(".") else []
+    return [name for name in by if not has(name)] if has(".") else []
 
 
 def _check_model(model: _Model, levels: Levels) -> None:

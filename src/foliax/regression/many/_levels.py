@@ -1,6 +1,6 @@
 """A table, cut into the rows of each level."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -35,11 +35,10 @@ class Levels:
 
     @classmethod
     def of(
-        cls, data: Any, by: str | Sequence[str], weights: Any, hidden: Collection[str]
+        cls, data: Any, names: list[str], weights: Any, hidden: Collection[str]
     ) -> Self:
-        """Without the `hidden` columns."""
+        """By the columns with these `names`, and without the `hidden` ones."""
         source = Table(data)
-        names = [by] if isinstance(by, str) else list(dict.fromkeys(by))
         places, table = list(map(source.position, names)), source.to_pandas()
         if not len(table):
             raise InputError("The data has no rows.")
@@ -84,7 +83,7 @@ class Levels:
         return self._part(None, slice(None))
 
     def _part(self, label: Any, own: slice) -> Rows:
-        """A slice would take all rows' texts and categories along to a worker."""
+        """A slice would take all rows' texts along to a worker."""
         given = self.weights
         given = given if isinstance(given, str | None) else given[own]
         table = self.table.take(np.arange(*own.indices(len(self.table))))

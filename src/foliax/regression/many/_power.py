@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -10,31 +11,28 @@ import numpy as np
 import pandas as pd
 
 from foliax._process import one_blas_thread
-from foliax.errors import InputError, some, unknown, warn, whole_number
-from foliax.priors import Constant
+from foliax.errors import InputError, warn, whole_number
 from foliax.regression._fit import Fit
-from foliax.regression._stated import Stated
 from foliax.regression.analysis import Recipe, choose_seed
 from foliax.regression.analysis._draws import stream
 from foliax.regression.analysis._hypothesis import holds
-from foliax.regression.design import Design, redesign
+from foliax.regression.design import redesign
 from foliax.regression.many._jobs import Outcome, run_jobs
 from foliax.regression.many._simulation import (
     Process,
-    Truths,
     sampled,
     seed_for,
     simulated_design,
     troubles,
     with_response,
 )
-from foliax.regression.many._study import Study, relabelled
+from foliax.regression.many._study import Study
+from foliax.regression.many._truths import true_values
 
 if TYPE_CHECKING:
     from foliax.regression._model import Model
 
 MAX_ROWS = 1_000_000  # hundreds of fits of more would take days
-RANGES = {"positive": (0, math.inf), "unit": (0, 1)}
 
 
 def power(
@@ -76,13 +74,13 @@ def power(
     if not (isinstance(certainty, numbers.Real) and 0.5 < certainty < 1):
         raise InputError(f"certainty must lie between 0.5 and 1, not {certainty!r}.")
     stated = model._stated
-    design, study = simulated_design(stated, "power()"), Study.of(stated, unit)
+    study = Study.of(stated, simulated_design(stated, "power()"), unit)
     texts = [hypotheses] if isinstance(hypotheses, str) else list(map(str, hypotheses))
     names = Process(stated.recipe, stated.regression.all_variables).names
     for text in texts or [""]:
         holds(text, dict.fromkeys(names, np.empty(0)))
     sizes = _sizes(sizes, study)
-    process, truths = _truths(stated, design, truth, changing or {}, repeats, seed)
+    process, truths = true_values(stated, study, truth, changing or {}, repeats, seed)
     trial = _Trial(process, stated.recipe, study, texts, seed)
 
     def job(number: int) -> tuple[int, int, np.ndarray]:
@@ -157,13 +155,11 @@ class _Trial:
     def run(self, job: tuple[int, int, np.ndarray]) -> _Found:
         (i, size, truth), source, analysis = job, self.process.recipe, self.analysis
         table = self.study.rows(size, stream(self.seed, "rows", i, size))
-        # Levels that the truth has not seen get new effects.
-        unseen = relabelled(table, self.study.groups, -1)
-        unseen = redesign(source.formula, source.learned, unseen)
         seed = seed_for(self.seed, "data", i, size)
-        response = self.process.respond(unseen, truth, seed)
+        response = self.process.respond(self.study.unseen(table, source), truth, seed)
 
-        design = redesign(analysis.formula, analysis.learned, table, response=True)
+        learned = deepcopy(analysis.learned)  # A term may add to it as it is specified.
+        design = redesign(analysis.formula, learned, table, response=True)
         design = replace(with_response(design, response), weights=np.ones(len(table)))
         regression = analysis.specify(design)
         result = sampled(regression, seed_for(self.seed, "fit", i, size))
@@ -195,71 +191,3 @@ def _sizes(given: Any, study: Study) -> list[int]:
     if sizes[-1] * len(study.units) / len(study.cells) > MAX_ROWS:
         raise InputError(f"A simulated study is limited to {MAX_ROWS:,} rows.")
     return sizes
-
-
-def _truths(
-    stated: Stated,
-    design: Design,
-    truth: Any,
-    changing: Mapping[str, float],
-    count: int,
-    seed: int,
-) -> Truths:
-    if isinstance(truth, Fit):
-        coding = [
-            (len(truth.responses), truth.responses[0]),
-            (1, stated.recipe.response),
-        ]
-        if coding[0] != coding[1] or truth._recipe.labels != stated.recipe.labels:
-            raise InputError(
-                f"The truth must be a fit of {stated.recipe.response!r} alone, with "
-                "the "
-                "same labels if it has any."
-            )
-        found = Truths.of_fit(truth, count)
-    elif isinstance(truth, Mapping):
-        found, changing = _unset(stated, design, count), {**truth, **changing}
-    elif isinstance(truth, str) and truth == "prior":
-        found = Truths.of_prior(stated, count, seed)
-    else:
-        raise InputError('truth must be a dict of values, a Fit, or "prior".')
-    names, recipe = found.process.names, found.process.recipe
-    variables = found.process.variables
-    shown = names[: sum(v.size for v in variables if v.name in recipe.parameters)]
-    for name, value in changing.items():
-        if name not in shown:
-            raise unknown("parameter", name, shown)
-        low, high = _range(stated, name)
-        if not (isinstance(value, numbers.Real) and low <= value <= high) or math.isinf(
-            value
-        ):
-            raise InputError(f"{name!r} cannot be {value!r}.")
-        found.values[:, names.index(name)] = value
-    if unset := [n for n, v in zip(names, found.values[0], strict=True) if np.isnan(v)]:
-        raise InputError(f"The truth lacks values for {some(unset, 20)}.")
-    return found
-
-
-def _unset(stated: Stated, design: Design, count: int) -> Truths:
-    """NaN for what the user must give. Groups' own effects are never read."""
-    terms = (t for each in design.predictors.values() for t in each.effects)
-    shown, levels = stated.regression.variables()
-    if levels and any(term.section != "groups" for term in terms):
-        raise InputError(
-            "A smooth or a field needs a Fit or 'prior' as the truth. Set single "
-            "values with changing=."
-        )
-    process = Process(stated.recipe, stated.regression.all_variables)
-    values = np.zeros((count, len(process.names)))
-    for j, name in enumerate(n for each in shown for n in each.element_names):
-        prior = stated.regression.priors.get(name)
-        values[:, j] = prior.value if isinstance(prior, Constant) else np.nan
-    return Truths(process, values)
-
-
-def _range(stated: Stated, name: str) -> tuple[float, float]:
-    """A coefficient may lie outside its prior's, as when the truth is the null."""
-    for term in stated.regression.terms.values():
-        if name in term.priors and not term.coefficients:
-            return RANGES.get(term.priors[name].support, (-math.inf, math.inf))
-    return (-1, 1) if "_cor[" in name else (-math.inf, math.inf)

@@ -9,7 +9,9 @@ import pandas as pd
 
 from foliax.errors import InputError, unknown
 from foliax.regression._stated import Stated
-from foliax.regression.design import column_roles
+from foliax.regression.analysis import Recipe
+from foliax.regression.design import Design, column_roles, redesign
+from foliax.regression.terms import Related
 
 MAX_CELLS = 10
 """A predictor with more distinct values is a measurement, and is not balanced."""
@@ -24,13 +26,13 @@ class Study:
     """Each row's."""
     cells: np.ndarray
     """Each unit's combination of the few-valued predictors that it has one value of."""
-    groups: tuple[str, ...]
-    """The columns that serve only as grouping factors, ..."""
     nested: tuple[str, ...]
-    """... and those whose levels each lie within one unit."""
+    """The grouping columns whose levels each lie within one unit."""
+    exchangeable: tuple[str, ...]
+    """Those whose labels say nothing of their effects, as a species' does on a tree."""
 
     @classmethod
-    def of(cls, stated: Stated, unit: str | None) -> Self:
+    def of(cls, stated: Stated, design: Design, unit: str | None) -> Self:
         table = stated.rows.table.reset_index(drop=True)
         roles = column_roles(stated.recipe.formula, stated.recipe.learned)
         groups = tuple(name for name, own in roles.items() if own == {"group"})
@@ -52,7 +54,17 @@ class Study:
             few = len(values) <= MAX_CELLS or table[name].dtype.kind not in "iufmM"
             if few and pairs(name) == count and not own & {"response", "group"}:
                 cells = np.unique(cells * len(values) + codes[firsts], False, True)[1]
-        return cls(table, units, cells, groups, nested)
+        every, related = set(), set()
+        for term in design.all_terms:
+            own = getattr(term, "grouped_by", ())
+            (related if isinstance(term, Related) else every).update(own)
+        free = tuple(name for name in groups if name in every - related)
+        return cls(table, units, cells, nested, free)
+
+    def unseen(self, table: pd.DataFrame, recipe: Recipe) -> Design:
+        """With groups that the recipe has not seen, so that they get new effects."""
+        table = _relabelled(table, self.exchangeable, -1)
+        return redesign(recipe.formula, recipe.learned, table)
 
     def rows(self, size: int, random: np.random.Generator) -> pd.DataFrame:
         """Whole copies of all units, and then a part that keeps the cells' shares."""
@@ -65,10 +77,10 @@ class Study:
         every = np.append(np.tile(np.arange(len(self.units)), copies), part)
         copy = np.append(np.repeat(range(copies), len(self.units)), 0 * part + copies)
         table = self.table.take(every).reset_index(drop=True)
-        return relabelled(table, self.nested, copy.astype(int))
+        return _relabelled(table, self.nested, copy.astype(int))
 
 
-def relabelled(
+def _relabelled(
     table: pd.DataFrame, columns: Collection[str], copy: np.ndarray | int
 ) -> pd.DataFrame:
     """With new labels in those columns, for each `copy` but copy 0."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from foliax.regression.model import Likelihood
 from foliax.regression.blocks import Curves
+from foliax.regression.model import Likelihood
 from foliax.regression.posterior._approximation import Approximation, Hold, fit, fork
 from foliax.regression.posterior._approximation import start as begin
 from foliax.regression.posterior._linearised import Linearised
