@@ -133,6 +133,7 @@ def test_the_verdict_allows_for_many_parameters_and_names_the_fault():
         ("y ~ x", {"priors": {"x": "Flat()"}}, "flat prior"),
         ("y ~ x", {"weights": "w"}, "weighted rows"),
         ("Surv(time, k > 0) ~ x", {"family": "weibull"}, "censored"),
+        ("y ~ me(x, time)", {}, "true values"),
         (["y ~ x", "z ~ x"], {}, "one response"),
     ],
 )

@@ -18,6 +18,7 @@ from foliax.regression.analysis import Draws, Recipe
 from foliax.regression.analysis._draws import stream
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.design import Design, redesign
+from foliax.regression.formula._latent import LATENT
 from foliax.regression.many._jobs import Outcome
 from foliax.regression.model import Regression
 
@@ -104,6 +105,8 @@ def simulated_design(stated: Stated, what: str) -> Design:
     if stated.regression.across.shared:
         raise InputError(f"{what} needs all rows, but they are split over processes.")
     recipe, rows = stated.recipe, stated.rows
+    if LATENT in recipe.learned:
+        raise InputError(f"{what} cannot simulate the true values of me() or mi().")
     design = redesign(recipe.formula, recipe.learned, rows.table, response=True)
     if (rows.weights != 1).any():
         raise InputError(
