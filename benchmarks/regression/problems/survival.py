@@ -1,4 +1,7 @@
-"""Cox models, beside brms's. Each has a baseline, and so an intercept, of its own."""
+"""Cox models, beside brms's. Each has a baseline, and so an intercept, of its own.
+
+brms needs the R package splines2 for these.
+"""
 
 from functools import partial
 
