@@ -58,6 +58,7 @@ class JointFit(Fit):
     conditional_effects = for_each(Fit.conditional_effects, stacked)
     slopes = for_each(Fit.slopes, stacked)
     contrasts = for_each(Fit.contrasts, stacked)
+    survival = for_each(Fit.survival, dict)
     r2 = for_each(Fit.r2, stacked)
 
     @property

@@ -321,6 +321,20 @@ def test_a_fit_is_saved_extended_and_cross_validated(tmp_path):
     assert abs(loaded.kfold(3, progress=False).elpd - loo.elpd) < 6
 
 
+@pytest.mark.filterwarnings("ignore::foliax.ConvergenceWarning")
+def test_each_draw_of_a_pool_has_the_baseline_of_its_own_table():
+    data, new = table(), {"x": [0.5], "g": "b"}
+    tables = data, data.assign(x=3 * data.x[::-1].to_numpy(), time=data.time**2)
+    fits = [
+        cox("Surv(time, seen) ~ x + strata(g)", e, chains=2, draws=600) for e in tables
+    ]
+    pooled = foliax.pool(fits)
+    for i, fit in enumerate(fits):
+        np.testing.assert_allclose(pooled.predict(new)[i::2], fit.predict(new))
+    whole, *each = (e.survival(2, new).curves["mean"].item() for e in (pooled, *fits))
+    assert whole == pytest.approx(np.mean(each))
+
+
 def test_weights_count_as_repeated_rows():
     data, weights = table(), np.resize([1, 3, 0, 2], 120)
     formula = "Surv(start, time, seen) ~ x + strata(g)"

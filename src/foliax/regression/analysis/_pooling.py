@@ -35,7 +35,7 @@ def check_alike(fits: Sequence["Fit"]) -> None:
 def _model(fit: Any) -> Iterator[tuple[str, Any]]:
     recipe, views = fit._recipe, fit._scored_parts() or [fit]
     yield "formulas", "".join(fit.formula.split())
-    yield "families or links", [each._recipe.observation.spec for each in views]
+    yield "families or links", [_family(each._recipe.observation) for each in views]
     yield "response's labels", [each._recipe.labels for each in views]
     given = recipe.given_priors.items()
     yield "priors", {k: parse(p) if isinstance(p, str) else p for k, p in given}
@@ -52,6 +52,12 @@ def _model(fit: Any) -> Iterator[tuple[str, Any]]:
     names = [name for each in recipe.parameters for name in fit._variable(each)[0]]
     yield "parameters: does one table lack a level of a factor?", names
     yield "rows, or whether those were saved", [_rows(each._rows) for each in views]
+
+
+def _family(observation: Any) -> dict[str, Any]:
+    """A baseline hazard's splines may differ."""
+    learned = ("state", "parameters") if observation.family.own_limits else ()
+    return {k: v for k, v in observation.spec.items() if k not in learned}
 
 
 def _rows(kept: Kept | None) -> Any:

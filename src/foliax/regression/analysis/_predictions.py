@@ -1,10 +1,13 @@
 """The model at a design's rows, over a choice of draws, one chunk at a time."""
 
 from collections.abc import Collection
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from foliax.errors import Advice, InputError, unknown
+from foliax.regression.analysis._baselines import PooledDistribution
 from foliax.regression.analysis._draws import Draws, choose_seed, chunk_length, stream
 from foliax.regression.analysis._imputed import with_errors
 from foliax.regression.analysis._linear import LinearPredictors, TermDraws
@@ -12,6 +15,7 @@ from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.analysis._residuals import Conditioned, correlated_term
 from foliax.regression.design import Design
 from foliax.regression.families import Distribution
+from foliax.regression.families._choose import as_fitted
 
 KINDS = ("link", "mean", "response")
 
@@ -59,7 +63,19 @@ class Predictions:
         counts = kind == "response" and observation.family.discrete
         self.dtype = np.int64 if counts else np.float64
 
-        self._constants = {name: draws.last(name) for name in observation.constants}
+        tables = design.imputed if observation.family.own_limits else ()
+        self._tables = [
+            Predictions(
+                replace(recipe, observation=as_fitted(observation, own)),
+                own,
+                draws.of_part(trace, i, len(tables)),
+                self._seed + i,
+                groups=groups,
+            )
+            for i, (own, trace) in enumerate(tables[: draws.shape[0]])
+        ]
+        constants = () if tables else observation.constants
+        self._constants = {name: draws.last(name) for name in constants}
         counted = None if groups is True else groups or ()
         self._linear = LinearPredictors(design, draws, self._seed, copies, counted)
         self._predicted = self._scored = None
@@ -106,6 +122,9 @@ class Predictions:
         return np.multiply(values, weights, np.zeros(values.shape), where=weights > 0)
 
     def distribution(self, rows: np.ndarray) -> Distribution:
+        if self._tables:
+            parts = [each.distribution(rows) for each in self._tables]
+            return cast(Distribution, PooledDistribution(parts, self.draws))
         linear, response = self._linear(rows), self.design.response.take(rows)
         observation, noise = self._observation, response.noise
         if noise is not None and self._parameter == "mu":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from foliax.errors import InputError, bare, unknown
@@ -108,7 +109,7 @@ def choose_family(
     _check_kind(family, response, design.rows)
     ObservationModel(family).check(response, design.rows)
     family = family.fitted_to(response, design.weights, across)
-    family, key = family.with_formulas(design, across), f"`family of {response.name}`"
+    family, key = family.with_formulas(design, across), _state_key(design)
     # A refit to some of the rows, as by kfold(), keeps the first.
     if state := design.learned.get(key, family.state):
         family = family.with_state(design.learned.setdefault(key, state))
@@ -142,6 +143,16 @@ def choose_family(
     varying = [name for name in names if name in design.others or name in labels]
     model = ObservationModel(family, tuple(varying))
     return model.fitted_to(response, across)
+
+
+def as_fitted(model: ObservationModel, design: Design) -> ObservationModel:
+    """With the state that its family learned from that design's training rows."""
+    state = design.learned[_state_key(design)]
+    return replace(model, family=model.family.with_state(state))
+
+
+def _state_key(design: Design) -> str:
+    return f"`family of {design.response.name}`"
 
 
 def restore_family(
