@@ -18,6 +18,7 @@ LAWS = {
     ),
     "lognormal": lambda mu, at: stats.lognorm(at["sigma"], 0, mu),
     "gamma": lambda mu, at: stats.gamma(at["alpha"], 0, mu / at["alpha"]),
+    "wald": lambda mu, at: stats.invgauss(mu / at["lam"], 0, at["lam"]),
     "exponential": lambda mu, at: stats.expon(0, mu),
 }
 
@@ -45,7 +46,7 @@ def law_of(fit, arm, x, draws):
 
 
 def area(law, start, horizon):
-    times = start + (horizon - start) * np.linspace(0, 1, 4001)[:, None] ** 3
+    times = start + (horizon - start) * np.linspace(0, 1, 2001)[:, None] ** 3
     return start + np.trapezoid(law.sf(times), times, axis=0) / law.sf(start)
 
 

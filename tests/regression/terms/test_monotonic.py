@@ -197,6 +197,28 @@ def test_predictions_are_the_textbook_s(tmp_path):
         fit.predict(unseen | {"b": 4})
 
 
+@pytest.mark.filterwarnings("ignore::foliax.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("formula", "family", "name"),
+    [
+        ("y ~ mo(a) + me(z, 0.2)", "gaussian", "mo(a)"),
+        ("y ~ mo(a) + ar(t, gr=g)", "gaussian", "mo(a)"),
+        ("y ~ top * exp(b2 * z); top ~ mo(a); b2 ~ 1", "gaussian", "top_mo(a)"),
+        ("y ~ mo(a) + (0 + mo(a) | p | g); z ~ (1 | p | g)", "gaussian", "y_mo(a)"),
+        ("exp(-y) ~ mo(a)", "cox", "mo(a)"),
+        ("floor(y) ~ mo(a)", "cumulative", "mo(a)"),
+    ],
+)
+def test_beside_other_kinds_of_term_and_family(formula, family, name):
+    """The first step is 77% of the whole."""
+    data = table().assign(t=np.arange(120) // 4)
+    fit = foliax.fit(
+        formula, data, family=family, chains=4, draws=50, seed=0, progress=False
+    )
+    means = fit.summary()["mean"]
+    assert means[name] > 0.3 and abs(means[f"{name}_shares[low|mid]"] - 0.77) < 0.17
+
+
 def test_prior_draws_are_the_dirichlet_s():
     priors = PRIORS | {"mo(a)_shares": "Dirichlet([2, 1, 5])"}
     model = foliax.Model("y ~ mo(a)", table(), priors=priors)

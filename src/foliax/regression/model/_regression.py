@@ -28,6 +28,14 @@ class Rows(NamedTuple):
     indexed: tuple[Indexed, ...] = ()
     dense: tuple[Dense, ...] = ()
 
+    def sampled(self, terms: Mapping[int, ModelTerm]) -> "Rows":
+        """Without the loadings of effects that follow from other parameters."""
+        indexed, dense = (
+            tuple(a for a in each if terms[a.key[0]].effects)
+            for each in (self.indexed, self.dense)
+        )
+        return self._replace(indexed=indexed, dense=dense)
+
 
 class Predicted(NamedTuple):
     """The parameter of a family that a predictor stands for."""

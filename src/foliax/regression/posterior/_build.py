@@ -115,9 +115,7 @@ def build_problem(
         maps = list(map(make_map, mode))
         found = [_Mapped(*own, each.base) for own, each in zip(maps, mode, strict=True)]
         for i, (fitted, whole) in enumerate(zip(mode, submodels, strict=True)):
-            if plain_shapes(
-                whole
-            ):  # The rows have equal steps, whatever the reference.
+            if plain_shapes(whole):  # The rows have equal steps, unlike the reference.
                 found[i] = found[i]._replace(
                     base=whole.rows.offset + whole.rows.matrix @ fitted.coefficients,
                     shapes=sheared_shapes(fitted, whole, found[i].turn),

@@ -47,7 +47,11 @@ class Expander:
     stands."""
 
     def __init__(self, regression: Regression) -> None:
-        self.likelihoods, self.across = regression.likelihoods, regression.across
+        terms, self.across = regression.terms, regression.across
+        self.likelihoods = tuple(
+            replace(each, rows={k: a.sampled(terms) for k, a in each.rows.items()})
+            for each in regression.likelihoods
+        )
         self.parts = regression.parts
         self._plain = [each.uncomposed for each in self.likelihoods]
         self.etas: dict[Slot, np.ndarray] = {}

@@ -143,15 +143,7 @@ class Submodel:
 
     @property
     def sampled(self) -> Self:
-        """Without the loadings of effects that follow from other parameters."""
-        parts = tuple(
-            part._replace(
-                indexed=tuple(a for a in part.indexed if a.key in self.effects),
-                dense=tuple(a for a in part.dense if a.key in self.effects),
-            )
-            for part in self.parts
-        )
-        return replace(self, parts=parts)
+        return replace(self, parts=tuple(a.sampled(self.terms) for a in self.parts))
 
     def without(self, number: int) -> Self:
         """It lacks that term, which has only indexed loadings."""
