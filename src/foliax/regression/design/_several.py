@@ -20,6 +20,7 @@ from foliax.regression.design._latent import (
 from foliax.regression.formula._algebra import expand
 from foliax.regression.formula._calls import check_functions
 from foliax.regression.formula._labels import Labelling
+from foliax.regression.formula._nonlinear import is_curve
 from foliax.regression.formula._response import Left, read_left
 from foliax.regression.formula._syntax import parse
 from foliax.regression.terms import Design, vocabulary
@@ -148,6 +149,16 @@ def build_designs(
         parts[name] = (
             design if own.all() else replace(design, notes=(note, *design.notes))
         )
+    for name, own in parsed.items():
+        for column in set(lefts).intersection(
+            own.right.columns() if is_curve(own.right) else ()
+        ):
+            if not lefts[column].modelled:
+                note = (
+                    f"{column!r} is a column of the data, so its formula makes it a "
+                    "response. A nonlinear parameter needs another name."
+                )
+                parts[name] = replace(parts[name], notes=(*parts[name].notes, note))
     parts = {name: link_rows(parts[name], parts) for name in lefts}
     return Designs.of(share_tagged(parts))
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from foliax._arrays import Array, custom_jvp, xp
 from foliax.regression.formula._expression import (
@@ -40,6 +41,7 @@ class Composition(NamedTuple):
     def apply(self, etas: Sequence[Array], columns: Sequence[Array]) -> list[Array]:
         return _apply(self, list(etas), list(columns))
 
+    @np.errstate(all="ignore")
     def linearise(
         self, etas: Sequence[Array], columns: Sequence[Array], slopes: bool = True
     ) -> tuple[list[Array], list[Slopes]]:

@@ -152,7 +152,6 @@ def mapped(expression: Expression, change: Callable[[Expression], Any]) -> Expre
     return name, *(mapped(each, change) for each in operands)
 
 
-@np.errstate(all="ignore")
 def evaluate(
     expression: Expression,
     predictors: Any,

@@ -10,6 +10,7 @@ second part, effects that their rows hardly fix would bias all else, as in a joi
 """
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -21,7 +22,7 @@ from foliax.regression.model._regression import Start
 from foliax.regression.posterior._approximation import MAX_SPREAD, Approximation
 from foliax.regression.posterior._expansion import Expander, Expansion
 from foliax.regression.posterior._structure import Structure
-from foliax.regression.posterior._submodels import Submodel
+from foliax.regression.posterior._submodels import Slot, Submodel
 
 NARROWING = 100
 """The sds start so much narrower than a linear model's, since a start is at a peak."""
@@ -66,20 +67,27 @@ class Linearised(Approximation):
         return replace(structure, **products), jacobian @ self.rows.matrix
 
     def _compose(self, eta: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The family's predictors, and for each its J: (linear predictor, row)."""
-        linear, values, slopes = self.expander.by_slot(self.submodel.slots, eta), [], []
-        for number, place in self.slots:
-            data, own = self.expander.likelihoods[number], self._places(number)
-            etas = [linear.get((number, i), 0.0) for i in range(len(data.predictors))]
-            found = [{i: 1.0} for i in range(len(etas))]
-            if composition := data.observation.composition:
-                steps = tuple(each for each in composition.steps if each[0] in own)
-                composition = composition._replace(steps=steps)
-                etas, found = composition.linearise(etas, data.statistic[1])
-            values.append(etas[place])
-            zero = np.zeros(len(data.weight))
-            slopes.append(np.array([zero + found[place].get(i, 0) for i in own]))
-        return np.concatenate(values), slopes
+        """The family's predictors, and for each its J."""
+        values, slopes = zip(
+            *(self._one(slot, eta) for slot in self.slots), strict=True
+        )
+        return np.concatenate(values), list(slopes)
+
+    def _one(self, slot: Slot, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One of the family's predictors, and its J: (linear predictor, row)."""
+        (number, place), linear = slot, eta[self._rows_of[slot[0]]]
+        data, own = self.expander.likelihoods[number], self._places(number)
+        etas, jacobian = dict(zip(own, linear, strict=True)), np.zeros(linear.shape)
+        slopes: Any = {place: {place: 1.0}}
+        if composition := data.observation.composition:
+            steps = tuple(each for each in composition.steps if each[0] in own)
+            every = [etas.get(i, 0.0) for i in range(len(data.predictors))]
+            etas, slopes = composition._replace(steps=steps).linearise(
+                every, data.statistic[1]
+            )
+        for i, slope in slopes[place].items():
+            jacobian[own.index(i)] = slope
+        return etas[place], jacobian
 
     def _places(self, number: int) -> list[int]:
         return [place for own, place in self.submodel.slots if own == number]
@@ -154,25 +162,29 @@ class Linearised(Approximation):
         )
         for i, slot in enumerate(self.slots):
             if self.expander.likelihoods[slot[0]].observation.composition:
-                rows, step = self._rows_of(slot[0]), STEP / spreads[slot]
+                rows, step = self._rows_of[slot[0]], STEP / spreads[slot]
                 nudged = eta.copy()
                 nudged[rows] += step * images[i]
-                change = (self._compose(nudged)[1][i] - jacobians[i]) / step
+                change = (self._one(slot, nudged)[1] - jacobians[i]) / step
                 slope[rows] -= curvatures[slot] * change
         return found._replace(slope=slope)
 
-    def _rows_of(self, number: int) -> np.ndarray:
-        """The places in `eta` of that likelihood's rows: (linear predictor, row)."""
-        every = np.arange(len(self.rows.offset))
-        every = self.expander.by_slot(self.submodel.slots, every)
-        return np.array([every[number, place] for place in self._places(number)])
+    @cached_property
+    def _rows_of(self) -> dict[int, np.ndarray]:
+        """The places in `eta` of each likelihood's rows: (linear predictor, row)."""
+        every = self.expander.by_slot(
+            self.submodel.slots, np.arange(len(self.rows.offset))
+        )
+        return {
+            k: np.array([every[k, i] for i in self._places(k)]) for k, _ in self.slots
+        }
 
     def _stacked(self, jacobians: list[np.ndarray]) -> Any:
         """J for all rows, as a sparse matrix that multiplies `eta`."""
         blocks = []
         for (number, _), jacobian in zip(self.slots, jacobians, strict=True):
             width, count = jacobian.shape
-            entries = jacobian.T.ravel(), self._rows_of(number).T.ravel()
+            entries = jacobian.T.ravel(), self._rows_of[number].T.ravel()
             shape = count, len(self.rows.offset)
             blocks.append(
                 sparse.csr_array((*entries, width * np.arange(count + 1)), shape)

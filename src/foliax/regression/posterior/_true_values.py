@@ -217,6 +217,8 @@ def _assemble(
     spreads = expander.by_slot(fitted.slots, fitted.spread)
     turns = dict(zip(submodel.slots, (turn[e] for e in submodel.columns), strict=True))
 
+    placed = submodel.effects.keys() - keys
+
     def reading(number: int, last: np.ndarray) -> _Reading:
         used = np.flatnonzero(last >= 0)
         rows = np.full(count, len(used))
@@ -228,8 +230,12 @@ def _assemble(
             for each in (each for each in indexed if each.key in keys):
                 loadings[k := keys.index(each.key), place] = each.values
                 base = base + each.values[:, 0] * references[k][each.index]
-            kept = tuple(each for each in indexed if each.key not in keys)
-            others[name] = data.rows[name]._replace(indexed=kept)
+            others[name] = data.rows[name]._replace(
+                indexed=tuple(each for each in indexed if each.key in placed),
+                dense=tuple(
+                    each for each in data.rows[name].dense if each.key in placed
+                ),
+            )
             own.append((base, turns[number, place]))
         tiles = Cutting(1, 1, len(used)).cut(
             replace(data, rows=others), *zip(*own, strict=True)

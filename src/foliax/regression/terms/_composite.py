@@ -50,6 +50,7 @@ class Composite(Term):
     def effects(self, draws: Draws) -> Lookup:
         return lambda levels: np.zeros((len(levels), 0, draws.width))
 
+    @np.errstate(all="ignore")
     def value(
         self, predictors: Mapping[str, np.ndarray], rows: np.ndarray
     ) -> np.ndarray:
