@@ -67,7 +67,7 @@ def draw_prior_values(fit: Any) -> None:
     """Write a response's true values into prior draws, which have no likelihood to give
     them one: each comes from its model. One may read another, so there is a round for
     each."""
-    parts = [fit[name] for name in getattr(fit, "responses", ())] or [fit]
+    parts = fit._scored_parts() or [fit]
     parts = [
         e for e in parts if e._recipe.response in e._recipe.learned.get(LATENT, ())
     ]
