@@ -36,6 +36,7 @@ SECTIONS = {
         "traffic inflated_binomial hurdle_poisson lognormal weibull tobit dispersion"
     ],
     "traps": ["python -m benchmarks.regression.traps"],
+    "brms_examples": ["python -m benchmarks.regression.brms_examples"],
     "answer": [f"{ANSWER} glm --limit 90"],
     "answer_multilevel": [f"{ANSWER} verbagg insteval --limit 200"],
     "cores": ["python -m benchmarks.regression.cores"],

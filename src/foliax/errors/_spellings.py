@@ -99,12 +99,13 @@ _TERMS = _table(
         "pnorm": "Write Phi(x).",
         "where if_else": "Write ifelse(test, yes, no).",
         "nlf lf": "Give each parameter's formula as a further text in the list.",
+        "mvbind": "Give each response a formula of its own: ['a ~ x', 'b ~ x'].",
         "bf brmsformula Formula": "Give several formulas as a list of texts.",
     },
     "acos arccos arcsin arctan arma asin asinh atan atanh bym cat cbrt cc cluster "
     "constrained contr.helmert contr.poly cor cosh cosy counts cov cox cr "
     "cumsum cut diag diff Error exp10 expp1 fcor Helmert lag lo log1m "
-    "logb ma max mean median min mmc mvbind polym prod ps pspline rank rcs "
+    "logb ma max mean median min mmc polym prod ps pspline rank rcs "
     "round sar sd seq sinc sinh sort t ti toep tp trunc tt us",
 )
 
