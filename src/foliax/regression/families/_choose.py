@@ -256,5 +256,6 @@ def _check_kind(family: ResponseFamily, response: Response, rows: Any) -> None:
         raise InputError(
             "The binomial families, and no other, take p(successes, trials) or "
             "cbind(successes, failures) on the left of the formula. For a response of "
-            "0 and 1, use the bernoulli family."
+            "0 and 1, use the bernoulli family. For several responses, give each a "
+            "formula of its own."
         )

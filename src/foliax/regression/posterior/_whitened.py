@@ -51,7 +51,7 @@ class Whitened(Linearised):
 
     def _means(self) -> np.ndarray:
         """Their places in `eta`: (response, row)."""
-        return self._rows_of(0)[self._ranks()]
+        return self._rows_of[0][self._ranks()]
 
     def _ranks(self) -> list[int]:
         count = self.expander.likelihoods[0].observation.family.count  # pyright: ignore[reportAttributeAccessIssue]
