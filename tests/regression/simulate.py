@@ -13,6 +13,8 @@ from foliax.priors import HalfNormal
 from foliax.regression.posterior import build_problem
 
 ROWS = 120
+PARTS = "multinomial", "dirichlet"
+"""The families whose response has a column for each label."""
 MEANS = {
     "logit": special.expit,
     "probit": special.ndtr,
@@ -127,10 +129,19 @@ def table(family, link="logit", seed=0):
     random = np.random.default_rng(seed)
     data = predictors(random)
     eta = -0.6 + 0.4 * data.x - 0.3 * data.z + random.normal(0, 0.4, 5)[data.few]
+    if family in PARTS:
+        chances = special.softmax(np.column_stack([0 * eta, eta, -eta]), 1)
+        amounts = random.gamma(12 * chances)
+        shares = amounts / amounts.sum(1, keepdims=True)
+        counts = random.multinomial(data.trials, chances)
+        data[list("abc")] = shares if family == "dirichlet" else counts
+        return data
     return data.assign(y=respond(random, family, eta, data.trials, link))
 
 
 def left(family):
+    if family in PARTS:
+        return "cbind(a, b, c)"
     return "p(y, trials)" if family.split("_")[-1] == "binomial" else "y"
 
 

@@ -13,6 +13,7 @@ from tests.regression.simulate import MEANS
 from tests.regression.terms.twins import prefix, twin
 
 INVERSES = {"identity": lambda eta: eta, "log": np.exp, **MEANS}
+INVERSES |= {"inverse": np.reciprocal, "inverse_squared": lambda eta: eta**-0.5}
 PRIORS = {
     "Normal": stats.norm,
     "StudentT": stats.t,

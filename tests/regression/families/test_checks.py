@@ -1,5 +1,8 @@
 """The default priors of the wider families, and what they refuse."""
 
+import re
+from pathlib import Path
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -8,6 +11,7 @@ import pytest
 import foliax
 from foliax.priors import Beta, Flat, HalfNormal, Horseshoe, Normal, StudentT
 from foliax.regression.families import restore_family
+from foliax.regression.families._choose import FAMILIES
 from tests.regression.simulate import LOGISTIC, MAP, table
 
 COUNTS = table("poisson")
@@ -126,3 +130,66 @@ def test_a_declared_label_with_no_rows_gets_a_note():
     y = pd.Categorical(list("acdacd"), list("abcd"), ordered=True)
     (note,) = foliax.Model("y ~ 1", pd.DataFrame({"y": y}), family="cumulative").notes
     assert "has 'b'" in note
+
+
+@pytest.mark.parametrize(
+    ("family", "values", "fitting"),
+    [
+        ("gamma", [1.5, 0, 7], "hurdle_gamma"),
+        ("lognormal", [1, 0, 7], "poisson"),
+        ("wald", [1.5, -2, 7], "gaussian"),
+        ("tweedie", [1.5, -2, 7], "gaussian"),
+        ("beta", [0.5, 0, 0.2], "zero_inflated_beta"),
+        ("zero_inflated_beta", [0.5, 1, 0], "zero_one_inflated_beta"),
+        ("zero_one_inflated_beta", [0.5, 1.2, 1], "gamma"),
+        ("poisson", [1, 0.5, 3], "gamma"),
+        ("bernoulli", [0, 0.5, 0.2], "zero_inflated_beta"),
+        ("bernoulli", [0, 2, 1], "poisson"),
+        ("exponential", [1, 0, 1], "bernoulli"),
+    ],
+)
+def test_a_wrong_response_gets_its_row_and_a_family_that_fits(family, values, fitting):
+    data = pd.DataFrame({"y": values}, index=[7, 8, 9])
+    with pytest.raises(foliax.InputError, match=rf"in row 8 .* use {fitting}\b"):
+        foliax.Model("y ~ 1", data, family=family)
+    assert foliax.Model("y ~ 1", data, family=fitting).family == fitting
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "options", "message"),
+    [
+        ("cbind(y, few, many) ~ 1", "binomial", {}, "use the multinomial family"),
+        ("cbind(y, few) ~ 1", "categorical", {}, "multinomial and dirichlet"),
+        ("kind ~ 1", "multinomial", {}, "use categorical"),
+        ("cbind(y, few) ~ 1", "dirichlet", {}, "in row .* use multinomial"),
+        ("cbind(x, weight) ~ 1", "dirichlet", {}, "divided by its row's total"),
+        ("cbind(x, weight) ~ 1", "multinomial", {}, "in row 0 .* use dirichlet"),
+        ("cbind(y, y) ~ 1", "multinomial", {}, "a column twice"),
+        ("many ~ 1", "vonmises", {}, "radians"),
+        ("I(0 * y) ~ 1", "hurdle_gamma", {}, "No row"),
+        ("I(2 * (y > 0)) ~ x", "hurdle_lognormal", {}, "no proper posterior"),
+        ("x ~ I(2 * x)", "laplace", {}, "no proper posterior"),
+        ("I(-x) ~ 1", "gaussian", {"link": "log"}, "means above 0"),
+        ("se(y, x) ~ 1", "gaussian", {"link": "log"}, "identity link"),
+        ("y ~ 1; power ~ x", "tweedie", {}, "no formula"),
+        ("y ~ 1", "tweedie", {"priors": {"power": Normal(1.5)}}, "between 1 and 2"),
+        ("x ~ 1", "shifted_lognormal", {"priors": {"ndt": "Constant(9)"}}, "below"),
+        ("y ~ 1", "asymmetriclaplace", {"priors": {"quantile": Beta(2)}}, "Constant"),
+        (
+            "y ~ 1; kappa ~ x",
+            "asymmetriclaplace",
+            {"priors": {"quantile": "Constant(0.2)"}},
+            "fixes 'kappa'",
+        ),
+    ],
+)
+def test_what_the_rarer_families_refuse(formula, family, options, message):
+    with pytest.raises(foliax.InputError, match=message):
+        foliax.Model(formula, COUNTS, family=family, **options)
+
+
+def test_every_family_is_listed_where_users_look():
+    root = Path(foliax.__file__).parent
+    pages = Path(__file__).parents[3] / "docs/families.md", root / "cli/_app.py"
+    for text in (foliax.fit.__doc__, *(page.read_text("utf-8") for page in pages)):
+        assert set(FAMILIES) <= set(re.findall(r"\w+", text))

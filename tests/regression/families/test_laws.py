@@ -56,6 +56,8 @@ class Case:
         self.response = design.response.take(np.arange(ROWS))
         shape = (2, ROWS) if name == "categorical" else (ROWS,)
         self.eta = np.random.default_rng(0).normal(0.3, 0.6, shape)
+        if edge := self.family.family.edge:
+            self.eta = edge.sign * (0.2 + abs(self.eta))
         self.at = {name: VALUES[name] for name in self.family.constants}
 
     def distribution(self, draws):
@@ -114,9 +116,9 @@ def test_log_likelihood_draws_and_mean(family, link):
     assert restore_family(case.family.spec, custom).spec == case.family.spec
 
 
-@pytest.mark.parametrize("family", ENDED)
+@pytest.mark.parametrize("family", [*ENDED, "gaussian log", "poisson identity"])
 def test_censored_and_truncated_rows(family):
-    case = Case(family)
+    case = Case(*family.split())
     y = case.response.values
     step = 1 if case.family.family.discrete else 0.05
     interval = y[:, None] + np.resize(
