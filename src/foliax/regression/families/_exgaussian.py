@@ -1,6 +1,8 @@
 """y is N(η, σ²) plus an exponential with mean ν, as in Bambi. So its mean is η + ν."""
 
+import numpy as np
 from numpy.random import Generator
+from scipy import special
 
 from foliax import priors
 from foliax._arrays import Array, xp
@@ -13,7 +15,7 @@ from foliax.regression.families._links import Tails, log_complement
 
 class ExGaussian(Gaussian):
     name, parameters = "exgaussian", (SIGMA, Auxiliary("nu", plateau="low"))
-    affine, row_work, tail_work = True, 25.0, 50.0
+    affine, drifts, row_work, tail_work = True, True, 25.0, 50.0
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_sigma, log_nu = auxiliary
@@ -46,5 +48,10 @@ class ExGaussian(Gaussian):
     def start(self, scale: float) -> tuple[float, ...]:
         return 0.7 * scale, 0.7 * scale  # Each has half of the variance.
 
+    def drift(self, y: Array, auxiliary: Array) -> tuple[Array, Array]:
+        return -xp.exp(auxiliary[1]), 0 * auxiliary[1]
+
     def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
-        return -1.0, -1.0
+        """The information is 1 / σ² if ν is small, and about 1 / σν if it is large."""
+        share = float(np.mean(special.expit(2 * (auxiliary[1] - auxiliary[0]))))
+        return share - 2, -(share**3)

@@ -70,6 +70,8 @@ class ResponseFamily:
     """The response is an angle."""
     quantile: ClassVar[float | None] = None
     """The one that its predictor stands for, if it is only a working likelihood."""
+    drifts: ClassVar[bool] = False
+    """Its parameters move the predictor that fits, as its `drift` says."""
     kinked: ClassVar[bool] = False
     """The kernel is straight on either side of η = 0."""
     edge: ClassVar[Edge | None] = None
@@ -280,6 +282,11 @@ class ResponseFamily:
     def precision_powers(self, eta: np.ndarray, auxiliary: Array) -> tuple[float, ...]:
         """The power of each auxiliary parameter that the information on η grows as."""
         return (0.0,) * len(self.parameters)
+
+    def drift(self, y: Array, auxiliary: Array) -> tuple[Array, Array]:
+        """Roughly the level and the log scale of the predictor that fits a column of
+        responses, up to constants."""
+        raise NotImplementedError
 
     def events(self, response: Response, parameter: str | None) -> Events:
         """Of the mean's predictor, or of that of another `parameter`. There are none if

@@ -36,7 +36,7 @@ class ShiftedLogNormal(Positive):
     """A shift that leaves the logarithms of all rows nearly symmetric."""
 
     name, links, parameters = "shifted_lognormal", ("identity",), (SIGMA, NDT)
-    row_work, tail_work, normalised = 10.0, 25.0, 1
+    row_work, tail_work, normalised, drifts = 10.0, 25.0, 1, True
     least_spread = 1.0  # The spread of the logarithms depends on the unknown shift.
 
     @property
@@ -112,6 +112,10 @@ class ShiftedLogNormal(Positive):
 
     def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         return -2.0, 0.0
+
+    def drift(self, y: Array, auxiliary: Array) -> tuple[Array, Array]:
+        logs = self._logs(xp.maximum(y, self.least), auxiliary[1])[0]
+        return logs.mean(0), xp.log(logs.var(0) + 1e-300) / 2
 
     def constants(
         self,

@@ -29,6 +29,7 @@ from foliax.regression.posterior._collapse import (
 )
 from foliax.regression.posterior._copies import stack_prior, stack_rows, stackable
 from foliax.regression.posterior._correlated import correlated_problem
+from foliax.regression.posterior._drift import Drifting, follow_drift
 from foliax.regression.posterior._level_fit import level_effects
 from foliax.regression.posterior._make_map import make_map
 from foliax.regression.posterior._prior import Prior
@@ -107,6 +108,8 @@ def build_problem(
     if number is not None:
         first = start(regression, [submodels[0].without(number)])
 
+    drift = None if shaped else follow_drift(first)
+
     def about(
         mode: Sequence[Approximation], clustered: list[Clustered]
     ) -> list[_Mapped]:
@@ -122,7 +125,10 @@ def build_problem(
                 )
         for i, last in enumerate(map(true_values_last, mode)):
             found[i] = _Mapped(*last) if last and not shaped else found[i]
-        if clustered:
+        if drift:
+            drifting = Drifting.of(maps[0][0], drift, mode[0])
+            found[0] = _Mapped(drifting, maps[0][1], mode[0].base)
+        elif clustered:
             found[0] = found[0]._replace(
                 coordinates=with_switches(*maps[0], mode[0], clustered)
             )

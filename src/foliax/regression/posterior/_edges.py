@@ -26,7 +26,7 @@ STEEPEST = 3.0
 
 
 @dataclass(frozen=True)
-class _Smooth:
+class StandInModel:
     """What an expansion reads of an `ObservationModel`."""
 
     hard: ObservationModel
@@ -36,7 +36,7 @@ class _Smooth:
 
 
 @dataclass(frozen=True)
-class _Rounded(_Smooth):
+class _Rounded(StandInModel):
     def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
         (own, spread), (eta, *others) = statistic, etas
         size = xp.sqrt(eta**2 + (ROUNDING * spread) ** 2)
@@ -45,7 +45,7 @@ class _Rounded(_Smooth):
 
 
 @dataclass(frozen=True)
-class _Softened(_Smooth):
+class _Softened(StandInModel):
     place: int
     sign: int
 

@@ -64,6 +64,10 @@ class Expander:
         other.etas, other.fixed = dict(self.etas), list(self.fixed)
         return other
 
+    def substitute(self, number: int, observation: Any) -> None:
+        """Expand that observation model in the place of a likelihood's own."""
+        self._plain[number] = replace(self._plain[number], observation=observation)
+
     def by_slot(self, slots: Sequence[Slot], values: Array) -> dict[Slot, np.ndarray]:
         """From one number for each of these predictors' rows, one below the other."""
         sizes = [len(self.likelihoods[number].weight) for number, _ in slots]

@@ -31,7 +31,7 @@ DRAWS = 64
 """So many tell each level's uncertainty to within 10%."""
 
 
-def _is_scalable(fitted: Approximation) -> bool:
+def is_scalable(fitted: Approximation) -> bool:
     """Whether adding 1 to all log scales multiplies all effects' priors by e."""
     step = np.array([[each.is_log_scale] for each in fitted.submodel.described])
     before, after = (
@@ -85,7 +85,7 @@ class Profile:
         )
         self.numbers = [key[0], *[data.constants] * len(first.constants)]
         self.places = np.hstack([first.hyperparameters.places[k] for k in self.numbers])
-        scales = data.observation.family.binary and _is_scalable(first)
+        scales = data.observation.family.binary and is_scalable(first)
         self.latent = AS_PROBIT[data.observation.link][1] if scales else np.inf
         self.follow = np.zeros((len(first.coefficients), len(self.places)))
         _, slope, bend = first.expander.expand(

@@ -1,0 +1,137 @@
+"""Coordinates for a family whose parameters move the whole predictor.
+
+A larger shift leaves the logarithms of the responses lower and further apart. So the
+intercept, the slopes, the effects and all sds must follow it along a thin, curved
+ridge. The family gives that level A and that log scale L. The Gaussian approximation is
+then fitted to a working predictor w, in which there is no ridge:
+
+    η = A + exp(L − L₀) (w − A₀),
+
+and the map's results are taken to η. A₀ and L₀ are their values at a pilot fit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from foliax._arrays import Array, xp
+from foliax.regression.blocks import pytree, static
+from foliax.regression.families import ResponseFamily
+from foliax.regression.posterior._approximation import Approximation, fit
+from foliax.regression.posterior._edges import StandInModel
+from foliax.regression.posterior._level_profile import is_scalable
+from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._row_effects import scaled
+
+NODES = 32
+"""So many of the responses' quantiles stand for all of them."""
+
+
+@pytree
+class Drift:
+    family: ResponseFamily = static()
+    nodes: np.ndarray
+    anchor: np.ndarray
+    """The family's parameters at the pilot fit, as a column."""
+
+    def at(self, fixed: Array) -> tuple[Array, Array]:
+        """a and log c, for η = a + c w."""
+        (level, scale), (first, unit) = (
+            self.family.drift(self.nodes, each) for each in (fixed, self.anchor)
+        )
+        return level - xp.exp(scale - unit) * first, scale - unit
+
+
+@dataclass(frozen=True)
+class _Working(StandInModel):
+    """The family's first parameter is in the predictor's units."""
+
+    nodes: tuple[float, ...]
+    anchor: tuple[float, ...]
+
+    @property
+    def drift(self) -> Drift:
+        return Drift(self.family, np.c_[list(self.nodes)], np.c_[list(self.anchor)])
+
+    def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
+        level, scale = self.drift.at(fixed)
+        moved = fixed + np.eye(len(fixed), 1) * scale
+        return self.hard.kernel(statistic, [level + xp.exp(scale) * etas[0]], moved)
+
+    def normaliser(self, summary: Any, fixed: Array) -> Array:
+        moved = fixed + np.eye(len(fixed), 1) * self.drift.at(fixed)[1]
+        return self.hard.normaliser(summary, moved)
+
+
+def follow_drift(every: Sequence[Approximation]) -> Drift | None:
+    """Make them those of the working predictor, if these coordinates serve."""
+    fitted, expander = every[0], every[0].expander
+    data, terms = expander.likelihoods[0], fitted.submodel.terms
+    observation = data.observation
+    if not observation.family.drifts or observation.prior_only or len(every) > 1:
+        return None
+    others = (t for number, t in terms.items() if number != data.constants)
+    if (
+        len(data.predictors) > 1
+        or len(expander.likelihoods) > 1
+        or observation.composition
+        or not next(iter(fitted.submodel.coefficients.values())).intercept
+        or any(
+            np.isfinite(ends).any() for ends in (fitted.prior.bounds, fitted.bounds[0])
+        )
+        or any(
+            t.local[0] or any(h.restricted for h in t.hyperparameters) for t in others
+        )
+        or not is_scalable(fitted)
+    ):
+        return None
+    y = expander.across.joined([*jax.tree.leaves(data.statistic), data.weight][0])
+    nodes = tuple(np.quantile(y, np.linspace(0, 1, NODES)).tolist())
+
+    def anchored() -> Drift:
+        working = _Working(observation, nodes, tuple(expander.fixed[0].tolist()))
+        expander.substitute(0, working)
+        return working.drift
+
+    anchored()
+    fit(every)
+    return anchored()
+
+
+@pytree
+class Drifting:
+    """The `Coordinates` of the predictor itself."""
+
+    working: Reparameterisation
+    drift: Drift
+    constants: int = static()
+    is_log_scale: np.ndarray
+
+    @classmethod
+    def of(
+        cls, working: Reparameterisation, drift: Drift, fitted: Approximation
+    ) -> Self:
+        scales = np.array([[e.is_log_scale] for e in fitted.submodel.described], float)
+        return cls(
+            working, drift, fitted.expander.likelihoods[0].constants or 0, scales
+        )
+
+    size = property(lambda self: self.working.size)
+    dense = property(lambda self: self.working.dense)
+    basis_size = property(lambda self: self.working.basis_size)
+    log_volume = property(lambda self: self.working.log_volume)
+
+    def in_float32(self) -> Self:
+        return replace(self, working=self.working.in_float32())
+
+    def place(self, position: Array) -> Placed:
+        placed = self.working.place(position)
+        level, scale = self.drift.at(placed.free[self.constants])
+        placed = scaled(self.working, placed, xp.exp(scale), self.is_log_scale)
+        return placed._replace(
+            shift=placed.shift + self.working.coefficients.intercepts[0] * level,
+            coefficients=placed.coefficients + np.eye(len(placed.shift), 1) * level,
+        )
