@@ -17,9 +17,10 @@ from foliax.regression.families import (
     restore_family,
 )
 from foliax.regression.families._choose import FAMILIES
+from foliax.regression.families._relinked import RELINKED
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression import textbook
-from tests.regression.simulate import LOGISTIC, left, table
+from tests.regression.simulate import LOGISTIC, PARTS, left, table
 
 ROWS, DRAWS = 12, 20_000
 VALUES = {
@@ -99,7 +100,12 @@ class Case:
 
 @pytest.mark.parametrize(
     ("family", "link"),
-    [*((name, None) for name in FAMILIES), ("cumulative", "probit"), (LOGISTIC, None)],
+    [
+        *((name, None) for name in FAMILIES if name not in (*PARTS, "cox")),
+        *((name, link) for name, kind in RELINKED.items() for link in kind.links),
+        ("cumulative", "probit"),
+        (LOGISTIC, None),
+    ],
 )
 def test_log_likelihood_draws_and_mean(family, link):
     case = Case(family, link)

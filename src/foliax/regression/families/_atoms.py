@@ -27,7 +27,7 @@ class Atoms(ResponseFamily):
 
     part: ClassVar[type[ResponseFamily]]
     continuous = mixed = True
-    normalised = 0
+    normalised, single_peaked = 0, ("psi", "zi", "zoi", "coi")
 
     @property
     def inner(self) -> ResponseFamily:

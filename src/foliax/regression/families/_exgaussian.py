@@ -16,6 +16,7 @@ from foliax.regression.families._links import Tails, log_complement
 class ExGaussian(Gaussian):
     name, parameters = "exgaussian", (SIGMA, Auxiliary("nu", plateau="low"))
     affine, drifts, row_work, tail_work = True, True, 25.0, 50.0
+    single_peaked = ("nu",)
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_sigma, log_nu = auxiliary

@@ -94,6 +94,8 @@ class ResponseFamily:
     """The kernel is y log μ + (1 − y) log(1 − μ)."""
     one_mode: ClassVar[bool] = False
     """Its parameters cannot give the posterior a second mode."""
+    single_peaked: ClassVar[tuple[str, ...]] = ()
+    """The same, of some of them."""
     takes_trials: ClassVar[bool] = False
     takes_parts: ClassVar[bool] = False
     """The response has a column for each label, and so has each of its draws."""

@@ -59,7 +59,13 @@ def _rungs(
 ) -> Iterator[tuple[list[int], np.ndarray]]:
     """Some hyperparameters, and values to start them at."""
     for number, places in fitted.constants.items() if first else ():
-        for place in () if _dispersion_is_plain(fitted, number) else places:
+        observation = fitted.expander.likelihoods[number].observation
+        plain = [p.name in observation.family.single_peaked for p in observation.fixed]
+        for place in (
+            ()
+            if _dispersion_is_plain(fitted, number)
+            else np.delete(places, np.flatnonzero(plain))
+        ):
             for change in (-RUNG, RUNG):
                 yield [place], fitted.hyper[[place]] + change
     for places, low, high in _ranges(fitted):
