@@ -48,12 +48,12 @@ COUNTS = table("poisson")
             {"family": "hurdle_poisson", "priors": {"x": Flat()}},
             "flat prior on x",
         ),
-        ("y ~ x", {"priors": {"x": Beta()}}, "between 0 and 1"),
+        ("y ~ x", {"priors": {"sigma": Beta()}}, "between 0 and 1"),
         ("y ~ x", {"priors": {"sigma": Horseshoe()}}, "only coefficients"),
         (
             "y ~ x + z",
             {"priors": {"x": Horseshoe(), "z": Horseshoe(0.5)}},
-            "one horseshoe",
+            "shrunk together",
         ),
         (
             "y ~ icar(parent)",
