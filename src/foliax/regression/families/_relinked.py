@@ -18,11 +18,12 @@ from foliax.errors import InputError
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.families._bernoulli import Bernoulli
 from foliax.regression.families._binomial import Binomial
-from foliax.regression.families._family import Edge, ResponseFamily, Statistic
+from foliax.regression.families._family import ResponseFamily, Statistic
 from foliax.regression.families._gamma import Gamma
 from foliax.regression.families._gaussian import Gaussian
 from foliax.regression.families._links import INVERSES, POWERS, Tails, wall
 from foliax.regression.families._poisson import Poisson
+from foliax.regression.families._traits import Edge
 from foliax.regression.families._wald import Wald
 
 

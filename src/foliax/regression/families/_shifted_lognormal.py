@@ -17,10 +17,11 @@ from foliax._elementary import log
 from foliax.errors import InputError
 from foliax.regression.blocks import pytree
 from foliax.regression.data import AllReduce, Response
-from foliax.regression.families._family import Auxiliary, Edge, Statistic
+from foliax.regression.families._family import Auxiliary, Statistic
 from foliax.regression.families._gaussian import LOG_ROOT_TAU, SIGMA
 from foliax.regression.families._links import Tails, log_chances, wall
 from foliax.regression.families._shared import Positive
+from foliax.regression.families._traits import Edge
 from foliax.regression.terms import Context, ModelTerm, Unpacked
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._term import Hyperparameter, TermPrior
