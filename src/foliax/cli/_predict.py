@@ -67,7 +67,7 @@ def _notes(fit: "foliax.Fit", design: Design) -> Iterator[str]:
         for group in predictor.groups
     }
     for factor, (axis, levels) in every.items():
-        trace = design.imputed[0][1] if design.imputed else fit.trace
+        trace = (design.imputed[0][1] if design.imputed else fit).trace
         fitted = trace["posterior"].sizes[trace_name(axis)]
         if new := levels[fitted:]:
             yield (

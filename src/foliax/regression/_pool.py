@@ -196,7 +196,7 @@ class PooledFit(Pooled):
 
     def _design(self, data: Any, **options: Any) -> Any:
         data = collected(data)
-        every = [(each._design(data, **options), each.trace) for each in self._thinned]
+        every = [(each._design(data, **options), each) for each in self._thinned]
         design = replace(every[0][0], imputed=tuple(every))
         if data is not None and self._rows and data is self._completed.table:
             return replace(design, weights=self._completed.weights)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import foliax
 from foliax.priors import LKJ, HalfNormal
@@ -92,15 +92,37 @@ def test_a_checkpoint_goes_on_only_with_its_own_model(tmp_path):
         foliax.fit(TAGGED, table(), draws=60, **given)
 
 
+def share_beyond_four(a, b, rescor):
+    """Of b's intercept, by quadrature, for ν = 0.4 and the priors of the next test."""
+    means = np.arange(-6.95, 7, 0.1)
+    axes = [np.linspace(-4, 3, 18), *[np.zeros(1)] * 3]
+    if rescor:
+        axes[1:] = np.linspace([-1.5, -2.5, -1.6], [1.5, 1.5, 1.6], 11).T
+    log_b, mean_a, log_a, angle = (each[..., None] for each in np.ix_(*axes))
+    r, u, logs = np.tanh(angle), (a - mean_a) / np.exp(log_a) * rescor, []
+    prior = log_a + log_b - np.exp(log_a) - np.exp(log_b) + np.log1p(-(r**2))
+    for mean in means:
+        v = (b - mean) / np.exp(log_b)
+        q = (u**2 - 2 * r * u * v + v**2) / (1 - r**2)
+        rows = -(1.4 + rescor) / 2 * np.log1p(q / 0.4) - np.log1p(-(r**2)) / 2
+        total = (rows - log_a - log_b).sum(-1, keepdims=True) + prior
+        logs.append(special.logsumexp(total - (mean**2 + mean_a**2) / 200))
+    return special.softmax(logs)[means > 4].sum()
+
+
 @SLOW
 @pytest.mark.parametrize("rescor", [False, True])
 def test_both_modes_of_a_later_t_response_are_found(rescor):
     random = np.random.default_rng(0)
     half = np.c_[random.standard_t(2, 20), 5 + 0.3 * random.normal(size=20)]
     a, b = np.vstack([half, half * [1, -1]]).T  # So the two modes weigh the same.
-    priors = {"nu": "Constant(0.4)"}
+    priors = {"nu": "Constant(0.4)", "sigma": "Exponential(1)"}
+    priors |= {"Intercept": "Normal(0, 10)"}
     options = {"family": "t", "priors": priors, "rescor": rescor}
     fit = foliax.fit(["a ~ 1", "b ~ 1"], {"a": a, "b": b}, **options, **QUIET)
-    draws = fit.trace["posterior"]["b_Intercept"].values
-    assert np.mean(draws > 4) == pytest.approx(np.mean(draws < -4), abs=0.08)
-    assert np.mean(abs(draws) > 4) > 0.9
+    draws, share = (
+        fit.trace["posterior"]["b_Intercept"],
+        share_beyond_four(a, b, rescor),
+    )
+    for side in (1, -1):
+        assert (side * draws > 4).mean() == pytest.approx(share, abs=0.04)

@@ -120,7 +120,17 @@ def test_fits_of_other_models_are_refused(formula, data, options, message):
         foliax.pool([fits()[0], made_up(formula, data, **options)])
 
 
+def test_each_draw_is_conditioned_on_the_past_of_its_own_table():
+    tables = [imputed(i).assign(t=np.arange(48) // 6) for i in range(3)]
+    each = [made_up("c ~ x + ar(t, gr=g)", data) for data in tables]
+    new = NEW.assign(t=8)
+    parts = by_fit(foliax.pool(each).predict(new, past=True))
+    np.testing.assert_allclose(parts, [fit.predict(new, past=True) for fit in each])
+
+
 def test_other_things_are_refused():
+    with pytest.raises(foliax.InputError, match=r"mi\(\) or me"):
+        foliax.pool([made_up("c ~ me(x, w)", table())] * 2)
     with pytest.raises(foliax.InputError, match="at least two fits, not 1"):
         foliax.pool(fits()[0])
     with pytest.raises(foliax.InputError, match="not a DataFrame"):

@@ -73,12 +73,7 @@ class LinearPredictors:
         self._design, self._draws = design, TermDraws(draws, classes, seed)
         self._parts: dict[str, list[Callable[[np.ndarray], np.ndarray]]] = {}
         self._composites = composites(design.all_terms)
-        self._imputed = [
-            LinearPredictors(own, some, seed + i, classes, groups)
-            for i, (own, trace) in enumerate(design.imputed[: draws.shape[0]])
-            for some in [draws.of_part(trace, i, len(design.imputed))]
-        ]
-        for term in () if self._imputed else design.all_terms:
+        for term in design.all_terms:
             if groups is not None and not term.counts(groups):
                 continue
             effects = term.effects(self._draws)
@@ -100,11 +95,6 @@ class LinearPredictors:
         self, rows: np.ndarray, moved: Mapping[str, Any] | None = None
     ) -> dict[str, np.ndarray]:
         """Some predictors may be `moved` by so much, and all that reads them too."""
-        if self._imputed:
-            every = [each(rows, moved) for each in self._imputed]
-            return {
-                k: self._draws.draws.pooled([e[k] for e in every]) for k in every[0]
-            }
         found = {}
         for name, (first, *others) in self._parts.items():
             total, own = first(rows), self._design.predictors.get(name)

@@ -1,7 +1,8 @@
 """Check that fits are of one model, and mix their draws and their rows."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +12,10 @@ import xarray as xr
 from foliax.errors import InputError
 from foliax.inference import Diagnostics, trace_name
 from foliax.priors import parse
+from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._recipe import Kept
 from foliax.regression.formula._evaluate import TABLE
+from foliax.regression.formula._latent import LATENT
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -23,6 +26,12 @@ _INPUTS = "lower", "edges"
 
 def check_alike(fits: Sequence["Fit"]) -> None:
     """Their default priors, centres, knots and groups may differ."""
+    for each in fits[0]._scored_parts() or fits[:1]:
+        if each._recipe.learned.get(LATENT):
+            raise InputError(
+                "pool() cannot take models with mi() or me(). Model every variable "
+                "that has gaps with mi(), in one fit to the table that has them."
+            )
     first, *others = (dict(_model(fit)) for fit in fits)
     for number, other in enumerate(others, 2):
         for what in (key for key in first if first[key] != other.get(key)):
@@ -45,19 +54,18 @@ def _model(fit: Any) -> Iterator[tuple[str, Any]]:
     learned = [each._recipe.learned for each in views]
     yield "weights", [each[TABLE]["weights"] for each in learned]
     inputs = [s.get(k) for each in learned for s in each.values() for k in _INPUTS]
-    yield (
-        "maps or matrices",
-        json.dumps([e for e in inputs if isinstance(e, str | list)]),
-    )
+    inputs = [each for each in inputs if isinstance(each, str | list)]
+    yield "maps or matrices", json.dumps(inputs)
     names = [name for each in recipe.parameters for name in fit._variable(each)[0]]
     yield "parameters: does one table lack a level of a factor?", names
     yield "rows, or whether those were saved", [_rows(each._rows) for each in views]
 
 
 def _family(observation: Any) -> dict[str, Any]:
-    """A baseline hazard's splines may differ."""
-    learned = ("state", "parameters") if observation.family.own_limits else ()
-    return {k: v for k, v in observation.spec.items() if k not in learned}
+    """But for what it learned from the rows, such as a baseline hazard's splines."""
+    spec = observation.spec
+    options = {k: v for k, v in spec.get("state", {}).items() if isinstance(v, bool)}
+    return spec | {"state": options, "parameters": None}
 
 
 def _rows(kept: Kept | None) -> Any:
@@ -146,3 +154,19 @@ def completed_rows(every: Sequence[Kept]) -> Kept:
         for each, at in zip(every, chosen, strict=True)
     ]
     return Kept(table.reset_index(drop=True), np.hstack(weights), np.hstack(chosen))
+
+
+@dataclass(frozen=True)
+class PooledDistribution:
+    """As a `Distribution`, from one for each fit's part of the `draws`."""
+
+    parts: Sequence[Any]
+    draws: Draws
+
+    def __getattr__(self, method: str) -> Callable[..., np.ndarray]:
+        def pooled(*arguments: Any) -> np.ndarray:
+            return self.draws.pooled(
+                [getattr(e, method)(*arguments) for e in self.parts]
+            )
+
+        return pooled

@@ -1,21 +1,19 @@
 """The model at a design's rows, over a choice of draws, one chunk at a time."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
 from foliax.errors import Advice, InputError, unknown
-from foliax.regression.analysis._baselines import PooledDistribution
 from foliax.regression.analysis._draws import Draws, choose_seed, chunk_length, stream
 from foliax.regression.analysis._imputed import with_errors
 from foliax.regression.analysis._linear import LinearPredictors, TermDraws
+from foliax.regression.analysis._pooling import PooledDistribution
 from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.analysis._residuals import Conditioned, correlated_term
 from foliax.regression.design import Design
 from foliax.regression.families import Distribution
-from foliax.regression.families._choose import as_fitted
 
 KINDS = ("link", "mean", "response")
 
@@ -63,19 +61,23 @@ class Predictions:
         counts = kind == "response" and observation.family.discrete
         self.dtype = np.int64 if counts else np.float64
 
-        tables = design.imputed if observation.family.own_limits else ()
         self._tables = [
             Predictions(
-                replace(recipe, observation=as_fitted(observation, own)),
+                fit._recipe,
                 own,
-                draws.of_part(trace, i, len(tables)),
+                draws.of_part(fit.trace, i, len(design.imputed)),
                 self._seed + i,
-                groups=groups,
+                kind,
+                parameter,
+                groups,
+                past=past and past.imputed[i][0],
+                jointly=jointly,
             )
-            for i, (own, trace) in enumerate(tables[: draws.shape[0]])
+            for i, (own, fit) in enumerate(design.imputed[: draws.shape[0]])
         ]
-        constants = () if tables else observation.constants
-        self._constants = {name: draws.last(name) for name in constants}
+        if self._tables:  # Each has its own bases, and perhaps its own baseline hazard.
+            return
+        self._constants = {name: draws.last(name) for name in observation.constants}
         counted = None if groups is True else groups or ()
         self._linear = LinearPredictors(design, draws, self._seed, copies, counted)
         self._predicted = self._scored = None
@@ -94,6 +96,8 @@ class Predictions:
         return *classes, self.draws.count
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
+        if self._tables:
+            return self.draws.pooled([each(rows) for each in self._tables])
         if self._kind == "link" or self._parameter not in self._observation.predictors:
             values = self._linear(rows)[self._parameter]
         elif self._parameter != "mu":
@@ -108,6 +112,8 @@ class Predictions:
 
     def log_likelihood(self, rows: np.ndarray) -> np.ndarray:
         """(row, draw), times the rows' weights."""
+        if self._tables:
+            return self.draws.pooled([e.log_likelihood(rows) for e in self._tables])
         # The last chunk is filled up, so that one compiled program serves them all.
         length = min(chunk_length(self.width), len(self.design.rows))
         padded = np.resize(rows, length)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from foliax.errors import InputError, bare, unknown
@@ -143,12 +142,6 @@ def choose_family(
     varying = [name for name in names if name in design.others or name in labels]
     model = ObservationModel(family, tuple(varying))
     return model.fitted_to(response, across)
-
-
-def as_fitted(model: ObservationModel, design: Design) -> ObservationModel:
-    """With the state that its family learned from that design's training rows."""
-    state = design.learned[_state_key(design)]
-    return replace(model, family=model.family.with_state(state))
 
 
 def _state_key(design: Design) -> str:

@@ -69,7 +69,7 @@ class Design(Predictor):
     notes: tuple[str, ...] = ()
     """What the user should be told, such as how many rows were dropped."""
     imputed: tuple[tuple["Design", Any], ...] = ()
-    """For a pooled fit: these rows as each of its fits sees them, with its draws."""
+    """For a pooled fit: these rows as each of its fits sees them, with that fit."""
     learned: dict[str, dict[str, Any]]
     """What each variable took from these rows (levels, centres, scales, knots), by its
     name, as plain data that JSON can hold. Keys in backticks, which no variable can
