@@ -100,7 +100,7 @@ def respond(random, family, eta, trials=None, link="logit"):
             return random.binomial(trials, respond(random, "beta", eta, link=link))
         case "lognormal":
             return random.lognormal(eta, 0.8)
-        case "weibull":
+        case "weibull" | "cox":
             return np.exp(eta) * random.weibull(1.5, len(eta))
         case "cumulative" | "sratio" | "cratio" | "acat":
             return np.digitize(random.logistic(eta), [-1.5, -0.3, 1])

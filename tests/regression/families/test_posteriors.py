@@ -32,7 +32,7 @@ def test_ranks_under_another_prior_are_not():
     assert p_value("beta_binomial", 25, {"kappa": Gamma(4, 0.1)}) < 1e-6
 
 
-def edge_gaps(family, seed):
+def edge_gaps(family, seed, method="auto"):
     """Of the coefficients' means and sds from quadrature's, in those sds.
 
     The predictors at x = 0 and at x = 1 each lie on one side of 0. The grid is on them.
@@ -44,7 +44,9 @@ def edge_gaps(family, seed):
         y, link, ends = random.random(40) < np.exp(1.5 * (x - 0.8)), "log", (-4, -1.2)
     priors = dict.fromkeys(["Intercept", "x"], Normal(0, 5))
     options = {"family": family, "link": link, "center_predictors": False}
-    found = fit("y ~ x", {"x": x, "y": y}, seed, priors=priors, **options)
+    found = fit(
+        "y ~ x", {"x": x, "y": y}, seed, priors=priors, method=method, **options
+    )
     first, last = np.meshgrid(*(end * (np.arange(150) + 0.5) / 150 for end in ends))
     at = np.array([first.ravel(), (last - first).ravel()])
     eta, y = at[0] + x[:, None] * at[1], y[:, None]
@@ -64,6 +66,11 @@ def edge_gaps(family, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_mass_that_piles_up_on_an_edge(family, seed):
     assert edge_gaps(family, seed).max() < 0.13  # Four errors, at an ESS of 1,000.
+
+
+@SLOW
+def test_compiled_moves_keep_to_an_edge():
+    assert edge_gaps("poisson", 0, "conjugate_directions").max() < 0.13
 
 
 def test_an_edge_that_is_out_of_place_shows(monkeypatch):
