@@ -14,6 +14,8 @@ KERNELS = {"exp_quad": np.inf, "matern52": 2.5, "matern32": 1.5, "matern12": 0.5
 JITTER = 1e-9
 """Added to the knots' correlations, so that they have a Cholesky factor. It is noise
 with 3e-5 of the process's sd."""
+FLOOR = -50
+"""Of log correlations. Products of smaller ones underflow, which is ten times slower."""
 STEP = 0.05
 """Draws whose log length scales round to the same multiple of this are kriged together.
 A length scale is seldom known to within twice as much."""
@@ -25,8 +27,8 @@ within a few per cent."""
 def correlation(nu: float, r: Array) -> Array:
     """At distances in units of the length scale."""
     if nu == np.inf:
-        return xp.exp(-0.5 * r * r)
-    r = -np.sqrt(2 * nu) * r
+        return xp.exp(xp.maximum(-0.5 * r * r, FLOOR))
+    r = xp.maximum(-np.sqrt(2 * nu) * r, FLOOR)
     if nu == 0.5:
         return xp.exp(r)
     return xp.exp(r) * (1 - r if nu == 1.5 else 1 + r * (r / 3 - 1))

@@ -58,11 +58,15 @@ MIN_KNOTS, MAX_KNOTS = 33, 1000
 KNOTS_A_COLUMN = {np.inf: 2.5, 2.5: 3, 1.5: 4, 0.5: 12}
 """Of the spline that the pilot fit needs, by ν. With so many the check mostly
 passes."""
-NEARLY_ALL = 0.75
+NEARLY_ALL = 0.6
 """Knots at a larger share of the places would save too little to forgo exactness."""
 TOLERANCE = 0.1
 """Of the posterior variance, which the knots may miss: 5% of a band's width."""
+GROWTH, SPARE = 1.4, 3
+"""Knots grow by that factor until they miss so many times less, since finer knots let
+the posterior move to shorter length scales."""
 CHECKED_ROWS, CHECKED_DRAWS = 2000, 12
+"""The draws are at evenly spaced ranks of the length scale."""
 TYPICAL = 1 / 8
 """The default prior's median length scale, as a share of the places' extent. With a log
 sd of 1, 95% lies between a sixtieth of that extent and the whole."""
@@ -163,10 +167,9 @@ class Process(BasisTerm):
         x, count = across.joined(self.x), len(self.state["knots"])
         length = float(np.quantile(lengths, 0.25, axis=1).min())
         while count < self._most_knots:
-            state = self._with_knots(
-                x, count := min(int(1.3 * count), self._most_knots), length
-            )
-            if missed(state) <= TOLERANCE / (1 + (count < self._most_knots) / 2):
+            count = min(int(GROWTH * count), self._most_knots)
+            state = self._with_knots(x, count, length)
+            if missed(state) <= TOLERANCE / (SPARE if count < self._most_knots else 1):
                 return state
         raise InputError(
             f"{self.name} varies too finely for the {self._most_knots:,} knots that it "
