@@ -13,6 +13,7 @@ from foliax.plots._libraries import Figure
 from foliax.plots._map import on_map
 from foliax.plots._parameters import coefficients, ranks, traces
 from foliax.plots._predictive import predictive
+from foliax.plots._surface import surface
 from foliax.plots._survival import survival
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import conditional_effects
@@ -23,6 +24,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "rank": ranks,
     "predictive": predictive,
     "conditional": conditional,
+    "surface": surface,
     "groups": groups,
     "map": on_map,
     "forecast": forecast,
@@ -40,8 +42,9 @@ def plot_fit(
 
     Args:
         kind: "coefficients", "trace", "rank", "predictive", "conditional", "groups" or
-            "survival", which takes `by` and `prob`; "map", which takes `shapes`; or
-            "forecast", which takes `steps` or `data`.
+            "survival", which takes `by` and `prob`; "map", which takes `shapes`;
+            "forecast", which takes `steps` or `data`; or "surface", which takes the
+            options of "conditional".
         response: The one to show, of several.
         options: `names` chooses parameters, predictors or group terms. `prob` is the
             intervals' probability. "predictive" takes only `seed`, and "conditional"
@@ -49,7 +52,7 @@ def plot_fit(
     """
     if kind not in KINDS:
         raise unknown("kind of plot", kind, KINDS)
-    taker = conditional_effects if kind == "conditional" else KINDS[kind]
+    taker = conditional_effects if kind in ("conditional", "surface") else KINDS[kind]
     allowed = list(inspect.signature(taker).parameters)[1:]
     for option in options:
         if option not in allowed:

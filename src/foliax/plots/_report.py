@@ -16,6 +16,7 @@ from foliax.plots._fit import plot_fit
 from foliax.plots._html import model, summary_table, tag, verdict
 from foliax.plots._libraries import Figure, plt
 from foliax.plots._map import has_outlines
+from foliax.plots._surface import has_surface
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import explanatory, varying
 from foliax.regression.analysis._times import has_survival_times
@@ -67,6 +68,8 @@ _CAPTIONS = {
     "more set of simulated ones.",
     "survival": "The thin steps are the data's own estimate. If the model describes "
     "them, they follow its curve, but for chance where few are still at risk.",
+    "surface": "Two predictors vary, and the others stay as above. Far from the dots "
+    "the surface rests on the prior.",
     "trace": "Chains that agree overlap in one level band, with no trend and no chain "
     "apart from the rest.",
     "rank": "Chains that agree stay within the grey band, with rare exceptions.",
@@ -95,6 +98,7 @@ def _page(fit: Fit) -> Iterator[str]:
 
     if found := figures("conditional", explanatory):
         yield from (tag("h2", "Effects of the predictors"), *found)
+    yield from figures("surface", has_surface)
     if found := figures("groups", varying):
         yield from (tag("h2", "Groups, areas and times"), *found)
     yield from figures("map", has_outlines)

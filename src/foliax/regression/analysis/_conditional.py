@@ -13,6 +13,8 @@ from foliax.regression.analysis._draws import ENOUGH, Draws
 from foliax.regression.analysis._imputed import filled, holding
 from foliax.regression.analysis._predict import Kind, Missing, summarise
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.design import Design
+from foliax.regression.terms._basis import BasisTerm
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -89,12 +91,32 @@ def conditional_effects(
     return effects
 
 
+def smooths(design: Design) -> list[tuple[list[str], list[str]]]:
+    """Of each smooth or process, the columns that it runs along, and any that picks
+    its curve."""
+    return [
+        (_columns(term.variables), _columns(term.factors))
+        for term in design.all_terms
+        if isinstance(term, BasisTerm)
+    ]
+
+
+def _columns(nodes: Iterable[Any]) -> list[str]:
+    return list(dict.fromkeys(name for node in nodes for name in node.columns()))
+
+
 def _axis(fit: "Fit", column: pd.Series, points: int | None) -> pd.Index:
     values = distinct(column)
     if not is_number(fit, column) or len(values) <= 2:
         return values
     if points is None:
         return distinct(column.quantile([0.1, 0.5, 0.9], interpolation="nearest"))
+    return grid_of(column, points)
+
+
+def grid_of(column: pd.Series, points: int) -> pd.Index:
+    """So many values, evenly over its range."""
+    values = distinct(column)
     if column.dtype.kind in "mM":
         return pd.Index(pd.Series(values[[0, -1]]).quantile(np.linspace(0, 1, points)))
     return pd.Index(np.linspace(float(values[0]), float(values[-1]), points))

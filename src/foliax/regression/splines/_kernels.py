@@ -15,7 +15,8 @@ JITTER = 1e-9
 """Added to the knots' correlations, so that they have a Cholesky factor. It is noise
 with 3e-5 of the process's sd."""
 FLOOR = -50
-"""Of log correlations. Products of smaller ones underflow, which is ten times slower."""
+"""Of log correlations. Products of smaller ones underflow, which is ten times
+slower."""
 STEP = 0.05
 """Draws whose log length scales round to the same multiple of this are kriged together.
 A length scale is seldom known to within twice as much."""

@@ -158,6 +158,11 @@ class BasisTerm(Penalised):
         return [None] if self.by is None else list(self.by.columns.T)
 
     @property
+    def factors(self) -> tuple[Node, ...]:
+        """Any whose levels have a curve each."""
+        return (self.by.node,) if self.by and self.by.labels else ()
+
+    @property
     def most_columns(self) -> int:
         return MAX_COLUMNS // self.count
 

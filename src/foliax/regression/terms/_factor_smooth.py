@@ -42,6 +42,7 @@ MAX_CHOSEN = 56
 
 @dataclass(frozen=True, kw_only=True)
 class FactorSmooth(Smooth):
+    group: Any = None
     levels: Sequence[str] = ()
     """The training levels, followed by any new ones."""
     index: Any = None
@@ -70,7 +71,12 @@ class FactorSmooth(Smooth):
             check_spellings(factor)
         if site.evaluator.training and len(factor.levels) < 2:
             raise InputError(f"{factor.name!r} has one level. Write a plain smooth.")
-        return replace(term, levels=factor.labels, index=factor.codes.astype(np.int32))
+        return replace(
+            term,
+            group=variables[1],
+            levels=factor.labels,
+            index=factor.codes.astype(np.int32),
+        )
 
     def learn(self, x: np.ndarray) -> State:
         return super().learn(x) | {"mean": float(x.mean()), "sd": float(x.std())}
@@ -94,6 +100,10 @@ class FactorSmooth(Smooth):
     @property
     def loadings(self) -> Mapping[str, Loadings]:  # pyright: ignore[reportIncompatibleVariableOverride]
         return {self.predictor: Loadings((Indexed(self.index, self.matrix),))}
+
+    @property
+    def factors(self) -> tuple[Node, ...]:
+        return (self.group,)
 
     @property
     def free(self) -> Sequence[Product]:

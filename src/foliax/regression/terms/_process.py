@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from foliax._arrays import Array, cholesky, xp
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError
 from foliax.priors import LogNormal
 from foliax.regression.blocks import Curves, Indexed, Loadings, Scale, pytree, static
 from foliax.regression.data import AllReduce
@@ -248,7 +248,7 @@ class Process(BasisTerm):
     def _nu(self) -> float:
         kernel = str(self.options.get("kernel", "exp_quad"))
         if kernel not in SPELLINGS:
-            raise unknown("kernel", kernel, KERNELS)
+            raise InputError(f"kernel is one of {', '.join(KERNELS)}, not {kernel!r}.")
         return KERNELS[SPELLINGS[kernel]]
 
     @property
