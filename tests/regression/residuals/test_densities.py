@@ -10,11 +10,13 @@ from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.blocks._windows import Occasions
 from foliax.regression.design import build_design
+from foliax.regression.terms import _field_prior, _latent_residuals
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression import textbook
 from tests.regression.analysis.made_up import made_up
 from tests.regression.posterior import test_density
 from tests.regression.terms.twins import correlations
+from tests.shared import SLOW
 
 AR, AR2 = "ar(t, gr=id)", "ar(t, gr=id, p=2)"
 CAR1, UNSTR = "car1(when, gr=id)", "unstr(t, gr=id)"
@@ -101,6 +103,15 @@ def test_the_twin_exposes_windows_that_end_at_a_gap(gaps, monkeypatch):
     whole = Occasions.before
     monkeypatch.setattr(Occasions, "before", lambda *given: whole(*given)[:2])
     assert np.ptp(gaps(f"y ~ x + {AR2}", "gaussian")) > 1e-3
+
+
+@pytest.mark.parametrize("dense", [40, pytest.param(10, marks=SLOW)])
+def test_so_is_that_of_long_latent_series(dense, monkeypatch, x64):
+    """In a dense basis, and by a sparse factor."""
+    monkeypatch.setattr(test_density, "table", table)
+    monkeypatch.setattr(_latent_residuals, "MAX_SHORT", 2)
+    monkeypatch.setattr(_field_prior, "MAX_DENSE", dense)
+    assert np.ptp(test_density.gaps(f"count ~ x + {AR2}", "poisson")) < 1e-5
 
 
 def fit_of(formula, family="gaussian", data=None, shape=(1, 4)):
@@ -217,7 +228,6 @@ def test_without_groups_the_subject_and_the_time_are_not_needed():
         (f"y ~ {AR}", {"weights": "t"}, "the same one, or 0"),
         (f"w ~ {AR}", {"weights": "w"}, "constant within each subject"),
         ("y ~ car1(x)", {"family": "t"}, "several subjects"),
-        ("count ~ car1(x)", {"family": "poisson"}, "24 rows of a subject"),
     ],
 )
 def test_bad_models_are_refused(formula, options, message):

@@ -36,6 +36,7 @@ CASES = {
     "ar1": ("y ~ ar1(child)", {}),
     "ar": ("y ~ (1 | few) + ar(floor(1.4 * row), gr=floor(0.25 * row), p=2)", {}),
     "car1": ("y ~ (1 | few) + car1(x, gr=floor(0.25 * row))", {}),
+    "car1, long": ("y ~ (1 | few) + car1(x, gr=kind)", {}),
     "unstr": (
         "y ~ (1 | few) + unstr(floor(0.025 * row), gr=I(row - 40 * floor(0.025 * "
         "row)))",

@@ -31,6 +31,8 @@ class Penalty:
     R's span, which is how an intrinsic prior is constrained."""
     diagonal: np.ndarray | None = None
     """Otherwise Q's diagonal, roughly."""
+    rough: bool = False
+    """The matrices only come near the Q of the `Scale`'s density."""
     markov: bool = False
     """The levels are a stationary autoregression of order 1."""
     order: Any = None

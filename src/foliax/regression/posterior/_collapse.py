@@ -34,6 +34,7 @@ def collapsed_work(start: Approximation) -> float | None:
         or not (observation.family.normal and observation.plain)
         or observation.prior_only
         or not all(each.alike for each in effects.values())
+        or any(each.penalty and each.penalty.rough for each in effects.values())
         or any(_is_sparse(each) for key, each in effects.items() if key != last)
         or start.prior.bounded.any()
         or restricted(start.submodel)

@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from foliax._arrays import Array, is_jax, xp
+from foliax._arrays import Array, is_jax
 from foliax.inference import Problem
 from foliax.regression.blocks import Dense, Indexed, pytree
 from foliax.regression.model import Likelihood, Regression, Rows
 from foliax.regression.model._correlated import Correlated
 from foliax.regression.posterior._approximation import Approximation, fit, start
+from foliax.regression.posterior._laplace import preconditioned
 from foliax.regression.posterior._make_map import make_map
-from foliax.regression.posterior._prior import Parameters, Prior
 from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
-from foliax.regression.posterior._scoring import derivatives
 from foliax.regression.posterior._search import NEAR, find_modes
+from foliax.regression.posterior._shape_fit import shaped_starts
+from foliax.regression.posterior._shaped_columns import plain_shapes
 from foliax.regression.posterior._submodels import find_submodels
 from foliax.regression.posterior._target import TiledLikelihood, predictor
 from foliax.regression.posterior._weigh import probe, weigh
@@ -33,12 +34,10 @@ type Assemble = Callable[
 ]
 """From each submodel's map, its basis for the coefficients, and its base."""
 
-MAX_ROUNDS, MAX_STEPS = 12, 20
-"""Of the alternation, and of Newton's method. Two and five are usual."""
+MAX_ROUNDS = 12
+"""Of the alternation. Two or three are usual."""
 SETTLED = 0.1
 """A squared move in sds, for each parameter, which costs the sampler little."""
-MAX_PAIRED = 60
-"""Differences in all pairs of more parameters take longer than warm-up would."""
 STRONG = 3.0
 """A second start has a correlation of 0.9 or more. A smooth or a field can explain the
 same slow changes as that, and each explanation may be a mode."""
@@ -75,20 +74,6 @@ class CorrelatedLikelihood(TiledLikelihood):
         return jax.grad(lambda given: self.kernel(*given).sum())(given)
 
 
-@pytree
-class Preconditioned(Prior):
-    """The variance parameters' positions are first mapped through their Laplace
-    approximation, which ties the correlations to the sds."""
-
-    centre: Any = None
-    root: Any = None
-
-    def place(self, position: Array) -> Parameters:
-        size = len(self.root)
-        moved = xp.matmul(self.root, position[:size]) + self.centre
-        return super().place(xp.concatenate([moved, position[size:]]))
-
-
 class _Mode(NamedTuple):
     problem: Problem
     log_volume: float
@@ -109,6 +94,9 @@ def correlated_problem(regression: Regression, assemble: Assemble) -> Problem:
         series = regression.terms[k].prior.stationary  # pyright: ignore[reportAttributeAccessIssue]
         if series and _owner(first.fitted, k).blocks:
             others.append((there | {k: free + STRONG * np.eye(len(free))[0]}, None))
+    if any(map(plain_shapes, submodels := find_submodels(regression))):
+        arms = list(shaped_starts(regression, submodels))
+        others += [(there, each) for each in arms if len(arms) > 1]
     modes = [first]
     for each in others:
         found = _settle(regression, assemble, *each)
@@ -135,22 +123,35 @@ def _settle(
     fitted: Sequence[Approximation] | None,
 ) -> _Mode:
     """From these hyperparameters, by their terms, and any earlier approximation."""
-    for turn in range(MAX_ROUNDS):
+    turn = 0
+    while True:
         fitted = _approximate(regression, free, fitted)
         problem, volume = _exact(regression, fitted, assemble)
-        target: Any = problem.target
-        places = _variances(target)
-        centre, root, moved = _laplace(problem, places)
-        placed = jax.device_get(target.prior).place(centre[:, None]).submodels
+        problem, root = preconditioned(problem, _variances(problem.target))
+        prior = jax.device_get(problem.target.prior)  # pyright: ignore[reportAttributeAccessIssue]
+        placed = prior.place(np.zeros((problem.dimension, 1))).submodels
         free = {k: np.ravel(a) for each in placed for k, a in each.free.items()}
-        if turn and (moved < SETTLED or not any(each.blocks for each in fitted)):
-            break
-    size = places[-1] + 1
-    whole = np.eye(size)
-    whole[np.ix_(places, places)] = root
-    prior = Preconditioned(**vars(target.prior), centre=centre[:size, None], root=whole)
-    problem = replace(problem, target=replace(target, prior=prior))
-    return _Mode(problem, volume + np.log(root.diagonal()).sum(), fitted)
+        own = _correlations(regression, prior)
+        moved = np.mean(prior.centre[own, 0] ** 2 / (root[own] ** 2).sum(1))
+        settled = moved < SETTLED or not any(each.blocks for each in fitted)
+        if turn == MAX_ROUNDS or (turn and settled):
+            return _Mode(problem, volume + np.log(root.diagonal()).sum(), fitted)
+        turn += 1
+
+
+def _correlations(regression: Regression, prior: Any) -> list[int]:
+    """The positions of their hyperparameters."""
+    terms = {each.correlated.term for each in regression.likelihoods if each.correlated}
+    found, first = [], 0
+    for each in prior.maps:
+        found += (
+            first + i
+            for k, own in each.hyperparameters.places.items()
+            if k in terms
+            for i in own
+        )
+        first += each.dense
+    return found
 
 
 def _approximate(
@@ -280,53 +281,16 @@ def _powers(target: Any, number: int, fitted: Approximation) -> np.ndarray:
 
 def _variances(target: Any) -> np.ndarray:
     """The positions of all hyperparameters, and where residuals are correlated, of the
-    coefficients of sigma and of a nonlinear mean."""
+    coefficients of sigma, and of a mean that is nonlinear or has mo()."""
     correlated = (e for e in target.likelihoods if isinstance(e, CorrelatedLikelihood))
     whole = {i for e in correlated for i in e.owners[not e.observation.composition :]}
+    whole |= set(target.prior.shapes or ())
     found, first = [], 0
     for i, each in enumerate(target.prior.maps):
         count = len(each.root) + len(each.coefficients.basis) * (i in whole)
         found += range(first, first + count)
         first += each.dense
     return np.array(found)
-
-
-def _laplace(
-    problem: Problem, places: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The mode in those positions, a root of their covariance, and the mean square of
-    its distance from 0 in sds.
-
-    The density is averaged over a few draws of the other positions, as in variational
-    inference, since at 0 the effects would leave too little to the residuals.
-    """
-    noise = np.random.default_rng(0).standard_normal((2, problem.dimension))
-    noise = np.vstack([noise, -noise])
-
-    def objective(steps: np.ndarray) -> tuple[np.ndarray, None]:
-        found = np.zeros(steps.shape[1])
-        for each in noise:
-            positions = np.tile(each, (len(found), 1))
-            positions[:, places] = at + steps.T @ root.T
-            found += probe(problem, positions)[0] / len(noise)
-        return found, None
-
-    # Differences are taken in the last step's sds, since σ and ρ may lie on a ridge.
-    at, root, shares = np.zeros(len(places)), np.eye(len(places)), 0.5 ** np.r_[-1:11]
-    for _ in range(MAX_STEPS):
-        with np.errstate(all="ignore"):
-            found = derivatives(objective, 0 * at, MAX_PAIRED)[1:]
-        slope, bends = (np.nan_to_num(each, posinf=0, neginf=0) for each in found)
-        values, vectors = np.linalg.eigh(bends)
-        covariance = vectors / np.maximum(np.abs(values), 0.25) @ vectors.T
-        steps = np.outer(covariance @ slope, shares)
-        at = at + root @ steps[:, objective(steps)[0].argmax()]
-        root = root @ np.linalg.cholesky(covariance)
-        if slope @ covariance @ slope < 1 and np.abs(values).max() < 10:
-            break
-    centre = np.zeros(problem.dimension)
-    centre[places] = at
-    return centre, root, float(np.mean(np.linalg.solve(root, at) ** 2))
 
 
 def _near(first: Problem, second: Problem) -> bool:

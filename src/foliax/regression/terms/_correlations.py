@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from foliax._arrays import Array, cholesky, gather, log_sigmoid, stack, xp
-from foliax.regression.blocks import Scale, pytree, static
+from foliax._arrays import Array, gather, log_sigmoid, stack, xp
+from foliax.regression.blocks import pytree
 from foliax.regression.blocks._windows import Occasions, Windows
 from foliax.regression.terms._covariance import Covariance
-from foliax.regression.terms._hyperpriors import Independent, Scalars
+from foliax.regression.terms._hyperpriors import Scalars
 from foliax.regression.terms._term import TermPrior, Unpacked
 
 type Values = Mapping[str, Array]
@@ -101,35 +101,6 @@ class Unstructured(Correlation):
         visits = round((2 * len(values["cor"])) ** 0.5 + 0.5)
         i, j = windows.pairs.astype(int)
         return gather(values["cor"], i * visits - i * (i + 3) // 2 + j - 1)
-
-
-@pytree
-class Latent(TermPrior):
-    """Residuals on the scale of the link, as effects with a level for each subject and
-    a column for each of its rows. The hyperparameters are log sd, then the
-    correlation's."""
-
-    sd: Independent
-    correlation: Correlation
-    windows: Windows
-    """Each holds all the rows of one subject."""
-    places: np.ndarray
-    """Each row's among the effects. The rest fill up subjects with fewer rows."""
-    alike: bool = static()
-
-    def unpack(self, free: Array, local: Array) -> Unpacked:
-        sd, own = xp.exp(free[:1]), self.correlation.unpack(free[1:], local)
-        matrices = self.windows.matrices(
-            self.correlation.between(own.values, self.windows)
-        )
-        root = cholesky(matrices.transpose(2, 3, 0, 1))
-        root = root if self.alike else gather(root, self.windows.pattern)
-        return Unpacked(
-            own.log_prior + self.sd.log_density_of_logs(free[:1]),
-            {"sd": sd, **own.values},
-            (Scale(sd * root.transpose(2, 3, 0, 1)),),
-            lambda effects: {"effects": gather(stack(effects[0]), self.places)},
-        )
 
 
 class Process:

@@ -16,8 +16,8 @@ import pandas as pd
 from foliax.errors import InputError, prefixed
 from foliax.inference import Variable
 from foliax.priors import Exponential, Prior
-from foliax.regression.blocks import Effects, Indexed, Loadings
-from foliax.regression.blocks._windows import Occasions, Windows
+from foliax.regression.blocks import Indexed, Loadings
+from foliax.regression.blocks._windows import Occasions
 from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._values import State
 from foliax.regression.formula._calls import bind
@@ -25,9 +25,10 @@ from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms import _correlations
 from foliax.regression.terms._context import Context, prefix_of
-from foliax.regression.terms._correlations import Correlation, Latent, Process, turns
+from foliax.regression.terms._correlations import Correlation, Process
 from foliax.regression.terms._group_coding import index_levels
 from foliax.regression.terms._hyperpriors import Independent
+from foliax.regression.terms._latent_residuals import latent_residuals
 from foliax.regression.terms._term import (
     Check,
     Draws,
@@ -39,9 +40,6 @@ from foliax.regression.terms._term import (
     Term,
     known_or_new,
 )
-
-MAX_LATENT = 24
-"""Of a subject's rows, whose latent residuals cost the cube of their number."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,38 +214,30 @@ class Residuals(Term):
         return every, every.find(self.occasions)
 
     def _as_effects(self, term: ModelTerm, context: Context) -> ModelTerm:
-        subject, column = self.occasions.subject, turns(self.occasions)
-        width, count, name = column.max() + 1, len(self.subjects), self.variable
-        if width > MAX_LATENT:
-            raise InputError(
-                f"In this family {self.name} gives each row a latent residual, and "
-                f"takes {MAX_LATENT} rows of a subject, not {width:,}. For longer "
-                "series, ar1(t, by=subject) is the same model as ar(t, gr=subject)."
-            )
+        name = self.variable
         # Only now is it known that predictions will need the occasions fitted.
         self.state["latent"] = [each.tolist() for each in self.occasions]
-        times = np.full((width, count), np.nan)
-        times[column, subject] = self.occasions.time
-        windows = Windows.of(times, stationary=self.correlation.stationary)
-        alike = not windows.pattern.any()
         sd = context.pick(Exponential(1 / context.width), f"{self.name}_sigma")
         start = Hyperparameter.sd(context.spread, plateau="group").under(sd)
-        effects = Variable(name, {f"{name}_row": list(map(str, range(len(subject))))})
-        loading = Indexed(subject.astype(np.int32), np.eye(width)[column])
-        places, correlation = column * count + subject, term.prior
-        assert isinstance(correlation, Correlation)
+        rows = list(map(str, range(len(self.rows))))
+        assert isinstance(term.prior, Correlation)
+        own = latent_residuals(
+            self.occasions, Independent.of([sd]), term.prior, self.memory
+        )
         return replace(
             term,
             priors={f"{name}_sigma": sd, **term.priors},
             parameters={
                 "sd": Parameter([Variable(f"{name}_sigma")]),
                 **term.parameters,
-                "effects": Parameter([effects], shown=False),
+                "effects": Parameter(
+                    [Variable(name, {f"{name}_row": rows})], shown=False
+                ),
             },
-            prior=Latent(Independent.of([sd]), correlation, windows, places, alike),
+            prior=own.prior,
             hyperparameters=(start, *term.hyperparameters),
-            effects=(Effects(width, count, alike=alike),),
-            loadings={self.predictor: Loadings((loading,))},
+            effects=(own.effects,),
+            loadings={self.predictor: Loadings((own.loading,))},
         )
 
 
