@@ -240,6 +240,9 @@ def predict(
     group_effects: Annotated[
         bool, Option(help="Without them, the groups' columns are not needed.")
     ] = True,
+    past: Annotated[
+        bool, Option(help="Condition correlated residuals on the rows fitted.")
+    ] = False,
     missing: Missing = "error",
     draws: Annotated[
         int | None, Option(min=1, help="At most so many in all. By default 4,000.")
@@ -272,6 +275,7 @@ def predict(
         response=response,
         kind=kind,
         parameter=parameter,
+        past=past,
         prob=prob,
         draws=draws,
         seed=seed,

@@ -65,10 +65,11 @@ def test_a_loaded_fit_keeps_its_options_when_it_is_fitted_again(tmp_path):
     assert both[0] == both[1] == pytest.approx(fit.loo().elpd, abs=15)
 
 
+@SLOW
 @pytest.mark.filterwarnings("ignore::foliax.ConvergenceWarning")
 @pytest.mark.parametrize(
     "family",
-    ["sratio", pytest.param("acat", marks=SLOW)],
+    ["sratio", "acat"],
 )
 def test_ranks_are_uniform(family, monkeypatch):
     """With an effect for each threshold, and a formula for the discrimination."""

@@ -204,6 +204,13 @@ def test_new_latent_residuals_follow_from_the_fitted_ones(term):
     assert_moments(draws, *right)
 
 
+@pytest.mark.parametrize("term", [AR, UNSTR])
+def test_the_time_has_a_slope_though_its_steps_are_whole(term):
+    fit, _ = fit_of(f"y ~ t + {term}")
+    right = float(fit.trace["posterior"]["t"].mean())
+    assert fit.slopes("t")["mean"].item() == pytest.approx(right)
+
+
 def test_without_groups_the_subject_and_the_time_are_not_needed():
     fit, at = fit_of(f"y ~ x + {AR}")
     found = fit.predict({"x": [2.0]}, include_group_specific=False)
@@ -242,7 +249,11 @@ def test_bad_models_are_refused(formula, options, message):
         (f"y ~ {AR}", {"past": True, "kind": "link"}, "informs the residuals"),
         (f"y ~ {AR}", {"past": table().assign(t=1)}, "the same time"),
         (f"y ~ (1 | id) + {AR}", {"past": table().assign(id=9)}, "not fitted"),
-        (f"y ~ {UNSTR}", {"data": table().assign(t=7)}, "not fitted with"),
+        (
+            f"y ~ {UNSTR}",
+            {"data": table().assign(t=7), "kind": "response"},
+            "not fitted with",
+        ),
     ],
 )
 def test_bad_predictions_are_refused(formula, options, message):

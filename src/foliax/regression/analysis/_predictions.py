@@ -1,6 +1,7 @@
 """The model at a design's rows, over a choice of draws, one chunk at a time."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -80,14 +81,18 @@ class Predictions:
         self._constants = {name: draws.last(name) for name in observation.constants}
         counted = None if groups is True else groups or ()
         self._linear = LinearPredictors(design, draws, self._seed, copies, counted)
-        self._predicted = self._scored = None
+        self._past, self._predicted, self._given = past, None, None
         if term := correlated_term(design, counted):
-            given = term, observation, TermDraws(draws, None, self._seed), self._linear
-            self._scored = Conditioned(*given, past or design).given_others
+            own = TermDraws(draws, None, self._seed)
+            self._given = partial(Conditioned, term, observation, own, self._linear)
             if jointly and kind == "response":
-                self._predicted = Conditioned(*given, past).drawn()
+                self._predicted = self._given(past).drawn()
             elif past is not None:
-                self._predicted = Conditioned(*given, past).given_all
+                self._predicted = self._given(past).given_all
+
+    @cached_property
+    def _scored(self) -> Callable[[np.ndarray], Distribution] | None:
+        return self._given and self._given(self._past or self.design).given_others
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from foliax.regression.formula._response import read_left
 from foliax.regression.formula._syntax import Formula, Node, parse
 from foliax.regression.terms import kind_of, vocabulary, without_groups
 
-ROLES = "number", "offset", "label", "group"
+ROLES = "number", "offset", "label", "occasion", "group"
 """The order of `Fit.predictors`, within one formula."""
 
 
@@ -50,7 +50,8 @@ def column_roles(formula: str, learned: dict[str, State]) -> dict[str, set[str]]
         parse(formula, vocabulary(), learned[COLUMNS]), learned[TABLE]["dot"]
     ):
         roles.setdefault(use.column, set()).add(use.role)
-    return roles
+    # The time of correlated residuals is a number or a label as its other uses say.
+    return {name: own - {"occasion"} or {"group"} for name, own in roles.items()}
 
 
 class NewColumn(NamedTuple):

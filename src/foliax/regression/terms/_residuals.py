@@ -5,9 +5,9 @@ Where the family has residuals of its own, the term has no effects, and the like
 reads its correlations. Otherwise each row gets a normal residual on the link's scale.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -47,7 +47,9 @@ class Residuals(Term):
     predictor: str
     subjects: tuple[str, ...]
     """The training rows', and then any new ones."""
-    occasions: Occasions
+    subject: np.ndarray
+    times: Callable[[], np.ndarray]
+    """Read when they are needed: a mean or a slope can be asked for at any time."""
     rows: pd.Index
     grouped_by: frozenset[str]
     state: State
@@ -63,7 +65,7 @@ class Residuals(Term):
     @classmethod
     def uses(cls, piece: Node) -> Iterator[tuple[Node, str, bool]]:
         for name, node in bind(piece, cls.signature).arguments.items():
-            yield node, cls.role, name == "gr"
+            yield node, "group" if name == "gr" else "occasion", name == "gr"
 
     @classmethod
     def holds_effects(cls, variable: str) -> bool:
@@ -83,12 +85,12 @@ class Residuals(Term):
                     crossed = group.kind == "chain" and set(group.value) == {":"}
                     factors = group.arguments if crossed else (group,)
                     subjects, subject = index_levels(factors, evaluator)
-                time = cls._times(given, state, evaluator).astype(float)
             found[node] = cls(
                 name=node.text,
                 predictor=site.predictor,
                 subjects=subjects,
-                occasions=Occasions(subject, time),
+                subject=subject,
+                times=partial(cls._times, given, state, evaluator),
                 rows=evaluator.rows,
                 grouped_by=frozenset(group.columns() if group else node.columns()),
                 state=state,
@@ -125,6 +127,11 @@ class Residuals(Term):
 
     def _correlation(self, context: Context) -> "Described":
         raise NotImplementedError
+
+    @cached_property
+    def occasions(self) -> Occasions:
+        with prefixed(f"In {self.name}: "):
+            return Occasions(self.subject, self.times().astype(float))
 
     @property
     def memory(self) -> float:
