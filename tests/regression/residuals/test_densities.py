@@ -226,6 +226,7 @@ def test_without_groups_the_subject_and_the_time_are_not_needed():
         ("y ~ ar(when, gr=id)", {}, "regular grid"),
         ("y ~ ar(I(8 * t + id), gr=id)", {}, "multiple of 8 steps"),
         ("y ~ ar(t, gr=id, p=0)", {}, "whole number from 1 to 12"),
+        (f"y ~ (1 | id) + {UNSTR}", {}, "already includes an intercept"),
         ("y ~ unstr(t)", {}, "gr"),
         ("y ~ unstr(when, gr=id)", {}, "limit is 16"),
         ("y ~ car1(when, gr=x)", {}, "no subject has more than one row"),

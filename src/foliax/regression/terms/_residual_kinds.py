@@ -16,6 +16,7 @@ from foliax.regression.formula._syntax import Node
 from foliax.regression.terms import _correlations
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._covariance import Covariance, pairs_of
+from foliax.regression.terms._group import Group
 from foliax.regression.terms._hyperpriors import Independent, Scalars
 from foliax.regression.terms._residuals import Described, Residuals
 from foliax.regression.terms._term import (
@@ -44,7 +45,7 @@ class Steps(Residuals):
             1
         ]
 
-    def _learn(self, gaps: np.ndarray) -> None:
+    def _learn(self, gaps: np.ndarray, design: Any) -> None:
         if (stride := np.gcd.reduce(gaps.astype(int))) > 1:
             raise InputError(
                 f"In {self.name}: the subjects' times together make a grid on which "
@@ -74,7 +75,7 @@ class Continuous(Residuals):
         evaluator.variable(given["time"])  # Refuses a constant.
         return evaluator.floats(given["time"])
 
-    def _learn(self, gaps: np.ndarray) -> None:
+    def _learn(self, gaps: np.ndarray, design: Any) -> None:
         self.state["gap"] = float(f"{np.median(gaps):.3g}")
 
     def _correlation(self, context: Context) -> Described:
@@ -108,6 +109,16 @@ class Visits(Residuals):
             )
         check_known(factor, positions := match(factor.labels, visits), visits, "visit")
         return positions[factor.codes]
+
+    def _learn(self, gaps: np.ndarray, design: Any) -> None:
+        for term in (each for each in design.effects if type(each) is Group):
+            own = ((c.predictor, c.term) for c in term.columns)
+            if term.grouped_by == self.grouped_by and ("mu", "1") in own:
+                raise InputError(
+                    f"{self.name} already includes an intercept for each subject, and "
+                    "the data cannot tell the two apart. Remove the term by "
+                    f"{term.name}."
+                )
 
     def _correlation(self, context: Context) -> Described:
         prior, visits = context.pick(LKJ(1.0), f"{self.name}_cor"), self.state["visits"]

@@ -113,7 +113,7 @@ class Residuals(Term):
             if not len(earlier):
                 raise InputError(f"In {term.name}: no subject has more than one row.")
             gaps = term.occasions.time - term.occasions.times(earlier)
-            term._learn(gaps[earlier >= 0])
+            term._learn(gaps[earlier >= 0], design)
         return design
 
     @classmethod
@@ -122,7 +122,7 @@ class Residuals(Term):
     ) -> Any:
         raise NotImplementedError
 
-    def _learn(self, gaps: np.ndarray) -> None:
+    def _learn(self, gaps: np.ndarray, design: Any) -> None:
         """From the training rows' gaps between a subject's times."""
 
     def _correlation(self, context: Context) -> "Described":
