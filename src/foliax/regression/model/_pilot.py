@@ -1,9 +1,9 @@
 """Find the peaks of a nonlinear model, from which its Gaussian approximations start.
 
-A first round starts from the priors that the user gave, and for other parameters from
-the scales of the data. A second starts from the best peak with one change: a sign, a
-fresh value, or two parameters swapped, as in the flip-flop of absorption and
-elimination.
+A first round starts from the scales of the data, and from any priors that the user
+gave. Further rounds start from the best peak with one change: a sign; a fresh value;
+two parameters swapped, as in the flip-flop of absorption and elimination; or some set
+to 0, which brings a curve back from where it is flat.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ MAX_ROWS = 1500
 """A sample of so many shows every peak that could matter."""
 STARTS, WORK = 32, 5e7
 """In each round, or fewer if rows × coefficients² × starts would pass that."""
+MAX_ROUNDS = 4
+"""After the first. They end as soon as one finds nothing higher."""
 ENTRANTS = 12
 """Each start is the best of so many random points."""
 MAX_PEAKS, DEPTH = 5, 30.0
@@ -118,17 +120,22 @@ class Pilot:
             for _ in range(ENTRANTS)
         ]
         winners = np.argmax([each.heights for each in entrants], 0)
-        first = climb(np.array([e.free for e in entrants])[winners, :, range(count)].T)
-        if first.heights.max() == -np.inf:
+        ends = climb(np.array([e.free for e in entrants])[winners, :, range(count)].T)
+        if ends.heights.max() == -np.inf:
             raise InputError(
                 "The nonlinear formula gives no usable number at any of the starting "
                 "values tried. Look for a logarithm, root or power of a negative "
                 f"number, or give {', '.join(self.levels)} priors that say more."
             )
-        best = first.free[:, [first.heights.argmax()]]
-        second = climb(self._variants(best, count))
-        both = (np.concatenate(each, -1) for each in zip(first, second, strict=True))
-        return distinct(surface, Points(*both))
+        for _ in range(MAX_ROUNDS):
+            more = climb(self._variants(ends.free[:, [ends.heights.argmax()]], count))
+            gain = more.heights.max() - ends.heights.max()
+            ends = Points(
+                *(np.concatenate(e, -1) for e in zip(ends, more, strict=True))
+            )
+            if gain < 1:
+                break
+        return distinct(surface, ends)
 
     def _draw(self, count: int) -> np.ndarray:
         """Random points, in which each parameter is the same in all rows."""
@@ -146,7 +153,8 @@ class Pilot:
         grid = grid.reshape(-1, 1) + steps
         logs = surface.log_priors(grid) + np.log(np.abs(steps))
         for j in np.flatnonzero(varied & ~self._flat):
-            free[j] = random.choice(grid[j], count, p=softmax(logs[j]))
+            drawn = random.choice(grid[j], count, p=softmax(logs[j]))
+            free[j] = np.where(random.random(count) < 0.5, drawn, free[j])
         return free
 
     def _variants(self, best: np.ndarray, count: int) -> np.ndarray:
@@ -157,7 +165,12 @@ class Pilot:
             return level.direction * (to - level.weights @ values)
 
         changes = [moved(each, -each.weights @ values) for each in levels]
+        changes += [
+            sum(moved(each, 0) for each in levels if each is not e) + 0 * values
+            for e in levels
+        ]
         for a, b in combinations(levels, 2):
+            changes.append(moved(a, 0) + moved(b, 0))
             changes.append(moved(a, b.weights @ values) + moved(b, a.weights @ values))
         fresh = surface.values(self._draw(count // 2))[0].T
         for i, other in enumerate(fresh):
