@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import foliax
 from foliax import InputError
+from foliax.cli import main
 from foliax.regression.posterior import _true_values
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.nonlinear.twin import gaps, gradient_error
@@ -242,6 +243,21 @@ def test_new_measurements_are_shrunk_and_effects_are_of_true_values():
     assert curve.diff().iloc[1] == pytest.approx(slope)
 
 
+def test_loo_integrates_the_true_values_out():
+    """Given the measurement, y is normal with the variance σ² + slope² · var(x | w)."""
+    d = table(60)
+    found = fit("y ~ me(w, e)", d)
+    at = {k: v.values.ravel() for k, v in found.trace["posterior"].data_vars.items()}
+    w, e, y = (d[name].to_numpy()[:, None] for name in "wey")
+    share = at["w_sigma"] ** 2 / (at["w_sigma"] ** 2 + e**2)
+    mean = at["Intercept"] + at["me(w, e)"] * (
+        share * w + (1 - share) * at["w_Intercept"]
+    )
+    sd = np.sqrt(at["sigma"] ** 2 + at["me(w, e)"] ** 2 * share * e**2)
+    wanted = -np.log(np.exp(-normal(y, mean, sd)).mean(1))
+    np.testing.assert_allclose(found.loo().elpd_i, wanted, atol=0.02)
+
+
 def test_prior_draws_of_missing_values_come_from_their_model():
     at = (
         model_of(MISSING, table())[0]
@@ -253,6 +269,30 @@ def test_prior_draws_of_missing_values_come_from_their_model():
         "x_sigma"
     ]
     assert stats.kstest(scores.values.ravel(), "norm").pvalue > 1e-3
+
+
+def test_the_command_fits_and_predicts(tmp_path, capsys):
+    table().to_csv(data := tmp_path / "rows.csv", index=False)
+    formula, saved = (
+        "y ~ a * exp(r * mi(x)); a ~ 1; r ~ 1; mi(x) ~ z",
+        tmp_path / "fit.nc",
+    )
+    options = (
+        "--seed",
+        0,
+        "--no-progress",
+        "--no-cache",
+        "--prior",
+        "y_r_Intercept=Normal(0, 1)",
+    )
+    for arguments in (
+        ("fit", formula, data, "-o", saved, *options),
+        ("predict", saved, data),
+    ):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        assert stop.value.code == 0
+    assert "nan" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

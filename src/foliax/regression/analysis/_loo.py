@@ -12,6 +12,7 @@ from foliax.errors import InputError, warn
 from foliax.inference import ess
 from foliax.regression.analysis._draws import Draws, chunk_length, in_chunks
 from foliax.regression.analysis._elpd import log_mean, log_sum, totals
+from foliax.regression.analysis._integrated import integrated
 from foliax.regression.analysis._pareto import smooth_tails
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ def loo(fit: "Fit", draws: int | None = None, progress: bool = True) -> "ELPDDat
     columns = [*(column for _, column in design.table.items()), design.weights]
     examples, position = _distinct(columns, counted)
     scored = found.log_likelihood
+    if getattr(design, "measured", None) and not design.imputed:
+        scored = integrated(fit, design, chosen)
     parts = in_chunks(lambda r: leave_out(scored(r), tail), examples, found.width)
     chunks = math.ceil(len(examples) / chunk_length(found.width))
     parts = tqdm(parts, "Leaving out", chunks, False, disable=not progress, delay=3)
