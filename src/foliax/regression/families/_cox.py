@@ -34,6 +34,7 @@ from foliax.regression.families._family import (
 )
 from foliax.regression.families._links import log_complement
 from foliax.regression.terms import Context, Design, Events, ModelTerm, Unpacked
+from foliax.regression.terms._curve import linear_columns
 from foliax.regression.terms._hyperpriors import Simplex
 from foliax.regression.terms._term import Hyperparameter, Parameter, TermPrior
 
@@ -84,7 +85,7 @@ class Cox(ResponseFamily):
         end = float(np.max(across.gather(response.values[used].max(initial=0))))
         sizes = np.round(1 + np.cbrt(events)).clip(2, MAX_SPLINES).astype(int).tolist()
         check_size(len(exit), 2 * sum(sizes), "strata()")
-        risk = rows.risk * relative_risks(rows, strata, design.matrix, across)
+        risk = rows.risk * relative_risks(rows, strata, linear_columns(design), across)
         rows, expected = rows._replace(risk=risk), RiskSets(rows, across).expected(risk)
         expected = across.total(np.array([expected[at].sum() for at in strata])) + 0.5
         return replace(

@@ -12,6 +12,7 @@ from foliax.regression.formula._expression import predictors_in
 from foliax.regression.formula._nonlinear import CURVE
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._composite import Composite
+from foliax.regression.terms._design import Design
 from foliax.regression.terms._term import Site, Term
 
 
@@ -38,6 +39,16 @@ def _column(node: Node, evaluator: Evaluator) -> np.ndarray:
         row = evaluator.rows[int(wrong.argmax())]
         raise InputError(f"{node.text} is not a number in row {row}.")
     return values
+
+
+def linear_columns(design: Design) -> np.ndarray:
+    """For a pilot fit: the mean's population columns, and if it is nonlinear, all that
+    it reads."""
+    if not (curves := [term for term in design.effects if isinstance(term, Curve)]):
+        return design.matrix
+    own = [each for each in curves[0].columns if np.isfinite(each).all()]
+    others = (design.others[name].matrix for name in nonlinear_parameters(curves))
+    return np.column_stack([design.matrix, *own, *others])
 
 
 def nonlinear_parameters(terms: Iterable[Term]) -> list[str]:
