@@ -83,7 +83,7 @@ class JointFit(Fit):
         given = next(iter(every.values()))
         if not (self._recipe.rescor and given.get("kind") == "response"):
             return {name: self[name].predict(**own) for name, own in every.items()}
-        draws, given = Draws(self.trace, given.get("draws")), given | {"kind": "mean"}
+        draws, given["kind"] = Draws(self.trace, given.get("draws")), "mean"
         if given.get("parameter") not in (None, "mu"):
             raise InputError('A parameter takes kind="link" or kind="mean".')
         means, sigmas, designs = {}, {}, {}
@@ -92,7 +92,9 @@ class JointFit(Fit):
             if f"{name}_sigma" in draws:
                 sigmas[name] = draws[f"{name}_sigma"][..., None]
             else:
-                sigmas[name] = view.predict(**given | {"parameter": "sigma"}).values
+                sigmas[name] = view.predict(
+                    **dict[str, Any](given, parameter="sigma")
+                ).values
             designs[name] = view._design(
                 given.get("data"),
                 groups=bool(given.get("include_group_specific", True)),

@@ -7,7 +7,7 @@ each completed table. So the pooled draws are an equal number from each fit.
 import functools
 import inspect
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -50,7 +50,7 @@ def pool(fits: Iterable[Fit]) -> Fit:
     return _pooled(fits)
 
 
-def _pooled(fits: list[Fit]) -> Fit:
+def _pooled(fits: Sequence[Fit]) -> Fit:
     first, count = fits[0], len(fits)
     traces = _pooling.equalised([each.trace for each in fits])
     trace = _pooling.pooled_trace(traces)
@@ -174,7 +174,9 @@ def _over_all_tables(function: Any) -> Any:
             given["data"], by = fit._completed.table, given.get("by")
             own = fit._rows.table
             if not (by is None or isinstance(by, str) or len(by) != len(own)):
-                labels = labels_of(by, own, None).iloc[fit._completed.positions]
+                labels = labels_of(by, own, None).take(
+                    np.asarray(fit._completed.positions)
+                )
                 given["by"] = labels.reset_index(drop=True)
         return function(**given)
 

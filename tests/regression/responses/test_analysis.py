@@ -113,6 +113,9 @@ def test_what_needs_the_whole_fit_or_one_response_says_so(tmp_path):
             call()
     with pytest.raises(foliax.InputError, match=r"Choose one, as in fit\['a'\]"):
         mixed().survival()
+    data = DATA.assign(seen=DATA.n > 0)
+    timed = made_up(["n ~ x", "Surv(w, seen) ~ x"], data, family=["poisson", "weibull"])
+    assert list(timed.survival([1.0], NEW)) == ["w"]
 
 
 @pytest.mark.parametrize("fit", [mixed, correlated])

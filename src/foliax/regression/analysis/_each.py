@@ -11,6 +11,7 @@ import pandas as pd
 from foliax.errors import InputError
 from foliax.regression.analysis._columns import is_number, predictors
 from foliax.regression.analysis._draws import choose_seed
+from foliax.regression.analysis._times import has_survival_times
 from foliax.regression.data._table import collected
 
 
@@ -50,6 +51,8 @@ def narrowed(
         parameter = given.get("parameter")
         if parameter not in (None, "mu", *view._recipe.observation.varying):
             continue
+        if function.__name__ == "survival" and not has_survival_times(view):
+            continue
         if function.__name__ == "slopes":  # Each column has a slope of its own.
             own["names"] = [k for k in columns or _numbers(view) if k in known]
             if not own["names"]:
@@ -61,6 +64,8 @@ def narrowed(
         if given.get("by") is not None and given.get("data") is None and fit._rows:
             own["by"] = _own_groups(given["by"], fit._rows.table, view._rows)
         found[response] = own
+    if not found and function.__name__ == "survival":
+        raise fit._recipe.needs_one()
     if not found:
         wanted = [*(columns or ()), *filter(None, [given.get("parameter")])]
         raise InputError(

@@ -111,7 +111,7 @@ class JointRecipe:
         if "sample_stats" in trace:
             groups["sample_stats"] = trace["sample_stats"].to_dataset()
         if "observed_data" in trace:
-            values = trace["observed_data"][trace_name(response)].values
+            values = trace["observed_data"].variables[trace_name(response)].values
             axes = ("__obs__", "class")[: values.ndim]
             observed = {trace_name(own.response): (axes, values)}
             groups["observed_data"] = xr.Dataset(observed)

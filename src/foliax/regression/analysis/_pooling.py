@@ -133,7 +133,8 @@ def pooled_diagnostics(fits: Sequence["Fit"], trace: xr.DataTree) -> Diagnostics
         shared = np.repeat([name in posterior for name in names], sizes)
         shares = np.array([[kept / count], [kept / count], [1]])
         found.append(np.array(fit._diagnostics)[:, shared] * shares)
-    return Diagnostics(*np.sum(found, 0)[:2], np.max(found, 0)[2])
+    bulk, tail, _ = np.sum(found, 0)
+    return Diagnostics(bulk, tail, np.max(found, 0)[2])
 
 
 def agreeing(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -27,6 +27,7 @@ from foliax.regression.model._rescor import correlate
 from foliax.regression.model._specify import exact_names, specify_response
 from foliax.regression.model._true_values import with_borrowed
 from foliax.regression.terms import Context, ModelTerm, predictor_of
+from foliax.regression.terms._group import Group
 from foliax.regression.terms._tagged import joint_term, shared_terms
 
 type Place = tuple[int, Sequence[int] | None]
@@ -47,9 +48,7 @@ def specify_several(
     given = [(getattr(each, "name", each), link) for each, link in families.values()]
     across.agree("their families, priors or options", (given, priors, centred, rescor))
     own = designs.counted
-    names = [
-        predictor_of(k, name) for k, each in own.items() for name in each.predictors
-    ]
+    names = [predictor_of(k, name) for k in own for name in own[k].predictors]
     for name in (n for n in names if n == "mu" or names.count(n) > 1):
         raise InputError(f"{name!r} names both a response and a parameter. Rename it.")
     exact = (f"{k}_{name}" for k, each in own.items() for name in exact_names(each))
@@ -68,35 +67,7 @@ def specify_several(
             check_proper(parts[name], y)
         contexts |= {predictor_of(name, k): each for k, each in local.items()}
 
-    shared = shared_terms(own)
-    for name in (name for owners in shared.values() for name in owners):
-        if parts[name].axis:
-            raise InputError(
-                f"{name!r} has effects for each of its labels, which cannot share a "
-                "tag with another response's."
-            )
-    joint = {k: _last(joint_term(each).specify(contexts)) for k, each in shared.items()}
-
-    terms, numbers, likelihoods = list[ModelTerm](), dict[str, int](), []
-    # Only the first likelihood's levels can switch between clusters, as a t's may need.
-    heavy = {k: v.likelihoods[0].observation.family.student_t for k, v in parts.items()}
-    for name, part in sorted(parts.items(), key=lambda each: not heavy[each[0]]):
-        places: dict[int, Place] = {}
-        for number, term in part.terms.items():
-            group = shared.get(term.name, {}).get(name) if term.grouping else None
-            if (
-                group
-                and group.shared
-                and group.brackets[0].predictor in term.predictors
-            ):
-                at = numbers.setdefault(term.name, len(terms))
-                terms += [joint[term.name]] * (at == len(terms))
-                places[number] = at, group.shared.columns
-            else:
-                places[number] = len(terms), None
-                axis = {} if number in part.constants else part.axis
-                terms.append(_named(term, name, axis))
-        likelihoods += [_placed(each, name, places) for each in part.likelihoods]
+    terms, likelihoods = _join(parts, shared_terms(own), contexts)
     regression = Regression(
         formula="; ".join(part.formula for part in parts.values()),
         likelihoods=tuple(likelihoods),
@@ -130,6 +101,37 @@ def specify_several(
     return with_borrowed(replace(regression, likelihoods=likelihoods))
 
 
+def _join(
+    parts: Mapping[str, Regression],
+    shared: Mapping[str, Mapping[str, Group]],
+    contexts: Mapping[str, Context],
+) -> tuple[list[ModelTerm], list[Likelihood]]:
+    """The joint model's terms, and likelihoods that read them."""
+    for name in (k for owners in shared.values() for k in owners if parts[k].axis):
+        raise InputError(
+            f"{name!r} has effects for each of its labels, which cannot share a tag "
+            "with another response's."
+        )
+    terms, numbers, likelihoods = list[ModelTerm](), dict[str, int](), []
+    # Only the first likelihood's levels can switch between clusters, as a t's may need.
+    heavy = {k: v.likelihoods[0].observation.family.student_t for k, v in parts.items()}
+    for name, part in sorted(parts.items(), key=lambda each: not heavy[each[0]]):
+        places: dict[int, Place] = {}
+        for number, term in part.terms.items():
+            group = shared.get(term.name, {}).get(name) if term.grouping else None
+            tagged = group and group.brackets[0].predictor in term.predictors
+            if not (tagged and group and group.shared):
+                places[number] = len(terms), None
+                axis = {} if number in part.constants else part.axis
+                terms.append(_named(term, name, axis))
+                continue
+            if numbers.setdefault(term.name, len(terms)) == len(terms):
+                terms.append(_last(joint_term(shared[term.name]).specify(contexts)))
+            places[number] = numbers[term.name], group.shared.columns
+        likelihoods += [_placed(each, name, places) for each in part.likelihoods]
+    return terms, likelihoods
+
+
 def _last(term: ModelTerm) -> ModelTerm:
     """Listed after the variables of the last response that it feeds."""
     parameters = {key: each._replace(rank=1) for key, each in term.parameters.items()}
@@ -143,7 +145,9 @@ def _named(term: ModelTerm, response: str, axis: Mapping[str, Any]) -> ModelTerm
         return {f"{response}_{name}": value for name, value in given.items()}
 
     def variables(given: Sequence[Variable]) -> list[Variable]:
-        return [Variable(f"{response}_{v.name}", keys(v.axes) | axis) for v in given]
+        return [
+            Variable(f"{response}_{v.name}", {**keys(v.axes), **axis}) for v in given
+        ]
 
     own = term.coefficients
     return replace(
