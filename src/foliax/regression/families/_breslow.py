@@ -81,7 +81,7 @@ def relative_risks(
     x = x[:, varying] / sds[varying]
     sets = [RiskSets(rows.take(each), across) for each in strata]
     slopes, unit, ridge = np.zeros(x.shape[1]), np.eye(x.shape[1]), 1.0
-    for _ in range(MAX_STEPS if x.size else 0):
+    for _ in range(MAX_STEPS if len(slopes) else 0):
         risk, expected = rows.risk * np.exp(x @ slopes), np.zeros(len(x))
         precision = ridge * unit
         for own, at in zip(sets, strata, strict=True):
