@@ -17,6 +17,7 @@ from foliax.regression.design import build_design
 from foliax.regression.families import Distribution, _baseline, _cox
 from foliax.regression.posterior import build_problem
 from tests.regression import test_calibration
+from tests.regression.compare import assert_moments, draws_of, moments
 from tests.shared import SLOW
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
@@ -228,6 +229,14 @@ def test_curves_agree_with_survfit(name, key, options):
     np.testing.assert_allclose(found.median["50%"], expected["median"], 0.1)
 
 
+@SLOW
+def test_compiled_moves_find_the_same_posterior():
+    plain = real("varying")
+    compiled = draws_of(cox(plain.formula, plain.data, method="conjugate_directions"))
+    for name, draws in draws_of(plain).items():
+        assert_moments(compiled[name], moments(draws), name)
+
+
 def partial_likelihood_peak(data):
     """Cox's estimate of one coefficient, and its standard error."""
     x, seen = data.sort_values("time", ascending=False)[["x", "seen"]].to_numpy(float).T
@@ -333,6 +342,14 @@ def test_each_draw_of_a_pool_has_the_baseline_of_its_own_table():
         np.testing.assert_allclose(pooled.predict(new)[i::2], fit.predict(new))
     whole, *each = (e.survival(2, new).curves["mean"].item() for e in (pooled, *fits))
     assert whole == pytest.approx(np.mean(each))
+
+
+def test_strata_with_one_event_or_none():
+    data = table().assign(g=["none"] * 4 + ["one"] * 4 + ["many"] * 112)
+    data.loc[:7, "seen"] = np.arange(8) == 7
+    fit = cox("Surv(time, seen) ~ x + strata(g)", data)
+    curves = fit.survival(1, by="g").curves["mean"]
+    assert fit.converged and curves["none", 1] > curves["one", 1] > curves["many", 1]
 
 
 def test_weights_count_as_repeated_rows():

@@ -9,12 +9,10 @@ where H₀ is the integral of h₀. Both are linear in the shares of the baselin
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
-from scipy import linalg
 
 from foliax import priors
 from foliax._arrays import Array, xp
@@ -36,6 +34,7 @@ from foliax.regression.families._links import log_complement
 from foliax.regression.terms import Context, Design, Events, ModelTerm, Unpacked
 from foliax.regression.terms._curve import linear_columns
 from foliax.regression.terms._hyperpriors import Simplex
+from foliax.regression.terms._sticks import free_of, log_shares
 from foliax.regression.terms._term import Hyperparameter, Parameter, TermPrior
 
 MAX_STRATA = 50
@@ -155,7 +154,7 @@ class Cox(ResponseFamily):
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         seen, *columns = statistic[:3]
-        shares, risk = _shares(self.sizes, auxiliary), exp(eta)
+        shares, risk = self._shares(auxiliary), exp(eta)
         ending, waiting = (xp.matmul(xp.hstack(each), shares) for each in columns)
         total = seen * (eta + log(ending)) - risk * waiting
         for within in statistic[3:]:
@@ -163,7 +162,7 @@ class Cox(ResponseFamily):
         return total
 
     def log_survival(self, times: Array, eta: Array, auxiliary: Array) -> Array:
-        shares = _shares(self.sizes, np.array(auxiliary))
+        shares = self._shares(np.array(auxiliary))
         each = [b.between(0 * times, times) @ shares[at] for b, at in self._spans()]
         return -np.exp(eta) * np.stack(each, 1)[:, self.strata]
 
@@ -211,15 +210,16 @@ class Cox(ResponseFamily):
             priors={"baseline": prior},
             parameters={"shares": Parameter([variable], shown=False)},
             prior=_Shares(self.sizes, alpha),
-            hyperparameters=(Hyperparameter(plateau="low"),) * len(fixed),
+            hyperparameters=(Hyperparameter(),) * len(fixed),
         )
 
     def read_constants(
         self, fixed: Sequence[Auxiliary], trace: Mapping[str, Array], eta: Array
     ) -> tuple[Array, Array]:
-        logs = np.log(trace["baseline"].clip(1e-300))
-        places, together = _contrasts(self.sizes)
-        return eta, places.T @ (logs - (together * (1 - places.sum(1))) @ logs)
+        return eta, free_of(self.sizes, trace["baseline"])
+
+    def _shares(self, ratios: Array) -> Array:
+        return xp.exp(log_shares(self.sizes, ratios))
 
     def _spans(self) -> Iterator[tuple[Baseline, slice]]:
         """Each stratum's baseline, and where its splines are among all."""
@@ -228,7 +228,7 @@ class Cox(ResponseFamily):
 
     def _by_stratum(self, ratios: Any) -> Iterator[tuple[Baseline, Array, Array]]:
         """Each baseline that the rows have, with those rows and its shares."""
-        shares = _shares(self.sizes, np.array(ratios))
+        shares = self._shares(np.array(ratios))
         for i, (baseline, span) in enumerate(self._spans()):
             if (rows := self.strata == i).any():
                 yield baseline, rows, shares[span]
@@ -236,30 +236,14 @@ class Cox(ResponseFamily):
 
 @pytree
 class _Shares(TermPrior):
-    """Its hyperparameters are the shares' log ratios to that of their stratum's middle
-    spline, which is the surest to have events."""
+    """Of each stratum's splines."""
 
     sizes: tuple[int, ...] = static()
     alpha: np.ndarray
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
-        shares = _shares(self.sizes, free)
-        return Unpacked((self.alpha * xp.log(shares)).sum(0), {"shares": shares})
-
-
-def _shares(sizes: tuple[int, ...], ratios: Array) -> Array:
-    contrasts, together = (each.astype(ratios.dtype) for each in _contrasts(sizes))
-    parts = xp.exp(xp.matmul(contrasts, ratios))
-    return parts / xp.matmul(together, parts)
-
-
-@cache
-def _contrasts(sizes: tuple[int, ...]) -> tuple[Array, Array]:
-    """Where the ratios go, and which splines are of the same stratum."""
-    return (
-        linalg.block_diag(*(np.delete(np.eye(k), k // 2, 1) for k in sizes)),
-        linalg.block_diag(*(np.ones((size, size)) for size in sizes)),
-    )
+        logs = log_shares(self.sizes, free)
+        return Unpacked((self.alpha * logs).sum(0), {"shares": xp.exp(logs)})
 
 
 def _times(response: Response) -> tuple[np.ndarray, ...]:

@@ -29,6 +29,7 @@ from foliax.regression.posterior._shaped_columns import (
 )
 from foliax.regression.posterior._submodels import Submodel
 from foliax.regression.terms._monotonic import departure
+from foliax.regression.terms._sticks import free_of
 
 MAX_ROUNDS, MAX_STEPS = 12, 15  # backstops: two rounds of a few steps are usual
 MAX_ARMS = 8
@@ -125,7 +126,7 @@ class _Surface:
         climb_from(np.zeros(len(self.places)))  # It may stay in the dip between arms.
         for j, (number, places) in enumerate(self._priors.places.items()):
             prior: Any = self._priors.priors[number]
-            corners = product(*(CORNER * each.contrasts for each in prior.simplexes))
+            corners = product(*(_corners(len(each)) for each in prior.alphas))
             corners = np.array(list(map(np.hstack, corners))).T
             for height, peak, z in highest():
                 points = np.tile(peak.free[:, None], corners.shape[1])
@@ -137,3 +138,7 @@ class _Surface:
         (_, best, first), *others = highest()
         clear = (p for _, p, z in others if np.all(abs(z[z * first < 0]) > MIN_Z))
         return [best, *clear]
+
+
+def _corners(steps: int) -> np.ndarray:
+    return free_of((steps,), np.exp(CORNER * np.eye(steps))).T

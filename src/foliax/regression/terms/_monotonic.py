@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from foliax._arrays import Array, split, xp
+from foliax._arrays import Array, split, stack, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.priors import Dirichlet
@@ -28,6 +28,7 @@ from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._design import Design, Predictor
 from foliax.regression.terms._hyperpriors import Simplex
 from foliax.regression.terms._population import Population
+from foliax.regression.terms._sticks import log_shares
 from foliax.regression.terms._term import (
     Draws,
     Hyperparameter,
@@ -57,14 +58,16 @@ def departure(shares: Mapping[str, Array]) -> Array:
 
 @pytree
 class Shares(TermPrior):
-    simplexes: tuple[Simplex, ...]
+    alphas: tuple[np.ndarray, ...]
+    """Of each mo()'s Dirichlet prior, (steps, 1)."""
     column: int = static()
     """Its coefficient's place among all the population's."""
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
-        parts = split(free, [len(each.alpha) - 1 for each in self.simplexes])
-        priors, logs = zip(*map(Simplex.unpack, self.simplexes, parts), strict=True)
-        return Unpacked(sum(priors), {str(i): xp.exp(a) for i, a in enumerate(logs)})
+        sizes = tuple(map(len, self.alphas))
+        logs = log_shares(sizes, free)
+        shares = {str(i): each for i, each in enumerate(split(xp.exp(logs), sizes))}
+        return Unpacked((stack(self.alphas) * logs).sum(0), shares)
 
 
 @pytree
@@ -109,20 +112,20 @@ class Monotonic(Term):
         return {self.predictor: Loadings(dense=(Dense(matrix),))}
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        priors, parameters, simplexes = {}, {}, []
+        priors, parameters, alphas = {}, {}, []
         for i, (end, levels) in enumerate(zip(self.suffixes, self.steps, strict=True)):
             name = prefix_of(self.predictor) + self.name + end
             pick: Any = contexts[self.predictor].pick
             priors[name] = pick(Dirichlet(1.0), self.name + end, self.term + end)
             labels = [f"{a}|{b}" for a, b in pairwise(levels)]
             parameters[str(i)] = Parameter([Variable(name, {f"{name}_dim": labels})])
-            simplexes.append(Simplex.of(name, priors[name], len(labels)))
+            alphas.append(Simplex.of(name, priors[name], len(labels)).alpha)
         return ModelTerm(
             name=self.name,
             predictors=(self.predictor,),
             priors=priors,
             parameters=parameters,
-            prior=Shares(tuple(simplexes), self.column),
+            prior=Shares(tuple(alphas), self.column),
             hyperparameters=(Hyperparameter(),) * sum(len(s) - 2 for s in self.steps),
             loadings=self.loadings,
         )
