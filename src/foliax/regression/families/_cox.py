@@ -39,9 +39,10 @@ from foliax.regression.terms._term import Hyperparameter, Parameter, TermPrior
 
 MAX_STRATA = 50
 """Each has parameters that are sampled together, and columns in every row."""
-MAX_SPLINES = 16
-"""Of a stratum. Fewer get the cube root of its events, plus one: the rate at which a
-histogram's bins should grow."""
+SPLINES, MAX_SPLINES = 1.35, 16
+"""A stratum's splines grow as the cube root of its events, as a histogram's bins
+should. With a smaller factor, coefficients on real data strayed further from Cox's
+own."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,12 @@ class Cox(ResponseFamily):
         used = weights > 0
         start = np.min(across.gather(entry[used].min(initial=np.inf)))
         end = float(np.max(across.gather(response.values[used].max(initial=0))))
-        sizes = np.round(1 + np.cbrt(events)).clip(2, MAX_SPLINES).astype(int).tolist()
+        sizes = (
+            np.round(SPLINES * np.cbrt(events))
+            .clip(2, MAX_SPLINES)
+            .astype(int)
+            .tolist()
+        )
         check_size(len(exit), 2 * sum(sizes), "strata()")
         risk = rows.risk * relative_risks(rows, strata, linear_columns(design), across)
         rows, expected = rows._replace(risk=risk), RiskSets(rows, across).expected(risk)
