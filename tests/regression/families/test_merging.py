@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 import pytest
 
@@ -44,7 +45,7 @@ def log_likelihood(likelihood, data, summary):
         + part.matrix @ random.normal(0, 0.3, (part.matrix.shape[1], 5))
         for part in map(data.rows.get, data.predictors)
     ]
-    statistic = tuple(each[:, None] for each in data.statistic)
+    statistic = jax.tree.map(lambda each: each[:, None], data.statistic)
     kernel = data.weight @ likelihood.kernel(statistic, etas, fixed)
     return kernel + likelihood.normaliser(summary, fixed)
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,6 +103,20 @@ def test_effects_stop_at_the_follow_up(left):
     whole = fit.contrasts("arm", [0, 1], data=new, draws=40, horizon=np.inf)
     means = [law_of(fit, arm, 0, 40).mean().mean() for arm in (0, 1)]
     assert whole["mean"].item() == pytest.approx(np.diff(means)[0])
+
+
+def test_a_family_of_the_user_s_own():
+    own = foliax.Family(
+        "waiting",
+        lambda y, mu: -y / mu - jnp.log(mu),
+        link="log",
+        log_survival=lambda y, mu: -y / mu,
+    )
+    fit, new = fitted(own), {"arm": [0], "x": [0.0]}
+    means = [fit.predict(new | {"arm": [arm]}, draws=40).values for arm in (0, 1)]
+    first, second = (np.mean(each * -np.expm1(-75 / each)) for each in means)
+    found = fit.contrasts("arm", [0, 1], data=new, draws=40)["mean"].item()
+    assert found == pytest.approx(second - first, 1e-3)
 
 
 def test_a_censored_measurement_keeps_its_whole_mean():

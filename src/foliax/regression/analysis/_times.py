@@ -46,6 +46,8 @@ def has_survival_times(fit: "Fit") -> bool:
         return True
     if not (has_curves(fit) and observation.censored[0]):
         return False
+    if observation.family.own:  # Its range is not known.
+        return observation.link == "log"
     cuts = observation.family.cut_offs(np.array([[0.0, 2.0]]), np.full(1, 0.5))
     return np.isfinite(cuts).tolist() == [[False, True]]
 
@@ -59,8 +61,8 @@ def choose_period(fit: "Fit", start: float | None, horizon: float | None) -> Per
         )
     own = getattr(fit._recipe.observation.family, "follow_up", None)
     first, last = own or _follow_up(fit, horizon)
-    start = first if start is None else _number(start, "start")
-    horizon = last if horizon is None else _number(horizon, "horizon")
+    start = _number(first if start is None else start, "start")
+    horizon = _number(last if horizon is None else horizon, "horizon")
     if not 0 <= start < horizon < np.inf:
         raise InputError(
             f"The start, {start:g}, must be 0 or more, and before a finite horizon, "
@@ -139,7 +141,7 @@ def choose_nodes(found: Predictions, period: Period) -> tuple[np.ndarray, np.nda
     times = np.r_[start, times]
     area = np.r_[0, np.cumsum(curve[1:] * np.diff(times))]
     parts = 1 - curve, -np.log(curve + 1e-5) + np.log1p(1e-5), area
-    progress = sum(each / max(each[-1], 1e-300) for each in parts)
+    progress = np.sum([each / max(each[-1], 1e-300) for each in parts], 0)
     inner = np.interp(np.arange(1, PANELS) / PANELS * progress[-1], progress, times)
     return quadrature(np.r_[start, inner, horizon])
 
