@@ -12,6 +12,7 @@ from foliax.gaussian._triangular import Triangular, cyclic_reduction
 from foliax.regression.blocks import Penalty, _factored
 from foliax.regression.blocks._factored import Factored
 from foliax.regression.blocks._sparse_basis import SparseBasis
+from foliax.regression.blocks._tridiagonal import Tridiagonal
 from foliax.regression.terms._graph import Graph
 from foliax.regression.terms._series import Series
 from tests.quick import quick_compilation  # noqa: F401
@@ -147,5 +148,5 @@ def test_at_the_reference_a_gaussian_models_noise_is_standard_normal(right):
     options = {"adjacency": MAP} if "bym2" in right else {}
     model = foliax.Model(f"se(y, exposure) ~ 0 + {right}", table("gaussian"), **options)
     target, size, _ = next(plain_targets(problem_of(model)))
-    assert type(target.prior.maps[0].blocks[0]) is Factored
+    assert type(target.prior.maps[0].blocks[0]) in (Factored, Tridiagonal)
     assert log_weights(target, size).std() < 0.02

@@ -21,6 +21,7 @@ from foliax.regression.blocks._effects import (
     static,
 )
 from foliax.regression.blocks._eigenbasis import EigenbasisBlock
+from foliax.regression.blocks._factored import Factored
 from foliax.regression.blocks._loadings import Dense, Indexed, Loadings
 from foliax.regression.blocks._nested import NestedBlock
 from foliax.regression.blocks._rotated import Anchor

@@ -33,8 +33,8 @@ class Penalty:
     """Otherwise Q's diagonal, roughly."""
     rough: bool = False
     """The matrices only come near the Q of the `Scale`'s density."""
-    markov: bool = False
-    """The levels are a stationary autoregression of order 1."""
+    markov: int = 0
+    """The levels are so many stationary autoregressions of order 1, time by time."""
     order: Any = None
     """An order of elimination, which asks for a sparse factor in place of a root."""
     constraints: Any = ()

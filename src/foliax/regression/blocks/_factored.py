@@ -38,6 +38,9 @@ class Quadratic(NamedTuple):
     canonical: np.ndarray
     """(unknowns, 1 + earlier)"""
 
+    def at(self, x: Array) -> Array:
+        return ((self.canonical[:, :1] - self.information * x / 2) * x).sum(0)
+
 
 @pytree
 class Factored:
@@ -146,8 +149,7 @@ class Factored:
         b = effects[self.key][0] - (level[1] if level else 0)
         if (other := self.companion) is not None:
             b = b + other.in_field_order(effects[other.key][0])
-        h, canonical = self.by_level
-        return total + ((canonical[:, :1] - h * b / 2) * b).sum(0)
+        return total + self.by_level.at(b)
 
     @property
     def _sizes(self) -> tuple[int, int, int]:

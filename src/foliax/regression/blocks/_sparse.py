@@ -18,12 +18,20 @@ from foliax.regression.blocks._effects import Effects, Key, Moments, Penalty, Sc
 from foliax.regression.blocks._factored import Factored, Quadratic
 from foliax.regression.blocks._rotated import Anchor, Companion, Coupling
 from foliax.regression.blocks._sparse_basis import SparseBasis
+from foliax.regression.blocks._tridiagonal import Tridiagonal
 
 DRAWS = 16
 """Give each level's variance to about a fifth, which moves a mean by 0.03 sds."""
 NEGLIGIBLE = 3e-4
 """In sds. Leaving out such entries of the factor adds about 10⁻⁵ for each level to the
 variance of the log weights. With strong data they are most of it."""
+LEAN = 0.5
+"""With rho near 0 the data alone would choose the modes of time, as single times, which
+suit no other rho. So much of the Laplacian turns them into waves, which suit all."""
+INFORMED, SMOOTH, STRONG = 100, 5.0, 0.1
+"""A basis takes a fifth of the time of a `Tridiagonal`. It serves if the data's squared
+shares of the precision add up to the first, which pins the hyperparameters down, and
+if either ρ / (1 − ρ)² or the mean of those squares is as large as the next ones."""
 
 
 class SparseBlock:
@@ -42,7 +50,7 @@ class SparseBlock:
         unit = Penalty([sparse.eye_array(own.levels, format="csr")])
         self._penalties = [own.penalty, *(each.penalty or unit for each in others)]
         self._order = None if np.array_equal(order, range(own.levels)) else order
-        self._anchor = None
+        self._anchor, self._groups = None, 0 if others else own.penalty.markov
         if anchor and own.penalty.diagonal is not None:
             self._anchor, level = anchor, own.penalty.diagonal[None]
             self._penalties[0] = replace(
@@ -85,6 +93,13 @@ class SparseBlock:
         self._level_variances = self._estimate_variances()
 
     def finish(self) -> None:
+        """An autoregression keeps its exact factor only where the basis would fail."""
+        if self._groups:
+            squares, weights = np.sum(self._information**2), self._weights[0]
+            smooth = weights[-1] > SMOOTH * weights[0]
+            if squares < INFORMED or not (smooth or squares > STRONG * self._levels):
+                return
+        self._groups = 0
         sds = np.sqrt(self._level_variances[:, 0])
         self._use(self._basis.factor.pruned(sds, NEGLIGIBLE))
         self._placing = self._basis.compilable()
@@ -112,9 +127,21 @@ class SparseBlock:
             variances = variances if self._order is None else variances[self._order]
         return Moments(information[..., None], variances[..., None])
 
-    def conditional(self, means: np.ndarray) -> Factored:
-        basis, modes, h = self._basis, self._modes, self._by_cell
+    def conditional(self, means: np.ndarray) -> Factored | Tridiagonal:
         parts, matrices = np.split(means, len(self.keys)), self._penalties[0].matrices
+        sums = np.array([matrix.sum(0) for matrix in matrices])
+        canonical = self.prior_times(means)[-self._levels :]
+        canonical = canonical + self._by_level * np.sum(parts, 0)
+        if self._groups:
+            return Tridiagonal(
+                key=self.keys[0],
+                groups=self._groups,
+                by_level=Quadratic(self._by_level, canonical),
+                diagonals=np.column_stack([each.diagonal() for each in matrices]),
+                sums=sums,
+                anchor=self._anchor,
+            )
+        basis, modes, h = self._basis, self._modes, self._by_cell
         own, *rest = (turned(self._to_modes, each) for each in parts)
         at, companion, by_cell, forms = basis.inverse(own), None, None, None
         images = np.column_stack([matrix @ parts[0][:, 0] for matrix in matrices])
@@ -131,8 +158,6 @@ class SparseBlock:
                 rate=self._rate,
                 tilt=self._rate * pull - basis.transposed(self._through * slope[:, :1]),
             )
-        canonical = self.prior_times(means[:, :1])[-self._levels :]
-        canonical = canonical + self._by_level * sum(parts)[:, :1]  # pyright: ignore[reportIndexIssue]
         return Factored(
             key=self.keys[0],
             stiff=len(self._cells[0].constraints) > 1,
@@ -144,32 +169,36 @@ class SparseBlock:
                 weights=self._weights[0][:, None],
                 variance=np.array(self._variances[0]),
                 forms=self._forms,
-                sums=np.array([matrix.sum(0) for matrix in matrices]),
+                sums=sums,
             ),
             anchor=self._anchor,
             companion=companion,
             by_cell=by_cell,
             companion_forms=forms,
-            by_level=Quadratic(self._by_level, canonical),
+            by_level=Quadratic(self._by_level, canonical[:, :1]),
         )
 
     @property
     def information(self) -> np.ndarray:
         return self._by_level[:, 0]
 
-    def absorber(self, basis: Any = None) -> Absorber:
+    def absorber(self) -> Absorber | None:
+        """None if its conditional takes a shift as it is."""
+        return None if self._groups else self._absorber(self._placing)
+
+    def _absorber(self, basis: SparseBasis) -> Absorber:
         h, companion = self._by_cell, None
         if len(self.keys) > 1:
             companion = h * np.sqrt(self._spare / (1 + self._spare * h))
         given = self._through, companion, self._to_modes, self._anchor is not None
-        return Absorber(basis or self._placing, *given)
+        return Absorber(basis, *given)
 
     def left_over(self, shifts: np.ndarray) -> float:
         """The information that the data keep on these shifts of its levels, in all."""
         cells = turned(self._to_modes, shifts)
         outside = shifts - turned(self._modes, cells)
         whole = np.sum(self._by_level * outside**2) + np.sum(self._by_cell * cells**2)
-        return whole - np.sum(self.absorber(self._basis)(shifts) ** 2)
+        return whole - np.sum(self._absorber(self._basis)(shifts) ** 2)
 
     def _use(self, factor: Any) -> None:
         """The data have the share of each vector's precision that the prior leaves."""
@@ -188,16 +217,21 @@ class SparseBlock:
         self._modes, self._to_modes, self._cells = None, None, self._penalties
         if (factors := self._penalties[0].factors) is None:
             return
-        time = factors[0]
-        if (root := time.root) is None:
+        time, levels = factors[0], self._by_level
+        shares = levels.reshape(time.matrices[0].shape[0], -1).mean(1, keepdims=True)
+        shares = shares / shares.mean() + 0.05 if shares.any() else shares + 1
+        if time.root is not None:
+            turn = linalg.svd(np.sqrt(shares) * time.root, full_matrices=False)[2]
+            modes = time.root @ turn.T
+        else:
             weights = self._weights[0].reshape(len(time.matrices), -1).sum(1)
-            upper = linalg.cholesky(_combined(time.matrices, weights).toarray())
-            root = linalg.solve_triangular(upper, np.eye(len(upper)))
-        shares = self._by_level.reshape(len(root), -1).mean(1, keepdims=True)
-        shares = shares + 0.05 * shares.mean() if shares.any() else shares + 1
-        turn = linalg.svd(np.sqrt(shares) * root, full_matrices=False)[2]
-        self._modes = modes = root @ turn.T
-        self._to_modes = (shares * modes / np.sum(shares * modes**2, 0)).T
+            lean = np.copysign(
+                max(LEAN - abs(weights[-1] / weights[0]) / 2, 0), weights[-1]
+            )
+            data = np.diagflat(shares) - lean * time.matrices[-1]
+            modes = linalg.eigh(data, _combined(time.matrices, weights).toarray())[1]
+        self._modes = modes
+        self._to_modes = np.linalg.solve(modes.T @ (shares * modes), (shares * modes).T)
         forms = [np.einsum("ij,ij->j", modes, each @ modes) for each in time.matrices]
         diagonal = Penalty([sparse.diags_array(each) for each in forms])
         spaces: Any = (each.factors for each in self._penalties)

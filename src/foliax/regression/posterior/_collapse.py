@@ -147,7 +147,7 @@ def _last(start: Approximation) -> Key | None:
         key
         for key, each in effects.items()
         if key in start.structure.index and each.width == 1
-        if not (p := each.penalty) or p.markov or p.root is not None
+        if not (p := each.penalty) or p.markov == 1 or p.root is not None
     ]
     return max(possible[::-1], key=lambda key: effects[key].levels, default=None)
 

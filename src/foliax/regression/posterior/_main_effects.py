@@ -37,29 +37,31 @@ LEAST_SHARE = 1e-6
 class Follower:
     """Tuples have an entry for each set of main effects."""
 
-    absorber: Absorber
+    absorber: Absorber | None
     keys: tuple[Key, ...] = static()
     parents: tuple[np.ndarray, ...]
     """Each of the field's levels' level among them."""
     means: tuple[np.ndarray, ...]
     """Their mean, then its fall as each dense unknown rises."""
 
-    def move(
+    def follow(
         self,
+        field: Any,
         noise: Array,
         effects: Mapping[Key, Array],
+        *,
         multiplier: Array,
         moved: Array,
-    ) -> Array:
-        every = zip(self.keys, self.parents, self.means, strict=True)
-        shift = sum(
-            gather(
-                xp.sqrt(multiplier) * (effects[key] - canonical_mean(mean, moved)),
-                parent,
-            )
-            for key, parent, mean in every
-        )
-        return noise - self.absorber(shift)
+    ) -> tuple[Any, Array]:
+        """The field's conditional and its noise, given those `effects`."""
+        gaps = [
+            effects[key] - canonical_mean(mean, moved)
+            for key, mean in zip(self.keys, self.means, strict=True)
+        ]
+        if self.absorber is None:
+            return field.after(sum(map(gather, gaps, self.parents))), noise
+        gaps = [xp.sqrt(multiplier) * each for each in gaps]
+        return field, noise - self.absorber(sum(map(gather, gaps, self.parents)))
 
 
 def find_mains(fitted: Any) -> Iterator[tuple[Key, tuple[int, np.ndarray]]]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from foliax.regression.blocks import CurvesBlock, SparseBlock
+from foliax.regression.blocks import Conditional, CurvesBlock, Factored, SparseBlock
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._bounds import Squeeze
 from foliax.regression.posterior._crossed import find_crossed
@@ -57,7 +57,7 @@ def make_map(
     found = Reparameterisation(
         hyperparameters=fitted.hyperparameters,
         reference=fitted.hyper[:, None],
-        root=_widening(fitted) * root,
+        root=_widening(fitted, blocks) * root,
         knees=_knees(fitted, sds),
         squeeze=Squeeze.of(fitted.bounds, sds),
         powers=_powers(fitted),
@@ -71,11 +71,11 @@ def make_map(
     return found, fitted.basis @ turn
 
 
-def _widening(fitted: Approximation) -> np.ndarray:
+def _widening(fitted: Approximation, blocks: list[Conditional]) -> np.ndarray:
     factors, places = np.ones((len(fitted.hyper), 1)), fitted.hyperparameters.places
-    for block in fitted.blocks:
-        if isinstance(block, SparseBlock):
-            factors[places[block.keys[0][0]]] = DRAG
+    for block in blocks:
+        if isinstance(block, Factored):
+            factors[places[block.key[0]]] = DRAG
     return factors
 
 

@@ -186,7 +186,9 @@ class Reparameterisation:
         seen = {}  # By the rows, which see no level that the intercept gives back.
         for number, (block, noise) in enumerate(pairs, len(self.centres)):
             if number in self.followers:
-                noise = self.followers[number].move(noise, seen, multiplier, moved)
+                block, noise = self.followers[number].follow(
+                    block, noise, seen, multiplier=multiplier, moved=moved
+                )
             found, more, level = block.place(scales, noise, multiplier, moved, values)
             seen |= {key: columns[0] for key, columns in found.items()}
             effects, total = effects | found, total + more

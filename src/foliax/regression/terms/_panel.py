@@ -124,6 +124,7 @@ def _for_each_group(time: Penalty, unit: Penalty) -> Penalty:
     return Penalty(
         matrices,
         diagonal=None if time.diagonal is None else time.diagonal.repeat(count),
+        markov=time.markov * count,
         order=None if order is None else (order[:, None] * count + groups).ravel(),
         constraints=[each.repeat(count) for each in time.constraints],
         components=labels,

@@ -38,7 +38,7 @@ class Series:
         if self.kind == "ar1":
             diagonals = np.vstack([np.ones(self.size), 2 - path.degrees])
             matrices = [*map(diagonal, diagonals), path.laplacian]
-            penalty = Penalty(matrices, diagonal=diagonals[0], markov=True, order=order)
+            penalty = Penalty(matrices, diagonal=diagonals[0], markov=1, order=order)
             return Process((penalty,), Autoregression(self.size), link="stretched")
 
         # A walk's size grows as length^(degree − ½), to within 1 / length.

@@ -1,0 +1,165 @@
+"""Placing a long autoregression by its exact factor, which each chain finds for itself.
+
+A fixed basis suits only one rho, and weak data leave rho vague. But the conditional's
+precision is tridiagonal, so P = LDLᵀ takes one pass, and x = L⁻ᵀD^(−½)u another. An
+anchored series sums to zero, so u is orthogonal to a = D^(−½)L⁻¹1. A reflection takes
+the noise there.
+"""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+from scipy import linalg
+
+from foliax._arrays import Array, is_jax, rsqrt, split, stack, xp
+from foliax._elementary import log
+from foliax.regression.blocks._effects import (
+    Key,
+    Placement,
+    Scales,
+    canonical_mean,
+    column_sums,
+    pytree,
+    static,
+)
+from foliax.regression.blocks._factored import Quadratic
+from foliax.regression.blocks._rotated import Anchor
+
+_lapack: Any = linalg.lapack
+
+
+@pytree
+class Tridiagonal:
+    """Levels come time by time. Coordinates are any anchored level's, then theirs."""
+
+    key: Key = static()
+    groups: int = static()
+    by_level: Quadratic
+    diagonals: np.ndarray
+    """(levels, matrices): those of the penalty's. Only the last has more: a −1 between
+    each level and the next of its group."""
+    sums: np.ndarray
+    """(matrices, levels): their rows' sums."""
+    anchor: Anchor | None
+    shift: Array = None
+    """What main effects add to each level, beyond their mean."""
+
+    basis_size, log_volume = 0, 0.0
+
+    @property
+    def size(self) -> int:
+        return len(self.diagonals)
+
+    @property
+    def dense(self) -> int:
+        return int(self.anchor is not None)
+
+    def in_float32(self) -> Self:
+        return self
+
+    def after(self, shift: Array) -> Self:
+        return replace(self, shift=shift)
+
+    def place(
+        self,
+        scales: Scales,
+        noise: Array,
+        multiplier: Array,
+        moved: Array,
+        coefficients: Array,
+    ) -> Placement:
+        """Precisions are divided by the `multiplier`."""
+        scale, (h, canonical) = scales[self.key], self.by_level
+        variance = multiplier * scale.root[0, 0, 0] ** 2
+        weights, canonical = scale.weights / variance, canonical_mean(canonical, moved)
+        if self.shift is not None:
+            canonical = canonical - h * self.shift
+        diagonal = h + xp.matmul(self.diagonals, weights)
+        known = [canonical, *[np.ones((1, 1))] * self.dense]
+        inverses, solved = self._forward(diagonal, weights[-1], known)
+        roots, (first, noise) = xp.sqrt(inverses), split(noise, self._sizes)
+        u, total = roots * solved[0], 0.5 * column_sums(log(inverses))
+        noise = noise * rsqrt(multiplier)
+        if self.anchor is not None:
+            normal, noise = roots * solved[1], stack([0 * first, noise])
+            inverse = rsqrt(column_sums(normal**2))
+            # The reflection in e₁ + a / |a|, which takes all else to a's complement.
+            turn = inverse * column_sums(normal * noise) / (1 + inverse * normal[0])
+            along = inverse * (turn + inverse * column_sums(normal * u))
+            u = u - along * normal - np.eye(self.size, 1) * turn
+            total = total + xp.log(inverse)
+        b = self._backward(inverses, weights[-1], roots * (u + noise))
+        total, level = total - self._sizes[1] * xp.log(variance) / 2, None
+        if self.anchor is not None:
+            level, more = self.anchor.level(scale, self.sums, b, first, coefficients)
+            b, total = b + level[1], total + more
+        return Placement({self.key: [b]}, total + scale.log_prior(b), level)
+
+    def log_evidence(self, scales: Scales) -> Array:
+        """That is the density with no noise."""
+        none, noise = np.zeros((0, 1)), np.zeros((self.size, 1))
+        effects, total, level = self.place(scales, noise, np.ones(1), none, none)
+        return total + self.by_level.at(
+            effects[self.key][0] - (level[1] if level else 0)
+        )
+
+    @property
+    def _sizes(self) -> tuple[int, int]:
+        return self.dense, self.size - self.dense
+
+    def _forward(self, diagonal: Array, tie: Array, known: list[Array]) -> Any:
+        """1 / D, and L⁻¹ times each of the `known`. P has −`tie` off its diagonal."""
+        known = [xp.broadcast_to(each, diagonal.shape) for each in known]
+        if not is_jax(diagonal, known):
+            inverses = 1 / self._by_chain(_pivots, diagonal, tie + 0 * diagonal)
+            return inverses, [self._by_chain(_solve, -tie * inverses, e) for e in known]
+
+        def step(before: Any, now: Any) -> Any:
+            gain = tie * before[0]
+            solved = [
+                own + gain * last for own, last in zip(now[1], before[1], strict=True)
+            ]
+            return (found := (1 / (now[0] - tie * gain), solved)), found
+
+        return self._scan(step, (diagonal, known), reverse=False)
+
+    def _backward(self, inverses: Array, tie: Array, x: Array) -> Array:
+        """L⁻ᵀx"""
+        if not is_jax(inverses, x):
+            return self._by_chain(lambda *a: _solve(*a, "T"), -tie * inverses, x)
+
+        def step(later: Any, now: Any) -> Any:
+            return [found := now[1] + now[0] * later[0]] * 2, found
+
+        return self._scan(step, [tie * inverses, x], reverse=True)
+
+    def _scan(self, step: Any, arrays: Any, reverse: bool) -> Any:
+        """Over the times, from a state of zeros that is shaped as one of them is."""
+        arrays = jax.tree.map(lambda a: a.reshape(-1, self.groups, a.shape[1]), arrays)
+        start = jax.tree.map(lambda a: xp.zeros_like(a[0]), arrays)
+        found = jax.lax.scan(step, start, arrays, reverse=reverse)[1]
+        return jax.tree.map(lambda a: a.reshape(self.size, -1), found)
+
+    def _by_chain(self, function: Any, *arrays: np.ndarray) -> np.ndarray:
+        """LAPACK takes each chain's series, as (group, time)."""
+        shape = -1, self.groups, max(each.shape[1] for each in arrays)
+        series = (each.reshape(shape).T for each in np.broadcast_arrays(*arrays))
+        found = np.array(list(map(function, *series)))
+        return found.reshape(shape[2], self.groups, -1).T.reshape(self.size, -1)
+
+
+def _apart(ties: np.ndarray) -> np.ndarray:
+    """The series end to end, with nothing between one's last level and the next's."""
+    return (ties * (np.arange(ties.shape[1]) < ties.shape[1] - 1)).ravel()
+
+
+def _pivots(diagonal: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    pivots, _, failed = _lapack.dpttrf(diagonal.ravel(), _apart(ties)[:-1])
+    return pivots + (np.nan if failed else 0)
+
+
+def _solve(below: np.ndarray, x: np.ndarray, how: str = "N") -> np.ndarray:
+    band = np.array([np.ones(x.size), _apart(below)], order="F")
+    return _lapack.dtbtrs(band, x.reshape(-1, 1), uplo="L", trans=how, diag="U")[0]
