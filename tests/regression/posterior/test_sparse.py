@@ -134,6 +134,19 @@ def test_a_field_follows_its_main_effects():
     assert found[0] < found[1] / 20
 
 
+def test_modes_whose_factors_differ_are_sampled_side_by_side(monkeypatch):
+    """A cycle can pass for noise."""
+    monkeypatch.setattr("foliax.regression.posterior._weigh.NEGLIGIBLE", -np.inf)
+    times = np.arange(120)
+    y = np.random.default_rng(0).normal(np.sin(times), 0.3)
+    problem = problem_of(foliax.Model("y ~ rw2(t)", {"t": times, "y": y}))
+    sigmas = [
+        target.evaluate_batch(np.zeros((size, 1)))[1][2, 0]
+        for target, size, _ in plain_targets(problem)
+    ]
+    assert min(sigmas) < 0.4 and max(sigmas) > 0.7
+
+
 def log_weights(target, size):
     """Of standard normal noise, with the hyperparameters at the reference."""
     (own,) = target.prior.maps

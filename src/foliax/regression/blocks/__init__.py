@@ -26,3 +26,4 @@ from foliax.regression.blocks._loadings import Dense, Indexed, Loadings
 from foliax.regression.blocks._nested import NestedBlock
 from foliax.regression.blocks._rotated import Anchor
 from foliax.regression.blocks._sparse import SparseBlock
+from foliax.regression.blocks._substitution import in_one_shape

@@ -50,6 +50,7 @@ class SparseBlock:
         unit = Penalty([sparse.eye_array(own.levels, format="csr")])
         self._penalties = [own.penalty, *(each.penalty or unit for each in others)]
         self._order = None if np.array_equal(order, range(own.levels)) else order
+        self._of_all_modes: dict[str, Any] = {}  # Copies share it, and so their code.
         self._anchor, self._groups = None, 0 if others else own.penalty.markov
         if anchor and own.penalty.diagonal is not None:
             self._anchor, level = anchor, own.penalty.diagonal[None]
@@ -97,7 +98,10 @@ class SparseBlock:
         if self._groups:
             squares, weights = np.sum(self._information**2), self._weights[0]
             smooth = weights[-1] > SMOOTH * weights[0]
-            if squares < INFORMED or not (smooth or squares > STRONG * self._levels):
+            fails = squares < INFORMED or not (
+                smooth or squares > STRONG * self._levels
+            )
+            if self._of_all_modes.setdefault("exact", fails):
                 return
         self._groups = 0
         sds = np.sqrt(self._level_variances[:, 0])

@@ -93,6 +93,22 @@ class Substitution:
         return self.backward.values.size
 
 
+def in_one_shape[T](trees: Sequence[T]) -> list[T]:
+    """With their `Steps` padded to the largest, since modes are stacked."""
+
+    def is_steps(node: Any) -> bool:
+        return isinstance(node, Steps)
+
+    def padded(own: np.ndarray, *every: np.ndarray) -> np.ndarray:
+        shape = np.max([each.shape for each in every], 0)
+        return np.pad(own, [(0, more) for more in shape - own.shape])
+
+    def alike(own: Any, *every: Any) -> Any:
+        return jax.tree.map(padded, own, *every) if is_steps(own) else own
+
+    return [jax.tree.map(alike, each, *trees, is_leaf=is_steps) for each in trees]
+
+
 def _padded(stage: Any, width: int, length: int) -> tuple[np.ndarray, ...]:
     """Each turn's row, and its columns and values, in whole steps."""
     counts = np.diff(stage.indptr)

@@ -14,7 +14,7 @@ from foliax._devices import mesh
 from foliax.errors import InputError
 from foliax.inference import Problem
 from foliax.priors import Flat
-from foliax.regression.blocks import Curves
+from foliax.regression.blocks import Curves, in_one_shape
 from foliax.regression.data import ALONE
 from foliax.regression.data._chunks import rounded, window
 from foliax.regression.families._multivariate import sigma_of
@@ -44,7 +44,7 @@ from foliax.regression.posterior._search import find_modes
 from foliax.regression.posterior._shape_fit import shaped_starts
 from foliax.regression.posterior._shaped import Shapes
 from foliax.regression.posterior._shaped_columns import plain_shapes, sheared_shapes
-from foliax.regression.posterior._structure import has_large_field
+from foliax.regression.posterior._structure import has_large_field, has_sparse_field
 from foliax.regression.posterior._submodels import Submodel, find_submodels
 from foliax.regression.posterior._switches import in_blocks, with_switches
 from foliax.regression.posterior._target import Posterior, TiledLikelihood
@@ -150,6 +150,8 @@ def build_problem(
     clustered, blocks = in_blocks(clustered)
     lone = not usual and number is None and len(fits) == 1 and not clustered[0]
     modes = list(map(about, fits, clustered))
+    if len(modes) > 1 and any(map(has_sparse_field, submodels)):
+        modes = in_one_shape(modes)
     del first, arms, fits  # They hold several numbers a row.
     switches = blocks, len(clustered[0]) // max(blocks, 1)
     large = any(map(has_large_field, submodels))

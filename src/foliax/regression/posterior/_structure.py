@@ -177,10 +177,15 @@ def find_structure(
     ), blocks
 
 
+def has_sparse_field(submodel: Submodel, levels: int = 0) -> bool:
+    """Of more than so many levels."""
+    every = submodel.effects.values()
+    return any(e.levels > levels and e.penalty and e.penalty.is_sparse for e in every)
+
+
 def has_large_field(submodel: Submodel) -> bool:
     """Independence moves then have no chance, and a few leapfrog steps serve."""
-    every = submodel.effects.values()
-    return any(e.levels > LARGE and e.penalty and e.penalty.is_sparse for e in every)
+    return has_sparse_field(submodel, LARGE)
 
 
 def intercepts(rows: Rows, key: Key, across: AllReduce) -> bool:

@@ -15,6 +15,9 @@ DRAWS = 256
 """Masses need only be right to a factor of e or so, since warm-up weighs again."""
 NEGLIGIBLE = np.log(1e-6)
 """A mode with less of the mass would not get one draw in a run of the whole budget."""
+LAPLACE_ERROR = 0.02
+"""For each position of a large field, far more than Laplace's approximation to the log
+mass is off by. The weights of thousands of positions spread too far to bound it."""
 MAX_KEPT = 8
 """Each step evaluates the density of every mode that is kept."""
 
@@ -37,6 +40,10 @@ def weigh(modes: Sequence[Problem], log_volumes: Sequence[float]) -> Problem:
         spread = min(upper - middle, np.sqrt(mode.dimension))
         low.append(np.logaddexp.reduce(log_w) - np.log(DRAWS))
         high.append(max(low[-1] + spread, middle + spread**2 / 2))
+        if mode.whitened:
+            at_centre = probe(mode, 0 * draws[:1])[0][0] + volume
+            laplace = max(at_centre, log_w.max()) + LAPLACE_ERROR * mode.dimension
+            high[-1] = min(high[-1], laplace)
         landmarks.append(np.quantile(marks, [0.25, 0.5, 0.75], axis=0))
     order = np.argsort(-np.array(low))
     kept = [i for i in order if high[i] > max(low) + NEGLIGIBLE][:MAX_KEPT]
