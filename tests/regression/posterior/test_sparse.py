@@ -156,10 +156,20 @@ def log_weights(target, size):
     return target.evaluate_batch(z)[0] + 0.5 * (z * z).sum(0)
 
 
-@pytest.mark.parametrize("right", ["bym2(parent)", "rw2(child)", "ar1(trials, by=few)"])
+@pytest.mark.parametrize(
+    "right", ["bym2(parent)", "rw2(child)", "rw1(child)", "ar1(trials, by=few)"]
+)
 def test_at_the_reference_a_gaussian_models_noise_is_standard_normal(right):
     options = {"adjacency": MAP} if "bym2" in right else {}
     model = foliax.Model(f"se(y, exposure) ~ 0 + {right}", table("gaussian"), **options)
     target, size, _ = next(plain_targets(problem_of(model)))
     assert type(target.prior.maps[0].blocks[0]) in (Factored, Tridiagonal)
     assert log_weights(target, size).std() < 0.02
+
+
+def test_a_walk_that_all_but_meets_its_data_gets_its_exact_factor(monkeypatch):
+    monkeypatch.setattr("foliax.regression.blocks._sparse.MEETS_DATA", 0)
+    formula = "y ~ x + rw1(trials)"
+    problem = problem_of(foliax.Model(formula, table("gaussian")))
+    assert type(next(plain_targets(problem))[0].prior.maps[0].blocks[0]) is Tridiagonal
+    assert np.ptp(gaps(formula, "gaussian")) < 1e-5

@@ -35,6 +35,8 @@ class Penalty:
     """The matrices only come near the Q of the `Scale`'s density."""
     markov: int = 0
     """The levels are so many stationary autoregressions of order 1, time by time."""
+    walk: bool = False
+    """They are one random walk of order 1."""
     order: Any = None
     """An order of elimination, which asks for a sparse factor in place of a root."""
     constraints: Any = ()

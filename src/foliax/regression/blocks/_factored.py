@@ -110,7 +110,7 @@ class Factored:
         spread = _product(np.ones((len(noise), 1), h.dtype), multiplier[None] ** -0.5)
         noise, last = split(noise.astype(h.dtype) * spread, self._sizes[1:])
         variance = multiplier * scale.root[0, 0] ** 2
-        change = self.coupling.correction(scale.weights, variance)
+        change = _correction(self.coupling, scale.weights, variance)
         canonical = canonical[:, :1] + _product(
             xp.hstack([canonical[:, 1:], self.coupling.slopes]),
             stack([-xp.broadcast_to(moved, (len(moved), change.shape[1])), change]),
@@ -159,6 +159,15 @@ class Factored:
 
 def _product(columns: Array, by_chain: Array) -> Array:
     return xp.matmul(columns, by_chain.astype(columns.dtype))
+
+
+def _correction(coupling: Coupling, weights: Array, variance: Array) -> Array:
+    """Times the slopes, it is one Jacobi step from the reference mean. That must fade
+    as the sd nears 0, but not before: a smooth mean has large slopes in this basis,
+    which all but cancel the diagonal."""
+    ratio = variance / coupling.variance
+    fade = 1 - xp.maximum(1 - ratio, 0) ** 4
+    return fade * (coupling.weights / coupling.variance - weights / variance)
 
 
 def _precisions(forms: Array, scale: Scale, multiplier: Array) -> Array:

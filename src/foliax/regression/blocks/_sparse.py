@@ -32,6 +32,8 @@ INFORMED, SMOOTH, STRONG = 100, 5.0, 0.1
 """A basis takes a fifth of the time of a `Tridiagonal`. It serves if the data's squared
 shares of the precision add up to the first, which pins the hyperparameters down, and
 if either ρ / (1 − ρ)² or the mean of those squares is as large as the next ones."""
+MEETS_DATA = 0.75
+"""With so much of the precision from the data, a sigma can come near 0."""
 
 
 class SparseBlock:
@@ -51,7 +53,8 @@ class SparseBlock:
         self._penalties = [own.penalty, *(each.penalty or unit for each in others)]
         self._order = None if np.array_equal(order, range(own.levels)) else order
         self._of_all_modes: dict[str, Any] = {}  # Copies share it, and so their code.
-        self._anchor, self._groups = None, 0 if others else own.penalty.markov
+        self._anchor = None
+        self._groups = 0 if others else own.penalty.markov + own.penalty.walk
         if anchor and own.penalty.diagonal is not None:
             self._anchor, level = anchor, own.penalty.diagonal[None]
             self._penalties[0] = replace(
@@ -92,18 +95,19 @@ class SparseBlock:
         self._matrix += sparse.diags_array(seen)
         self._use(Triangular(self._matrix, own.order, self._parts))
         self._level_variances = self._estimate_variances()
+        self._meets_data = self._information.mean() > MEETS_DATA
+        self._exact = self._groups and (self._meets_data or own.markov)
 
     def finish(self) -> None:
-        """An autoregression keeps its exact factor only where the basis would fail."""
-        if self._groups:
-            squares, weights = np.sum(self._information**2), self._weights[0]
-            smooth = weights[-1] > SMOOTH * weights[0]
-            fails = squares < INFORMED or not (
-                smooth or squares > STRONG * self._levels
-            )
-            if self._of_all_modes.setdefault("exact", fails):
-                return
-        self._groups = 0
+        """A series keeps its exact factor only where the basis would fail."""
+        squares, weights = np.sum(self._information**2), self._weights[0]
+        smooth = weights[-1] > SMOOTH * weights[0]
+        vague = squares < INFORMED or not (smooth or squares > STRONG * self._levels)
+        exact = self._meets_data or (vague and self._penalties[0].markov)
+        if self._of_all_modes.setdefault("exact", self._groups and exact):
+            self._exact = True
+            return
+        self._exact = False
         sds = np.sqrt(self._level_variances[:, 0])
         self._use(self._basis.factor.pruned(sds, NEGLIGIBLE))
         self._placing = self._basis.compilable()
@@ -136,10 +140,12 @@ class SparseBlock:
         sums = np.array([matrix.sum(0) for matrix in matrices])
         canonical = self.prior_times(means)[-self._levels :]
         canonical = canonical + self._by_level * np.sum(parts, 0)
-        if self._groups:
+        if self._exact:
             return Tridiagonal(
                 key=self.keys[0],
                 groups=self._groups,
+                sums_to_zero=len(self._penalties[0].constraints) > 0,
+                tie=np.array(-matrices[-1][0, self._groups]),
                 by_level=Quadratic(self._by_level, canonical),
                 diagonals=np.column_stack([each.diagonal() for each in matrices]),
                 sums=sums,
@@ -188,7 +194,7 @@ class SparseBlock:
 
     def absorber(self) -> Absorber | None:
         """None if its conditional takes a shift as it is."""
-        return None if self._groups else self._absorber(self._placing)
+        return None if self._exact else self._absorber(self._placing)
 
     def _absorber(self, basis: SparseBasis) -> Absorber:
         h, companion = self._by_cell, None

@@ -1,9 +1,11 @@
-"""Placing a long autoregression by its exact factor, which each chain finds for itself.
+"""Placing a long series of order 1 by its exact factor, which each chain finds for
+itself.
 
-A fixed basis suits only one rho, and weak data leave rho vague. But the conditional's
-precision is tridiagonal, so P = LDLᵀ takes one pass, and x = L⁻ᵀD^(−½)u another. An
-anchored series sums to zero, so u is orthogonal to a = D^(−½)L⁻¹1. A reflection takes
-the noise there.
+A fixed basis suits only one rho, and weak data leave rho vague, as a series that
+all but meets its data does sigma. But the conditional's
+precision is tridiagonal, so P = LDLᵀ takes one pass, and x = L⁻ᵀD^(−½)u another. A walk
+or an anchored series sums to zero, so u is orthogonal to a = D^(−½)L⁻¹1. A reflection
+takes the noise there.
 """
 
 from dataclasses import replace
@@ -36,10 +38,12 @@ class Tridiagonal:
 
     key: Key = static()
     groups: int = static()
+    sums_to_zero: bool = static()
     by_level: Quadratic
     diagonals: np.ndarray
-    """(levels, matrices): those of the penalty's. Only the last has more: a −1 between
-    each level and the next of its group."""
+    """(levels, matrices): those of the penalty's. Only the last has more."""
+    tie: np.ndarray
+    """That has −tie between each level and the next of its group."""
     sums: np.ndarray
     """(matrices, levels): their rows' sums."""
     anchor: Anchor | None
@@ -50,7 +54,7 @@ class Tridiagonal:
 
     @property
     def size(self) -> int:
-        return len(self.diagonals)
+        return sum(self._sizes)
 
     @property
     def dense(self) -> int:
@@ -77,20 +81,21 @@ class Tridiagonal:
         if self.shift is not None:
             canonical = canonical - h * self.shift
         diagonal = h + xp.matmul(self.diagonals, weights)
-        known = [canonical, *[np.ones((1, 1))] * self.dense]
-        inverses, solved = self._forward(diagonal, weights[-1], known)
+        known = [canonical, *[np.ones((1, 1))] * self.sums_to_zero]
+        tie = self.tie * weights[-1]
+        inverses, solved = self._forward(diagonal, tie, known)
         roots, (first, noise) = xp.sqrt(inverses), split(noise, self._sizes)
         u, total = roots * solved[0], 0.5 * column_sums(log(inverses))
         noise = noise * rsqrt(multiplier)
-        if self.anchor is not None:
-            normal, noise = roots * solved[1], stack([0 * first, noise])
+        if self.sums_to_zero:
+            normal, noise = roots * solved[1], stack([0 * noise[:1], noise])
             inverse = rsqrt(column_sums(normal**2))
             # The reflection in e₁ + a / |a|, which takes all else to a's complement.
             turn = inverse * column_sums(normal * noise) / (1 + inverse * normal[0])
             along = inverse * (turn + inverse * column_sums(normal * u))
-            u = u - along * normal - np.eye(self.size, 1) * turn
+            u = u - along * normal - np.eye(len(u), 1) * turn
             total = total + xp.log(inverse)
-        b = self._backward(inverses, weights[-1], roots * (u + noise))
+        b = self._backward(inverses, tie, roots * (u + noise))
         total, level = total - self._sizes[1] * xp.log(variance) / 2, None
         if self.anchor is not None:
             level, more = self.anchor.level(scale, self.sums, b, first, coefficients)
@@ -107,7 +112,7 @@ class Tridiagonal:
 
     @property
     def _sizes(self) -> tuple[int, int]:
-        return self.dense, self.size - self.dense
+        return self.dense, len(self.diagonals) - self.sums_to_zero
 
     def _forward(self, diagonal: Array, tie: Array, known: list[Array]) -> Any:
         """1 / D, and L⁻¹ times each of the `known`. P has −`tie` off its diagonal."""
@@ -140,14 +145,14 @@ class Tridiagonal:
         arrays = jax.tree.map(lambda a: a.reshape(-1, self.groups, a.shape[1]), arrays)
         start = jax.tree.map(lambda a: xp.zeros_like(a[0]), arrays)
         found = jax.lax.scan(step, start, arrays, reverse=reverse)[1]
-        return jax.tree.map(lambda a: a.reshape(self.size, -1), found)
+        return jax.tree.map(lambda a: a.reshape(-1, a.shape[2]), found)
 
     def _by_chain(self, function: Any, *arrays: np.ndarray) -> np.ndarray:
         """LAPACK takes each chain's series, as (group, time)."""
         shape = -1, self.groups, max(each.shape[1] for each in arrays)
         series = (each.reshape(shape).T for each in np.broadcast_arrays(*arrays))
         found = np.array(list(map(function, *series)))
-        return found.reshape(shape[2], self.groups, -1).T.reshape(self.size, -1)
+        return found.reshape(shape[2], self.groups, -1).T.reshape(-1, shape[2])
 
 
 def _apart(ties: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from foliax.regression.formula._calls import bind
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._field import Field
-from foliax.regression.terms._field_prior import Process, is_small
+from foliax.regression.terms._field_prior import Process, is_small, is_small_for
 from foliax.regression.terms._graph import Graph
 from foliax.regression.terms._panel import Panel
 from foliax.regression.terms._temporal import Temporal
@@ -154,8 +154,8 @@ class Areal(Field):
         return self.graph.intrinsic(self.kind == "bym2", dense)
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        space, context = (
-            self.process(is_small(len(self.levels))),
-            contexts[self.predictor],
+        context, size = contexts[self.predictor], len(self.levels)
+        space = self.process(
+            is_small_for(size, context) if self.kind == "icar" else is_small(size)
         )
         return self._of_processes(context, self.axes, space.penalties, space=space)

@@ -13,6 +13,7 @@ import numpy as np
 
 from foliax._arrays import Array, stack, xp
 from foliax.regression.blocks import Penalty, Scale, column_sums, pytree, static
+from foliax.regression.terms._context import Context
 from foliax.regression.terms._hyperpriors import Scalars
 from foliax.regression.terms._term import TermPrior, Unpacked
 
@@ -24,6 +25,15 @@ ONE = np.ones((1, 1))
 
 def is_small(levels: int) -> bool:
     return levels <= MAX_DENSE
+
+
+def is_small_for(levels: int, context: Context) -> bool:
+    """With a row or two a level, a Gaussian's sigma can come near 0. Only the dense
+    basis then integrates a map or an rw2 out, which is worth a longer wait."""
+    rows = context.across.total(len(context.weights[0]))
+    return is_small(
+        levels // 3 if context.link == "identity" and rows <= 2 * levels else levels
+    )
 
 
 @pytree

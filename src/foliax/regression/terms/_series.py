@@ -42,7 +42,7 @@ class Series:
             return Process((penalty,), Autoregression(self.size), link="stretched")
 
         # A walk's size grows as length^(degree − ½), to within 1 / length.
-        shorter = Series(self.kind, min(self.size, MAX_DENSE))
+        shorter = Series(self.kind, self.size if dense else min(self.size, MAX_DENSE))
         root = shorter.root()
         typical = float(np.exp(np.log((root**2).sum(1)).mean() / 2))
         typical *= (self.size / shorter.size) ** (degree - 0.5)
@@ -54,7 +54,9 @@ class Series:
             penalty = Penalty(matrices, root / typical)
         else:
             line = np.vander(np.linspace(-1, 1, self.size), degree, increasing=True)
-            penalty = Penalty(matrices, order=order, constraints=line.T)
+            penalty = Penalty(
+                matrices, order=order, constraints=line.T, walk=degree == 1
+            )
         return Process((penalty,), Walk(self.size, degree, np.array(typical)), typical)
 
     def root(self) -> np.ndarray:

@@ -18,7 +18,7 @@ from foliax.regression.formula._calls import bind
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._field import Field
-from foliax.regression.terms._field_prior import Process, is_small
+from foliax.regression.terms._field_prior import Process, is_small, is_small_for
 from foliax.regression.terms._panel import Panel
 from foliax.regression.terms._series import Series
 from foliax.regression.terms._term import (
@@ -154,9 +154,9 @@ class Temporal(Field):
         return self.series.process(dense)
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        time, context = (
-            self.process(is_small(len(self.levels))),
-            contexts[self.predictor],
+        context, size = contexts[self.predictor], len(self.levels)
+        time = self.process(
+            is_small_for(size, context) if self.kind == "rw2" else is_small(size)
         )
         return self._of_processes(context, self.axes, time.penalties, time=time)
 
