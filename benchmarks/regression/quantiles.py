@@ -22,8 +22,8 @@ ERRORS = {
 }
 
 
-def errors_in_sds(random, name, quantile, rows, groups=0):
-    """Of one fit: whether each interval covers, and its error over its posterior sd."""
+def covers(random, name, quantile, rows, groups=0):
+    """Whether each interval of one fit does."""
     law, growth = ERRORS[name]
     x, g = random.uniform(0, 2, rows), np.arange(rows) % (groups or 1)
     scale = np.array([0.2 if growth else 1, growth])
@@ -41,7 +41,7 @@ def errors_in_sds(random, name, quantile, rows, groups=0):
     truth, posterior = 1 + scale * law.ppf(quantile), fit.trace["posterior"]
     draws = np.array([posterior[name].values.ravel() for name in ("Intercept", "x")])
     low, high = np.quantile(draws, [0.025, 0.975], axis=1)
-    return (low < truth) & (truth < high), (draws.mean(1) - truth) / draws.std(1)
+    return (low < truth) & (truth < high)
 
 
 if __name__ == "__main__":
@@ -56,6 +56,6 @@ if __name__ == "__main__":
         cells = []
         for quantile in QUANTILES:
             given = random, name, quantile, options.rows, options.groups
-            covered = [errors_in_sds(*given)[0] for _ in range(options.repeats)]
+            covered = [covers(*given) for _ in range(options.repeats)]
             cells.append("{:.0f}, {:.0f}".format(*100 * np.mean(covered, 0)))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)

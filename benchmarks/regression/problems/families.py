@@ -102,7 +102,8 @@ CASES = [
         OZONE,
         "Ozone ~ Temp + Wind",
         "exgaussian",
-        "exgaussian()",
+        "exgaussian(), init = function() list(Intercept = 42, b = c(0, 0), sigma = 20, "
+        "beta = 20)",
         {"Intercept": None, "nu": "beta"},
     ),
     _case(

@@ -147,7 +147,8 @@ def _bias(
         def excess(at: float) -> float:
             return weight @ special.ndtr((at - r) / (noise * sds)) / weight.sum() - tau
 
-        return optimize.brentq(excess, (r - 9 * sds).min(), (r + 9 * sds).max())
+        ends = (r - 9 * sds).min(), (r + 9 * sds).max()
+        return optimize.root_scalar(excess, bracket=ends).root
 
     # With 1¼ and 2 times the variance, to extrapolate to none. The ¼ smooths.
     near, far = quantile(0.5), quantile(1.0)

@@ -58,7 +58,7 @@ def turning_fits(mean: Approximation) -> list[np.ndarray]:
             * np.round((values - mean.prior.centres[:, None]) / math.tau)
         )
     length, steps = (
-        resultant(changes).real.clip(0, 1 - 1e-12),
+        np.real(resultant(changes)).clip(0, 1 - 1e-12),
         np.linalg.solve(mean.basis, changes),
     )
     heights = -count / 2 * np.log1p(-(length**2)) * (2 - length)
