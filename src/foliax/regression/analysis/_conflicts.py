@@ -217,7 +217,9 @@ def _by_row(
         return Distribution(observation, moved, moved).log_likelihood(response)[:count]
 
     step, middle = STEP * unit, log_likelihood(0.0)
-    steps = [step] if classes is None else step * np.eye(classes)[..., None, None]
+    steps = [step] * (classes or 1)  # All classes share a constant.
+    if classes and name not in observation.constants:
+        steps = step * np.eye(classes)[..., None, None]
     up, down = (
         np.hstack([log_likelihood(sign * each) - middle for each in steps])
         for sign in (1, -1)

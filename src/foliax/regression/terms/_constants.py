@@ -55,7 +55,7 @@ def constants(
 
 def pick_for(name: str, default: Prior, context: Context, *wider: str) -> Prior:
     prior = context.pick(default, name, *wider)
-    if prior.positive and not default.positive:
+    if prior.positive and default.bounds[0] < 0:
         raise InputError(f"{name!r} can be negative, so it cannot take {prior}.")
     return prior
 
