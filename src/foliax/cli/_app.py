@@ -6,7 +6,7 @@ import io
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -133,6 +133,10 @@ def fit(
         list[str] | None,
         Option(metavar="<name=file>", help="For gr(g, cov=name) or prec=. Repeatable."),
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="<column>", help="Fit each level on its own. Repeatable."),
+    ] = None,
     missing: Missing = "error",
     center_predictors: Annotated[
         bool, Option(help="Apply the Intercept's prior with predictors centred.")
@@ -167,7 +171,7 @@ def fit(
     The status is 0 on success, 2 for bad input, 3 if the fit did not converge, 4 if
     another process was lost, and 130 after Ctrl-C, which keeps the draws so far.
     """
-    from foliax.cli import _outputs
+    from foliax.cli import _each, _outputs
     from foliax.cli._maps import map_paths, read_maps
     from foliax.cli._matrices import matrix_paths, read_matrices
     from foliax.cli._read import read_table
@@ -177,18 +181,18 @@ def fit(
     if show_priors and (output or report):
         raise InputError("--show-priors fits nothing, so there is nothing to write.")
     outputs = {"--output": output, "--report": report, "--checkpoint": checkpoint}
+    single = {"--report": report, "--checkpoint": checkpoint, "--split": split}
+    writer = by and _each.check(single | {"--show-priors": show_priors}, output, json)
     if not process:
         _outputs.check(outputs, [data, *maps.values(), *matrices.values()])
     _cluster.join(split, coordinator, processes, process)
     if report:
         _outputs.check_plots_installed()
     family = family or ["gaussian"]
-    table, notes = read_table(data, formula, weights, options, family)
+    table, notes = read_table(data, formula, weights, options, family, by or ())
     say_notes(notes)
 
-    model = foliax.Model(
-        formula,
-        table,
+    stated: Any = dict(  # noqa: C408
         family=family if family[1:] else family[0],
         link=link and (link if link[1:] else link[0]),
         rescor=rescor,
@@ -196,25 +200,21 @@ def fit(
         weights=weights,
         missing=missing,
         center_predictors=center_predictors,
-        split=split,
         adjacency=read_maps(maps, table, options.encoding) if maps else None,
         matrices=read_matrices(matrices, options.encoding),
     )
+    asked: Any = {"chains": chains, "draws": draws, "method": method, "seed": seed}
+    asked["progress"] = progress
+    if writer:
+        return _each.run(
+            formula, table, writer, output, levels, by=by, **stated, **asked
+        )
+    model = foliax.Model(formula, table, split=split, **stated)
     del table
     if show_priors:
         _outputs.print_model(model, json)
         return
-    result = sample(
-        model,
-        cache,
-        chains=chains,
-        draws=draws,
-        method=method,
-        seed=seed,
-        progress=progress,
-        checkpoint=checkpoint,
-        split=split,
-    )
+    result = sample(model, cache, checkpoint=checkpoint, split=split, **asked)
     _cluster.waiting = False
     if not process:  # Process 0 speaks for all.
         hand_over(result, output, report, levels, json)

@@ -40,6 +40,7 @@ def read_table(
     weights: str | None,
     options: FileOptions,
     families: Sequence[str] = ("gaussian",),
+    by: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table, indexed by row number, and notes on how it was read."""
 
@@ -49,6 +50,7 @@ def read_table(
         return ["; ".join(each) for each in every] or [formula]
 
     wanted = {name for each in formulas(None) for name in columns_named(each)}
+    wanted.update(by)
     if weights:
         wanted.add(split_weights(weights, [])[0])
     found = read_file(path, wanted, options)
@@ -58,6 +60,7 @@ def read_table(
     for each in every:
         own = columns_used(each, names).items()
         used |= {name: labels and used.get(name, True) for name, labels in own}
+    used = dict.fromkeys(by, True) | used
     if weights:
         used[split_weights(weights, names)[0]] = False
     if isinstance(found, Grid):

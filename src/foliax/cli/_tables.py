@@ -28,7 +28,7 @@ _NUMBER = r"\s*[+-][\d.,]*\d([eE][+-]?\d+)?\s*"
 def choose_writer(path: Path | None, in_json: bool) -> Writer:
     suffix = "" if path is None else path.suffix.lower()
     if suffix in (*FORMATS, *WORKBOOKS, ".gz", ".zip", ".tsv", ".nc"):
-        raise InputError(f"Predictions are written as .csv or .json, not as {suffix}.")
+        raise InputError(f"Tables are written as .csv or .json, not as {suffix}.")
     return _json if in_json or suffix == ".json" else _csv
 
 
