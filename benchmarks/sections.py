@@ -43,6 +43,7 @@ SECTIONS = {
     "growth": ["python -m benchmarks.regression.growth"],
     "fields": ["python -m benchmarks.regression.fields bym2 ar1"],
     "many_fits": ["python -m benchmarks.regression.many_fits"],
+    "each": ["python -m benchmarks.regression.each"],
     "large": ["python -m benchmarks.regression.large"],
     "passes": ["python -m benchmarks.regression.passes"],
     "limits": ["python -m benchmarks.regression.passes --limits"],
