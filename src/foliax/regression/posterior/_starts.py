@@ -100,14 +100,15 @@ def _dispersion_is_plain(fitted: Approximation, number: int) -> bool:
 
 
 def _rest_is_firm(fitted: Approximation, data: Likelihood, rows: float) -> bool:
-    """Whether the model is linear with rows to spare, and the priors prefer each
+    """Whether the model is linear with rows to spare, and the priors prefer each other
     hyperparameter as it is to a rung lower. One that wants a small sd can get it by
     leaving the groups' differences to the dispersion."""
     size = len(fitted.coefficients) + len(fitted.effects)
     if not data.observation.plain or data.correlated or rows < SPARE * size:
         return False
-    count = len(fitted.hyper)
-    points = fitted.hyper[:, None] - RUNG * np.eye(count, count + 1, 1)
+    count, dispersions = len(fitted.hyper), np.hstack(list(fitted.constants.values()))
+    steps = np.delete(np.eye(count, count + 1, 1), dispersions + 1, axis=1)
+    points = fitted.hyper[:, None] - RUNG * steps
     own = sum(e.log_prior for e in fitted.hyperparameters.unpack(points).values())
     return bool(np.argmax(own) == 0)
 
