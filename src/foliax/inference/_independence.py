@@ -135,7 +135,8 @@ class IndependenceChains(Chains):
         self._step: _Step = step
         random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
         # Picked from many, the chains start in the posterior, and in any of its modes.
-        tries = max(START * step.tries, step.proposals[0].width // count)
+        spare = step.proposals[0].width // count * (len(step.proposals) > 1)
+        tries = max(START * step.tries, spare)
         self._state = self._propose(random, count, tries)[0]
         self._largest, self._seen = np.full(TAIL, -np.inf), np.array([0, -np.inf])
 
