@@ -11,7 +11,7 @@ import psutil
 
 from foliax.errors import InputError
 
-TRIFLE = 2**20
+TRIFLE = 2**23
 """So few bytes are not worth the millisecond that a check takes."""
 MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 LAYOUTS = {

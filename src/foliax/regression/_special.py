@@ -26,6 +26,8 @@ _SHIFT = 8  # From 8 up, the series' error is about 1e-14.
 @custom_jvp
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), to a small relative error everywhere."""
+    if not is_jax(x) and np.max(x, initial=0) < 700:  # Nothing overflows.
+        return np.log1p(np.exp(x))
     return xp.maximum(x, 0) + log1p(exp(-xp.abs(x)))
 
 
