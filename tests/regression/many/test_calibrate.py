@@ -99,7 +99,11 @@ def test_the_prior_is_the_same_for_every_simulated_response(
 @SLOW
 @pytest.mark.parametrize(
     ("formula", "family"),
-    [("p(k, n) ~ x + (1 | g)", "binomial"), ("truncated(time, lb=0) ~ x", "gaussian")],
+    [
+        ("p(k, n) ~ x + (1 | g)", "binomial"),
+        ("cbind(k, g, n) ~ x", "multinomial"),
+        ("truncated(time, lb=0) ~ x", "gaussian"),
+    ],
 )
 def test_other_models_pass(formula, family):
     priors = {"Intercept": "Normal(1, 0.5)", "x": "Normal(0, 0.3)"}

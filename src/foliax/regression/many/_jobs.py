@@ -9,6 +9,7 @@ import pickle
 import secrets
 import signal
 import time
+import traceback
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -144,7 +145,9 @@ def attempt(function: Callable[[Any], Any], argument: Any) -> Outcome:
         except InputError as error:
             return Outcome(error=InputError(*error.parts))
         except Exception as error:
-            return Outcome(error=RuntimeError(f"{type(error).__name__}: {error}"))
+            plain = RuntimeError(f"{type(error).__name__}: {error}")
+            plain.add_note(traceback.format_exc())
+            return Outcome(error=plain)
     texts = (str(w.message) for w in caught if issubclass(w.category, UserWarning))
     return Outcome(value, None, tuple(dict.fromkeys(texts)))
 

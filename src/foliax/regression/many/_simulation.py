@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -112,7 +112,7 @@ def simulated_design(stated: Stated, what: str) -> Design:
         raise InputError(
             f"{what} cannot simulate weighted rows. Give each observation a row."
         )
-    if design.response.interval is not None or recipe.observation.family.state:
+    if design.response.interval is not None or recipe.observation.family.own_limits:
         raise InputError(
             f"{what} cannot simulate censored times: the model does not say how rows "
             "come to be censored."
@@ -121,7 +121,10 @@ def simulated_design(stated: Stated, what: str) -> Design:
 
 
 def with_response(design: Design, values: np.ndarray) -> Design:
-    return replace(design, response=replace(design.response, values=values))
+    """The values may be a row of counts or shares for each row."""
+    several = {"values": 1.0 * values.argmax(-1), "parts": values}
+    changed: Any = several if values.ndim > 1 else {"values": values}
+    return replace(design, response=replace(design.response, **changed))
 
 
 def sampled(
