@@ -112,7 +112,7 @@ def test_a_family_of_the_user_s_own():
         link="log",
         log_survival=lambda y, mu: -y / mu,
     )
-    fit, new = fitted(own), {"arm": [0], "x": [0.0]}
+    fit, new = fitted.__wrapped__(own), {"arm": [0], "x": [0.0]}
     means = [fit.predict(new | {"arm": [arm]}, draws=40).values for arm in (0, 1)]
     first, second = (np.mean(each * -np.expm1(-75 / each)) for each in means)
     found = fit.contrasts("arm", [0, 1], data=new, draws=40)["mean"].item()
