@@ -4,7 +4,7 @@ A row's own true value follows its response so closely that importance sampling 
 not undo that. Given the measurement it is normal, so Gauss-Hermite's rule serves.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
@@ -30,10 +30,10 @@ true value three times as well as its measurement does."""
 def integrated(
     fit: "Fit", design: Design, draws: Draws
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """From rows to their log-likelihoods, (row, draw). With more variables than there
-    are `NODES` for, those are at the rows' own draws."""
+    """From rows to their log-likelihoods, (row, draw). They are at the rows' own draws
+    if the variables are too many, or if residuals tie the rows together."""
     count, every = len(design.measured), np.arange(len(design.rows))
-    if count > len(NODES):
+    if count > len(NODES) or any(t.section == "residuals" for t in design.effects):
         return fit._scores(design, draws).log_likelihood
     what = f"{draws.count:,} draws of {len(every):,} rows' true values"
     check_numbers((4 + count) * len(every) * draws.count, what)
@@ -46,7 +46,7 @@ def integrated(
     return total.__getitem__
 
 
-def _at_node(design: Design, draws: Draws, node: Sequence[float]) -> Design:
+def _at_node(design: Design, draws: Draws, node: np.ndarray) -> Design:
     """With each true value so many sds from its mean, given its measurement m with the
     error e. Under its model's N(μ, σ²), m has the share s = σ² / (σ² + e²) of that
     mean, and the variance is s e²."""

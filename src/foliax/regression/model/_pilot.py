@@ -161,7 +161,7 @@ class Pilot:
         surface, levels = self.surface, list(self.levels.values())
         values = surface.values(best)[0][:, 0]
 
-        def moved(level: Level, to: float) -> np.ndarray:
+        def moved(level: Level, to: np.ndarray | float) -> np.ndarray:
             return level.direction * (to - level.weights @ values)
 
         changes = [moved(each, -each.weights @ values) for each in levels]

@@ -16,7 +16,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from foliax._arrays import Array, gather, split, stack, xp
-from foliax.errors import InputError
 from foliax.regression.blocks import Key, pytree, static
 from foliax.regression.blocks._elimination import eliminate
 from foliax.regression.families import ObservationModel
@@ -24,15 +23,9 @@ from foliax.regression.model._true_values import TrueValues
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._make_map import make_map
 from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._second_modes import check_one_mode
 from foliax.regression.posterior._target import Inputs, predictor
 from foliax.regression.posterior._tiles import Cutting, Part
-
-GRID = np.linspace(-8, 8, 129)
-"""In a variable's sds: where a second mode of a true value is looked for."""
-VALLEY, LOWER = 2.0, 4.0
-"""In log density: the least dip that holds a chain, and the lowest peak that counts."""
-MAX_CHECKED = 2000
-"""Of rows. So many show second modes in any share of them that could matter."""
 
 
 @pytree
@@ -179,7 +172,7 @@ def true_values_last(
         return None
     whole, turn = make_map(fitted, crossed=False)
     found = _assemble(fitted, keys, whole, turn)
-    _check_one_mode(found, fitted)
+    check_one_mode(found, fitted)
     blocks = []
     for block, conditional in zip(fitted.blocks, whole.blocks, strict=True):
         count = sum(key in keys for key in block.keys)
@@ -272,41 +265,3 @@ def _assemble(
         noises=noises,
         units=units,
     )
-
-
-def _check_one_mode(found: TrueValuesLast, fitted: Approximation) -> None:
-    """Refuse a formula that is not monotone in a variable, if that gives any of its
-    values two separate modes. No move would carry each between its own."""
-    placed = found.rest.place(np.zeros((found.rest.size, 1)))
-    for k, key in enumerate(found.keys):
-        term, units = fitted.submodel.terms[key[0]], found.units[k][:MAX_CHECKED]
-        errors = found.errors[k, units, None]
-        sd = min(
-            np.median(errors), fitted.submodel.predictors[term.predictors[0]].spread
-        )
-        logs = -0.5 * ((found.reference[k, units, None] + sd * GRID) / errors) ** 2
-        turns = np.zeros(len(units), bool)
-        for whole in found.readings:
-            some = jax.tree.map(
-                lambda a, rows=whole.rows[units]: a[rows], replace(whole, rows=None)
-            )
-            linear, fixed = some.linear(placed)
-            for (j, place), values in some.loadings.items():
-                linear[place] = linear[place] + values * sd * GRID * (j == k)
-            with np.errstate(all="ignore"):
-                etas, slopes = some.composed(linear)
-                logs = logs + np.asarray(some.kernel(etas, fixed))
-            for own in (own[k] for own in slopes if k in own):
-                turns |= (own.min(1) < 0) & (own.max(1) > 0)
-        logs = np.nan_to_num(logs[turns], nan=-1e30, neginf=-1e30)
-        left, right = (np.maximum.accumulate(logs[:, ::s], 1)[:, ::s] for s in (1, -1))
-        lower = np.minimum(left, right)
-        apart = (lower - logs > VALLEY) & (lower > left[:, -1:] - LOWER)
-        if apart.any():
-            raise InputError(
-                f"The formula rises and falls with {term.name!r}, and in "
-                f"{apart.any(1).sum():,} rows that leaves its true value two separate "
-                "possibilities, which foliax cannot sample. Impute it elsewhere, and "
-                "join "
-                "the fits with foliax.pool."
-            )
