@@ -59,14 +59,6 @@ def test_smooths_agree_with_mgcv(case):
         (found["mean"] - right["mean"]) / right["sd"],
         found["sd"] / right["sd"],
     )
-    print(
-        case,
-        np.sqrt(np.mean(gaps**2)),
-        abs(gaps).max(),
-        ratios.min(),
-        ratios.median(),
-        ratios.max(),
-    )
     assert fit.converged and "independence" in fit.trace["posterior"].attrs["sampler"]
     assert np.sqrt(np.mean(gaps**2)) < 0.5
     assert ratios.median() == pytest.approx(1, abs=0.2)
@@ -112,6 +104,8 @@ def gaps_from_exact(kernel, names):
     """On 300 points, at 40 of them and at new places within and beyond their box."""
     random, size = np.random.default_rng(0), len(names)
     x = random.uniform(size=(300, size))
+    if kernel == "matern12":  # It needs a knot at every place, which is slow.
+        x = x.round(2)
     y = np.sin(7 * x[:, 0]) * np.cos(4 * x[:, 1:].sum(1)) + random.normal(0, 0.3, 300)
     new = np.vstack([x[:40], random.uniform(-0.4, 1.4, (40, size)), np.full(size, 9)])
     name = f"gp({', '.join(names)}, kernel='{kernel}')"
@@ -133,12 +127,6 @@ def gaps_from_exact(kernel, names):
     )
     mean, sd = exact_process(x, y, new, kernel, twins)
     assert fit.converged
-    print(
-        name,
-        len(fit._recipe.learned[name]["knots"]),
-        abs((found.mean(1) - mean) / sd).max(),
-        abs(found.std(1) / sd - 1).max(),
-    )
     return abs((found.mean(1) - mean) / sd).max(), abs(found.std(1) / sd - 1).max()
 
 
@@ -166,7 +154,10 @@ def test_too_few_knots_are_noticed_after_the_fit(checked, monkeypatch):
     assert (mean < 0.3 and sd < 0.15) == checked
 
 
-def test_a_process_that_needs_more_knots_than_the_limit_is_refused(monkeypatch):
+@pytest.mark.parametrize("least", [6, 33], ids=["after the fit", "before it"])
+def test_a_process_that_needs_more_knots_than_the_limit_is_refused(least, monkeypatch):
+    monkeypatch.setattr(_process, "MIN_KNOTS", least)
+    monkeypatch.setattr(_process, "KNOTS_A_COLUMN", {1.5: 0})
     monkeypatch.setattr(_process, "MAX_KNOTS", 6)
     with pytest.raises(foliax.InputError, match="too finely for the 6 knots"):
         gaps_from_exact("matern32", "x")
@@ -266,5 +257,4 @@ def test_bands_cover_known_functions(right):
         fit = fit_quietly(f"y ~ {right}", data.assign(y=random.normal(truth, 0.4)))
         found = fit.predict_summary()
         covered.append((found["2.5%"] < truth) & (truth < found["97.5%"]))
-    print(right, np.mean(covered))
     assert 0.91 < np.mean(covered) < 0.995

@@ -46,11 +46,12 @@ CASES = {
     "space by time": ("y ~ bym2(parent):ar1(few)", {"adjacency": MAP}),
     "smooth": ("y ~ s(x, k=6)", {}),
     "smooths by": (
-        "y ~ s(x, k=4, by=kind) + s(z, bs='cc', period=2, k=4, by=weight) + (1 | "
+        "y ~ s(x, k=3, by=C(child % 5)) + s(z, bs='cc', period=2, k=4, by=weight) + "
+        "(1 | "
         "parent)",
         {},
     ),
-    "surfaces": ("y ~ te(x, z, k=3) + s(weight, exposure, k=6)", {}),
+    "surfaces": ("y ~ te(x, z, k=3, by=I(trials > 4)) + s(weight, exposure, k=6)", {}),
     "t2, fs": ("y ~ t2(x, z, k=3) + s(exposure, few, bs='fs', k=4)", {}),
     "gp": ("y ~ gp(few, I(trials > 4), kernel='matern52', by=I(z > 1))", {}),
     "cov": ("y ~ (1 | gr(many, cov=A)) + (1 | I(-many))", {"matrices": {"A": A}}),

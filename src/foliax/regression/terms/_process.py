@@ -118,7 +118,10 @@ class Process(BasisTerm):
     def resized(self, pilots: Sequence[Any], evaluator: Evaluator) -> State:
         needed = max((each.needed[0] for each in pilots), default=0)
         count = max(MIN_KNOTS, KNOTS_A_COLUMN[self._nu] * needed)
-        return self._with_knots(evaluator.across.joined(self.x), count)
+        state = self._with_knots(evaluator.across.joined(self.x), count)
+        if self.is_rough(state) and count > GROWTH * self._most_knots:
+            raise self._too_fine()  # The check would say so only after a long fit.
+        return state
 
     @staticmethod
     def is_rough(state: State) -> bool:
@@ -171,7 +174,10 @@ class Process(BasisTerm):
             state = self._with_knots(x, count, length)
             if missed(state) <= TOLERANCE / (SPARE if count < self._most_knots else 1):
                 return state
-        raise InputError(
+        raise self._too_fine()
+
+    def _too_fine(self) -> InputError:
+        return InputError(
             f"{self.name} varies too finely for the {self._most_knots:,} knots that it "
             "can have. Round its variables, so that there are no more distinct places "
             "than that, or use a smoother kernel, a spline s() or a field."
