@@ -291,6 +291,6 @@ def _columns(design: Design) -> Iterator[np.ndarray]:
     for name, predictor in design.predictors.items():
         yield predictor.offset
         for term in (predictor.population, *predictor.effects):
-            for loading in itertools.chain(*term.loadings[name]):
+            for loading in () if term.kriged else itertools.chain(*term.loadings[name]):
                 yield from loading.values.T
             yield from (np.nan_to_num(a, posinf=0, neginf=0) for a in term.columns_read)

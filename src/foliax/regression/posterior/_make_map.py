@@ -50,7 +50,8 @@ def make_map(
         intercepts={first: solved[:, [i]] for i, first in enumerate(firsts, 1)},
     )
     root = np.linalg.cholesky(np.linalg.inv(fitted.hyper_precision))
-    if any(isinstance(each, CurvesBlock | SparseBlock) for each in fitted.blocks):
+    rows = not fitted.expander.likelihoods[0].observation.prior_only
+    if rows and any(isinstance(b, CurvesBlock | SparseBlock) for b in fitted.blocks):
         for places in fitted.constants.values():  # A process may fit nearly every row.
             root[places[0]] /= max(1 - fitted.mean_leverage, 0.1)
     blocks, sds = fitted.conditionals(turn), np.linalg.norm(root, axis=1)

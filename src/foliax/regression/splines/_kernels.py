@@ -109,8 +109,11 @@ class Kriging:
         """(places, draws)"""
         found = self._waves(x) @ self._amplitudes
         apart = distances(x, self._knots.places)
+        nearest = apart.argmin(1)
         for own, length, weights in self._groups:
             found[:, own] += correlation(self._knots.nu, apart / length) @ weights
+            # The nearest knot's jitter makes the function meet that knot's value.
+            found[:, own] += JITTER * weights[nearest]
         return found
 
     def _waves(self, x: np.ndarray) -> np.ndarray:

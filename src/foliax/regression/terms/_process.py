@@ -77,7 +77,7 @@ class Process(BasisTerm):
     """Its state has the `knots`, the `length` scale of their weights, and the largest
     share of the variance that they then leave to a row, which is 0 if it is exact."""
 
-    functions, noun = ("gp",), "A Gaussian process"
+    functions, noun, kriged = ("gp",), "A Gaussian process", True
 
     @classmethod
     def arguments(cls, node: Node) -> tuple[tuple[Node, ...], dict[str, Node]]:
@@ -194,6 +194,10 @@ class Process(BasisTerm):
             own_index = np.where(values != 0, first + i * len(places) + index, 0)
             indexed.append(Indexed(own_index, values[:, None]))
         return {self.predictor: own._replace(indexed=tuple(indexed))}
+
+    @property
+    def columns_read(self) -> Sequence[np.ndarray]:
+        return [*self.x.T, *(() if self.by is None else self.by.columns.T)]
 
     @property
     def free(self) -> Sequence[Product]:

@@ -223,6 +223,8 @@ class Term:
     """The keywords whose value is a name, and no column."""
     crosses: ClassVar[tuple[str, ...]] = ()
     """The functions whose calls it may be multiplied by. Such a piece is a chain."""
+    kriged: ClassVar[bool] = False
+    """It is continuous in its `columns_read`, although its loadings are not."""
     along: ClassVar[str | None] = None
     """What a plot of its effects runs along: "group", "area" or "time"."""
 
