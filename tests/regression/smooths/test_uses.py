@@ -68,7 +68,9 @@ def test_an_exact_process_has_a_slope_and_a_prior(wavy):
     fit = model.fit(seed=0, progress=False)
     ends = [fit.predict({"x": data.x + h}, seed=0).mean("row") for h in (-1e-3, 1e-3)]
     right, found = (ends[1] - ends[0]) / 2e-3, fit.slopes("x", seed=0).iloc[0]
-    assert found["mean"] == pytest.approx(right.mean(), abs=0.1 * float(right.std()))
+    assert found["mean"] == pytest.approx(
+        float(right.mean()), abs=0.1 * float(right.std())
+    )
     assert found["sd"] == pytest.approx(float(right.std()), rel=0.1)
     assert model.sample_prior(seed=0, progress=False).converged
 
