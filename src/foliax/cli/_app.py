@@ -182,7 +182,8 @@ def fit(
         raise InputError("--show-priors fits nothing, so there is nothing to write.")
     outputs = {"--output": output, "--report": report, "--checkpoint": checkpoint}
     single = {"--report": report, "--checkpoint": checkpoint, "--split": split}
-    writer = by and _each.check(single | {"--show-priors": show_priors}, output, json)
+    single["--show-priors"] = show_priors
+    writer = _each.check(single, output, json) if by else None
     if not process:
         _outputs.check(outputs, [data, *maps.values(), *matrices.values()])
     _cluster.join(split, coordinator, processes, process)

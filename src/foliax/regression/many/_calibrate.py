@@ -136,7 +136,7 @@ class Calibration:
         if overall(p := p_values(self.ranks.to_numpy())) >= LEVEL:
             return None
         test, place = np.unravel_index(p.argmin(), p.shape)
-        name = self.ranks.columns[place]
+        name = self.ranks.columns[int(place)]
         scores = special.ndtri(self.ranks[name].to_numpy())
         fault = {
             "location": "is too low" if scores.mean() > 0 else "is too high",

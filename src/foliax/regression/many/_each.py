@@ -71,10 +71,12 @@ def fit_each(
     if not (summarise is None or callable(summarise)):
         raise InputError("summarise must be a function that takes a Fit.")
     settings = inference.Settings(chains, draws, choose_seed(seed), progress=False)
-    by = list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]  # pyright: ignore
-    if not (by and all(isinstance(name, str) for name in by)):
+    names: Any = list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]
+    if not (names and all(isinstance(name, str) for name in names)):
         raise InputError("by must name a column, or several in a list.")
-    levels = Levels.of(data, by, options.pop("weights", None), _hides(formula, by))
+    levels = Levels.of(
+        data, names, options.pop("weights", None), _hides(formula, names)
+    )
     options["centred"] = options.pop("center_predictors", True)
     shared = {k: v if k == "family" else deepcopy(v) for k, v in options.items()}
     model = _Model(formula, STATED | shared, settings, method, summarise)
