@@ -8,6 +8,7 @@ table's header on a page of docs/, between the lines `<!-- table: NAME -->` and
 RATE = "python -m benchmarks.regression.rate"
 ANSWER = "python -m benchmarks.regression.answer"
 EVERYDAY = "python -m benchmarks.regression.everyday"
+BRMS = "python -m benchmarks.regression.beside_brms"
 GAUSSIAN = "python -m benchmarks.gaussian.versus_libraries --row"
 POSTERIORDB = (
     "kidiq earnings diamonds kilpisjarvi_mod eight_schools gp_pois_regr garch "
@@ -19,6 +20,10 @@ SECTIONS = {
     "untuned": [f"{EVERYDAY} untuned"],
     "command": [f"{EVERYDAY} command"],
     "slopes": ["python -m benchmarks.regression.slopes"],
+    "brms_terms": [f"{BRMS} smooths residuals --limit 120"],
+    "brms_families": [f"{BRMS} families ordinal survival monotonic --limit 120"],
+    "brms_nonlinear": [f"{BRMS} nonlinear responses missing --limit 120"],
+    "missing_growth": ["python -m benchmarks.regression.missing_growth"],
     "glm": [f"{RATE} glm"],
     "multilevel": [f"{RATE} contraception verbagg", f"{RATE} insteval --runs 1"],
     "unseen": [f"{RATE} unseen"],

@@ -126,3 +126,14 @@ def test_both_modes_of_a_later_t_response_are_found(rescor):
     )
     for side in (1, -1):
         assert (side * draws > 4).mean() == pytest.approx(share, abs=0.04)
+
+
+def test_clustered_levels_are_refused_where_they_would_get_no_switch():
+    random, g = np.random.default_rng(0), np.arange(200) // 20
+    a, b = random.normal(size=(2, 200))
+    data = {"a": a, "b": b + 30 * (g == 3) * (-1) ** np.arange(200), "g": g}
+    formulas = ["a ~ 1", "b ~ factor(g)"]
+    with pytest.raises(foliax.InputError, match="List 'b' first"):
+        foliax.fit(formulas, data, family="t", **QUIET)
+    with pytest.raises(foliax.InputError, match="without rescor"):
+        foliax.fit(formulas[::-1], data, family="t", rescor=True, **QUIET)

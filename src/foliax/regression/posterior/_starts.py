@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from foliax.errors import InputError
 from foliax.regression.blocks import Curves
 from foliax.regression.model import Likelihood
 from foliax.regression.posterior._approximation import Approximation, Hold, fit, fork
 from foliax.regression.posterior._approximation import start as begin
+from foliax.regression.posterior._clusters import clustered_levels
 from foliax.regression.posterior._linearised import Linearised
 from foliax.regression.posterior._submodels import find_submodels
 from foliax.regression.posterior._subsets import NU, robust_fits, subset_steps
@@ -186,6 +188,7 @@ def _by_response(mode: Sequence[Approximation]) -> Iterator[Sequence[Approximati
         if not part.likelihoods[0].observation.can_discount_rows:
             continue
         fit(alone := begin(part, find_submodels(part)))
+        _check_switches(name, alone, mode)
         i = next(i for i, each in enumerate(mode) if name in each.submodel.predictors)
         columns = mode[i].submodel.columns[
             list(mode[i].submodel.predictors).index(name)
@@ -200,6 +203,20 @@ def _by_response(mode: Sequence[Approximation]) -> Iterator[Sequence[Approximati
                 start[i].set_hyper([joint], own.hyper[[place]])
             start[i].hold = own.hold
             yield start
+
+
+def _check_switches(
+    name: str, alone: Sequence[Approximation], mode: Sequence[Approximation]
+) -> None:
+    """Only the first response gets switches, and only if its likelihood is its own."""
+    first = mode[0].expander.likelihoods[0]
+    switched = first.predictors[0] == name and first.observation.family.student_t
+    if not switched and clustered_levels(fork(alone)):
+        raise InputError(
+            f"In some groups the rows of {name!r} fall into separate clusters, any of "
+            "which a t could follow. foliax weighs those modes only for the first "
+            f"response, without rescor. List {name!r} first, or fit it on its own."
+        )
 
 
 def _named_constants(fitted: Approximation) -> dict[str, int]:
