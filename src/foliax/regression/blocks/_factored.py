@@ -23,6 +23,7 @@ from foliax.regression.blocks._effects import (
     pytree,
     static,
 )
+from foliax.regression.blocks._mode_mixing import ModeMixing
 from foliax.regression.blocks._rotated import LEADING, Anchor, Companion, Coupling
 from foliax.regression.blocks._sparse_basis import SparseBasis
 
@@ -56,6 +57,8 @@ class Factored:
     basis: SparseBasis
     modes: np.ndarray | None
     """(times, modes)"""
+    mixings: tuple[ModeMixing, ...]
+    """For the vectors and any companion, if the process in time has a rho."""
     by_vector: Quadratic
     coupling: Coupling
     anchor: Anchor | None
@@ -109,6 +112,11 @@ class Factored:
         first, noise = split(noise, [self._sizes[0], self.size - self._sizes[0]])
         spread = _product(np.ones((len(noise), 1), h.dtype), multiplier[None] ** -0.5)
         noise, last = split(noise.astype(h.dtype) * spread, self._sizes[1:])
+        noises, mixed = [noise, last], 0.0
+        for i, mixing in enumerate(self.mixings):
+            noises[i], more = mixing(noises[i], scale.weights)
+            mixed = mixed + more
+        noise, last = noises
         variance = multiplier * scale.root[0, 0] ** 2
         change = _correction(self.coupling, scale.weights, variance)
         canonical = canonical[:, :1] + _product(
@@ -122,7 +130,7 @@ class Factored:
             h, canonical = damping * h, damping * (canonical + change * other.tilt)
         likelihood, forms = Quadratic(h, canonical), self.coupling.forms
         vectors, total = _draw(likelihood, scale, forms, multiplier, noise)
-        cells, effects = self.basis.times(vectors), {}
+        cells, effects, total = self.basis.times(vectors), {}, total + mixed
         if other is not None and self.by_cell and self.companion_forms:
             own, (h, whole) = scales[other.key], self.by_cell
             left = Quadratic(

@@ -7,6 +7,7 @@ Space by time has Q = T ⊗ S. In modes of time that are conjugate under T and u
 time's information, it is nearly one map for each mode, with no fill between them.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from scipy import linalg, sparse
 from foliax.regression.blocks._absorber import Absorber, turned
 from foliax.regression.blocks._effects import Effects, Key, Moments, Penalty, Scales
 from foliax.regression.blocks._factored import Factored, Quadratic
+from foliax.regression.blocks._mode_mixing import MAX_MIXED, ModeMixing
 from foliax.regression.blocks._rotated import Anchor, Companion, Coupling
 from foliax.regression.blocks._sparse_basis import SparseBasis
 from foliax.regression.blocks._tridiagonal import Tridiagonal
@@ -173,6 +175,7 @@ class SparseBlock:
             stiff=len(self._cells[0].constraints) > 1,
             basis=self._placing,
             modes=modes,
+            mixings=tuple(self._mixings()),
             by_vector=Quadratic(self._information, at),
             coupling=Coupling(
                 slopes=images - self._forms * at[:, :1],
@@ -246,6 +249,23 @@ class SparseBlock:
         diagonal = Penalty([sparse.diags_array(each) for each in forms])
         spaces: Any = (each.factors for each in self._penalties)
         self._cells = [space.repeated(diagonal) for _, space in spaces]
+
+    def _mixings(self) -> Iterator[ModeMixing]:
+        factors, modes = self._penalties[0].factors, self._modes
+        if (
+            not factors
+            or modes is None
+            or factors[0].root is not None
+            or len(modes) > MAX_MIXED
+        ):
+            return
+        matrices = np.array([modes.T @ (each @ modes) for each in factors[0].matrices])
+        order = np.argsort(self._basis.kept)
+        shares = (1 - self._information[order]).reshape(len(modes), -1).mean(1)
+        yield ModeMixing(matrices, shares, order, np.argsort(order))
+        if len(self.keys) > 1:
+            shares = 1 / (1 + self._spare * self._by_cell)
+            yield ModeMixing(matrices, shares.reshape(len(modes), -1).mean(1))
 
     def _squares(self, transposed: bool = False) -> np.ndarray | None:
         """What takes the cells' variances to the levels'."""

@@ -162,7 +162,7 @@ class Approximation:
         if not data.observation.family.continuous:
             return 0.0
         used = self.across.total(self.system.curvature @ self.spread**2)
-        return float(used / data.summary[1].sum())
+        return float(used / (data.summary[1].sum() or 1))
 
     @property
     def covariance_root(self) -> np.ndarray:

@@ -66,7 +66,8 @@ class Panel(OnLevels):
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         count, by = len(self.members), "group" if self.space is None else "area"
         if self.space is None:
-            dense = is_small(len(self.levels))
+            # Each group has its own level, so no one basis suits every rho.
+            dense = is_small(len(self.levels)) and self.time.kind != "ar1"
             time, unit = self.time.process(dense), Penalty([diagonal(np.ones(count))])
             space = Process((unit,), Unrelated(count))
             penalties = [_for_each_group(time.penalties[0], unit)]
