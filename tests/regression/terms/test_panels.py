@@ -79,7 +79,12 @@ def test_new_groups_get_independent_series_from_the_prior(kind):
         ("rw1(t, by=g)", [["1"]]),
         ("rw1(t, by=g) + rw2(t, by=g)", [["1", "t"]]),
         ("C(g) + rw1(t, by=g)", []),
-        ("(0 + t | g) + rw2(t, by=g)", [["t"]]),
+        ("C(g) * t + rw2(t, by=g)", []),
+        ("C(g) + rw2(t, by=g)", [["center(t)"]]),
+        ("C(g):t + rw1(t, by=g)", [["1"]]),
+        ("g + rw1(t, by=g)", [["1"]]),
+        ("(0 + t | g) + rw2(t, by=g)", [["t"], ["1"]]),
+        ("(1 | g) + rw2(t, by=g)", [["1"], ["center(t)"]]),
         ("ar1(t, by=g)", []),
     ],
 )
@@ -87,7 +92,13 @@ def test_groups_whose_walks_sum_to_zero_get_levels(right, added):
     design = build_design(f"y ~ {right}", cells(range(4)))
     assert [[t.name for t in each.terms] for each in design.groups] == added
     new = again(design, cells([9]), groups=False)
-    assert len(new.groups) == (bool(added) and "|" not in right)
+    assert len(new.groups) == len(added) - right.count("|")
+
+
+def test_times_that_leave_the_groups_no_trends_are_refused():
+    data = cells(range(4)).astype({"t": pd.CategoricalDtype(range(4), ordered=True)})
+    with pytest.raises(InputError, match="own trend"):
+        build_design("y ~ rw2(t, by=g)", data)
 
 
 def test_a_star_gives_both_main_effects_and_the_interaction():

@@ -12,9 +12,10 @@ import numpy as np
 from foliax.errors import InputError, prefixed
 from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._times import place_times
-from foliax.regression.data._values import Numbers
+from foliax.regression.data._values import Factor, Numbers
 from foliax.regression.formula._algebra import Grouping, Product, Right
 from foliax.regression.formula._calls import bind
+from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._field import Field
@@ -64,26 +65,38 @@ class Temporal(Field):
     @classmethod
     def implied(cls, piece: Node, right: Right, site: Site) -> Sequence[Grouping]:
         """Each group's walk sums to zero, and that of rw2 has no trend. So the groups
-        get intercepts and slopes, unless some other term sets them apart."""
+        get whichever of intercepts and slopes no other term gives them."""
         given, evaluator = cls.arguments(piece), site.evaluator
         if (by := given.get("by")) is None or piece.calls("ar1"):
             return ()
+        every = (cls.arguments(each) for each in right.calls if each.calls("rw2"))
+        every = [each["time"] for each in every if each.get("by") == by]
+        times = [t for t in every if isinstance(evaluator.variable(t), Numbers)]
         state = evaluator.state(f"`{site.predictor} by {by.text}`")
         if not state:
-            products = [*right.terms, *(each.factor for each in right.groupings)]
-            read = {name for p in products for node in p for name in node.columns()}
-            state["implied"] = not read.issuperset(by.columns())
+            if times != every:
+                raise InputError(
+                    f"rw2() with by={by.text} needs numbers or dates as times, so that "
+                    "each group can have its own trend."
+                )
+            state["implied"] = not _varies((), by, right, evaluator)
+            state["slopes"] = [
+                t.text for t in times if not _varies((t,), by, right, evaluator)
+            ]
+        slopes = [t for t in times if t.text in state.get("slopes", [t.text])]
         if not state["implied"]:
-            return ()
-        every = (cls.arguments(each) for each in right.calls if each.calls("rw2"))
-        times = [each["time"] for each in every if each.get("by") == by]
-        slopes = [(t,) for t in times if isinstance(evaluator.variable(t), Numbers)]
-        varying = " + ".join(["1", *(t.text for (t,) in slopes)])
+            if not (slopes and "slopes" in state):
+                return ()
+            # With no intercept of their own term, they must turn about the middle.
+            slopes = [Node("call", f"center({t.text})", "center", (t,)) for t in slopes]
+        varying = " + ".join([f"{state['implied']:d}", *(t.text for t in slopes)])
         evaluator.notes.append(
-            f"The walk of each level of {by.text} sums to zero, so the formula also "
-            f"gets ({varying} | {by.text})."
+            f"The walk of each level of {by.text} sums to zero"
+            f"{' and has no trend' * bool(slopes)}, so the formula also gets "
+            f"({varying} | {by.text})."
         )
-        return [Grouping(((), *slopes), (by,), correlated=True)]
+        terms = (*[()] * state["implied"], *((t,) for t in slopes))
+        return [Grouping(terms, (by,), correlated=True)]
 
     @classmethod
     def build(cls, pieces: Sequence[Node], site: Site) -> dict[Any, Term]:
@@ -176,3 +189,24 @@ class Temporal(Field):
             shock=lambda: random.standard_normal(draws.width),
         )
         return known_or_new(count, known, lambda at: future[wanted.searchsorted(at)])
+
+
+def _varies(term: Product, by: Node, right: Right, evaluator: Evaluator) -> bool:
+    """Whether the formula gives each level of `by` its own coefficient of that term."""
+
+    def columns(product: Product) -> set[str]:
+        return {name for node in product for name in node.columns()}
+
+    def has_levels(node: Node) -> bool:
+        value = evaluator.predictor(node)
+        return isinstance(value, Factor) or value.values.dtype == bool
+
+    wanted, groups = columns(term), columns((by,))
+    return any(
+        columns(each.factor) >= groups and wanted in map(columns, each.terms)
+        for each in right.groupings
+    ) or any(
+        columns(product) == wanted | groups
+        and all(has_levels(node) for node in product if columns((node,)) & groups)
+        for product in right.terms
+    )
