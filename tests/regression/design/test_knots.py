@@ -161,6 +161,15 @@ def test_a_series_keeps_its_own_wiggles(rng):
     assert knots(build_design("y ~ s(x)", data)) > 20
 
 
+@pytest.mark.parametrize("smooth", ["s(x, period=100)", "s(x, by=sign)"])
+def test_a_series_does_not_stand_in_for_a_cycle_or_for_curves_by_group(rng, smooth):
+    x, sign = np.tile(np.arange(300), 2), np.repeat([-1, 1], 300)
+    f = np.sin(2 * np.pi * x * 7 / 100) * (sign if "by" in smooth else 1)
+    data = {"x": x, "sign": sign, "y": rng.normal(f, 0.2)}
+    design = build_design(f"y ~ {smooth} + ar1(x)", data)
+    assert len(design.learned[smooth]["knots"]) > 20
+
+
 @pytest.mark.parametrize("parameter", ["sigma", "psi"])
 def test_another_parameters_smooth_is_sized_too(rng, parameter):
     x, z = rng.uniform(size=(2, 1500))

@@ -48,7 +48,10 @@ def size_smooths(design: Design, evaluator: Evaluator, ordered: bool) -> Design:
 
 
 def _is_trend(smooth: BasisTerm, predictor: Predictor) -> bool:
-    """Beside a series in the same variable, a smooth is only the slow trend."""
+    """Beside a series in the same variable, a smooth is only the slow trend. A
+    cycle is not, nor are curves by group, which one series cannot stand in for."""
+    if smooth.by or smooth.factors or "period" in smooth.state:
+        return False
     times = [f.argument(f.node) for f in predictor.effects if isinstance(f, Field)]
     return smooth.variables in [(each,) for each in times]
 
