@@ -16,6 +16,7 @@ from foliax.plots._figures import (
 )
 from foliax.plots._libraries import Figure
 from foliax.regression._fit import Fit
+from foliax.regression.analysis._residuals import correlated_term
 from foliax.regression.data._times import future_times
 
 _PROBABILITIES = 0.95, 0.8, 0.5
@@ -52,7 +53,9 @@ def forecast(
         raise InputError(f"A forecast of {name} needs one row a time in each series.")
     every = np.unique(own)
     rows = np.flatnonzero(np.isin(own, shown := every[:MAX_PANELS]))
-    draws = fit.predict(data, "response", seed=seed, draws=_DRAWS).values[..., rows]
+    past = correlated_term(fit._training) is not None
+    draws = fit.predict(data, "response", seed=seed, draws=_DRAWS, past=past)
+    draws = draws.values[..., rows]
     ends = 0.5 + np.outer(_PROBABILITIES, [-0.5, 0.5])
     fan = np.quantile(draws, [*ends.ravel(), 0.5], axis=(0, 1))
 

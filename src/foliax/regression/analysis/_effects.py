@@ -20,6 +20,7 @@ from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
 from foliax.regression.analysis._imputed import filled, holding
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._residuals import with_residuals_of
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
 from foliax.regression.analysis._times import (
     RestrictedMeans,
@@ -213,10 +214,13 @@ class _Averages:
 
     def design(self, name: str, values: Any, moved: bool = False) -> Design:
         """True values that are estimated stay as they are. If they are the column's
-        own, they are replaced, unless they are only `moved` with it."""
+        own, they are replaced, unless they are only `moved` with it. A row that is
+        moved keeps its latent residual too, which has no derivative in time."""
         table = self.table.copy(deep=False)
         table[name] = values
         design = self._fit._design(table, groups=self._groups)
+        if moved:
+            design = with_residuals_of(self._base, design)
         return holding(design, self._base, None if moved else name)
 
     def average(self, design: Design, scale: np.ndarray | float = 1.0) -> np.ndarray:

@@ -36,6 +36,18 @@ def correlated_term(
     return next((t for t in every if groups is None or t.counts(groups)), None)
 
 
+def with_residuals_of(base: Design, design: Design) -> Design:
+    """The design, with the subjects and times that its residuals have in `base`."""
+    new, old = (
+        [t for t in d.effects if isinstance(t, Residuals)] for d in (design, base)
+    )
+    if not (new and old):
+        return design
+    tables = zip(base.imputed, design.imputed, strict=False)
+    imputed = tuple((with_residuals_of(a, b), fit) for (a, _), (b, fit) in tables)
+    return replace(design.replacing(new, old[0]), imputed=imputed or design.imputed)
+
+
 def read_past(
     fit: "Fit", past: Any, kind: str, parameter: str | None, groups: bool, missing: str
 ) -> Design | None:
