@@ -181,6 +181,15 @@ def test_impossible_priors_name_the_cause(formula, given, said):
         foliax.Model(formula, table("gaussian"), priors=given)
 
 
+@pytest.mark.parametrize("fixed", ["x", "Intercept"])
+def test_a_fixed_coefficient_is_not_taken_for_an_exact_fit(fixed):
+    given = {fixed: Constant(0.3)}
+    assert 0.7 < fitted("y ~ x + z", LINE, given).summary()["mean"]["sigma"] < 1.4
+    exact = LINE.assign(y=0.3 + 0.3 * LINE.x + LINE.z)
+    with pytest.raises(foliax.InputError, match="give it exactly"):
+        foliax.Model("y ~ x + z", exact, priors=given)
+
+
 def r2d2_misfit(prior):
     """The twin draws the scales from their prior, and integrates the rest out."""
     given = {"Intercept": Flat(), "coefficients": prior, "sigma": LogNormal(0, 0.3)}

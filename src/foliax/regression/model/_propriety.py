@@ -131,7 +131,7 @@ class _Evidence:
 
     def check_scatter(self, name: str) -> None:
         """A continuous likelihood has no bound where spare rows are fitted exactly."""
-        across, weight, rank = self.across, self.weight, self.coefficients.rank
+        across, weight = self.across, self.weight
         matrix, means = self.rows.matrix, self.coefficients.means
         if shrunk := [each.values for each in self.rows.dense if each.key[0] == 0]:
             matrix, means = np.hstack([matrix - means, *shrunk]), 0.0
@@ -143,6 +143,7 @@ class _Evidence:
         if total > across.total(len(self.y)):
             end += " Weights count as so many equal rows; for means, use se()."
         factor = triangle(matrix, self.ideal, weight, means=means, across=across)
+        rank = study(factor[:, :-1]).rank  # Without the columns that are fixed.
         if total >= rank + 1 and spans_last(factor, rank):
             raise InputError(
                 f"The response is constant, or the predictors give it exactly{end}"
