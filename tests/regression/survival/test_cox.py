@@ -371,6 +371,7 @@ def test_weights_count_as_repeated_rows():
         ("Surv(time * (x > 0), seen) ~ x", "cox", "times above 0.*row 1"),
         ("Surv(time, time, seen) ~ x", "cox", "after its start"),
         ("Surv(time, x > 99) ~ x", "cox", "needs an event"),
+        ("Surv(time, seen) ~ 0 + x", "cox", "level is the intercept"),
         ("truncated(time, ub=1e9) ~ x", "cox", "no upper bound"),
         ("Surv(time, seen) ~ strata(x)", "cox", "120 strata.*frailty"),
         ("Surv(time, seen) ~ strata(g) + strata(kind)", "cox", r"strata\(a, b\)"),

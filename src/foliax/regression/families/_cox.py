@@ -204,6 +204,11 @@ class Cox(ResponseFamily):
     ) -> ModelTerm:
         """The default prior counts as two events under each spline. With one, a share
         whose neighbours can stand in for it has a long tail towards 0."""
+        if not context.intercept:
+            raise InputError(
+                "The baseline hazard's level is the intercept. Remove the `0 +` or "
+                "`- 1` from the formula."
+            )
         prior: Any = context.pick(priors.Dirichlet(2.0), "baseline")
         alpha = Simplex.of("baseline", prior, sum(self.sizes)).alpha
         strata = [f"{each}, " for each in response.stratum_labels] or [""]
