@@ -98,6 +98,7 @@ def test_thresholds_that_cross_leave_probabilities():
         ("y ~ cs(x)", {"family": "poisson"}, "needs an ordinal family"),
         ("y ~ cs(x)", {"family": "categorical"}, "needs an ordinal family"),
         ("y ~ cs(1)", {}, "takes terms"),
+        ("y ~ cs(mo(y + 1))", {}, "outside cs"),
         ("y ~ cs(x):z", {}, "interaction"),
         ("y ~ (cs(x) | g)", {}, "group term"),
         ("y ~ 1; disc ~ cs(z)", {}, "response's own formula"),

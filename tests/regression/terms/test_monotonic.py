@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import foliax
 from foliax.priors import LKJ, Dirichlet, HalfNormal, Normal
+from foliax.regression.design import build_design
 from foliax.regression.posterior import _shaped, build_problem
 from tests.regression import test_calibration
 from tests.regression.compare import assert_moments, assert_share_below, draws_of
@@ -279,3 +280,9 @@ def test_prior_draws_are_the_dirichlet_s():
 def test_refusals(formula, priors, message):
     with pytest.raises(foliax.InputError, match=message):
         foliax.fit(formula, table(), priors=priors, progress=False)
+
+
+def test_minus_zero_is_the_level_zero():
+    data = {"y": [1, 3, 2, 5, 4, 7], "k": np.round([-1, -0.2, 1, -1, 0.2, 1])}
+    design = build_design("y ~ mo(k)", data)
+    assert design.matrix[:, 1].tolist() == [0, 1, 2, 0, 1, 2]

@@ -28,7 +28,7 @@ def ranks(node: Node, evaluator: "Evaluator") -> Numbers:
         if isinstance(value, Factor):
             labels, codes = list(value.labels), value.codes
         else:
-            codes, distinct = pd.factorize(value.floats)
+            codes, distinct = pd.factorize(value.floats + 0.0)  # −0 becomes 0.
             labels = [f"{each:.15g}" for each in distinct]
         found = pd.Index(state["steps"]).get_indexer(pd.Index(labels))[codes]
         if (found < 0).any():

@@ -42,6 +42,11 @@ class Specific(Term):
                 or not right.terms[1:]
             ):
                 raise InputError(f"In {node.text}: cs() takes terms, as in cs(a + b).")
+            if any(each.calls("mo") for term in right.terms for each in term):
+                raise InputError(
+                    f"In {node.text}: mo() has one shape for all thresholds. Write it "
+                    "outside cs()."
+                )
             if site.predictor != "mu":
                 raise InputError(f"{node.text} belongs in the response's own formula.")
             found[node] = cls(name=node.text, products=right.terms[1:])
