@@ -9,7 +9,7 @@ import pytest
 from scipy import special, stats
 
 import foliax
-from foliax.priors import HalfNormal
+from foliax.priors import HalfNormal, Normal, Truncated
 from foliax.regression.design import build_design
 from foliax.regression.families import Distribution, choose_family, restore_family
 from foliax.regression.families._own import Own
@@ -113,3 +113,11 @@ def test_it_reads_columns_and_is_censored_and_truncated(discrete):
 def test_refusals(left, family, message):
     with pytest.raises(foliax.InputError, match=message):
         foliax.Model(f"{left} ~ x", DATA, family=family)
+
+
+def test_a_bounded_parameter_starts_inside_and_takes_no_formula():
+    bounded = dict.fromkeys(LOGISTIC.parameters, Truncated(Normal(0, 2), lower=0))
+    family, (name,) = replace(LOGISTIC, parameters=bounded), bounded
+    assert "Truncated" in str(foliax.Model("z ~ x", DATA, family=family))
+    with pytest.raises(foliax.InputError, match="within the bounds"):
+        foliax.Model(f"z ~ x; {name} ~ x", DATA, family=family)

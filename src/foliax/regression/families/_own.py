@@ -25,7 +25,7 @@ from foliax.regression.families._links import (
     log_complement,
 )
 from foliax.regression.families._shared import whole_cut_offs
-from foliax.regression.terms import Auxiliary
+from foliax.regression.terms import Auxiliary, Design
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Family:
             the inverse link of the predictor. Keep its constants if you compare models.
         link: identity, log, logit, probit, cloglog, inverse or inverse_squared.
         parameters: Each further parameter's default prior, whose support is the
-            parameter's range. Any of them can have a formula.
+            parameter's range. It can have a formula, unless the prior has bounds.
         draw: `draw(random, mu, **parameters)` simulates responses from NumPy arrays and
             a NumPy generator. Predictive draws need it.
         mean: `mean(mu, **parameters)`, in NumPy, if the response's mean is not `mu`.
@@ -127,6 +127,16 @@ class Own(ResponseFamily):
     def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
         return replace(self, columns=tuple(_columns(response)))
 
+    def with_formulas(self, design: Design, across: AllReduce) -> Self:
+        for name, prior in self.family.parameters.items():
+            if prior.restricts and name in design.others:
+                raise InputError(
+                    f"A formula would not keep {name!r} within the bounds of {prior}. "
+                    "In the family, give it a prior with none of its own: a positive "
+                    "one for the log link, or a Beta for the logit."
+                )
+        return self
+
     def known(self, statistic: Statistic) -> Statistic:
         return statistic[1:]
 
@@ -209,7 +219,7 @@ class Own(ResponseFamily):
         return tuple(self.family.parameters.values())
 
     def start(self, scale: float) -> tuple[float, ...]:
-        return tuple(prior.typical for prior in self.family.parameters.values())
+        return tuple(map(_start, self.family.parameters.values()))
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
         """That the functions work about where sampling will start."""
@@ -254,6 +264,13 @@ class Own(ResponseFamily):
                 "the formula, but the rows lack the columns for that."
             )
         return dict(zip(names, values, strict=True))
+
+
+def _start(prior: priors.Prior) -> float:
+    """Not on a bound, where a likelihood is often not finite."""
+    (lower, upper), value = prior.bounds, prior.typical
+    margin = min((upper - lower) / 2, 1)
+    return value + margin * (int(value == lower) - int(value == upper))
 
 
 def _columns(response: Response) -> dict[str, np.ndarray]:
