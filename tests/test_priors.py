@@ -30,6 +30,7 @@ def test_parse(text, prior):
         ("Normal(0, -1)", "sigma must be a positive number"),
         ("Normal('a', 1)", "mu must be a finite number"),
         ("Normal(0, 1e999)", "positive number"),
+        ("Truncated(Beta(2, 2), lower=2)", "leaves nothing"),
         ("Gamma(2)", r"Write Gamma\(alpha, beta\)"),
         ("Normal(0, 1", "Cannot read"),
         ("Normal(0, 1)(2)", "Cannot read"),

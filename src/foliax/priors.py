@@ -336,7 +336,8 @@ class Truncated(Prior):
             raise InputError(f"Truncated takes the prior of one number, not {inner}.")
         _check_bounds(self, self.lower, self.upper)
         # A beta prior may be stretched down to −1.
-        lower, upper = self.limits if self.support == "unit" else self.bounds
+        lower, upper = self.bounds
+        lower = max(self.limits[0], -1) if self.support == "unit" else lower
         if not lower < upper:
             raise InputError(f"{self} leaves nothing of {inner}.")
 
