@@ -17,6 +17,10 @@ QUANTILES = 0.1, 0.5, 0.9
 ERRORS = {
     "Normal": (stats.norm, 0),
     "Normal, with sd 0.2 + x": (stats.norm, 1),
+    "Normal, with sd 0.2 + x for an x that is 0.5 in a quarter of rows, else 0": (
+        stats.norm,
+        1,
+    ),
     "Exponential": (stats.expon, 0),
     "t with 2 degrees of freedom": (stats.t(2), 0),
 }
@@ -26,6 +30,7 @@ def covers(random, name, quantile, rows, groups=0):
     """Whether each interval of one fit does."""
     law, growth = ERRORS[name]
     x, g = random.uniform(0, 2, rows), np.arange(rows) % (groups or 1)
+    x = 0.5 * (x < 0.5) if "quarter" in name else x
     scale = np.array([0.2 if growth else 1, growth])
     y = 1 + x + (scale[0] + scale[1] * x) * law.rvs(size=rows, random_state=random)
     if groups:

@@ -33,6 +33,9 @@ PASSES, SETTLED = 6, 1.5
 """The pilot is fitted again until ω changes by less than this factor."""
 BANDWIDTH = 0.55
 """Of Hall and Sheather's. In simulations theirs made 95% intervals cover 97%."""
+USUAL_NOISE = 1.5
+"""Over the rows near the quantile: H's squared relative error if the spread is the same
+in all rows. Intervals then need no widening, since the estimate of H errs low."""
 
 
 class _Density(NamedTuple):
@@ -44,6 +47,8 @@ class _Density(NamedTuple):
     """Each row's estimate of its own, over the average."""
     variances: np.ndarray
     """Of each row's score, without its weight: b²."""
+    near: float
+    """How many rows lie near enough to the quantile to count."""
     biases: np.ndarray
     """Of each row's predictor."""
 
@@ -129,7 +134,9 @@ def _density(
     if len(mean.effects):
         bias = _bias(residuals, apart, weight, tau, across)
         biases = bias * apart / across.average(apart, weight) / b
-    return _Density(float(2 * half / width / root), shares, b**2 + 0 * weight, biases)
+    return _Density(
+        float(2 * half / width / root), shares, b**2 + 0 * weight, near, biases
+    )
 
 
 def _bias(
@@ -185,8 +192,8 @@ def _beside_effects(mean: Approximation) -> np.ndarray:
 def _stretch(
     x: np.ndarray, weight: np.ndarray, density: _Density, across: AllReduce
 ) -> np.ndarray:
-    """C. H rests on few rows, so each direction's sd gains the squared relative error
-    of H there, as a t interval's would."""
+    """C. In a direction where H rests on fewer rows than usual, the sd gains the excess
+    of H's squared relative error, as a t interval's would."""
     each, size = weight * density.variances, x.shape[1]
     score, slope = (across.total((x.T * w) @ x) for w in (each, each * density.shares))
     ridge = 1e-10 * np.trace(score) * np.eye(size)  # For columns that are dependent.
@@ -194,6 +201,8 @@ def _stretch(
     squares = (unit := x @ axes / np.sqrt(ratios)) ** 2
     own = weight * (density.variances * density.shares) ** 2 * squares.sum(1)
     noise = 3 / (size + 2) * across.total((unit.T * own) @ unit)
+    errors, ways = np.linalg.eigh(noise)
+    noise = ways * (errors - USUAL_NOISE / density.near).clip(0) @ ways.T
     # Where H is the identity, the sandwich's root is 1 / √ratios.
     root = (np.eye(size) + noise) / np.sqrt(ratios)
     values, vectors = np.linalg.eigh(root @ root.T)
