@@ -93,7 +93,8 @@ def _by_default(
         own = {}
         if name in by:
             own = {by[name]: distinct(design.table[by[name]])[:_MAX_CURVES]}
-        yield conditional_effects(fit, [name, *own], **options | {"at": at | own})
+        chosen: dict[str, Any] = options | {"at": at | own}
+        yield conditional_effects(fit, [name, *own], **chosen)
 
 
 def split_panels(

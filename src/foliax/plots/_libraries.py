@@ -2,7 +2,7 @@
 
 try:
     import arviz_plots
-    from matplotlib import collections, dates, path
+    from matplotlib import collections, dates, path, ticker
     from matplotlib import pyplot as plt
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -11,4 +11,13 @@ except ModuleNotFoundError as error:
         "Plots and reports need Matplotlib and arviz-plots: pip install 'foliax[plots]'"
     ) from error
 
-__all__ = ["Axes", "Figure", "arviz_plots", "collections", "dates", "path", "plt"]
+__all__ = [
+    "Axes",
+    "Figure",
+    "arviz_plots",
+    "collections",
+    "dates",
+    "path",
+    "plt",
+    "ticker",
+]

@@ -8,7 +8,7 @@ import pandas as pd
 from foliax.errors import InputError
 from foliax.plots._conditional import DRAWS, plotted, split_panels
 from foliax.plots._figures import WIDTH, as_label, part_of
-from foliax.plots._libraries import Axes, Figure, plt
+from foliax.plots._libraries import Axes, Figure, plt, ticker
 from foliax.plots._parameters import Names
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import conditional_effects
@@ -43,9 +43,8 @@ def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
     ):
         raise InputError("A surface needs two numeric columns, as in names=['x', 'z'].")
     at = {n: grid_of(rows[n], options["points"]) for n in names[:2]}
-    table = conditional_effects(
-        fit, names, **options | {"at": at | dict(options.get("at") or {})}
-    )
+    options["at"] = at | dict(options.get("at") or {})
+    table = conditional_effects(fit, names, **options)
     every = split_panels(table, list(range(2, table.index.nlevels)))
     shown, percent = every[:_MAX_ROWS], 100 * options.get("prob", 0.95)
     figure, grid = plt.subplots(
@@ -68,7 +67,7 @@ def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
     )
     for column, (label, colours, read) in zip(grid.T, maps, strict=True):
         values = [read(part) for _, part in shown]
-        levels = plt.MaxNLocator(14).tick_values(np.min(values), np.max(values))
+        levels = ticker.MaxNLocator(14).tick_values(np.min(values), np.max(values))
         for axes, (title, _), own in zip(column, shown, values, strict=True):
             image = _draw(axes, own, levels, colours)
             axes.plot(
@@ -88,7 +87,7 @@ def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
                     label=label,
                     location="bottom",
                     aspect=30,
-                    ticks=plt.MaxNLocator(6, prune="both"),
+                    ticks=ticker.MaxNLocator(6, prune="both"),
                 )
         column[-1].set_xlabel(as_label(names[0], 30))
     for axes in grid[:, 0]:

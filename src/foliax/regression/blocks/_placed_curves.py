@@ -23,6 +23,7 @@ from foliax.regression.blocks._effects import (
     pytree,
     static,
 )
+from foliax.regression.blocks._rotated import MAX_DENSE
 
 ALL = slice(None)
 
@@ -45,7 +46,12 @@ class PlacedCurves:
     """(curves, K, 1), at the reference, if each curve counts as earlier than the
     next."""
 
-    dense, log_volume = 0, 0.0
+    log_volume = 0.0
+
+    @property
+    def dense(self) -> int:
+        """Correlations that were estimated among more would be mostly noise."""
+        return self.size * (self.size <= MAX_DENSE)
 
     @property
     def size(self) -> int:

@@ -206,7 +206,7 @@ class Reparameterisation:
             *((len(a), len(a)) for a in (self.root, self.coefficients.basis)),
             *zip(self.dense_local, (count for _, _, count in sizes), strict=True),
             *(
-                (b.size if i < early else b.dense, b.size)
+                (b.size if i < early and b.dense else b.dense, b.size)
                 for i, b in enumerate(self.blocks)
             ),
         ]

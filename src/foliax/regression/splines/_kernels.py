@@ -1,16 +1,24 @@
 """Stationary Gaussian processes: their kernels, and their values between knots."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 
 from foliax._arrays import Array, xp
+from foliax.errors import InputError
 from foliax.regression.data._chunks import chunks
-from foliax.regression.splines._places import distances
+from foliax.regression.data._values import State
+from foliax.regression.splines._places import distances, spread_out
 
 KERNELS = {"exp_quad": np.inf, "matern52": 2.5, "matern32": 1.5, "matern12": 0.5}
 """Each one's smoothness ν. The squared exponential is the Matérn kernels' limit."""
+SPELLINGS = {"ExpQuad": "exp_quad", "exponential": "matern12"} | {
+    spelt: name for name in KERNELS for spelt in (name, name.capitalize())
+}
+"""brms's and Bambi's."""
+NEARLY_ALL = 0.6
+"""Knots at a larger share of the places would save too little to forgo exactness."""
 JITTER = 1e-9
 """Added to the knots' correlations, so that they have a Cholesky factor. It is noise
 with 3e-5 of the process's sd."""
@@ -23,6 +31,12 @@ A length scale is seldom known to within twice as much."""
 WAVES, SLOWEST, QUICKEST = 512, 0.1, 300
 """So many frequencies, over that range in units of 1 / ℓ, give the sd at a new place to
 within a few per cent."""
+
+
+def smoothness(kernel: str) -> float:
+    if kernel not in SPELLINGS:
+        raise InputError(f"kernel is one of {', '.join(KERNELS)}, not {kernel!r}.")
+    return KERNELS[SPELLINGS[kernel]]
 
 
 def correlation(nu: float, r: Array) -> Array:
@@ -42,7 +56,7 @@ class Knots(NamedTuple):
     def between(self, x: np.ndarray, length: float) -> np.ndarray:
         return correlation(self.nu, distances(x, self.places) / length)
 
-    def factor(self, length: float) -> tuple[np.ndarray, bool]:
+    def factor(self, length: float) -> Any:
         own = self.between(self.places, length) + JITTER * np.eye(len(self.places))
         return linalg.cho_factor(own)
 
@@ -67,6 +81,23 @@ class Knots(NamedTuple):
             x, length
         )
         return (1 - 10 * JITTER + np.einsum("ij,ij->i", image, weights)).clip(0)
+
+
+def choose_knots(
+    nu: float, x: np.ndarray, count: float, most: int, length: float
+) -> State:
+    """Weights hardly depend on a `length` scale that spans a few knots. The squared
+    exponential's are the exception, and suit only scales above about their own."""
+    from scipy.spatial import KDTree
+
+    distinct = np.unique(x, axis=0)
+    count = len(distinct) if count >= NEARLY_ALL * len(distinct) else int(count)
+    knots = Knots(nu, spread_out(distinct, min(count, most)))
+    gap = KDTree(knots.places).query(distinct)[0].max()
+    usual = gap * (4 if nu == np.inf else 8) or np.ptp(x)
+    length = float(max(length, usual / 2) if length else usual)
+    left = knots.interpolate(distinct, length)[1].max()
+    return {"knots": knots.places.tolist(), "length": length, "left": float(left)}
 
 
 class Kriging:

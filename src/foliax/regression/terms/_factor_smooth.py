@@ -135,7 +135,7 @@ class FactorSmooth(Smooth):
         sds = (self.shares[1] @ draws.values(f"{self.variable}_sigma"))[None]
 
         def new(levels: np.ndarray) -> np.ndarray:
-            streams = (draws.random(self.variable, self.levels[i]) for i in levels)
+            streams = (draws.random(self.variable, self.levels[int(i)]) for i in levels)
             noise = [each.standard_normal(sds.shape[1:]) for each in streams]
             return sds * np.reshape(noise, (len(levels), *sds.shape[1:]))
 

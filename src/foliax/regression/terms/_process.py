@@ -28,13 +28,14 @@ from foliax.regression.splines import _thin_plate
 from foliax.regression.splines._binned import Binned, Ladder, PilotCurve, PilotSurface
 from foliax.regression.splines._kernels import (
     JITTER,
-    KERNELS,
     Knots,
     Kriging,
+    choose_knots,
     correlation,
+    smoothness,
 )
 from foliax.regression.splines._knots import Axis
-from foliax.regression.splines._places import distances, spread_out, thinned
+from foliax.regression.splines._places import distances, thinned
 from foliax.regression.terms._basis import BasisTerm, cholesky_work
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._hyperpriors import Independent
@@ -49,17 +50,11 @@ from foliax.regression.terms._term import (
     known_or_new,
 )
 
-SPELLINGS = {"ExpQuad": "exp_quad", "exponential": "matern12"} | {
-    spelt: name for name in KERNELS for spelt in (name, name.capitalize())
-}
-"""brms's and Bambi's."""
 MIN_KNOTS, MAX_KNOTS = 33, 1000
 """Fewer would be no quicker. Each draw costs their cube: minutes in all, at most."""
 KNOTS_A_COLUMN = {np.inf: 2.5, 2.5: 3, 1.5: 4, 0.5: 12}
 """Of the spline that the pilot fit needs, by ν. With so many the check mostly
 passes."""
-NEARLY_ALL = 0.6
-"""Knots at a larger share of the places would save too little to forgo exactness."""
 TOLERANCE = 0.1
 """Of the posterior variance, which the knots may miss: 5% of a band's width."""
 GROWTH, SPARE = 1.4, 3
@@ -256,10 +251,7 @@ class Process(BasisTerm):
 
     @property
     def _nu(self) -> float:
-        kernel = str(self.options.get("kernel", "exp_quad"))
-        if kernel not in SPELLINGS:
-            raise InputError(f"kernel is one of {', '.join(KERNELS)}, not {kernel!r}.")
-        return KERNELS[SPELLINGS[kernel]]
+        return smoothness(str(self.options.get("kernel", "exp_quad")))
 
     @property
     def _knots(self) -> Knots:
@@ -290,18 +282,7 @@ class Process(BasisTerm):
         return draws.values(names[0]), draws.values(names[1])
 
     def _with_knots(self, x: np.ndarray, count: float, length: float = 0.0) -> State:
-        """Weights hardly depend on a `length` scale that spans a few knots. The squared
-        exponential's are the exception, and suit only scales above about their own."""
-        from scipy.spatial import KDTree
-
-        distinct = np.unique(x, axis=0)
-        count = len(distinct) if count >= NEARLY_ALL * len(distinct) else int(count)
-        knots = Knots(self._nu, spread_out(distinct, min(count, self._most_knots)))
-        gap = KDTree(knots.places).query(distinct)[0].max()
-        usual = gap * (4 if self._nu == np.inf else 8) or np.ptp(x)
-        length = float(max(length, usual / 2) if length else usual)
-        left = knots.interpolate(distinct, length)[1].max()
-        return {"knots": knots.places.tolist(), "length": length, "left": float(left)}
+        return choose_knots(self._nu, x, count, self._most_knots, length)
 
 
 @pytree
