@@ -68,7 +68,7 @@ def test_each_area_is_painted_with_its_own_mean(tmp_path):
 
 
 def test_each_group_has_its_curve():
-    fit = made_up("y ~ rw1(t, by=area)", ROWS)
+    fit = made_up("y ~ area + rw1(t, by=area)", ROWS)
     (axes,) = fit.plot("groups").axes
     assert [text.get_text() for text in axes.get_legend().texts] == sorted(NAMES)
     means = fit.trace["posterior"]["rw1(t, by=area)"].mean(("chain", "draw"))

@@ -56,18 +56,18 @@ class Triangular:
             return sparse.csr_array(each)[order][:, order].T
 
         matrix, forms = permuted(matrix), []
+        lu, pivots = _factorise(matrix) if not parts else (None, None)
         diagonal = matrix.diagonal()
         for part in map(permuted, parts):
             step = STEP / (np.max(abs(part.diagonal()) / diagonal) or 1)
             lu, pivots = _factorise(matrix + 1j * step * part)
             forms.append(pivots.imag / pivots.real / step)
-        if not parts:
-            lu, pivots = _factorise(matrix)
-        self.order = order[np.argsort(lu.perm_c)]  # pyright: ignore[reportPossiblyUnboundVariable]
+        assert lu is not None and pivots is not None
+        self.order = order[np.argsort(lu.perm_c)]
         self._place = np.argsort(self.order)
-        self._lower: Any = sparse.csc_array(lu.L.real, copy=True)  # pyright: ignore[reportPossiblyUnboundVariable]
+        self._lower: Any = sparse.csc_array(lu.L.real, copy=True)
         self._lower.sort_indices()
-        self.pivots = pivots.real[self._place, None]  # pyright: ignore[reportPossiblyUnboundVariable]
+        self.pivots = pivots.real[self._place, None]
         self.forms = np.reshape(forms, (-1, len(order))).T[self._place]
 
     def backward(self, x: ndarray) -> ndarray:
@@ -157,7 +157,7 @@ class Triangular:
         return found[self._place]
 
 
-def _factorise(matrix: Any) -> tuple[Any, ndarray]:
+def _factorise(matrix: Any) -> tuple[Any, Any]:
     """SuperLU's factors with no pivoting, and D."""
     diagonal = sparse.diags_array(matrix.diagonal().real)
     if np.isfinite(matrix.data).all():

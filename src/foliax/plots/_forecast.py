@@ -101,6 +101,6 @@ def _next_rows(fit: Fit, time: Any, members: np.ndarray, steps: Any) -> pd.DataF
     if node.kind != "column":
         raise InputError(f"The times of {time.name} are computed, so give data=.")
     latest = pd.Series(time.index).groupby(members).idxmax().to_numpy()
-    times = future_times(fit._recipe.learned[time.name], table[node.value], steps)
+    times = future_times(fit._recipe.learned[time.name], table[node.value], int(steps))
     rows = table.iloc[latest.repeat(len(times))].reset_index(drop=True)
     return rows.assign(**{node.value: times[np.arange(len(rows)) % len(times)]})

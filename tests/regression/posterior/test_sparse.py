@@ -120,7 +120,7 @@ def test_the_density_and_its_gradient_are_the_twins(right, family):
 def test_the_twin_exposes_a_map_without_its_determinant(monkeypatch):
     right = _factored._draw
     monkeypatch.setattr(_factored, "_draw", lambda *given: (right(*given)[0], 0.0))
-    assert np.ptp(gaps("y ~ 0 + rw1(trials) + x:z", "poisson")) > 1e-2
+    assert np.ptp(gaps("y ~ 0 + rw2(trials) + x:z", "poisson")) > 1e-2
 
 
 def test_a_field_follows_its_main_effects():

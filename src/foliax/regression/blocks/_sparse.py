@@ -53,7 +53,9 @@ class SparseBlock:
         self.size, self._levels = own.levels * len(effects), own.levels
         unit = Penalty([sparse.eye_array(own.levels, format="csr")])
         self._penalties = [own.penalty, *(each.penalty or unit for each in others)]
-        self._order = None if np.array_equal(order, range(own.levels)) else order
+        self._order = (
+            order if order is not None and np.any(np.diff(order) < 0) else None
+        )
         self._of_all_modes: dict[str, Any] = {}  # Copies share it, and so their code.
         self._anchor = None
         self._groups = 0 if others else own.penalty.markov + own.penalty.walk

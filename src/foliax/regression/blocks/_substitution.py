@@ -100,8 +100,8 @@ def in_one_shape[T](trees: Sequence[T]) -> list[T]:
         return isinstance(node, Steps)
 
     def padded(own: np.ndarray, *every: np.ndarray) -> np.ndarray:
-        shape = np.max([each.shape for each in every], 0)
-        return np.pad(own, [(0, more) for more in shape - own.shape])
+        sizes = zip(own.shape, *(each.shape for each in every), strict=True)
+        return np.pad(own, [(0, max(each) - each[0]) for each in sizes])
 
     def alike(own: Any, *every: Any) -> Any:
         return jax.tree.map(padded, own, *every) if is_steps(own) else own

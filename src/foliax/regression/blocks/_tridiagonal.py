@@ -9,6 +9,7 @@ takes the noise there.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import jax
@@ -133,7 +134,7 @@ class Tridiagonal:
     def _backward(self, inverses: Array, tie: Array, x: Array) -> Array:
         """L⁻ᵀx"""
         if not is_jax(inverses, x):
-            return self._by_chain(lambda *a: _solve(*a, "T"), -tie * inverses, x)
+            return self._by_chain(partial(_solve, how="T"), -tie * inverses, x)
 
         def step(later: Any, now: Any) -> Any:
             return [found := now[1] + now[0] * later[0]] * 2, found

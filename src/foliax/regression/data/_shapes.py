@@ -37,8 +37,8 @@ def neighbours_of_weights(given: Any) -> dict[Any, Any]:
 
 def polygons(given: Any, column: str) -> Any:
     """One shape for each area, which is that `column`'s value or else the index's."""
-    labelled = isinstance(given, pd.DataFrame) and column in given.columns
-    shapes = given.geometry.set_axis(given[column] if labelled else given.index)
+    labelled = column in getattr(given, "columns", ())
+    shapes: Any = given.geometry.set_axis(given[column] if labelled else given.index)
     wrong = ~shapes.geom_type.isin(["Polygon", "MultiPolygon"]) | shapes.is_empty
     if wrong.any():
         raise InputError(

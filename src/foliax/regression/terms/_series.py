@@ -93,10 +93,10 @@ class Series:
         (before, now), push = last, float(self.kind == "rw2")
         keep, sd = (rho, sd * np.sqrt(1 - rho**2)) if self.kind == "ar1" else (1.0, sd)
         future = np.empty((len(horizons), *now.shape))
-        for each, steps in zip(future, np.diff(horizons, prepend=0), strict=True):
+        for i, steps in enumerate(np.diff(horizons, prepend=0)):
             for _ in range(steps):
                 before, now = now, keep * now + push * (now - before) + sd * shock()
-            each[:] = now
+            future[i] = now
         return future
 
 
