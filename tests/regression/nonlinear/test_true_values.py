@@ -10,6 +10,7 @@ from foliax import InputError
 from foliax.cli import main
 from foliax.regression.posterior import _true_values
 from tests.quick import quick_compilation  # noqa: F401
+from tests.regression.analysis.made_up import made_up
 from tests.regression.nonlinear.twin import gaps, gradient_error
 from tests.regression.test_calibration import least_p_value
 from tests.shared import SLOW
@@ -302,6 +303,7 @@ def test_the_command_fits_and_predicts(tmp_path, capsys):
         ("y ~ mi(x)", {}, r"such as 'mi\(x\) ~ 1'"),
         (["y ~ mi(x)", "x ~ z"], {}, r"such as 'mi\(x\) ~ 1'"),
         (["y ~ mi(x)", "mi(x) ~ y"], {}, "read one another"),
+        (["y ~ u", "u ~ y"], {}, "read one another"),
         (["y ~ mi(x)", "mi(x) ~ v"], {}, "Missing values.*in 'v'"),
         (["y ~ (mi(x) | g)", "mi(x) ~ z"], {}, "not in a group term"),
         (["y ~ s(mi(x))", "mi(x) ~ z"], {}, "not in a group term, a smooth"),
@@ -347,3 +349,28 @@ def test_ranks_are_uniform():
     priors = dict.fromkeys(["Intercept", "coefficients"], "Normal(0, 1)")
     priors |= {"sigma": "Gamma(8, 8)"}
     assert least_p_value(missing_at_random, 80, "auto", priors=priors) > 1e-3
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ me(w, e) + s(z, k=5)",
+        "y ~ me(w, e) + s(z, g, bs='fs', k=4)",
+        "y ~ a * me(w, e) + c * z + d; a ~ 1; c ~ 1; d ~ 1",
+    ],
+)
+def test_the_true_values_depend_on_what_smooths_and_curves_read(formula):
+    found = made_up(formula, table(100))
+    own = [name for name in found.priors if name.startswith("w_")]
+    assert own == ["w_Intercept", "w_z", "w_sigma"]
+    assert np.isfinite(found.predict(table(5), seed=0)).all()
+
+
+def test_a_new_row_has_one_true_value_for_all_formulas_that_read_it():
+    fixed = {"y_mi(x)": 1, "y_mi(v)": -1, "v_mi(x)": 1, "v_sigma": 1e-9}
+    fixed |= {"y_Intercept": 0, "v_Intercept": 0}
+    formula = ["y ~ mi(x) + mi(v)", "mi(x) ~ z", "mi(v) ~ mi(x)"]
+    new = {"z": [0.0, 1.0, 2.0], "x": [np.nan, np.nan, 3.0], "v": [1, np.nan, np.nan]}
+    means = made_up(formula, table(), fixed=fixed)["y"].predict(new, seed=0).values
+    assert means[..., 0].std() > 0.1
+    np.testing.assert_allclose(means[..., 1:], 0, atol=1e-6)

@@ -130,3 +130,17 @@ def test_a_saved_fit_is_the_same(fit, tmp_path):
         np.testing.assert_array_equal(ask(loaded), ask(fit()))
     loaded.save(tmp_path / "bare.nc", rows=False)
     assert foliax.load(tmp_path / "bare.nc").data is None
+
+
+def test_a_nonlinear_parameter_is_predicted_for_the_responses_that_have_it():
+    fit = made_up(["a ~ e + d * x", "e ~ 1", "d ~ 1", "b ~ x"], DATA)
+    (name, found), *others = fit.predict(NEW, parameter="d").items()
+    assert name == "a" and not others
+    np.testing.assert_allclose(found[..., 0], fit.trace["posterior"]["a_d_Intercept"])
+
+
+def test_rescor_refuses_a_total_beside_its_parts():
+    formula, total = ["a ~ x", "b ~ x", "total ~ x"], DATA.a + DATA.b + 5
+    with pytest.raises(foliax.InputError, match="a, b, total follows exactly"):
+        foliax.Model(formula, DATA.assign(total=total), rescor=True)
+    foliax.Model(formula, DATA.assign(total=total + DATA.z / 1000), rescor=True)

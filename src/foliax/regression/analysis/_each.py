@@ -13,6 +13,9 @@ from foliax.regression.analysis._columns import is_number, predictors
 from foliax.regression.analysis._draws import choose_seed
 from foliax.regression.analysis._times import has_survival_times
 from foliax.regression.data._table import collected
+from foliax.regression.formula._evaluate import COLUMNS
+from foliax.regression.formula._syntax import parse
+from foliax.regression.terms import vocabulary
 
 
 def for_each(function: Callable[..., Any], join: Callable[[dict], Any]) -> Any:
@@ -48,8 +51,8 @@ def narrowed(
     for response in fit.responses:
         view, own = fit[response], dict(given)
         known = [k for k, roles in view._roles.items() if roles != {"response"}]
-        parameter = given.get("parameter")
-        if parameter not in (None, "mu", *view._recipe.observation.varying):
+        parsed = parse(view.formula, vocabulary(), view._recipe.learned[COLUMNS])
+        if given.get("parameter") not in (None, "mu", *parsed.others):
             continue
         if function.__name__ == "survival" and not has_survival_times(view):
             continue

@@ -4,6 +4,7 @@ They are drawn from the variable's own model, given any measurement of them.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,12 +54,19 @@ def with_imputed(fit: "Fit", design: Design, data: Any, groups: bool) -> Design:
         wanted[rows if design.positions is None else design.positions[rows]] = True
         with prefixed(f"To impute {term.name}: "):
             own = model._design(table.within(wanted), groups=groups, response=noisy)
+        own = with_departures(own, partial(shared, rows))
 
         def impute(draws: Any) -> np.ndarray:
             some, every = Draws(model.trace, draws.draws.count), np.arange(len(rows))
             return _draw(model._recipe.observation, own, every, some, draws.seed)
 
         return replace(term.within(rows), impute=impute)
+
+    def shared(rows: np.ndarray, term: Departures) -> Departures:
+        """A variable that both formulas read has one true value in each row."""
+        for outer in (modelled(e) for e in departures(design) if e.name == term.name):
+            return replace(term, index=outer.index[rows], impute=outer.impute)
+        return term
 
     return with_departures(design, measured if models else modelled)
 

@@ -5,17 +5,18 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
+import pandas as pd
 
 from foliax.errors import InputError, prefixed
 from foliax.regression.data._table import Table
 from foliax.regression.data._texts import floats
 from foliax.regression.data._values import Response, State
-from foliax.regression.formula._algebra import Grouping, Right, product_name
+from foliax.regression.formula._algebra import Grouping, Product, Right, product_name
 from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._latent import LATENT, latents_in, noise_of, read_latent
 from foliax.regression.formula._response import Left
 from foliax.regression.formula._syntax import Node
-from foliax.regression.terms import Design, Predictor
+from foliax.regression.terms import Design, Predictor, kind_of
 from foliax.regression.terms._group_coding import index_levels
 from foliax.regression.terms._latent import Departures
 
@@ -88,16 +89,16 @@ def describe_latents(
     wanted = set().union(*read.values())
     names = [k for k, e in lefts.items() if e.modelled and (k in wanted or e.noise)]
     graph = {
-        k: {c for r in own for c in r.columns()} & set(lefts)
+        k: {c for r in own for c in r.columns()} & (lefts.keys() - {k}) | read[k]
         for k, own in rights.items()
     }
     try:
-        order = list(TopologicalSorter(graph).static_order()) if names else []
+        order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:
         raise InputError(
             f"The formulas for {' and '.join(dict.fromkeys(error.args[1]))} read one "
-            "another, so they make no joint model. A predictor's formula needs no "
-            "response: that informs its missing values through its own formula."
+            "another, so they make no joint model. Leave one of those terms out: "
+            "a response informs its predictors through its own formula."
         ) from None
     found = {}
     for name in (name for name in order if name in names):
@@ -185,9 +186,10 @@ def with_measured(
 ) -> Design:
     """With a model of the true values of each variable in `me()`.
 
-    They are normal given the formulas' other population terms, the variables in `me()`
-    before them, and intercepts by the grouping factors. Left out, any of those that is
-    correlated with them would keep a share of their effect.
+    They are normal given the formulas' other population terms, the columns that smooths
+    and nonlinear formulas read, the variables in `me()` before them, and intercepts by
+    the grouping factors. Left out, any of those that is correlated with them would keep
+    a share of their effect.
     """
     calls, found = calls_in(rights, "me"), {}
     every = (
@@ -204,6 +206,8 @@ def with_measured(
         if evaluator.training:
             varying = (f for f in factors if _varies_within(values, f, evaluator))
             state["groups"] = list(map(product_name, varying))
+            state["slopes"] = _curved_columns(rights, terms, design.table)
+        kept += [(Node("column", each, each),) for each in state.get("slopes", ())]
         groups = (
             Grouping(((),), f, True)
             for f in factors
@@ -218,6 +222,23 @@ def with_measured(
         )
         terms.append((call,))
     return replace(design, measured=found) if found else design
+
+
+def _curved_columns(
+    rights: Sequence[Right], terms: Sequence[Product], table: pd.DataFrame
+) -> list[str]:
+    """Those that vary, and that smooths and the like read but no `terms` do."""
+    calls = (c for e in rights for c in e.calls if kind_of(c).section == "smooths")
+    uses = (use for call in calls for use in kind_of(call).uses(call))
+    read = (name for v, role, _ in uses if role == "number" for name in v.columns())
+    others = (*calls_in(rights, "me").values(), *(v for each in terms for v in each))
+    taken = {name for node in others for name in node.columns()}
+    return [
+        name
+        for name in dict.fromkeys(read)
+        if name in table and name not in taken
+        if table[name].dtype.kind not in "mM" and table[name].nunique() > 1
+    ]
 
 
 def _varies_within(

@@ -12,6 +12,8 @@ from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.priors import LKJ
 from foliax.regression.blocks import pytree, static
+from foliax.regression.data import AllReduce
+from foliax.regression.data._chunks import triangle
 from foliax.regression.design import Designs
 from foliax.regression.families import ObservationModel
 from foliax.regression.families._gaussian import Gaussian
@@ -23,6 +25,7 @@ from foliax.regression.families._multivariate import (
 from foliax.regression.families._t import StudentT
 from foliax.regression.model._regression import Likelihood, Regression, Rows
 from foliax.regression.terms import ModelTerm, TermPrior, Unpacked
+from foliax.regression.terms._collinearity import listed, study
 from foliax.regression.terms._context import Pick
 from foliax.regression.terms._covariance import correlations_root, pairs_of
 from foliax.regression.terms._hyperpriors import Independent
@@ -58,6 +61,7 @@ def correlate(regression: Regression, designs: Designs, pick: Pick) -> Regressio
         rows |= {k: _spread(each, at, len(used)) for k, each in data.rows.items()}
 
     bits, across = 1 << np.arange(len(own)), regression.across
+    _check_apart(designs, used[present.all(1)], across)
     pattern, codes = across.factorize(present @ bits)
     patterns = tuple(map(tuple, (codes[:, None] & bits > 0).tolist()))
     sigmas = {
@@ -108,6 +112,26 @@ def _check(own: Mapping[str, Likelihood]) -> bool:
     if len(kinds := {data.observation.name for data in own.values()}) > 1:
         raise InputError("With rescor, all responses are gaussian, or all are t.")
     return kinds == {"t"}
+
+
+def _check_apart(designs: Designs, complete: np.ndarray, across: AllReduce) -> None:
+    """The likelihood has no bound if, in those rows, some responses give another."""
+    if (count := across.total(len(complete))) <= len(designs.parts) + 1:
+        return
+    values = np.column_stack(
+        [
+            each.response.values[np.isin(each.positions, complete)]  # pyright: ignore[reportArgumentType]
+            for each in designs.parts.values()
+        ]
+    )
+    ones, means = np.ones(len(complete)), across.total(values.sum(0)) / count
+    factor = triangle(values, ones, ones, means=means, across=across)
+    if (tied := study(factor[:, :-1]).dependent).sum() > 1:
+        raise InputError(
+            f"One of {listed(np.compress(tied, list(designs.parts)))} follows exactly "
+            "from the rest, as a total does from its parts, so rescor has no proper "
+            "posterior. Leave one out."
+        )
 
 
 def _spread(rows: Rows, at: np.ndarray, count: int) -> Rows:

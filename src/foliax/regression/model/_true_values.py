@@ -128,9 +128,8 @@ def with_borrowed(regression: Regression) -> Regression:
     if not numbers:
         return regression
     likelihoods = tuple(map(reading, regression.likelihoods))
-    for (
-        data
-    ) in likelihoods:  # A true value is placed given all of its rows' predictors.
+    # A true value is placed given all of its rows' predictors.
+    for data in likelihoods:
         read = {each.key[0] for rows in data.rows.values() for each in rows.indexed}
         names = [name for name in data.predictors if name in regression.predictors]
         for number in read & set(owners.values()):
