@@ -85,7 +85,8 @@ class Stated(NamedTuple):
             finer := refined(found, settings.split)
         ):
             file = settings.checkpoint and f"{settings.checkpoint}.finer"
-            again = self._replace(recipe=finer[0], regression=finer[1])
+            noted = replace(finer[1], notes=regression.notes)  # As on dropped rows.
+            again = self._replace(recipe=finer[0], regression=noted)
             return again.sample(method, replace(settings, checkpoint=file))
         result.warn(regression.all_variables)
         if prior_only:

@@ -9,6 +9,7 @@ import foliax
 from foliax import InputError
 from foliax.regression.many._simulation import simulated_design
 from foliax.regression.many._study import Study
+from tests.regression.analysis.made_up import made_up
 from tests.shared import SLOW
 
 QUIET = {"seed": 0, "progress": False, "cores": 1}
@@ -120,3 +121,12 @@ def test_effects_that_no_value_gives_are_not_taken_for_zero():
     truth = dict.fromkeys(model.priors, 1)
     with pytest.raises(InputError, match="Take a Fit or 'prior'"):
         model.power("arm[b] > 0", truth, **QUIET)
+
+
+def test_a_fit_whose_draws_belong_to_other_rows_is_no_truth():
+    model, moved = foliax.Model("y ~ visit", pilot()), pilot().eval("visit = visit + 1")
+    pooled = foliax.pool([made_up("y ~ center(visit)", t) for t in (pilot(), moved)])
+    with pytest.raises(InputError, match="differ in their centres"):
+        model.power("visit > 0", pooled, repeats=2, **QUIET)
+    with pytest.raises(InputError, match="cannot be the truth"):
+        model.power("visit > 0", made_up("y ~ me(visit, 0.1)", pilot()), **QUIET)

@@ -40,7 +40,9 @@ def test_a_refitted_process_is_saved_goes_on_and_is_one_function(wavy, tmp_path)
 
 @pytest.mark.usefixtures("few_knots")
 def test_one_of_several_responses_is_refitted(wavy):
-    fit = foliax.fit(["w ~ z", "y ~ gp(x)"], wavy, seed=0, progress=False)
+    gappy = wavy.assign(w=wavy.w.where(np.arange(len(wavy)) > 0))
+    fit = foliax.fit(["w ~ z", "y ~ gp(x)"], gappy, seed=0, progress=False)
+    assert any("rows lack 'w'" in note for note in fit.notes)
     assert fit.trace["posterior"].sizes["y_gp(x)_dim"] > 6
     assert np.std(fit["y"].predict_summary()["mean"] - np.sin(9 * wavy.x)) < 0.15
 

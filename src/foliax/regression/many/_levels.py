@@ -48,8 +48,7 @@ class Levels:
             if (lacking := column.missing()).any():
                 raise InputError(
                     f"{name!r} is missing in {lacking.sum():,} rows, which belong to "
-                    "no "
-                    f"level. The first is row {table.index[int(lacking.argmax())]}."
+                    f"no level. The first is row {table.index[int(lacking.argmax())]}."
                 )
             keys[name] = column.series.array
         groups = pd.DataFrame(keys).groupby(names, observed=True)

@@ -109,9 +109,8 @@ class Power:
 
     Attributes:
         table: For each hypothesis and size: the `power`, which is the share of
-            `studies`
-            that found it true, its Monte Carlo `error`, the share that found it false
-            (`refuted`), and how many `failed`, and so settled nothing.
+            `studies` that found it true, its Monte Carlo `error`, the share that found
+            it false (`refuted`), and how many `failed`, and so settled nothing.
         notes: On fits that failed, or that did not converge.
     """
 

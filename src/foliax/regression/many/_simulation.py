@@ -78,6 +78,13 @@ class Truths(NamedTuple):
     @classmethod
     def of_fit(cls, fit: Fit, count: int) -> Self:
         recipe, found = fit._recipe, fit.trace["posterior"].variables
+        if LATENT in recipe.learned:
+            raise InputError("A fit with me() or mi() cannot be the truth.")
+        if any(each._recipe.learned != recipe.learned for each in fit._scored_parts()):
+            raise InputError(
+                "The fits of this pool differ in their centres, knots or levels. Take "
+                "one of its fits as the truth."
+            )
         variables, parts = [], []
         for name in (*recipe.parameters, *recipe.levels):
             own = found[inference.trace_name(name)]
