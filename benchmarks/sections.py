@@ -40,6 +40,7 @@ SECTIONS = {
         "python -m benchmarks.regression.agree sleepstudy cbpp radon grouseticks "
         "traffic inflated_binomial hurdle_poisson lognormal weibull tobit dispersion"
     ],
+    "quantiles": ["python -m benchmarks.regression.quantiles"],
     "traps": ["python -m benchmarks.regression.traps"],
     "brms_examples": ["python -m benchmarks.regression.brms_examples"],
     "answer": [f"{ANSWER} glm --limit 90"],

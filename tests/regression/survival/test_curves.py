@@ -151,6 +151,11 @@ def test_a_count_has_no_curve():
         fitted("poisson", left="ceil(months)").survival()
 
 
+def test_nor_has_a_family_with_negative_times():
+    with pytest.raises(foliax.InputError, match="positive times"):
+        fitted("gaussian").survival()
+
+
 def test_kaplan_meier_with_weights_and_late_entry():
     random = np.random.default_rng(0)
     entry, weights = random.integers(0, 4, 60), random.integers(1, 4, 60)

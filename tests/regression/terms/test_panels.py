@@ -29,7 +29,7 @@ def fit_of(term):
         cells(range(TIMES)),
         shape=(4, 2000),
         fixed={f"{term}_{name}": value for name, value in values.items()}
-        | {"rw2(t)_slope": 0},
+        | {"rw2(t)_slope": 0, "1|g_sigma": 0, "t|g_sigma": 0},
         adjacency=None if "by=" in term else EDGES,
     )
 
@@ -67,7 +67,7 @@ def test_the_future_has_the_innovations_of_the_prior(term, space, time):
 @pytest.mark.parametrize("kind", ["rw1", "rw2", "ar1"])
 def test_new_groups_get_independent_series_from_the_prior(kind):
     fit = fit_of(f"{kind}(t, by=g)")
-    found = fit.predict(cells(range(TIMES), [70, 71]), "link", False, seed=0).values
+    found = fit.predict(cells(range(TIMES), [70, 71]), "link", seed=0).values
     path = np.add.outer(range(TIMES - 1), [0, 1])
     (right,) = covariances(kind, path, TIMES, RHO)
     assert_covariance(found, np.kron(SD**2 * right, np.eye(2)))
@@ -123,3 +123,12 @@ def test_a_star_gives_both_main_effects_and_the_interaction():
 def test_what_has_no_meaning_or_is_too_large_is_refused(term, times, message):
     with pytest.raises(InputError, match=message):
         build_design(f"y ~ {term}", cells(times), adjacency=EDGES)
+
+
+def test_a_group_s_walk_and_its_level_count_together_or_not_at_all():
+    data = cells(range(TIMES))
+    fit = made_up("y ~ rw1(t, by=g)", data)
+    without = fit.predict(data, include_group_specific=False).values
+    assert np.ptp(without, axis=2).max() == 0
+    curves = fit.conditional_effects(["t", "g"])["mean"].to_numpy()
+    np.testing.assert_allclose(curves, fit.predict_summary(data)["mean"])

@@ -7,6 +7,7 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.regression.analysis._draws import ENOUGH, Draws
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.families import ResponseFamily
 from foliax.regression.families._baseline import NODES, quadrature
 
 if TYPE_CHECKING:
@@ -35,7 +36,9 @@ class Period(NamedTuple):
 
 def has_curves(fit: "Fit") -> bool:
     family = fit._recipe.observation.family
-    return family.own_limits or (family.tail_work is not None and not family.discrete)
+    if family.own_limits or family.tail_work is None or family.discrete:
+        return family.own_limits
+    return family.own or not _cuts_off(family)[0]
 
 
 def has_survival_times(fit: "Fit") -> bool:
@@ -48,8 +51,13 @@ def has_survival_times(fit: "Fit") -> bool:
         return False
     if observation.family.own:  # Its range is not known.
         return observation.link == "log"
-    cuts = observation.family.cut_offs(np.array([[0.0, 2.0]]), np.full(1, 0.5))
-    return np.isfinite(cuts).tolist() == [[False, True]]
+    return _cuts_off(observation.family) == [False, True]
+
+
+def _cuts_off(family: ResponseFamily) -> list[bool]:
+    """Whether it has mass below 0, and above 2."""
+    cuts = family.cut_offs(np.array([[0.0, 2.0]]), np.full(1, 0.5))
+    return np.isfinite(cuts[0]).tolist()
 
 
 def choose_period(fit: "Fit", start: float | None, horizon: float | None) -> Period:
@@ -57,7 +65,7 @@ def choose_period(fit: "Fit", start: float | None, horizon: float | None) -> Per
     if not has_curves(fit):
         raise InputError(
             f"The {fit.family} family has no survival curve. That takes a family of "
-            "times that can be censored, such as cox, weibull or lognormal."
+            "positive times that can be censored, such as cox, weibull or lognormal."
         )
     own = getattr(fit._recipe.observation.family, "follow_up", None)
     first, last = own or _follow_up(fit, horizon)

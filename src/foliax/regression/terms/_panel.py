@@ -5,7 +5,7 @@ is sd² times the Kronecker product of the two processes' (Knorr-Held 2000, type
 Groups are independent, and share the sd and any rho.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -37,6 +37,7 @@ class Panel(OnLevels):
     member_index: np.ndarray
     fitted: int
     """So many of the `members` were fitted, and any others are new groups."""
+    grouped_by: frozenset[str] = frozenset()
 
     @property
     def levels(self) -> Sequence[int]:
@@ -49,6 +50,9 @@ class Panel(OnLevels):
     @property
     def unpenalised(self) -> Mapping[Any, Any]:
         return self.time.unpenalised
+
+    def counts(self, groups: Collection[str]) -> bool:
+        return self.grouped_by.issubset(groups)
 
     def check_size(self) -> None:
         times, members = len(self.time.levels), len(self.members)

@@ -60,7 +60,7 @@ class Temporal(Field):
     @classmethod
     def uses(cls, piece: Node) -> Iterator[tuple[Node, str, bool]]:
         for name, node in cls.arguments(piece).items():
-            yield node, cls.role, name == "by"
+            yield node, "group" if name == "by" else cls.role, name == "by"
 
     @classmethod
     def implied(cls, piece: Node, right: Right, site: Site) -> Sequence[Grouping]:
@@ -150,6 +150,7 @@ class Temporal(Field):
             members=factor.labels,
             member_index=factor.codes,
             fitted=state.setdefault("groups", len(factor.labels)),
+            grouped_by=frozenset(by.columns()),
         )
         if evaluator.training:
             panel.check_size()
