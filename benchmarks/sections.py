@@ -29,7 +29,9 @@ SECTIONS = {
     "unseen": [f"{RATE} unseen"],
     "held_out": [f"{RATE} held_out"],
     "structures": [f"{RATE} structures"],
-    "families": [f"{RATE} families fields"],
+    "families": [f"{RATE} families"],
+    "bym2": [f"{RATE} fields"],
+    "new_york": ["python -m benchmarks.regression.new_york"],
     "related": [f"{RATE} related tiny_groups --runs 1"],
     "models": [f"{RATE} {POSTERIORDB}"],
     "pymc": [f"{RATE} --method pymc kidiq diamonds"],
@@ -83,7 +85,7 @@ GROUPS = {
     "Ten as their textbooks state them": ["unseen"],
     "Three more GLMs": ["held_out"],
     "Group structures": ["structures"],
-    "Other families, the horseshoe and BYM2": ["families"],
+    "Other families, the horseshoe and BYM2": ["families", "bym2"],
     "posteriordb, as NumPyro models": ["models"],
 }
 """The rows of the summary and the parts of the chart, and their tables."""
