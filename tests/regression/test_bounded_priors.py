@@ -159,8 +159,9 @@ def test_every_term_keeps_to_its_limits_or_refuses_them(case):
     position = 3 * np.random.default_rng(0).normal(size=(problem.dimension, 8))
     draws = np.asarray(problem.target.evaluate_batch(position)[1])
     shown = model._stated.regression.variables()[0]
-    every = [name for variable in shown for name in variable.element_names]
-    limited = draws[[every.index(name) for name in names]]
+    asked = [v.name in names or e in names for v in shown for e in v.element_names]
+    limited = draws[np.flatnonzero(asked)]
+    assert len(limited) >= len(names)
     assert limited.min() > 0.3 - 1e-9 and limited.max() < 0.4 + 1e-9
 
 

@@ -88,7 +88,7 @@ def _own_code(
     shown, levels = regression.variables()
     at = np.append(values[:, : sum(each.size for each in shown)][:, :SHOWN], GRID)
     own = (p.base for p in regression.priors.values())
-    own = (p for p in own if p.__module__ != priors.__name__)
+    own = (p for p in own if not p.built_in)
     with np.errstate(all="ignore"):
         found = [p.log_kernel(jax.numpy.array(at), *p.arguments.values()) for p in own]
     models = regression.parts.values() or [regression]

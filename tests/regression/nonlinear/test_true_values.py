@@ -374,3 +374,14 @@ def test_a_new_row_has_one_true_value_for_all_formulas_that_read_it():
     means = made_up(formula, table(), fixed=fixed)["y"].predict(new, seed=0).values
     assert means[..., 0].std() > 0.1
     np.testing.assert_allclose(means[..., 1:], 0, atol=1e-6)
+
+
+def test_a_gap_that_two_gaps_rest_on_is_drawn_once_or_refused():
+    values = np.random.default_rng(0).normal(size=(30, 4))
+    values[[0, 1, 2], [1, 2, 3]] = np.nan
+    formulas = ["y ~ mi(a) + mi(b)", "mi(a) ~ mi(c)", "mi(b) ~ mi(c)", "mi(c) ~ 1"]
+    fit = made_up(formulas, pd.DataFrame(values, columns=list("yabc")))["y"]
+    new = pd.DataFrame({"a": np.nan, "b": [np.nan, 1], "c": np.nan})
+    assert np.isfinite(fit.predict(new[:1])).all()
+    with pytest.raises(foliax.InputError, match="rest on 'c'"):
+        fit.predict(new)

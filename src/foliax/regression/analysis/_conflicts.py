@@ -115,7 +115,8 @@ def _tails(prior: Any, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(prior, priors.LogNormal):
         return _tails(priors.Normal(**prior.arguments), np.log(x + 1e-300))
     if isinstance(prior, priors.InverseGamma):
-        return _tails(priors.Gamma(**prior.arguments), 1 / (x + 1e-300))[::-1]
+        above, below = _tails(priors.Gamma(**prior.arguments), 1 / (x + 1e-300))
+        return below, above
     if isinstance(prior, priors.Uniform):
         below = np.interp(x, prior.bounds, [0, 1])
         return below, 1 - below

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from foliax.errors import prefixed
+from foliax.errors import InputError, prefixed
 from foliax.inference import trace_name
 from foliax.regression.analysis._draws import Draws, stream
 from foliax.regression.analysis._linear import LinearPredictors
@@ -34,6 +34,7 @@ def with_imputed(fit: "Fit", design: Design, data: Any, groups: bool) -> Design:
     """The design of new `data`, able to draw its unknown values."""
     models = dict(design.measured)
     gaussian = ObservationModel(Gaussian("identity"))
+    drawn_in: dict[str, set[int]] = {}
 
     def measured(term: Departures) -> Departures:
         def impute(draws: Any) -> np.ndarray:
@@ -66,6 +67,12 @@ def with_imputed(fit: "Fit", design: Design, data: Any, groups: bool) -> Design:
         """A variable that both formulas read has one true value in each row."""
         for outer in (modelled(e) for e in departures(design) if e.name == term.name):
             return replace(term, index=outer.index[rows], impute=outer.impute)
+        gaps = set(rows[term.index >= 0].tolist())
+        if (other := drawn_in.setdefault(term.name, gaps)) != gaps and other & gaps:
+            raise InputError(  # The same rows would get the same random numbers.
+                f"Several predictors with gaps rest on {term.name!r}, which has gaps "
+                "too. Give its values, or predict the rows one by one."
+            )
         return term
 
     return with_departures(design, measured if models else modelled)

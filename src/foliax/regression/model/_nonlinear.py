@@ -40,7 +40,7 @@ def with_pilot(
         own = replace(design.population, terms=terms, matrix=ones)
         design = replace(design, population=own)
     curves = (term for term in design.effects if isinstance(term, Curve))
-    for curve in curves if observation.name == "cox" else ():
+    for curve in curves if observation.family.own_limits else ():
         if not _adds_parameter(curve.expression):
             raise InputError(
                 "The baseline hazard's level is the intercept, which a nonlinear "

@@ -13,7 +13,6 @@ from foliax import inference
 from foliax._devices import mesh
 from foliax.errors import InputError
 from foliax.inference import Problem
-from foliax.priors import Flat
 from foliax.regression.blocks import Curves, in_one_shape
 from foliax.regression.data import ALONE
 from foliax.regression.data._chunks import rounded, window
@@ -269,10 +268,7 @@ def _runs_in_numpy(
 ) -> bool:
     """All but the pass over the rows. Users write their own priors in JAX."""
     return (
-        all(
-            type(p.base).__module__ == Flat.__module__
-            for p in regression.priors.values()
-        )
+        all(p.built_in for p in regression.priors.values())
         and not any(each.split or each.whole for each in cuttings)
         and all(getattr(each.coordinates, "runs_in_numpy", True) for each in mode)
     )

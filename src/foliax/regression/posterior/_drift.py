@@ -119,10 +119,21 @@ class Drifting:
             working, drift, fitted.expander.likelihoods[0].constants or 0, scales
         )
 
-    size = property(lambda self: self.working.size)
-    dense = property(lambda self: self.working.dense)
-    basis_size = property(lambda self: self.working.basis_size)
-    log_volume = property(lambda self: self.working.log_volume)
+    @property
+    def size(self) -> int:
+        return self.working.size
+
+    @property
+    def dense(self) -> int:
+        return self.working.dense
+
+    @property
+    def basis_size(self) -> int:
+        return self.working.basis_size
+
+    @property
+    def log_volume(self) -> float:
+        return self.working.log_volume
 
     def in_float32(self) -> Self:
         return replace(self, working=self.working.in_float32())
