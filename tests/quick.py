@@ -5,7 +5,8 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def quick_compilation():
+def quick_compilation(monkeypatch):
+    monkeypatch.setattr("foliax._compiled.SHORT_LOOPS", {})
     before = jax.config.read("jax_disable_most_optimizations")
     jax.config.update("jax_disable_most_optimizations", True)
     yield

@@ -30,13 +30,13 @@ REMEMBERED = 256
 """So many programs' shapes are remembered to tell that: those of about 30 fits."""
 OUTSIDE_FITS = 64
 """So many programs are kept for other calls. They are small, as is LOO's."""
-ON_CPU = {
+SHORT_LOOPS = {
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
     "xla_cpu_prefer_vector_width": 512,
 }
-"""A density is many short loops. These compile them a third sooner, and they run no
-slower. A processor with narrower vectors uses its widest."""
+"""A regression's density is many short loops. On a CPU these compile them a third
+sooner, and they run no slower. A processor with narrower vectors uses its widest."""
 ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 """XLA can split each operation over spare cores, which changes no result. The split
 loops are nearly twice as slow, so that pays only with cores to spare."""
@@ -44,6 +44,7 @@ loops are nearly twice as slow, so that pays only with cores to spare."""
 _lock = threading.Lock()
 _programs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 _in_use: ContextVar[dict[Hashable, Any] | None] = ContextVar("programs", default=None)
+_short_loops = ContextVar("short loops", default=False)
 _latest: deque[list[Any]] = deque(maxlen=LATEST_FITS)
 _repeated: deque[list[Any]] = deque(maxlen=REPEATED_FITS)
 
@@ -67,10 +68,11 @@ class jit:
     def _program(self, *arguments: Any) -> Any:
         check_not_forked()
         leaves, structure = jax.tree.flatten(arguments)
-        key = (self._function, repr(self._options), structure, *map(_signature, leaves))
+        options = self._for_backend()
+        key = (self._function, repr(options), structure, *map(_signature, leaves))
         with _lock:
             if (program := _programs.get(key)) is None:
-                program = jax.jit(_copy(self._function), **self._for_backend())
+                program = jax.jit(_copy(self._function), **options)
                 _programs[key] = program
         if (in_use := _in_use.get()) is None:
             _keep_outside_fits(program)
@@ -87,9 +89,20 @@ class outer_jit(jit):
 
     def _for_backend(self) -> dict[str, Any]:
         options = dict(self._options)
-        tuned = ON_CPU | (ONE_CORE if options.pop("one_core", False) else {})
+        tuned = SHORT_LOOPS if _short_loops.get() else {}
+        tuned = tuned | (ONE_CORE if options.pop("one_core", False) else {})
         on_cpu = jax.default_backend() == "cpu"
         return options | {"compiler_options": tuned if on_cpu else None}
+
+
+@contextmanager
+def short_loops() -> Iterator[None]:
+    """Compile with `SHORT_LOOPS`. A user's own density keeps XLA's defaults."""
+    token = _short_loops.set(True)
+    try:
+        yield
+    finally:
+        _short_loops.reset(token)
 
 
 @contextmanager

@@ -118,11 +118,8 @@ def test_a_process_lost_while_rows_are_pooled_is_a_cluster_error(monkeypatch):
 
 
 def test_a_gpu_gets_one_wide_batch_and_no_options_meant_for_a_cpu(monkeypatch):
-    asked, compiled = [], _programs.compiled_advance
     monkeypatch.setattr(_placement.jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(
-        _programs, "compiled_advance", lambda one: asked.append(one) or compiled(one)
-    )
+    assert _programs.compiled_advance(True)._for_backend()["compiler_options"] is None
     result = fit()
-    assert (result._ending.chains, result._ending.batches, asked) == (64, 1, [False])
+    assert (result._ending.chains, result._ending.batches) == (64, 1)
     assert result.converged

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from foliax import inference
+from foliax._compiled import short_loops
 from foliax._devices import Team
 from foliax.errors import InputError, unknown
 from foliax.priors import Constant
@@ -39,6 +40,7 @@ def sample(
     return result.trace(variables), result.verdict(variables), result
 
 
+@short_loops()
 def draw(
     regression: Regression,
     settings: inference.Settings,

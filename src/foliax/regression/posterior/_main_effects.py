@@ -108,7 +108,7 @@ def find_mains(fitted: Any) -> Iterator[tuple[Key, tuple[int, np.ndarray]]]:
 
 def seen_through_field(fitted: Any, block: Block, final: bool) -> Block:
     """A block of the approximation, with the information that any field leaves it."""
-    if (found := fitted.mains.get(block.keys[0])) is None:
+    if not block.keys or (found := fitted.mains.get(block.keys[0])) is None:
         return block
     field, parent = fitted.blocks[found[0]], found[1]
     whole = np.bincount(parent, field.information, block.size // len(block.keys))
