@@ -53,4 +53,4 @@ def test_ranks_are_uniform_in_a_sparse_basis(term, space, time, rhos, monkeypatc
     priors |= {f"{term}_{name}": Beta(2, 2) for name in rhos if name}
     draw = partial(simulate, term, space, time, rhos)
     options = {"priors": priors, "adjacency": EDGES if space else None}
-    assert least_p_value(draw, 25, "auto", **options) > 1e-3
+    assert least_p_value(draw, 100 if space and time else 25, "auto", **options) > 1e-3

@@ -262,6 +262,9 @@ def _nests(
 
 def _anchor(submodel: Submodel, key: Key) -> Anchor | None:
     """The intercept of the predictor that these effects feed, if it is unbounded."""
+    penalty = submodel.effects[key].penalty
+    if len(submodel.parts[0].offset) < 2 and penalty and penalty.markov > 1:
+        return None  # In the prior, several series' levels are best left to themselves.
     first = 0
     for number, own in submodel.coefficients.items():
         if submodel.terms[number].predictors == submodel.terms[key[0]].predictors:
