@@ -66,6 +66,7 @@ class Chains:
         self.seed, self._runs = seed, 0
         self._states: dict[int, Any] = {}
         self._compiled: set[Any] = set()
+        self._still: dict[Any, Callable[..., Any]] = {}
         busy = jax.local_device_count() if split == "rows" else len(self._mine)
         self._advance = _programs.compiled_advance(cores() < 4 * busy)
 
@@ -99,9 +100,17 @@ class Chains:
     def place(self, foliation: Foliation, positions: np.ndarray) -> None:
         """Put the chains at `positions`, (chains, dimension)."""
         placed = self.placement.put_each(foliation, self._mine)
-        states = self._each_batch(
-            lambda batch, rows: _programs.start(placed[batch], rows), positions
-        )
+        still = self._still.get(jax.tree.structure(foliation))
+
+        def start(batch: int, rows: np.ndarray) -> Any:
+            if still is None:
+                return _programs.start(placed[batch], rows)
+            given = self.placement.put(still(placed[batch], rows), batch)
+            capacity = self._capacity(rows.shape[1])
+            key, options = np.zeros(2, np.uint32), {"span": (0, 1), "positions": True}
+            return self._advance(*given, key, **options, capacity=capacity)[0]
+
+        states = self._each_batch(start, positions)
         self._states = dict(zip(self._mine, states, strict=True))
 
     def map(self, function: Callable[[Any], Array], rows: np.ndarray) -> np.ndarray:
@@ -110,8 +119,13 @@ class Chains:
         whole = self.placement.collect(parts, self._batches_of(rows))
         return np.concatenate(list(whole))[: len(rows)]
 
-    def compile(self, sweep: Sweep, dimension: int, *others: Callable) -> None:
-        """Compile the sweep, and `others` that `map` will take, side by side."""
+    def compile(
+        self, sweep: Sweep, dimension: int, *others: Callable, still: bool = False
+    ) -> None:
+        """Compile the sweep, and `others` that `map` will take, side by side.
+
+        If it can stand `still`, it also places the chains, which spares a program.
+        """
         structure = jax.tree.structure(sweep)
         if structure in self._compiled:
             return
@@ -127,9 +141,13 @@ class Chains:
             capacity = self._capacity(dimension)
             tasks = [
                 lambda: lower(span=(0, 0), positions=True, capacity=capacity).compile(),
-                partial(_programs.start, sweep.foliation, batch),
                 *(partial(other, batch) for other in others),
             ]
+            if (kind := jax.tree.structure(sweep.foliation)) not in self._still:
+                if still:
+                    self._still[kind] = partial(_programs.still, sweep.stages, state)
+                else:
+                    tasks.insert(1, partial(_programs.start, sweep.foliation, batch))
             self.placement.each(lambda task: task(), tasks)
 
     def run(

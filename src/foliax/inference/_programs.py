@@ -1,20 +1,43 @@
 """The two compiled programs: to start a batch of chains, and to advance it."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from foliax._batching import over_chains
 from foliax._compiled import outer_jit
-from foliax.samplers import Foliation, Info, Sweep
+from foliax.samplers import Foliation, Hamiltonian, Info, Stage, Sweep
 
 
 @outer_jit
 def start(foliation: Foliation, positions: Array) -> Any:
     return over_chains(foliation.init)(positions)
+
+
+def still(
+    stages: tuple[Stage, ...], shapes: Any, leaves: Any, positions: np.ndarray
+) -> tuple[Sweep, Any]:
+    """A sweep of the engine's moves that turns by no angle, and states that lack their
+    density. `advance` then does the work of `start`: it accepts each position as it is,
+    unless its density is not finite."""
+
+    def idle(stage: Stage) -> Stage:
+        own: Any = stage.subsampler
+        steps = {"kicks": 1, "order": 1} if isinstance(own, Hamiltonian) else {}
+        return replace(stage, subsampler=replace(own, angle=0.0, **steps))
+
+    state = shapes._replace(
+        position=positions,
+        log_density=np.full(len(positions), -np.inf),
+        draw=np.zeros(shapes.draw.shape),
+        coordinates=jax.device_get(leaves.preconditioner).coordinates(positions),
+    )
+    return Sweep(leaves, tuple(map(idle, stages))), state
 
 
 def compiled_advance(one_core: bool) -> Any:

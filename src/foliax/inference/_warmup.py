@@ -104,16 +104,16 @@ def one_mode(problem: Problem, chains: Chains, random: np.random.Generator) -> C
     choice = Choice(
         problem, standard, rung=2 * problem.needs_gradients + problem.whitened
     )
-    enter(choice, chains)
+    enter(choice, chains, still=True)
     disperse(problem, choice.sweep(), chains, random)
     return improve(burn_in(choice, chains), chains)
 
 
-def enter(choice: Choice, chains: Chains) -> None:
+def enter(choice: Choice, chains: Chains, still: bool = False) -> None:
     """Compile what `improve` will need first."""
     gradients = partial(_gradients, choice.problem.target)
     others = [] if choice.problem.whitened else [gradients]
-    chains.compile(choice.sweep(), choice.problem.dimension, *others)
+    chains.compile(choice.sweep(), choice.problem.dimension, *others, still=still)
 
 
 def improve(choice: Choice, chains: Chains) -> Choice:
