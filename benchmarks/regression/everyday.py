@@ -109,7 +109,7 @@ def rstanarm(model, ours):
 
 
 def compare(suite, runs, sampler):
-    command = [sys.executable, "-m", __spec__.name, suite, "--seed"]
+    command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--seed"]
     times = [
         subprocess.check_output([*command, str(seed)], env=ENVIRONMENT).split()
         for seed in range(runs)
@@ -157,7 +157,12 @@ if __name__ == "__main__":
     parser.add_argument("suite", choices=[*SUITES, "command"])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--seed", type=int, help="time foliax alone, once")
+    parser.add_argument("--only", nargs="+", help="the names of some of the models")
     options = parser.parse_args()
+    if options.only:
+        SUITES[options.suite] = [
+            model for model in SUITES[options.suite] if model.name in options.only
+        ]
     compileall.compile_dir(Path(foliax.__file__).parent, quiet=1)
     if options.seed is not None:
         fit_all(SUITES[options.suite], options.seed)
