@@ -21,3 +21,10 @@ def x64():
     """Run a test in float64, as a caller of the pure kernels would."""
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture
+def as_gpu(monkeypatch):
+    """Make the choices of an accelerator, on whatever device there is. To run any test
+    so, add `-o usefixtures=as_gpu`."""
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
