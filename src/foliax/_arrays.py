@@ -26,6 +26,12 @@ IN_BOUNDS: dict[str, Any] = {
 }
 
 
+def on_cpu() -> bool:
+    """Every choice between a CPU's way and an accelerator's asks this. It starts JAX,
+    so a fit that runs in NumPy must not."""
+    return jax.default_backend() == "cpu"
+
+
 def is_jax(*values: Any) -> bool:
     """Whether any of these, or of the lists among them, is an array of JAX's."""
     for value in values:
@@ -91,6 +97,23 @@ def segment_sum(values: Array, index: Array, count: int) -> Array:
     places = index[:, None] * width + np.arange(width)
     total = np.bincount(places.ravel(), values.ravel(), count * width)
     return total.reshape(count, *values.shape[1:])
+
+
+def add_rows(total: Array, index: Array, values: Array) -> Array:
+    """`total` with each row of `values` added to its row `index`, in JAX. It has no
+    derivative on an accelerator.
+
+    There threads add in any order, which changes how floats round, and XLA's cure sorts
+    every number. Whole numbers add exactly. So each column is counted in units of 2⁻⁶¹
+    of its absolute sum, which cannot overflow, and is finer than that sum's rounding.
+    """
+    if on_cpu():
+        return total.at[index].add(values, **IN_BOUNDS)
+    values = values.astype(np.float64)
+    unit = jnp.maximum(jnp.abs(values).sum(0) * 2.0**-61, 1e-300)
+    counts = jnp.rint(values / unit).astype(np.int64)
+    sums = jnp.zeros(total.shape, np.int64).at[index].add(counts, **IN_BOUNDS)
+    return total + (sums * unit).astype(total.dtype)
 
 
 def stack(parts: Sequence[Array]) -> Array:

@@ -9,7 +9,7 @@ its code when foliax lets go of it. No cache or setting of JAX's is touched.
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache, update_wrapper
 from itertools import count
@@ -17,7 +17,9 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import jax
+from jax._src.core import trace_state_clean
 
+from foliax._arrays import on_cpu
 from foliax._fork import check_not_forked
 from foliax._memory import return_free_memory
 from foliax._process import private_arrays
@@ -40,6 +42,13 @@ sooner, and they run no slower. A processor with narrower vectors uses its wides
 ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 """XLA can split each operation over spare cores, which changes no result. The split
 loops are nearly twice as slow, so that pays only with cores to spare."""
+REPEATABLE = {
+    "xla_gpu_deterministic_ops": True,
+    "xla_gpu_enable_scatter_determinism_expander": True,
+}
+"""So that a seed fixes the draws on a GPU. XLA otherwise picks kernels by timing them,
+and lets threads add to a number in any order. With the first option alone it makes
+such additions one at a time, which is thousands of times slower."""
 
 _lock = threading.Lock()
 _programs: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -68,7 +77,7 @@ class jit:
     def _program(self, *arguments: Any) -> Any:
         check_not_forked()
         leaves, structure = jax.tree.flatten(arguments)
-        options = self._for_backend()
+        options = self._for_cpu() if on_cpu() else self._for_accelerator()
         key = (self._function, repr(options), structure, *map(_signature, leaves))
         with _lock:
             if (program := _programs.get(key)) is None:
@@ -80,19 +89,31 @@ class jit:
             in_use[key] = program
         return program
 
-    def _for_backend(self) -> dict[str, Any]:
+    def _for_cpu(self) -> dict[str, Any]:
         return self._options
+
+    def _for_accelerator(self) -> dict[str, Any]:
+        """A program within another takes that one's options, and may have none."""
+        options = {k: v for k, v in self._options.items() if k != "one_core"}
+        return options | {"compiler_options": REPEATABLE if trace_state_clean() else {}}
 
 
 class outer_jit(jit):
     """For a function that no other compiled one calls, as XLA's options require."""
 
-    def _for_backend(self) -> dict[str, Any]:
+    def _for_cpu(self) -> dict[str, Any]:
         options = dict(self._options)
         tuned = SHORT_LOOPS if _short_loops.get() else {}
         tuned = tuned | (ONE_CORE if options.pop("one_core", False) else {})
-        on_cpu = jax.default_backend() == "cpu"
-        return options | {"compiler_options": tuned if on_cpu else None}
+        return options | {"compiler_options": tuned}
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Trace products of float32 matrices to keep all 24 bits. By default a GPU rounds
+    their factors to 11 (TF32), and a TPU to 8. It also serves as a decorator."""
+    with nullcontext() if on_cpu() else jax.default_matmul_precision("highest"):
+        yield
 
 
 @contextmanager
@@ -148,7 +169,7 @@ def _copy(function: Callable[..., Any]) -> Callable[..., Any]:
     Any program may trace a user's density, family or generator, so its arrays are kept
     private.
     """
-    return private_arrays()(function)
+    return private_arrays()(full_precision()(function))
 
 
 @lru_cache(REMEMBERED)

@@ -1,6 +1,7 @@
 """The exponential and the logarithm in plain arithmetic, which XLA vectorises.
 
 In float64 its own logarithm goes one number at a time, and its exponential divides.
+That is on a CPU. An accelerator keeps its own, which also know subnormal numbers.
 """
 
 import math
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from foliax._arrays import Array, custom_jvp, is_jax, xp
+from foliax._arrays import Array, custom_jvp, is_jax, on_cpu, xp
 
 # log1p(x) = s · f(s²) for s = x / (2 + x), with f(q) = 2 atanh(√q) / √q on [0, 1/9].
 _SERIES = Polynomial(2 / np.arange(1, 41, 2)).convert([0, 1 / 9], Chebyshev)
@@ -34,8 +35,8 @@ def horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
 
 def log1p(x: Array) -> Array:
     """For −½ ≤ x ≤ 1."""
-    if not is_jax(x):
-        return np.log1p(x)
+    if not (is_jax(x) and on_cpu()):
+        return xp.log1p(x)
     s = x / (2 + x)
     return s * horner(_LOG1P, s * s)
 
@@ -43,7 +44,7 @@ def log1p(x: Array) -> Array:
 @custom_jvp
 def exp(x: Array) -> Array:
     """The exponential. It overflows from 709.4 on, a little early."""
-    if not is_jax(x) or x.dtype != jnp.float64:
+    if not (is_jax(x) and x.dtype == jnp.float64 and on_cpu()):
         return xp.exp(x)
     x = jnp.clip(x, -709, 710)
     whole = jnp.floor(x * (1 / math.log(2)) + 0.5)
@@ -59,7 +60,7 @@ exp.defjvps(lambda tangent, found, _: tangent * found)
 @custom_jvp
 def log(x: Array) -> Array:
     """The logarithm, to a small absolute error."""
-    if not is_jax(x) or x.dtype != jnp.float64:
+    if not (is_jax(x) and x.dtype == jnp.float64 and on_cpu()):
         return xp.log(x)
     bits = jax.lax.bitcast_convert_type(x, jnp.int64)
     mantissa = jax.lax.bitcast_convert_type(bits & _FRACTION | _ONE, jnp.float64)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import jax
 import numpy as np
 import psutil
 
@@ -36,6 +37,21 @@ def check_memory(needed_bytes: float, what: str, cure: str) -> None:
         raise InputError(
             f"{what} would take about {_size(needed_bytes)} of memory, and "
             f"{_size(available)} is available{where}. {cure}"
+        )
+
+
+def check_device_memory(needed_bytes: float, what: str, cure: str) -> None:
+    """Likewise on this process's first accelerator, within the share that JAX may
+    take. A CPU reports none."""
+    if needed_bytes < TRIFLE:
+        return
+    device = jax.local_devices()[0]
+    known = device.memory_stats() or {}
+    available = known.get("bytes_limit", np.inf) - known.get("bytes_in_use", 0)
+    if needed_bytes > available:
+        raise InputError(
+            f"{what} would take about {_size(needed_bytes)} of memory on the "
+            f"{device.device_kind}, and {_size(available)} is available. {cure}"
         )
 
 

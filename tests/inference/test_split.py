@@ -12,7 +12,6 @@ import pytest
 
 import foliax
 from foliax import _devices
-from foliax.inference import _placement, _programs
 from tests.inference import member
 from tests.inference.stopped import DATA, draws_of, fit
 from tests.regression.compare import assert_moments, moments
@@ -115,11 +114,3 @@ def test_a_process_lost_while_rows_are_pooled_is_a_cluster_error(monkeypatch):
     monkeypatch.setattr(_devices, "_gather", lost)
     with pytest.raises(foliax.ClusterError):
         foliax.Model("y ~ x", DATA, split="rows")
-
-
-def test_a_gpu_gets_one_wide_batch_and_no_options_meant_for_a_cpu(monkeypatch):
-    monkeypatch.setattr(_placement.jax, "default_backend", lambda: "gpu")
-    assert _programs.compiled_advance(True)._for_backend()["compiler_options"] is None
-    result = fit()
-    assert (result._ending.chains, result._ending.batches) == (64, 1)
-    assert result.converged

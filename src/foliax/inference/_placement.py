@@ -13,10 +13,14 @@ import jax
 import numpy as np
 from jax import Array
 
+from foliax._arrays import on_cpu
 from foliax._devices import Split, Team, spread
 from foliax.errors import InputError
 
 WIDEST, WIDEST_ON_GPU = 16, 64  # chains in a batch: enough to fill the vector units
+HEAVY = 3e5
+"""With a density of so much work, the rows fill a device. More chains than `WIDEST`
+would then only add to the wait, since each must be as long."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,9 @@ class Layout:
         """Wide batches vectorise best, but R-hat needs every chain to run for long."""
         devices = jax.device_count() if split == "chains" else 1
         if not on_cpu():
-            return cls(chains or WIDEST_ON_GPU * devices, devices)
-        chains = chains or max(32 if work < 3e5 else 16, 4 * devices)
+            width = WIDEST_ON_GPU if work < HEAVY else WIDEST
+            return cls(chains or width * devices, devices)
+        chains = chains or max(32 if work < HEAVY else 16, 4 * devices)
         threads = 1 if split == "rows" else min(chains, 2)
         batches = max(threads, math.ceil(chains / WIDEST))
         return cls(chains, devices * math.ceil(batches / devices))
@@ -153,7 +158,3 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"

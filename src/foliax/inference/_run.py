@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from foliax._arrays import on_cpu
 from foliax._compiled import holding_programs
 from foliax._devices import Team, watching
 from foliax._memory import check_memory
@@ -21,7 +22,7 @@ from foliax.inference._diagnostics import Diagnostics, diagnose, suspects
 from foliax.inference._driver import Chains
 from foliax.inference._moments import moment_ess
 from foliax.inference._multimodal import warm_up
-from foliax.inference._placement import Layout, cores, on_cpu
+from foliax.inference._placement import Layout, cores
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._progress import Progress
 from foliax.inference._result import MIN_ESS, MIN_MOMENT_ESS, Result, need

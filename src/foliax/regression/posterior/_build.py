@@ -47,7 +47,12 @@ from foliax.regression.posterior._structure import has_large_field, has_sparse_f
 from foliax.regression.posterior._submodels import Submodel, find_submodels
 from foliax.regression.posterior._switches import in_blocks, with_switches
 from foliax.regression.posterior._target import Posterior, TiledLikelihood
-from foliax.regression.posterior._tiles import Cutting, single_precision
+from foliax.regression.posterior._tiles import (
+    LONGEST,
+    MAX_UNCOMPILED_ROWS,
+    Cutting,
+    single_precision,
+)
 from foliax.regression.posterior._true_values import true_values_last
 from foliax.regression.posterior._weigh import probe, weigh
 from foliax.regression.terms._collinearity import listed
@@ -56,9 +61,9 @@ LARGE_BASIS = 10_000
 """Past so many numbers, products with bases cost enough to be made in float32."""
 MANY_HYPERPARAMETERS = 16
 """Each is a little skewed, and with more an independence move is seldom accepted."""
-MAX_UNCOMPILED_WORK, MAX_UNCOMPILED_ROWS = 1e5, 1500
-"""Of placing one chain, and of a likelihood. With more, NumPy loses more time over ten
-thousand points than compiling takes: about a second, and a tenth of one."""
+MAX_UNCOMPILED_WORK = 1e5
+"""Of placing one chain. With more, NumPy loses more time over ten thousand points than
+compiling takes, which is about a second."""
 
 
 class _Mapped(NamedTuple):
@@ -212,7 +217,9 @@ def _assemble(
         own = (by_slot[number, place] for place in range(len(data.predictors)))
         (owners, bases, turns), cutting = zip(*own, strict=True), cuttings[number]
         kept = cut = cutting.cut(data, bases, turns)
-        observation = data.observation.weighted(data.weight, regression.across)
+        observation = data.observation
+        if cutting.length <= LONGEST:
+            observation = observation.weighted(data.weight, regression.across)
         if stacked:
             observation, kept = stack_rows(observation, cut)
             owners, turns = (0,), turns[:1]

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from foliax._arrays import IN_BOUNDS, Array, gather, is_jax, stack, xp
+from foliax._arrays import Array, add_rows, gather, is_jax, stack, xp
 from foliax._batching import for_one_chain
 from foliax._compiled import outer_jit
 from foliax.regression.blocks import pytree, static
@@ -192,7 +192,7 @@ def _add_gradient(total: Inputs, part: Part, slope: Array) -> Inputs:
     slope = _once(slope, part)
     effects = [
         [
-            each.at[index].add(_times(column, slope), **IN_BOUNDS)
+            add_rows(each, index, _times(column, slope))
             for column, each in zip(columns, totals, strict=True)
         ]
         for index, columns, totals in zip(

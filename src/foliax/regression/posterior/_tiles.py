@@ -1,4 +1,4 @@
-"""The rows as the sampler reads them: in equal tiles that fit the cache."""
+"""The rows as the sampler reads them: in equal tiles, sized for the device."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,9 +11,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
-from foliax._arrays import is_jax
+from foliax._arrays import is_jax, on_cpu
 from foliax._devices import AXIS, sharding
-from foliax._memory import check_memory
+from foliax._memory import check_device_memory, check_memory
 from foliax.regression.blocks import Key, pytree, static
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.data._chunks import aligned, chunks, rounded, window
@@ -23,6 +23,12 @@ TILE = 45_000
 """About so many numbers of a tile and its temporaries stay in the cache."""
 LONGEST = 2000
 """The product of so many rows' binary likelihoods cannot overflow."""
+ACCELERATOR_TILE = 2**24
+"""An accelerator starts several kernels for each tile, at some microseconds each, so
+tiles are as long as leaves their temporaries under a gigabyte."""
+MAX_UNCOMPILED_ROWS = 1500
+"""With more, NumPy loses more time over ten thousand points than compiling a likelihood
+takes, which is a tenth of a second."""
 MAX_COPIED = 2**28
 """A design matrix of more bytes is read where it lies."""
 
@@ -77,17 +83,29 @@ class Cutting:
         devices = jax.local_device_count() if split else 1
         share = int(np.max(across.gather(math.ceil(len(data.weight) / devices))))
         dense = [_dense(data.rows[name]) for name in data.predictors]
-        width = sum(a.shape[1] for each in dense for a in each) + 16 * len(dense)
+        columns = sum(a.shape[1] for each in dense for a in each)
+        width = columns + 16 * len(dense)
         whole = not split and all(len(each) == 1 for each in dense)
         whole &= sum(each[0].nbytes for each in dense) > MAX_COPIED
         if not whole:
             share = rounded(share)
             check_memory(
-                12 * devices * share * sum(a.shape[1] for each in dense for a in each),
+                12 * devices * share * columns,
                 "The sampler's copy of the design",
                 "Use fewer rows or columns, or spread the rows over more machines.",
             )
-        count = math.ceil(share / np.clip(TILE // width, 64, LONGEST))
+        length = int(np.clip(TILE // width, 64, LONGEST))
+        if (split or len(data.weight) > MAX_UNCOMPILED_ROWS) and not on_cpu():
+            length = min(max(ACCELERATOR_TILE // width, length), share)
+            # A row also has a weight, a response, and each predictor's base.
+            kept = (8 if whole else 12) * share * (columns + 2 + len(dense))
+            check_device_memory(
+                kept + 32 * length * width,
+                "The rows",
+                'Share them among more devices with split="rows", or set '
+                "JAX_PLATFORMS=cpu.",
+            )
+        count = math.ceil(share / length)
         return cls(devices, count, math.ceil(share / count), whole, split, across)
 
     def cut(
