@@ -17,11 +17,12 @@ from contextlib import closing, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import jax
 from tqdm import tqdm
 
+from foliax._arrays import on_cpu
 from foliax._fork import check_not_forked
 from foliax.errors import InputError, warn, whole_number
-from foliax.inference._placement import on_cpu
 
 START = 1.5
 """The seconds of work that repay a worker's imports."""
@@ -46,14 +47,14 @@ def run_jobs(
     """`function(argument(i))` for each i below `count`, or None if Ctrl-C came first.
 
     Only `function` and what `argument` returns go to the workers. By default jobs run
-    in this process while those left would not repay any.
+    in this process while those left would not repay any. Workers use the CPU, so beside
+    an accelerator, which rounds otherwise, they get all jobs unless `cores` is 1.
 
     Raises:
         The first job's error, if none succeeds.
     """
     check_not_forked()
     cores = None if cores is None else whole_number("cores", cores)
-    cores = cores if on_cpu() else 1  # Each worker would claim the GPU's memory.
     found: list[Outcome | None] = [None] * count
     jobs = _in_turn(function, argument, deque(range(count)), cores)
     bar = tqdm(total=count, disable=not progress, leave=False, unit=" fits")
@@ -83,6 +84,8 @@ def _in_turn(
     import joblib  # Slow to import, as is counting the cores.
 
     workers, most = cores or 1, cores or joblib.cpu_count()
+    if cores is None and not on_cpu():
+        workers = max(2, min(most, len(waiting)))
     while waiting and workers < 2:
         i, start = waiting.popleft(), time.perf_counter()
         yield i, attempt(function, argument(i))
@@ -107,7 +110,7 @@ def _in_workers(
             backend="loky",
             return_as="generator_unordered",
             max_nbytes=None,
-            initializer=_leave_interrupts,
+            initializer=_start_worker,
         )
         calls = (joblib.delayed(_work)(packed, i, argument(i)) for i in numbers)
         for i, outcome in parallel(calls):
@@ -173,6 +176,8 @@ def _work(packed: bytes, i: int, argument: Any) -> tuple[int, Outcome]:
     return i, attempt(_unpacked(packed)[0], argument)
 
 
-def _leave_interrupts() -> None:
-    """A terminal sends Ctrl-C to every process, and it is for the first to act on."""
+def _start_worker() -> None:
+    """A terminal sends Ctrl-C to every process, and it is for the first to act on. And
+    each worker would claim three quarters of a GPU's memory."""
+    jax.config.update("jax_platforms", "cpu")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
