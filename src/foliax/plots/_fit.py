@@ -8,6 +8,7 @@ from foliax.errors import InputError, unknown
 from foliax.plots._conditional import conditional
 from foliax.plots._figures import as_label
 from foliax.plots._forecast import forecast
+from foliax.plots._forest import forest
 from foliax.plots._groups import groups
 from foliax.plots._libraries import Figure
 from foliax.plots._map import on_map
@@ -26,6 +27,7 @@ KINDS: dict[str, Callable[..., Figure]] = {
     "conditional": conditional,
     "surface": surface,
     "groups": groups,
+    "forest": lambda fit, **options: forest(fit, **options).finish(),
     "map": on_map,
     "forecast": forecast,
     "survival": survival,
@@ -53,6 +55,7 @@ def plot_fit(
     if kind not in KINDS:
         raise unknown("kind of plot", kind, KINDS)
     taker = conditional_effects if kind in ("conditional", "surface") else KINDS[kind]
+    taker = forest if kind == "forest" else taker
     allowed = list(inspect.signature(taker).parameters)[1:]
     for option in options:
         if option not in allowed:

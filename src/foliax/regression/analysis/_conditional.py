@@ -60,8 +60,21 @@ def conditional_effects(
     chosen = {*names, *at}
     groups = any("group" in fit._roles[name] for name in chosen)
     base = fit._design(data, groups=groups, missing=missing)
-    table = filled(base)
+    grid, index, typical = typical_grid(fit, base, names, at, points)
+    design = holding(fit._design(grid, groups=groups), None)
+    some = Draws(fit.trace, ENOUGH if draws is None else draws)
+    found = Predictions(fit._recipe, design, some, seed, kind, parameter, chosen)
+    effects = summarise(fit, found, index, kind, prob)
+    effects.attrs["typical"] = typical
+    return effects
 
+
+def typical_grid(
+    fit: "Fit", base: Design, names: list[str], at: Mapping[str, Any], points: int
+) -> tuple[pd.DataFrame, pd.Index, dict[str, Any]]:
+    """Rows over a grid of the named columns, an index for them, and the values at
+    which the other columns are held. Without names it is one row."""
+    table = filled(base)
     axes = [
         like(table[name], at[name])
         if name in at
@@ -70,7 +83,11 @@ def conditional_effects(
     ]
     if (size := math.prod(map(len, axes))) > MAX_POINTS:
         raise InputError(f"The grid has {size:,} points; the limit is {MAX_POINTS:,}.")
-    grid = pd.MultiIndex.from_product(axes, names=names).to_frame(index=False)
+    grid = pd.DataFrame(index=(index := pd.RangeIndex(1)))
+    if names:
+        grid = pd.MultiIndex.from_product(axes, names=names).to_frame(index=False)
+        shown = [_shown(fit, table[n], a) for n, a in zip(names, axes, strict=True)]
+        index = pd.MultiIndex.from_product(shown, names=names)
     typical = {}
     for name in map(str, table.columns.difference(names, sort=False)):
         value = at[name] if name in at else _typical(fit, table[name], base.weights)
@@ -79,16 +96,7 @@ def conditional_effects(
         grid[name] = value.repeat(size)
         if name in at or fit._roles[name] - {"response", "group"}:
             typical[name] = value.tolist()[0]
-
-    design = holding(fit._design(grid, groups=groups), None)
-    some = Draws(fit.trace, ENOUGH if draws is None else draws)
-    found = Predictions(fit._recipe, design, some, seed, kind, parameter, chosen)
-    shown = [_shown(fit, table[n], axis) for n, axis in zip(names, axes, strict=True)]
-    index = pd.MultiIndex.from_product(shown, names=names)
-    index = index if len(names) > 1 else index.get_level_values(0)
-    effects = summarise(fit, found, index, kind, prob)
-    effects.attrs["typical"] = typical
-    return effects
+    return grid, index if len(names) > 1 else index.get_level_values(0), typical
 
 
 def smooths(design: Design) -> list[tuple[list[str], list[str]]]:
