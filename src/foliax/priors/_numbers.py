@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from scipy import special
+
 from foliax._arrays import Array, log_sigmoid, xp
 from foliax.errors import InputError
 from foliax.priors._prior import Prior
@@ -17,6 +19,10 @@ class Normal(Prior):
     def log_kernel(x: Array, mu: Array | float, sigma: Array) -> Array:
         return -0.5 * ((x - mu) / sigma) ** 2
 
+    @property
+    def log_integral(self) -> float:
+        return math.log(self.sigma * math.sqrt(math.tau))
+
 
 @dataclass(frozen=True)
 class StudentT(Prior):
@@ -28,6 +34,10 @@ class StudentT(Prior):
     def log_kernel(x: Array, nu: Array | int, mu: Array | float, sigma: Array) -> Array:
         return -0.5 * (nu + 1) * xp.log1p(((x - mu) / sigma) ** 2 / nu)
 
+    @property
+    def log_integral(self) -> float:
+        return math.log(self.sigma * self.nu**0.5) + special.betaln(0.5, self.nu / 2)
+
 
 @dataclass(frozen=True)
 class Cauchy(Prior):
@@ -38,6 +48,10 @@ class Cauchy(Prior):
     def log_kernel(x: Array, mu: Array | float, sigma: Array) -> Array:
         return StudentT.log_kernel(x, 1, mu, sigma)
 
+    @property
+    def log_integral(self) -> float:
+        return math.log(math.pi * self.sigma)
+
 
 @dataclass(frozen=True)
 class Laplace(Prior):
@@ -47,6 +61,10 @@ class Laplace(Prior):
     @staticmethod
     def log_kernel(x: Array, mu: Array, b: Array) -> Array:
         return -xp.abs(x - mu) / b
+
+    @property
+    def log_integral(self) -> float:
+        return math.log(2 * self.b)
 
 
 @dataclass(frozen=True)
@@ -74,6 +92,10 @@ class HalfNormal(Prior):
     def log_kernel(x: Array, sigma: Array) -> Array:
         return Normal.log_kernel(x, 0.0, sigma)
 
+    @property
+    def log_integral(self) -> float:
+        return Normal(0, self.sigma).log_integral - math.log(2)
+
 
 @dataclass(frozen=True)
 class HalfStudentT(Prior):
@@ -85,6 +107,10 @@ class HalfStudentT(Prior):
     def log_kernel(x: Array, nu: Array, sigma: Array) -> Array:
         return StudentT.log_kernel(x, nu, 0.0, sigma)
 
+    @property
+    def log_integral(self) -> float:
+        return StudentT(self.nu, 0, self.sigma).log_integral - math.log(2)
+
 
 @dataclass(frozen=True)
 class HalfCauchy(Prior):
@@ -94,6 +120,10 @@ class HalfCauchy(Prior):
     @staticmethod
     def log_kernel(x: Array, sigma: Array) -> Array:
         return Cauchy.log_kernel(x, 0.0, sigma)
+
+    @property
+    def log_integral(self) -> float:
+        return math.log(math.pi / 2 * self.sigma)
 
 
 @dataclass(frozen=True)
@@ -107,6 +137,10 @@ class Exponential(Prior):
     def log_kernel(x: Array, lam: Array) -> Array:
         return -lam * x
 
+    @property
+    def log_integral(self) -> float:
+        return -math.log(self.lam)
+
 
 @dataclass(frozen=True)
 class Gamma(Prior):
@@ -119,6 +153,10 @@ class Gamma(Prior):
     @staticmethod
     def log_kernel(x: Array, alpha: Array, beta: Array) -> Array:
         return (alpha - 1) * xp.log(x) - beta * x
+
+    @property
+    def log_integral(self) -> float:
+        return math.lgamma(self.alpha) - self.alpha * math.log(self.beta)
 
 
 @dataclass(frozen=True)
@@ -136,6 +174,10 @@ class InverseGamma(Prior):
     @staticmethod
     def log_kernel(x: Array, alpha: Array, beta: Array) -> Array:
         return -(alpha + 1) * xp.log(x) - beta / x
+
+    @property
+    def log_integral(self) -> float:
+        return Gamma(self.alpha, self.beta).log_integral
 
 
 @dataclass(frozen=True)
@@ -162,6 +204,10 @@ class LogNormal(Prior):
     def log_kernel(x: Array, mu: Array, sigma: Array) -> Array:
         return Normal.log_kernel(xp.log(x), mu, sigma) - xp.log(x)
 
+    @property
+    def log_integral(self) -> float:
+        return Normal(0, self.sigma).log_integral
+
 
 @dataclass(frozen=True)
 class Beta(Prior):
@@ -175,3 +221,7 @@ class Beta(Prior):
     def log_kernel(x: Array, alpha: Array, beta: Array) -> Array:
         """`x` is the logit."""
         return (alpha - 1) * log_sigmoid(x) + (beta - 1) * log_sigmoid(-x)
+
+    @property
+    def log_integral(self) -> float:
+        return special.betaln(self.alpha, self.beta)

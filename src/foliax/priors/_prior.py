@@ -98,6 +98,11 @@ class Prior:
         """The log density, inside the support and up to a constant."""
         raise NotImplementedError
 
+    @property
+    def log_integral(self) -> float:
+        """Of that kernel over its support, for a built-in prior of one number."""
+        raise NotImplementedError
+
 
 def check_argument(prior: Prior, name: str, value: Any) -> None:
     whose, signed = f"{type(prior).__name__}'s {name}", name in _SIGNED

@@ -58,6 +58,7 @@ class Fit:
     loo = analysis.loo
     kfold = kfold
     r2 = analysis.r2
+    sensitivity = analysis.sensitivity
     to_arviz = analysis.to_arviz
     save = analysis.save
     extend = extend

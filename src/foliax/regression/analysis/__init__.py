@@ -22,5 +22,6 @@ from foliax.regression.analysis._predict import (
 )
 from foliax.regression.analysis._r2 import r2
 from foliax.regression.analysis._recipe import Kept, Recipe
+from foliax.regression.analysis._sensitivity import sensitivity
 from foliax.regression.analysis._summary import moments, summary_columns, summary_text
 from foliax.regression.analysis._survival import survival

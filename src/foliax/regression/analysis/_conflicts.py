@@ -6,8 +6,7 @@ likelihood their squares add up to that of the prior predictive check,
 (estimate − mu)² / (se² + sigma²).
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,8 +14,10 @@ from scipy import special
 
 from foliax import priors
 from foliax._devices import Split
+from foliax.priors._mass import tails
 from foliax.regression.analysis._draws import Draws
-from foliax.regression.analysis._linear import LinearPredictors, TermDraws
+from foliax.regression.analysis._linear import LinearPredictors
+from foliax.regression.analysis._log_prior import checks_of
 from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.data import together
 from foliax.regression.design import Design
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from foliax.regression._fit import Fit
 
 
+SINGLE = "real", "positive", "unit"
+"""The supports of the priors of one number."""
 LEVEL = 0.002
 """At most about this share of fits get a note by chance, however many priors."""
 HELD = 0.25
@@ -45,16 +48,16 @@ def conflict_notes(fit: "Fit", regression: Regression, split: Split) -> list[str
     """At most one note. With rows split, every process must ask for it."""
     if not regression.given or fit._rows is None or fit._recipe.prior_only:
         return []
-    some = TermDraws(Draws(fit.trace, 1000), fit._recipe.observation.family.copies)
-    z, names, chosen = {}, set(), regression.priors
-    for each in _checks(regression, some, names):
-        if each.name in regression.given:
-            values = each.values.reshape(-1, some.draws.count)
-            prior = chosen[each.name]
-            z[each.name], binds = _place_in_prior(prior, values, each.positive)
+    some, z, names, chosen = Draws(fit.trace, 1000), {}, set(), regression.priors
+    for each in checks_of(regression, some):
+        if each.name in regression.given and chosen[each.name].support in SINGLE:
+            prior, values = chosen[each.name], each.values
+            if each.link == "stretched" and prior.support == "unit":
+                values = (1 + values) / 2
+            z[each.name], binds = _place_in_prior(prior, values, each.link == "log")
             names = names | {each.name} if binds and each.moves else names
     if names and not regression.likelihoods[0].correlated:  # Scores would be too.
-        held = [each for each in _checks(regression, some, names) if each.name in names]
+        held = [e for e in checks_of(regression, some, names) if e.name in names]
         count = np.clip(SCORED_NUMBERS // regression.row_count, 4, 32)
         draws = Draws(fit.trace, int(count))
         with np.errstate(all="ignore"):
@@ -87,60 +90,17 @@ def _place_in_prior(
     coefficient that lies against that bound may be held by it.
     """
     quantiles = np.quantile(values, [1 / 6, 1 / 2, 5 / 6], axis=1)
-    below, above = _tails(prior, quantiles)
+    below, above = tails(prior, quantiles)
     peaks_at_zero = prior.positive and prior.arguments.get("alpha", 0) <= 1
     peaks_at_zero &= not isinstance(prior.base, priors.LogNormal | priors.InverseGamma)
     if peaks_at_zero or (positive and (prior.typical <= 0 or prior.restricts)):
-        total = _tails(prior, np.zeros(1))[1]
+        total = tails(prior, np.zeros(1))[1]
         z = -special.ndtri(above[1] / np.maximum(total, 1e-300) / 2)
     else:
         z = np.where(below[1] < 0.5, special.ndtri(below[1]), -special.ndtri(above[1]))
     bounded = prior.positive and not positive and quantiles[2] > 2 * quantiles[0]
     binds = np.any(bounded) or np.any(below[2] - below[0] > HELD)
     return z.clip(-40, 40), bool(binds)
-
-
-def _tails(prior: Any, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The prior's mass below and above, or halves if it is flat or of another kind."""
-    if isinstance(prior, priors.Truncated) and prior.support != "unit":
-        (below, above), (low, high) = (
-            _tails(prior.base, np.array(a)) for a in (x, prior.bounds)
-        )
-        if low[0] < 0.5:  # Differences are taken in the smaller tail.
-            parts = below - low[0], low[1] - below
-        else:
-            parts = high[0] - above, above - high[1]
-        below, above = np.maximum(parts, 1e-300)
-        return below / (below + above), above / (below + above)
-    if isinstance(prior, priors.LogNormal):
-        return _tails(priors.Normal(**prior.arguments), np.log(x + 1e-300))
-    if isinstance(prior, priors.InverseGamma):
-        above, below = _tails(priors.Gamma(**prior.arguments), 1 / (x + 1e-300))
-        return below, above
-    if isinstance(prior, priors.Uniform):
-        below = np.interp(x, prior.bounds, [0, 1])
-        return below, 1 - below
-    if isinstance(prior, priors.Beta):
-        shapes = prior.alpha, prior.beta
-        return special.betainc(*shapes, x), special.betaincc(*shapes, x)
-    given = prior.arguments
-    if isinstance(prior, priors.Gamma | priors.Exponential):
-        at = given.get("alpha", 1), given.get("beta", given.get("lam")) * x
-        return special.gammainc(*at), special.gammaincc(*at)
-    z = (x - given.get("mu", 0)) / given.get("sigma", given.get("b", 1))
-    match prior:
-        case priors.Normal() | priors.HalfNormal():
-            cdf = special.ndtr
-        case priors.StudentT() | priors.HalfStudentT():
-            cdf = partial(special.stdtr, prior.nu)
-        case priors.Cauchy() | priors.HalfCauchy():
-            cdf = partial(special.stdtr, 1)
-        case priors.Laplace():
-            tail = np.exp(-np.abs(z)) / 2
-            return np.where(z < 0, tail, 1 - tail), np.where(z < 0, 1 - tail, tail)
-        case _:
-            return np.full_like(x, 0.5), np.full_like(x, 0.5)
-    return (2 * cdf(z) - 1, 2 * cdf(-z)) if prior.positive else (cdf(z), cdf(-z))
 
 
 def _score(scores: np.ndarray, variances: np.ndarray, is_sd: bool) -> np.ndarray:
@@ -153,22 +113,6 @@ def _score(scores: np.ndarray, variances: np.ndarray, is_sd: bool) -> np.ndarray
         total, unit = variances.sum(0), (variances**2).sum(0) / variances.sum(0)
         tail = special.chdtrc(total / unit, (scores**2).mean(axis=2).sum(0) / unit)
         return np.nan_to_num(-special.ndtri(tail)).clip(0, 40)
-
-
-def _checks(
-    regression: Regression, draws: TermDraws, held: set[str]
-) -> Iterator[Check]:
-    """`held` names the parameters that their priors may be holding."""
-    for term in regression.terms.values():
-        if term.checks is not None:
-            yield from term.checks(draws, held)
-            continue
-        shown = (v for p in term.parameters.values() if p.shown for v in p.variables)
-        for variable in shown:
-            each = zip(variable.element_names, draws.values(variable.name), strict=True)
-            for name, values in each:
-                if name in term.priors:
-                    yield Check(name, values[None], term.priors[name].support != "unit")
 
 
 def _sum_scores(

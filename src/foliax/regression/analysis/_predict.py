@@ -12,6 +12,7 @@ from foliax.errors import Advice, InputError
 from foliax.inference import trace_name
 from foliax.regression.analysis._draws import ENOUGH, Draws, in_chunks
 from foliax.regression.analysis._elpd import describe_scores
+from foliax.regression.analysis._log_prior import log_prior
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._residuals import read_past
 from foliax.regression.analysis._summary import moments, summary_columns, with_classes
@@ -163,7 +164,8 @@ def to_arviz(
     seed: int | None = None,
     log_likelihood: bool = True,
 ) -> xr.DataTree:
-    """A new trace that also has ArviZ's `posterior_predictive` and `log_likelihood`.
+    """A new trace that also has ArviZ's `posterior_predictive`, `log_likelihood` and
+    `log_prior`. The last is up to a constant, and a pool of fits has none.
 
     For prior draws, the groups are `prior` and `prior_predictive`. `draws` is as for
     `loo`, and the posterior is thinned to match.
@@ -193,6 +195,7 @@ def to_arviz(
         groups["prior_predictive"] = group(predicted)
     else:
         groups["posterior_predictive"] = group(predicted)
+        groups |= log_prior(fit, chosen)
         if log_likelihood:
             scores = fit.log_likelihood(seed=seed, draws=chosen.count)
             # ArviZ hands attributes on to its results, where `compare` reads them.

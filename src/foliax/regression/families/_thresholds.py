@@ -57,7 +57,7 @@ def thresholds_term(
         ),
         hyperparameters=(Hyperparameter(start, plateau="none"),) * steps.shape[1]
         + (Hyperparameter(plateau="none"),) * len(chosen) * (count - 1),
-        checks=partial(_checks, family, list(chosen)),
+        checks=partial(_checks, family, list(chosen), places, context.centred),
         remarks=dict.fromkeys(chosen, ", for departures from the average"),
     )
 
@@ -152,10 +152,18 @@ class Thresholds(TermPrior):
 
 
 def _checks(
-    family: "Ordinal", names: list[str], draws: Draws, held: Collection[str]
+    family: "Ordinal",
+    names: list[str],
+    places: np.ndarray,
+    centred: bool,
+    draws: Draws,
+    held: Collection[str],
 ) -> Iterator[Check]:
-    """The intercept's check covers the thresholds."""
-    shape = -1, family.classes - 1, draws.width
+    """The intercept's check takes off the thresholds what centring added."""
+    shape, points = (-1, family.classes - 1, draws.width), draws.values("threshold")
     every = (own for v in family.specific for own in draws.values(v).reshape(shape))
-    for name, effects in zip(names, every, strict=True):
-        yield Check(name, effects - family.centre(effects))
+    for name, effects, centre in zip(names, every, family.centres, strict=True):
+        departures = effects - family.centre(effects)
+        points = points - centred * centre * departures
+        yield Check(name, departures)
+    yield Check("threshold", points[places])

@@ -160,6 +160,7 @@ def _named(term: ModelTerm, response: str, axis: Mapping[str, Any]) -> ModelTerm
         },
         coefficients=own and own._replace(names=[f"{response}_{n}" for n in own.names]),
         remarks=keys(term.remarks),
+        response=response,
     )
 
 

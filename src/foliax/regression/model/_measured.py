@@ -29,10 +29,7 @@ def with_measured(
             )
             check_proper(part, y)
         places = {k: (len(regression.terms) + k, None) for k in part.terms}
-        terms = {
-            places[k][0]: replace(_named(term, name, {}), checks=lambda *_: iter(()))
-            for k, term in part.terms.items()
-        }
+        terms = {places[k][0]: _named(term, name, {}) for k, term in part.terms.items()}
         likelihoods = (_placed(each, name, places) for each in part.likelihoods)
         predictors = {predictor_of(name, k): at for k, at in part.predictors.items()}
         regression = replace(

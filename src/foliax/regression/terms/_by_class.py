@@ -5,7 +5,8 @@ Every level of `g` lies in one class of `f`, and its effects are N(0, Σ of that
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -74,17 +75,19 @@ class ByClass(Group):
         return replace(self, axis=axis, classes=classes.astype(np.int32))
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        term, measures = super().specify(contexts), self._standardise(contexts)
+        term: Any = super().specify(contexts)
+        measures = self._standardise(contexts)
         (labels,) = self.axis.values()
         each = [self._covariance(contexts, *measures, label) for label in labels]
+        priors = {name: prior for _, own, _ in each for name, prior in own.items()}
         return replace(
             term,
-            priors={name: prior for _, own, _ in each for name, prior in own.items()},
+            priors=priors,
             parameters=self._parameters(self.axis),
             prior=_Prior(tuple(covariance for covariance, *_ in each), self.classes),
             hyperparameters=tuple(one for *_, own in each for one in own),
             effects=(replace(term.effects[0], alike=False),),
-            checks=None,
+            checks=partial(term.checks, names=list(priors), moves=None),
         )
 
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:

@@ -78,4 +78,4 @@ def _checks(
     for name, link, _ in parameters:
         values = draws.values(name)
         unit = 1.0 if link != "identity" else values.std() or 1.0
-        yield Check(name, values, link == "log", (name, unit), ones)
+        yield Check(name, values, link, (name, unit), ones)

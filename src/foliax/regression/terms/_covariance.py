@@ -16,6 +16,14 @@ def pairs_of(runs: tuple[int, ...]) -> np.ndarray:
     return np.array(np.nonzero(np.triu(run == run[:, None], 1)))
 
 
+def correlation_matrices(runs: tuple[int, ...], pairs: np.ndarray) -> np.ndarray:
+    """From the correlations on the first axis, to matrices on the last two."""
+    first, second = pairs_of(runs)
+    found = np.tile(np.eye(sum(runs)), (*pairs.shape[1:], 1, 1))
+    found[..., first, second] = found[..., second, first] = np.moveaxis(pairs, 0, -1)
+    return found
+
+
 def correlations_root(runs: tuple[int, ...], free: Array) -> tuple[Array, Array, Array]:
     """As in a `Covariance`. Also the log Jacobian in `free`, and log |R|."""
     width = sum(runs)

@@ -177,6 +177,6 @@ def _checks(
     """Of an sd and its rhos. The last is an autoregression's, whose prior is
     stretched."""
     sd, *others, rho = names
-    yield Check(sd, draws.values(sd), positive=True)
-    yield from (Check(name, draws.values(name)) for name in others)
-    yield Check(rho, (1 + draws.values(rho)) / 2)
+    yield Check(sd, draws.values(sd), "log")
+    yield from (Check(name, draws.values(name), "logit") for name in others)
+    yield Check(rho, draws.values(rho), "stretched")

@@ -11,7 +11,6 @@ from itertools import accumulate
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from foliax.errors import InputError, unknown
 from foliax.inference import Variable
@@ -21,7 +20,12 @@ from foliax.regression.formula._algebra import Grouping, product_name
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._column_scales import scale_columns
 from foliax.regression.terms._context import Context, prefix_of
-from foliax.regression.terms._covariance import Covariance, pairs_of
+from foliax.regression.terms._covariance import (
+    Covariance,
+    correlation_matrices,
+    pairs_of,
+)
+from foliax.regression.terms._group_checks import group_checks
 from foliax.regression.terms._group_coding import (
     Bracket,
     Levels,
@@ -32,7 +36,6 @@ from foliax.regression.terms._group_coding import (
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._term import (
     SHARED,
-    Check,
     Draws,
     Hyperparameter,
     Lookup,
@@ -204,13 +207,14 @@ class Group(Term):
             effects=(Effects(len(self.columns), len(self.levels)),),
             loadings={} if self.joint else self._loadings(matrices),
             checks=partial(
-                _checks,
-                self.name,
-                [c[:3] for c in self.columns],
-                parameters,
-                self.runs,
-                origin,
-                moves,
+                group_checks,
+                names=list(priors),
+                factor=self.name,
+                columns=[c[:3] for c in self.columns],
+                parameters=parameters,
+                runs=self.runs,
+                origin=origin,
+                moves=moves,
             ),
             notes=(note,) if far else (),
             grouping=f"{self.name} ({len(self.levels):,} levels)",
@@ -259,13 +263,10 @@ class Group(Term):
         runs, own = self.shared or (self.runs, range(width))
         root = np.tile(np.eye(sum(runs)), (*sds.shape[1:], 1, 1))
         if max(runs) > 1:
-            first, second = pairs_of(runs)
             name = f"{self.prefix}{self.name}_cor"
             found = draws.values(self.shared_correlations if self.shared else name)
-            root[..., second, first] = np.moveaxis(
-                found.reshape(-1, *sds.shape[1:]), 0, 2
-            )
-            values, vectors = np.linalg.eigh(root, "L")
+            root = correlation_matrices(runs, found.reshape(-1, *sds.shape[1:]))
+            values, vectors = np.linalg.eigh(root)
             root = (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
         return root.transpose(0, 2, 3, 1)[:, own] * sds.swapaxes(0, 1)[:, :, None]
 
@@ -391,37 +392,3 @@ def _labelled(name: str, label: str | None) -> str:
     if label is None:
         return name
     return f"{name[:-1]}, {label}]" if name.endswith("]") else f"{name}[{label}]"
-
-
-def _checks(
-    factor: str,
-    columns: Sequence[tuple[str, ...]],
-    parameters: Mapping[str, Parameter],
-    runs: tuple[int, ...],
-    origin: np.ndarray,
-    moves: Sequence[tuple[str, float]],
-    draws: Draws,
-    held: Collection[str],
-) -> Iterator[Check]:
-    """With far slopes centred, an intercept's sd is √(cᵀΣc), for c = (1, shifts)."""
-    variables = parameters["sds"].variables
-    sds = np.vstack([draws.values(each.name) for each in variables])
-    if origin.any():
-        parts = (np.eye(len(sds)) + origin)[..., None] * sds
-        i, j = pairs_of(runs)
-        pairs = draws.values(parameters["cor"].variables[0].name)
-        cross = (pairs * parts[:, i] * parts[:, j]).sum(1)
-        sds = np.sqrt(((parts**2).sum(1) + 2 * cross).clip(0))
-
-    def levels(j: int, predictor: Any) -> sparse.csr_array:
-        same = (each for each in predictor.effects if each.name == factor)
-        term, values = next(
-            (t, c.values) for t in same for c in t.columns if c[:3] == columns[j]
-        )
-        values = values - origin[:, j].sum()
-        shape = len(values), len(term.levels)
-        return sparse.csr_array((values, (np.arange(shape[0]), term.index)), shape)
-
-    names = (name for each in variables for name in each.element_names)
-    for j, (name, values) in enumerate(zip(names, sds, strict=True)):
-        yield Check(name, values[None], True, moves[j], partial(levels, j), is_sd=True)

@@ -7,6 +7,7 @@ holds each level's 1 / √w.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class HeavyTailed(Group):
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         """ν has the t family's default prior."""
-        term = super().specify(contexts)
+        term: Any = super().specify(contexts)
         name, levels = self.prefix + self.name, len(self.levels)
         width = len(self.columns)
         nu = contexts[term.predictors[0]].pick(Gamma(2.0, 0.1), f"{self.name}_nu")
@@ -76,7 +77,7 @@ class HeavyTailed(Group):
             ),
             local=(levels, 0),
             effects=(replace(term.effects[0], alike=False),),
-            checks=None,
+            checks=partial(term.checks, moves=None),
         )
 
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:

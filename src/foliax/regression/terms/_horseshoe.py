@@ -4,16 +4,18 @@ Coefficient j has prior precision 1 / (τ λⱼ)² + 1 / slab², with half-Cauch
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from foliax._arrays import Array, rsqrt, split, xp
 from foliax._elementary import log
+from foliax.priors import HalfCauchy, InverseGamma
 from foliax.regression._special import softplus
 from foliax.regression.blocks import pytree
 from foliax.regression.terms._context import Context
-from foliax.regression.terms._term import Unpacked
+from foliax.regression.terms._term import Check, Draws, Unpacked
 
 
 @pytree
@@ -38,6 +40,14 @@ class HorseshoeScales:
     @property
     def least_precision(self) -> float:
         return float(self.slab_sigma) ** -2
+
+    def checks(self, names: list[str], draws: Draws, held: Any) -> Iterator[Check]:
+        """Of τ, and of the slab's square."""
+        (tau, slab), half = names, float(self.slab_nu) / 2
+        squared = InverseGamma(half, half * float(self.slab_sigma) ** 2)
+        scale = HalfCauchy(float(self.tau_sigma))
+        yield Check(tau, draws.values(tau), "log", prior=scale)
+        yield Check(f"{slab}²", draws.values(slab) ** 2, "log", prior=squared)
 
     def precision(self, tau: float, own: np.ndarray) -> np.ndarray:
         """A coefficient's, at those coordinates of τ and λ, with a typical slab."""

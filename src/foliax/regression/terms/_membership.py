@@ -6,7 +6,8 @@ are equal by default, and scaled to add up to 1 unless `scale=False`, as in brms
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -84,7 +85,8 @@ class Membership(Group):
         return not self.grouped_by.isdisjoint(groups)
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        return replace(super().specify(contexts), checks=None)
+        term: Any = super().specify(contexts)
+        return replace(term, checks=partial(term.checks, moves=None))
 
     def _loadings(self, matrices: Sequence[np.ndarray]) -> dict[str, Loadings]:
         return {

@@ -185,7 +185,8 @@ class Population(Term):
         columns = self.matrix[:, shared] - centring[shared]
         shrunk = shrinkage(self.name, together, columns, spreads[shared], context)
         parameters = term.parameters | shrunk.pop("parameters")
-        return replace(term, parameters=parameters, **shrunk)
+        checks = partial(_both, term.checks, shrunk.pop("checks"))
+        return replace(term, parameters=parameters, checks=checks, **shrunk)
 
     def _measure(self, context: Context) -> tuple[np.ndarray, np.ndarray]:
         """The columns' means, and their root mean squares about those."""
@@ -237,6 +238,11 @@ class Population(Term):
         return chosen
 
 
+def _both(first: Any, second: Any, *given: Any) -> Iterator[Check]:
+    yield from first(*given)
+    yield from second(*given)
+
+
 def _checks(
     draws: Draws,
     held: Collection[str],
@@ -256,7 +262,7 @@ def _checks(
     first = len(means) - len(names)
     added = centring[first:] @ values
     if first and intercept:
-        yield Check(intercept, draws.values(intercept) - added)
+        yield Check(intercept, -added[None])
     elif intercept:
         values[0] += added
     ways = {}

@@ -5,6 +5,7 @@ Coefficient j has prior variance τ λⱼ, where λⱼ is Gamma(concentration). 
 makes R² = τ Σλ / (τ Σλ + σ²) a beta variable, whatever σ and the λ.
 """
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +13,11 @@ import scipy.special
 
 from foliax._arrays import Array, log_sigmoid, log_sum_exp, rsqrt, special, split, xp
 from foliax._elementary import exp, log
+from foliax.priors import Beta
 from foliax.regression._special import softplus
 from foliax.regression.blocks import pytree
 from foliax.regression.terms._context import Context
-from foliax.regression.terms._term import Unpacked
+from foliax.regression.terms._term import Check, Draws, Unpacked
 
 
 @pytree
@@ -50,6 +52,11 @@ class R2D2Scales:
             log_tau=np.array([centre, sd]),
             bends=_fit_bends(prior.concentration),
         )
+
+    def checks(self, names: list[str], draws: Draws, held: Any) -> Iterator[Check]:
+        """Of R²."""
+        prior = Beta(*self.shapes[:2].tolist())
+        yield Check(names[0], draws.values(names[0]), "logit", prior=prior)
 
     def precision(self, tau: float, own: np.ndarray) -> np.ndarray:
         """A coefficient's, at those coordinates of τ and λ."""

@@ -261,10 +261,6 @@ class Described(NamedTuple):
 def _checks(
     name: str, kind: type, draws: Draws, held: Collection[str]
 ) -> Iterator[Check]:
-    if f"{name}_sigma" in draws:
-        yield Check(f"{name}_sigma", draws.values(f"{name}_sigma"), positive=True)
     if f"{name}_rho" in draws:
-        rho = draws.values(f"{name}_rho")
-        yield Check(
-            f"{name}_rho", rho if kind is _correlations.Decay else (1 + rho) / 2
-        )
+        link = "logit" if kind is _correlations.Decay else "stretched"
+        yield Check(f"{name}_rho", draws.values(f"{name}_rho"), link)

@@ -8,6 +8,7 @@ is not.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -64,6 +65,7 @@ def shrinkage(
             "lambda": Parameter([local], shown=False, rank=1),
         },
         "prior": found,
+        "checks": partial(scales.checks, shown),
         "local": (len(shown) + count + 2 * members, len(shown)),
         "effects": (Effects(1, len(firsts), alike=False),),
         "loadings": {predictor: Loadings(dense=(Dense(columns),))},

@@ -121,17 +121,23 @@ class Parameter(NamedTuple):
 
 
 class Check(NamedTuple):
-    """A parameter as its prior sees it, to look for a conflict with the data."""
+    """A parameter as its prior sees it. Values that terms give under one name add
+    up."""
 
     name: str
     values: np.ndarray
     """(element, draw)"""
-    positive: bool = False
+    link: str = "identity"
+    """As `Hyperparameter.under` takes it."""
     moves: tuple[str, float] | None = None
     """The predictor or the family's parameter that it moves, and the unit of that."""
     columns: Callable[[Any], Any] | None = None
     """From that `Predictor`: how far it moves in each row, in each of some ways."""
     is_sd: bool = False
+    runs: tuple[int, ...] = ()
+    """Of correlations: the sizes of their matrix's diagonal blocks."""
+    prior: Prior | None = None
+    """If it is not among the term's `priors`."""
 
 
 def _as_they_are(effects: list[list[Array]]) -> dict[str, Array]:
@@ -195,7 +201,7 @@ class ModelTerm:
     coefficients: Any = None
     """A population term's `Coefficients`."""
     checks: Callable[[Draws, Collection[str]], Iterator[Check]] | None = None
-    """From draws, and the parameters that their priors may be holding. By default each
+    """From draws, and the parameters that their priors may be holding. Any other
     variable with a prior of its own name is checked as it is."""
     notes: tuple[str, ...] = ()
     grouping: str = ""
@@ -204,6 +210,9 @@ class ModelTerm:
     """What is printed after some priors."""
     moved_priors: bool = False
     """Its priors apply with columns centred that format 1 left uncentred."""
+    response: str = ""
+    """If there are several: the one whose name its variables and priors have been
+    given, of which its `checks` know nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
