@@ -3,7 +3,6 @@
 import html
 import math
 import os
-from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +18,7 @@ from foliax.regression import analysis
 from foliax.regression._extend import extend
 from foliax.regression._kfold import kfold
 from foliax.regression.analysis import Draws, Kept, Recipe
+from foliax.regression.analysis._columns import as_table, check_groups
 from foliax.regression.analysis._imputed import with_imputed
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._r2 import explained_shares
@@ -50,6 +50,7 @@ class Fit:
     predict = analysis.predict
     predict_summary = analysis.predict_summary
     conditional_effects = analysis.conditional_effects
+    average = analysis.average
     slopes = analysis.slopes
     contrasts = analysis.contrasts
     survival = analysis.survival
@@ -167,18 +168,21 @@ class Fit:
     def _roles(self) -> dict[str, set[str]]:
         return column_roles(self._recipe.formula, self._recipe.learned)
 
-    @cached_property
-    def _training(self) -> Design:
+    @property
+    def _kept(self) -> Kept:
         if self._rows is None:
             raise InputError(
                 "This fit was saved without its rows. Pass a table as data, or where "
                 "the rows fitted are needed, use a fit that was saved with them."
             )
+        return self._rows
+
+    @cached_property
+    def _training(self) -> Design:
+        rows = self._kept
         formula, learned = self._recipe.formula, self._recipe.learned
-        design = as_fitted(redesign(formula, learned, self._rows.table, response=True))
-        return replace(
-            design, weights=self._rows.weights, positions=self._rows.positions
-        )
+        design = as_fitted(redesign(formula, learned, rows.table, response=True))
+        return replace(design, weights=rows.weights, positions=rows.positions)
 
     def _design(self, data: Any, **options: Any) -> Design:
         """Of new rows, which have weight 1, or for None of the rows fitted."""
@@ -186,17 +190,14 @@ class Fit:
             return self._training
         data = as_table(data)
         if options.get("groups"):
-            present = Table.of(data).names
-            for name, roles in self._roles.items():
-                if roles == {"group"} and name not in present:
-                    raise InputError(
-                        f"The new rows lack the grouping column {name!r}. Give it a "
-                        "new label for a new group, or leave the groups out with "
-                        "include_group_specific=False."
-                    )
+            check_groups(self, Table.of(data))
         design = redesign(self._recipe.formula, self._recipe.learned, data, **options)
         design = with_imputed(self, design, data, options.get("groups", True))
         return replace(design, weights=np.ones(len(design.rows)))
+
+    def _weights(self, data: Any) -> np.ndarray | None:
+        """Those that the rows have of their own, if any."""
+        return self._rows.weights if data is None and self._rows else None
 
     def _scores(
         self, design: Any, draws: Draws, seed: int | None = None, past: Any = None
@@ -226,18 +227,6 @@ class Fit:
     def _require_posterior(self, what: str) -> None:
         if self._recipe.prior_only:
             raise InputError(f"{what} needs the posterior, but these are prior draws.")
-
-
-def as_table(data: Any) -> Any:
-    """A pandas row as a table of one, and a dict's single values in every row."""
-    if isinstance(data, pd.Series):
-        return data.to_frame().T
-    if not isinstance(data, Mapping):
-        return data
-    single = [name for name, value in data.items() if pd.api.types.is_scalar(value)]
-    many = (v for k, v in data.items() if k not in single and isinstance(v, Sized))
-    count = next(map(len, many), 1)
-    return {**data, **{name: [data[name]] * count for name in single}}
 
 
 class _Unconverged(pd.DataFrame):

@@ -9,8 +9,9 @@ import numpy as np
 
 from foliax.errors import InputError, unknown
 from foliax.inference import Diagnostics, trace_name
-from foliax.regression._fit import Fit, as_table
+from foliax.regression._fit import Fit
 from foliax.regression.analysis import Draws
+from foliax.regression.analysis._columns import as_table
 from foliax.regression.analysis._each import for_each, narrowed, stacked
 from foliax.regression.analysis._joint import JointScores, with_residuals
 from foliax.regression.data._table import Table
@@ -56,6 +57,7 @@ class JointFit(Fit):
 
     predict_summary = for_each(Fit.predict_summary, stacked)
     conditional_effects = for_each(Fit.conditional_effects, stacked)
+    average = for_each(Fit.average, stacked)
     slopes = for_each(Fit.slopes, stacked)
     contrasts = for_each(Fit.contrasts, stacked)
     survival = for_each(Fit.survival, dict)

@@ -21,7 +21,7 @@ from foliax.inference import trace_name
 from foliax.regression._fit import Fit
 from foliax.regression._joint_fit import JointFit, ResponseFit
 from foliax.regression.analysis import Draws, Kept, _pooling, choose_seed
-from foliax.regression.analysis._columns import labels_of
+from foliax.regression.analysis._columns import labels_of, read_weights
 from foliax.regression.analysis._elpd import totals
 from foliax.regression.analysis._file import write
 from foliax.regression.analysis._stored_fit import Stored, store_fit, store_trace
@@ -171,13 +171,15 @@ def _over_all_tables(function: Any) -> Any:
     def method(fit: "PooledFit", *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(function).bind(fit, *arguments, **options).arguments
         if given.get("data") is None and fit._rows is not None:
-            given["data"], by = fit._completed.table, given.get("by")
-            own = fit._rows.table
+            given["data"], own = fit._completed.table, fit._rows.table
+            at = np.asarray(fit._completed.positions)
+            by, weights = given.get("by"), given.get("weights")
             if not (by is None or isinstance(by, str) or len(by) != len(own)):
-                labels = labels_of(by, own, None).take(
-                    np.asarray(fit._completed.positions)
-                )
-                given["by"] = labels.reset_index(drop=True)
+                given["by"] = labels_of(by, own, None).take(at).reset_index(drop=True)
+            if weights is not None and function.__name__ != "means":
+                given["weights"] = (read_weights(weights, own, None) / np.bincount(at))[
+                    at
+                ]
         return function(**given)
 
     return method
@@ -185,6 +187,7 @@ def _over_all_tables(function: Any) -> Any:
 
 class PooledFit(Pooled):
     conditional_effects = _over_all_tables(Fit.conditional_effects)
+    average = _over_all_tables(Fit.average)
     slopes = _over_all_tables(Fit.slopes)
     contrasts = _over_all_tables(Fit.contrasts)
 
@@ -200,9 +203,12 @@ class PooledFit(Pooled):
         data = collected(data)
         every = [(each._design(data, **options), each) for each in self._thinned]
         design = replace(every[0][0], imputed=tuple(every))
-        if data is not None and self._rows and data is self._completed.table:
-            return replace(design, weights=self._completed.weights)
-        return design
+        weights = self._weights(data)
+        return design if weights is None else replace(design, weights=weights)
+
+    def _weights(self, data: Any) -> np.ndarray | None:
+        completed = data is not None and self._rows and data is self._completed.table
+        return self._completed.weights if completed else None
 
     def _explained_shares(self, groups: bool, draws: int | None) -> np.ndarray:  # pyright: ignore[reportIncompatibleVariableOverride]
         count = Draws.enough(self.trace, draws, len(self._training.rows)).count

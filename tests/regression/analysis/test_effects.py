@@ -124,7 +124,7 @@ def test_conditional_effects_take_dates_and_whole_trials():
     [
         (lambda fit: fit.slopes("zz"), "Did you mean 'z'"),
         (lambda fit: fit.slopes("x", by="grade"), r"by=data\['grade'\]"),
-        (lambda fit: fit.slopes("x", by=[1, 2]), "2 labels"),
+        (lambda fit: fit.slopes("x", by=[1, 2]), "2 values"),
         (lambda fit: fit.slopes("x", by=DATA.x.where(DATA.x > 0)), "missing in row"),
         (lambda fit: fit.slopes("x", kind="response"), "takes kind"),
         (lambda fit: fit.contrasts("kind", ["a", "zebra"]), "zebra"),

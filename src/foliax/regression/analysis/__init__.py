@@ -1,5 +1,6 @@
 """What comes after the draws. A function here takes a fit first, and is its method."""
 
+from foliax.regression.analysis._average import average
 from foliax.regression.analysis._conditional import conditional_effects
 from foliax.regression.analysis._contents import (
     Element,

@@ -1,16 +1,59 @@
 """A table's columns as effects need them: checked by name, varied, and grouped by."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError, unknown
-from foliax.regression.data._table import read_column
+from foliax.regression.data._table import Table, read_column
+from foliax.regression.design._usage import columns_to_predict
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
+
+
+def as_table(data: Any) -> Any:
+    """A pandas row as a table of one, and a dict's single values in every row."""
+    if isinstance(data, pd.Series):
+        return data.to_frame().T
+    if not isinstance(data, Mapping):
+        return data
+    single = [name for name, value in data.items() if pd.api.types.is_scalar(value)]
+    many = (v for k, v in data.items() if k not in single and isinstance(v, Sized))
+    count = next(map(len, many), 1)
+    return {**data, **{name: [data[name]] * count for name in single}}
+
+
+def check_groups(fit: "Fit", table: Table) -> None:
+    for name in (name for name in fit.group_columns if name not in table.names):
+        raise InputError(
+            f"The new rows lack the grouping column {name!r}. Give it a new label for "
+            "a new group, or leave the groups out with include_group_specific=False."
+        )
+
+
+def rows_to_predict(
+    fit: "Fit", data: Any, groups: bool, missing: str
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table of `fit._design(data)` without the cost of its terms, and the columns
+    on which a row's mean depends."""
+    recipe = fit._recipe
+    wanted = columns_to_predict(recipe.formula, recipe.learned, groups)
+    table = Table.of(fit._kept.table if data is None else data)
+    own = recipe.observation.family.own  # Its mean may read the trials or `given()`.
+    names = [
+        name
+        for name in fit._roles
+        if name in wanted
+        and (wanted[name].required or (own and table.has_values(name)))
+    ]
+    if data is None:
+        return fit._kept.table, names
+    if groups:
+        check_groups(fit, table)
+    return table.select(names, {}, missing, skip_empty=len(table.names) > 1)[1], names
 
 
 def predictors(fit: "Fit", names: str | Iterable[str]) -> list[str]:
@@ -69,30 +112,47 @@ def group_rows(
     return grouped.size().index, grouped.ngroup().to_numpy()
 
 
-def labels_of(by: Any, table: pd.DataFrame, data: Any) -> pd.Series:
+def read_weights(weights: Any, table: pd.DataFrame, data: Any) -> np.ndarray:
+    """From a column's name or one number a row."""
+    column = labels_of(weights, table, data, "weights")
+    if column.dtype.kind not in "biuf":
+        raise InputError(f"The weights {column.name!r} are not all numbers.")
+    values = column.to_numpy(float)
+    if (wrong := (values < 0) | np.isinf(values)).any():
+        raise InputError(
+            f"Weights must be finite and 0 or more, but {column.name!r} is "
+            f"{values[wrong][0]:g} in row {table.index[int(wrong.argmax())]}."
+        )
+    if not values.any():
+        raise InputError(f"Every weight in {column.name!r} is zero.")
+    return values
+
+
+def labels_of(by: Any, table: pd.DataFrame, data: Any, what: str = "by") -> pd.Series:
+    """A value for each row of the table, from the argument named `what`."""
     if isinstance(by, str):
         if by not in table and data is None:
             raise InputError(
                 f"{unknown('column', by, table.columns)} A fit keeps only the "
-                f"formula's columns; for another, pass its values: by=data[{by!r}]."
+                f"formula's columns; for another, pass its values: {what}=data[{by!r}]."
             )
         by = (table[by] if by in table else read_column(data, by)).rename(by)
     if not isinstance(by, pd.Series):
         name = getattr(by, "name", None)
-        by = read_column({"by": by}, "by").rename(name)
+        by = read_column({what: by}, what).rename(name)
         if len(by) != len(table):
             raise InputError(
-                f"by has {len(by):,} labels, but {len(table):,} rows are used."
+                f"{what} has {len(by):,} values, but {len(table):,} rows are used."
             )
     elif not by.index.equals(table.index):
         if not (by.index.is_unique and table.index.isin(by.index).all()):
             raise InputError(
-                "The index of by does not match the rows used. Pass by.to_numpy() to "
-                "match rows by position."
+                f"The index of {what} does not match the rows used. Pass "
+                f"{what}.to_numpy() to match rows by position."
             )
         by = by.loc[table.index]
-    name = "by" if by.name is None else str(by.name)
+    name = what if by.name is None else str(by.name)
     if by.isna().any():
         row = table.index[int(by.isna().argmax())]
-        raise InputError(f"{name!r} is missing in row {row}, so that row has no group.")
+        raise InputError(f"{name!r} is missing in row {row}.")
     return by.rename(name).reset_index(drop=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from foliax.errors import InputError
 from foliax.regression.analysis._columns import is_number, predictors
@@ -64,8 +65,9 @@ def narrowed(
             continue
         if given.get("at"):
             own["at"] = {k: v for k, v in given["at"].items() if k in view._roles}
-        if given.get("by") is not None and given.get("data") is None and fit._rows:
-            own["by"] = _own_groups(given["by"], fit._rows.table, view._rows)
+        for key in ("by", "weights") if given.get("data") is None and fit._rows else ():
+            if given.get(key) is not None and function.__name__ != "means":
+                own[key] = _own_groups(given[key], fit._rows.table, view._rows)
         found[response] = own
     if not found and function.__name__ == "survival":
         raise fit._recipe.needs_one()
@@ -93,8 +95,10 @@ def _own_groups(by: Any, table: pd.DataFrame, own: Any) -> Any:
     return np.asarray(by)[own.positions]
 
 
-def stacked(tables: Mapping[str, Any]) -> pd.DataFrame:
-    """One below the other, with the response first in the index."""
+def stacked(tables: Mapping[str, Any]) -> Any:
+    """One below the other, with the response first in the index. Draws stay apart."""
+    if any(isinstance(each, xr.DataArray) for each in tables.values()):
+        return dict(tables)
     if all(isinstance(each, pd.Series) for each in tables.values()):
         return pd.DataFrame(tables).T.rename_axis("response")
 

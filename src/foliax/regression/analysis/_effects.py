@@ -3,33 +3,22 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
+from foliax.regression.analysis._average import Averages
 from foliax.regression.analysis._columns import (
     distinct,
-    group_rows,
     is_number,
     like,
     predictors,
 )
-from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
-from foliax.regression.analysis._imputed import filled, holding
+from foliax.regression.analysis._imputed import holding
 from foliax.regression.analysis._predict import Missing
-from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._residuals import with_residuals_of
-from foliax.regression.analysis._summary import moments, summary_columns, with_classes
-from foliax.regression.analysis._times import (
-    RestrictedMeans,
-    choose_nodes,
-    draws_for_curves,
-    restriction,
-)
-from foliax.regression.data._limits import check_numbers
-from foliax.regression.data._table import collected
 from foliax.regression.design import Design
 
 if TYPE_CHECKING:
@@ -49,15 +38,17 @@ def slopes(
     by: Any = None,
     *,
     data: Any = None,
+    weights: Any = None,
     kind: Literal["link", "mean"] = "mean",
     include_group_specific: bool = True,
     parameter: str | None = None,
     prob: float = 0.95,
+    summary: bool = True,
     draws: int | None = None,
     seed: int | None = None,
     missing: Missing = "error",
     horizon: float | None = None,
-) -> pd.DataFrame:
+) -> Any:
     """Average marginal effects: the prediction's derivative, averaged over the rows.
 
     It counts every term that a column enters. For dates it is per day.
@@ -70,8 +61,20 @@ def slopes(
             default it is the end of the follow-up; `math.inf` gives the whole mean.
         draws: As for `loo`. The other arguments are those of `predict_summary`.
     """
-    asked = _Asked(kind, bool(include_group_specific), parameter, prob, draws, seed)
-    rows = _Averages(fit, by, data, missing, asked, horizon)
+    rows = Averages(
+        fit,
+        data,
+        by,
+        weights,
+        kind=kind,
+        groups=include_group_specific,
+        parameter=parameter,
+        prob=prob,
+        draws=draws,
+        seed=seed,
+        missing=missing,
+        horizon=horizon,
+    )
     table = rows.table
     if names is None:
         numbers = (name for name, roles in fit._roles.items() if "number" in roles)
@@ -85,11 +88,12 @@ def slopes(
                 f"{name!r} serves as labels, so it has no slope. Use contrasts()."
             )
         designs, step = _either_side(
-            fit, table[name], partial(rows.design, name, moved=True)
+            fit, table[name], partial(_changed, fit, rows, name, moved=True)
         )
-        return rows.average(designs[1], 1 / step) - rows.average(designs[0], 1 / step)
+        low, high = (rows.average(each, scale=1 / step) for each in designs)
+        return high - low
 
-    return rows.summary({name: slope(name) for name in names}, "column")
+    return rows.result([*map(slope, names)], summary, pd.Index(names, name="column"))
 
 
 def contrasts(
@@ -101,15 +105,17 @@ def contrasts(
     pairwise: bool = False,
     ratio: bool = False,
     data: Any = None,
+    weights: Any = None,
     kind: Literal["link", "mean"] = "mean",
     include_group_specific: bool = True,
     parameter: str | None = None,
     prob: float = 0.95,
+    summary: bool = True,
     draws: int | None = None,
     seed: int | None = None,
     missing: Missing = "error",
     horizon: float | None = None,
-) -> pd.DataFrame:
+) -> Any:
     """The average prediction if every row had one value, less that under another.
 
     Args:
@@ -121,11 +127,23 @@ def contrasts(
         by: As for `slopes`, like the other arguments.
     """
     (name,) = predictors(fit, [name])
-    asked = _Asked(kind, bool(include_group_specific), parameter, prob, draws, seed)
-    rows = _Averages(fit, by, data, missing, asked, horizon)
+    rows = Averages(
+        fit,
+        data,
+        by,
+        weights,
+        kind=kind,
+        groups=include_group_specific,
+        parameter=parameter,
+        prob=prob,
+        draws=draws,
+        seed=seed,
+        missing=missing,
+        horizon=horizon,
+    )
     if not include_group_specific and fit._roles[name] == {"group"}:
         raise InputError(f"{name!r} has no effect without the group effects.")
-    column = (rows.table if fit._rows is None else fit._rows.table)[name]
+    column = (rows.whole if fit._rows is None else fit._rows.table)[name]
     if values is None:
         values = distinct(column)
         if is_number(fit, column) and len(values) > 2:
@@ -140,7 +158,7 @@ def contrasts(
         )
     rows.check_room(int(count) + len(chosen))
     averages = [
-        rows.average(rows.design(name, chosen[[i]].repeat(len(rows.table))))
+        rows.average(_changed(fit, rows, name, chosen[[i]].repeat(len(rows.table))))
         for i in range(len(chosen))
     ]
     pairs = itertools.islice(itertools.combinations(range(len(chosen)), 2), int(count))
@@ -149,105 +167,24 @@ def contrasts(
         f"{chosen[j]} {sign} {chosen[i]}": combine(averages[j], averages[i])
         for i, j in pairs
     }
-    return rows.summary(found, name)
+    return rows.result([*found.values()], summary, pd.Index([*found], name=name))
 
 
-class _Asked(NamedTuple):
-    kind: str
-    groups: bool
-    parameter: str | None
-    prob: float
-    draws: int | None
-    seed: int | None
+def _changed(
+    fit: "Fit", rows: Averages, name: str, values: Any, moved: bool = False
+) -> Design:
+    """The rows' design with other values in one column.
 
-
-class _Averages:
-    """Predictions for one table with a column changed, averaged within groups."""
-
-    def __init__(
-        self,
-        fit: "Fit",
-        by: Any,
-        data: Any,
-        missing: str,
-        asked: _Asked,
-        horizon: float | None,
-    ) -> None:
-        kind, groups, parameter, prob, draws, seed = asked
-        if kind == "response":
-            raise InputError('An average effect takes kind="link" or kind="mean".')
-        self._columns, self._prob = summary_columns(prob), prob
-        data = collected(data)
-        base = fit._design(data, groups=groups, missing=missing)
-        self.table, self._fit, self._groups = filled(base), fit, groups
-        self._base = base
-        self._labels, self._member = None, np.zeros(len(base.rows), int)
-        if by is not None:
-            self._labels, self._member = group_rows(by, base.table, data)
-        totals = np.bincount(self._member, base.weights)
-        self._empty = totals == 0
-        self._shares = base.weights / np.where(self._empty, 1, totals)[self._member]
-        chosen, seed = Draws.enough(fit.trace, draws, len(base.rows)), choose_seed(seed)
-
-        def predictions(design: Design, chosen: Draws = chosen) -> Predictions:
-            return Predictions(
-                fit._recipe, design, chosen, seed, kind, parameter, groups
-            )
-
-        self._predictions: Callable[[Design], Any] = predictions
-        if period := restriction(
-            fit, horizon, kind == "mean" and parameter in (None, "mu")
-        ):
-            chosen = draws_for_curves(fit, draws, len(base.rows))
-            nodes = choose_nodes(predictions(base, Draws(fit.trace, 8)), period)
-            self._predictions = lambda design: RestrictedMeans(
-                predictions(design, chosen), period.start, nodes
-            )
-            self._columns = pd.Index(self._columns, name=f"Time {period}")
-        found = self._predictions(base)
-        self._classes, self._shape = found.classes, (len(totals), *found.shape)
-        self.check_room(3)
-
-    def check_room(self, arrays: int) -> None:
-        what = f"Averages within {self._shape[0]:,} groups"
-        check_numbers(arrays * int(np.prod(self._shape)), what)
-
-    def design(self, name: str, values: Any, moved: bool = False) -> Design:
-        """True values that are estimated stay as they are. If they are the column's
-        own, they are replaced, unless they are only `moved` with it. A row that is
-        moved keeps its latent residual too, which has no derivative in time."""
-        table = self.table.copy(deep=False)
-        table[name] = values
-        design = self._fit._design(table, groups=self._groups)
-        if moved:
-            design = with_residuals_of(self._base, design)
-        return holding(design, self._base, None if moved else name)
-
-    def average(self, design: Design, scale: np.ndarray | float = 1.0) -> np.ndarray:
-        """(group, draw) or (group, class, draw), of each row's prediction × `scale`."""
-        found, shares = self._predictions(design), self._shares * scale
-
-        def sums(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            present = np.unique(self._member[rows])
-            weights = (self._member[rows] == present[:, None]) * shares[rows]
-            return present, np.tensordot(weights, found(rows), 1)
-
-        total = np.zeros(self._shape)
-        rows = np.flatnonzero(shares)
-        rows = rows[np.argsort(self._member[rows], kind="stable")]
-        for present, part in in_chunks(sums, rows, found.width):
-            total[present] += part
-        total[self._empty] = np.nan
-        return total
-
-    def summary(self, effects: dict[str, np.ndarray], title: str) -> pd.DataFrame:
-        index = pd.Index(list(effects), name=title)
-        if (by := self._labels) is not None:
-            tiled = by.take(np.tile(np.arange(len(by)), len(index)))
-            levels = [tiled.get_level_values(i) for i in range(by.nlevels)]
-            index = pd.MultiIndex.from_arrays([index.repeat(len(by)), *levels])
-        values = np.vstack([moments(each, self._prob) for each in effects.values()])
-        return pd.DataFrame(values, with_classes(index, self._classes), self._columns)
+    True values that are estimated stay as they are. If they are the column's own, they
+    are replaced, unless they are only `moved` with it. A row that is moved keeps its
+    latent residual too, which has no derivative in time.
+    """
+    table = rows.table.copy(deep=False)
+    table[name] = values
+    design = fit._design(table, groups=rows.groups)
+    if moved:
+        design = with_residuals_of(rows.base, design)
+    return holding(design, rows.base, None if moved else name)
 
 
 def _either_side(

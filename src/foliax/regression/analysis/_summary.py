@@ -3,11 +3,14 @@
 import math
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from foliax.errors import InputError
+from foliax.regression.analysis._draws import Draws
 
 
 def summary_columns(prob: float = 0.95) -> list[str]:
@@ -41,6 +44,39 @@ def with_classes(index: pd.Index, classes: Sequence[str] | None) -> pd.Index:
     codes = np.tile(np.arange(len(classes)), len(index))
     labels = pd.Categorical.from_codes(codes, pd.Index(classes))
     return pd.MultiIndex.from_arrays([*levels, labels], names=[*index.names, "class"])
+
+
+def as_array(
+    values: np.ndarray,
+    index: pd.Index | None,
+    classes: Sequence[str] | None,
+    draws: Draws,
+) -> xr.DataArray:
+    """From (entry, draw) or (entry, class, draw), with the chain and the draw first.
+
+    The entries' axis is named for the index, or for its levels joined by underscores.
+    """
+    values = values.reshape(*values.shape[:-1], *draws.shape)
+    values, axes = (
+        np.moveaxis(values, (-2, -1), (0, 1)),
+        xr.Coordinates(draws.coordinates),
+    )
+    if index is None:
+        values = values[:, :, 0]
+    else:
+        names = ["chain", "draw", *["class"] * bool(classes)]
+        for name in map(str, index.names):
+            names.append(name + "_" * (name in names))
+        names = names[-index.nlevels :]
+        levels = [index.get_level_values(i).to_numpy() for i in range(index.nlevels)]
+        own: Any = {names[0]: levels[0]}
+        if names[1:]:
+            index = pd.MultiIndex.from_arrays(levels, names=names)
+            own = xr.Coordinates.from_pandas_multiindex(index, "_".join(names))
+        axes = axes.assign(own)
+    if classes:
+        axes = axes.assign({"class": list(classes)})
+    return xr.DataArray(values, axes, list(axes.dims))
 
 
 def summary_text(summary: pd.DataFrame) -> str:

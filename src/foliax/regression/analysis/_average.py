@@ -1,0 +1,263 @@
+"""Predictions averaged over rows within each draw, as in poststratification."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from foliax.errors import InputError
+from foliax.regression.analysis._columns import (
+    as_table,
+    group_rows,
+    read_weights,
+    rows_to_predict,
+)
+from foliax.regression.analysis._draws import ENOUGH, Draws, choose_seed, in_chunks
+from foliax.regression.analysis._imputed import filled
+from foliax.regression.analysis._predict import Missing
+from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._summary import (
+    as_array,
+    moments,
+    summary_columns,
+    with_classes,
+)
+from foliax.regression.analysis._times import (
+    RestrictedMeans,
+    choose_nodes,
+    draws_for_curves,
+    restriction,
+)
+from foliax.regression.data._limits import check_numbers
+from foliax.regression.data._table import collected
+from foliax.regression.design import Design
+from foliax.regression.formula._latent import LATENT
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
+BLOCK = 2**14
+"""So many rows make one design. With 500 columns it takes 65 MB, and making it takes a
+few hundredths of the time that its predictions do."""
+
+
+def average(
+    fit: "Fit",
+    data: Any = None,
+    by: Any = None,
+    weights: Any = None,
+    *,
+    kind: Literal["link", "mean"] = "mean",
+    include_group_specific: bool = True,
+    parameter: str | None = None,
+    prob: float = 0.95,
+    summary: bool = True,
+    draws: int | None = None,
+    seed: int | None = None,
+    missing: Missing = "error",
+    horizon: float | None = None,
+) -> Any:
+    """The weighted average of the rows' predictions in each draw, Σ wᵢμᵢ / Σ wᵢ.
+
+    With a census as `data` and its counts as `weights`, this is poststratification.
+    Equal rows are predicted once, and memory does not grow with rows × draws.
+
+    Args:
+        data: The rows to average over. By default, those fitted.
+        by: Averages within groups: a column's name, a list of names, or a label a row.
+        weights: A column's name or a number a row. By default new rows count alike,
+            and those fitted by their own weights.
+        summary: False gives the draws.
+        draws: At most so many in all. By default 4,000, so that the draws of any two
+            calls line up.
+        horizon: The mean of a survival time is that of the lesser of it and this. By
+            default it is the end of the follow-up; `math.inf` gives the whole mean.
+        kind: As for `predict_summary`, like the other arguments.
+
+    Returns:
+        A table of `mean`, `sd` and an interval, with a row for each group and any
+        class. Or the draws, as an array (chain, draw, group, class).
+
+    Examples:
+        >>> import foliax
+        >>> poll = {"vote": [1, 1, 1, 0, 0, 1], "age": ["old"] * 3 + ["young"] * 3}
+        >>> fit = foliax.fit("vote ~ age", poll, family="bernoulli", progress=False)
+        >>> census = {"age": ["old", "young"] * 2, "town": list("AABB")}
+        >>> fit.average(census, by="town", weights=[90, 10, 20, 80]).index.tolist()
+        ['A', 'B']
+    """
+    rows = Averages(
+        fit,
+        data,
+        by,
+        weights,
+        kind=kind,
+        groups=include_group_specific,
+        parameter=parameter,
+        prob=prob,
+        draws=ENOUGH if draws is None else draws,
+        seed=seed,
+        missing=missing,
+        horizon=horizon,
+    )
+    total = sum(rows.average(design, some) for design, some in rows.blocks())
+    return rows.result(total, summary)
+
+
+class Averages:
+    """Predictions for the distinct rows of a table, averaged within groups.
+
+    Attributes:
+        whole: The formula's columns in all the rows.
+        table: The same in the distinct rows that have a weight.
+    """
+
+    def __init__(
+        self,
+        fit: "Fit",
+        data: Any,
+        by: Any,
+        weights: Any,
+        *,
+        kind: str,
+        groups: bool,
+        parameter: str | None,
+        prob: float,
+        draws: int | None,
+        seed: int | None,
+        missing: str,
+        horizon: float | None,
+    ) -> None:
+        if kind == "response":
+            raise InputError('An average takes kind="link" or kind="mean".')
+        self._columns, self._prob = summary_columns(prob), prob
+        self._fit, self.groups = fit, bool(groups)
+        self._asked = choose_seed(seed), kind, parameter, self.groups
+        self._read(as_table(collected(data)), by, weights, missing)
+
+        count = len(self.table)
+        some = self.base if self._in_one else self._design(slice(0, count, count // 32))
+        self._draws = Draws.enough(fit.trace, draws, count)
+        is_mean = kind == "mean" and parameter in (None, "mu")
+        self._period = restriction(fit, horizon, is_mean)
+        if self._period:
+            self._draws = draws_for_curves(fit, draws, count)
+            pilot = Predictions(fit._recipe, some, Draws(fit.trace, 8), *self._asked)
+            self._nodes = choose_nodes(pilot, self._period)
+            self._columns = pd.Index(self._columns, name=f"Time {self._period}")
+        found = self._predictions(some)
+        self._classes, self._shape = found.classes, (len(self._empty), *found.shape)
+        self.check_room(3)
+
+    def _read(self, data: Any, by: Any, weights: Any, missing: str) -> None:
+        # With mi() or me() each row has true values of its own, so no two are equal.
+        self._latent = bool(self._fit._recipe.learned.get(LATENT))
+        if self._latent:
+            self.base = self._fit._design(data, groups=self.groups, missing=missing)
+            self.whole, read = filled(self.base), []
+        else:
+            self.whole, read = rows_to_predict(self._fit, data, self.groups, missing)
+        whole, count = self.whole, len(self.whole)
+        if weights is not None:
+            weights = read_weights(weights, whole, data)
+        elif (weights := self._fit._weights(data)) is None:
+            weights = np.ones(count)
+        self._labels, member = None, np.zeros(count, int)
+        if by is not None:
+            self._labels, member = group_rows(by, whole, data)
+        totals = np.bincount(member, weights)
+        self._empty, used = totals == 0, np.flatnonzero(weights)
+        if self._latent:
+            self.table, which = whole, used
+        else:
+            self.table, which = merged(whole[read].iloc[used])
+        self._shares = sparse.csc_array(
+            (weights[used] / totals[member[used]], (member[used], which)),
+            (len(totals), len(self.table)),
+        )
+
+    @cached_property
+    def base(self) -> Design:
+        return self._design(slice(None))
+
+    @property
+    def _in_one(self) -> bool:
+        return self._latent or len(self.table) <= BLOCK
+
+    def _design(self, rows: slice) -> Design:
+        return self._fit._design(self.table.iloc[rows], groups=self.groups)
+
+    def blocks(self) -> Iterator[tuple[Design, slice]]:
+        """Designs that hold the table between them, each with its rows."""
+        if self._in_one:
+            yield self.base, slice(None)
+            return
+        for first in range(0, len(self.table), BLOCK):
+            yield self._design(rows := slice(first, first + BLOCK)), rows
+
+    def _predictions(self, design: Design) -> Any:
+        found = Predictions(self._fit._recipe, design, self._draws, *self._asked)
+        if self._period:
+            return RestrictedMeans(found, self._period.start, self._nodes)
+        return found
+
+    def check_room(self, arrays: int) -> None:
+        what = f"Averages within {self._shape[0]:,} groups"
+        check_numbers(arrays * int(np.prod(self._shape)), what)
+
+    def average(
+        self, design: Design, rows: slice = slice(None), scale: Any = 1.0
+    ) -> np.ndarray:
+        """What the design of those `rows` adds to the averages of the predictions ×
+        `scale`: (group, draw) or (group, class, draw)."""
+        shares = self._shares[:, rows] * scale
+        total = weighted_sums(self._predictions(design), sparse.csc_array(shares))
+        total[self._empty] = np.nan
+        return total
+
+    def result(
+        self, values: Any, summary: bool, effects: pd.Index | None = None
+    ) -> Any:
+        """The table or the draws of one average, or of one for each of `effects`."""
+        index = crossed(effects, self._labels)
+        values = np.reshape(values, (-1, *self._shape[1:]))
+        if not summary:
+            return as_array(values, index, self._classes, self._draws)
+        index = pd.Index(["all"], name="rows") if index is None else index
+        index = with_classes(index, self._classes)
+        return pd.DataFrame(moments(values, self._prob), index, self._columns)
+
+
+def merged(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The first of each set of equal rows, and each row's position among those."""
+    table = table.assign(**{"`one`": 1})  # `y ~ 1` reads no column.
+    keys = [column.array for _, column in table.items()]
+    sets = table.groupby(keys, sort=False, observed=True, dropna=False)
+    which = sets.ngroup().to_numpy()
+    return table[~pd.Index(which).duplicated()], which
+
+
+def weighted_sums(found: Any, shares: sparse.csc_array) -> np.ndarray:
+    """`shares` (group, row) times the predictions, one chunk of rows at a time."""
+    total = np.zeros((shares.shape[0], int(np.prod(found.shape))))
+    used = np.flatnonzero(np.diff(shares.indptr))
+    for rows, values in in_chunks(lambda at: (at, found(at)), used, found.width):
+        own = shares[:, rows]
+        present, places = np.unique(own.indices, return_inverse=True)
+        own = sparse.csc_array((own.data, places, own.indptr))
+        total[present] += own @ values.reshape(len(rows), -1)
+    return total.reshape(-1, *found.shape)
+
+
+def crossed(outer: pd.Index | None, inner: pd.Index | None) -> Any:
+    """Each entry of the first with each of the second."""
+    if outer is None or inner is None:
+        return inner if outer is None else outer
+    tiled = inner.take(np.tile(np.arange(len(inner)), len(outer)))
+    both = outer.repeat(len(inner)), tiled
+    return pd.MultiIndex.from_arrays(
+        [each.get_level_values(i) for each in both for i in range(each.nlevels)]
+    )

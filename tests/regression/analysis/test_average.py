@@ -1,0 +1,109 @@
+"""Poststratified averages, against the plain average of every row's prediction."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import foliax
+from foliax.regression.analysis import _average
+from tests.regression.analysis.made_up import counts, made_up, table
+from tests.regression.analysis.test_effects import summary
+
+DATA = table()
+CENSUS = DATA.sample(300, replace=True, random_state=0).assign(
+    g=np.resize(["p", "q", "new", "newer"], 300),
+    region=np.resize(["north", "south", "south"], 300),
+    n=np.arange(300) % 9,
+)
+
+
+def plainly(fit, data, weights, **options):
+    return np.average(fit.predict(data, seed=1, **options), 2, weights)
+
+
+@pytest.mark.parametrize("block", [64, _average.BLOCK])
+def test_an_average_is_that_of_the_predictions(block, monkeypatch):
+    monkeypatch.setattr(_average, "BLOCK", block)
+    fit, south = counts(), CENSUS[CENSUS.region == "south"]
+    expected = plainly(fit, south, south.n)
+    found = fit.average(CENSUS, "region", "n", seed=1, summary=False)
+    assert found.dims == ("chain", "draw", "region")
+    assert_allclose(found.sel(region="south"), expected)
+    found = fit.average(CENSUS, "region", CENSUS.n.to_numpy(), seed=1)
+    assert_allclose(found.loc["south"], summary(expected))
+
+
+def test_equal_rows_are_predicted_once():
+    distinct, which = _average.merged(CENSUS[["kind", "g"]])
+    assert len(distinct) == 12
+    assert (distinct.iloc[which, :2].values == CENSUS[["kind", "g"]].values).all()
+
+
+def test_the_rows_fitted_count_by_their_weights_unless_others_are_given():
+    fit = counts()
+    assert_allclose(fit.average().loc["all"], summary(plainly(fit, None, DATA.w)))
+    found = fit.average(weights=DATA.z, kind="link", summary=False)
+    assert_allclose(found, plainly(fit, None, DATA.z, kind="link"))
+
+
+def test_labels_several_groups_and_names_that_axes_have():
+    fit = made_up("grade ~ x + (1 | g)", family="categorical")
+    census = CENSUS.rename(columns={"region": "chain"})
+    found = fit.average(census, ["chain", "kind"], seed=1, summary=False)
+    assert found.dims == ("chain", "draw", "chain__kind", "class")
+    some = census[(census.chain == "north") & (census.kind == "b")]
+    assert_allclose(found.sel(chain_="north", kind="b"), plainly(fit, some, None))
+    assert_allclose(fit.average(census, "kind")["mean"].groupby("kind").sum(), 1)
+
+
+def test_dropped_rows_empty_groups_and_a_formula_without_columns():
+    fit, census = counts(), CENSUS.reset_index(drop=True)
+    census = census.assign(x=census.x.where(census.index > 9))
+    census.loc[census.region == "north", "n"] = 0
+    found = fit.average(census, "region", "n", missing="drop", seed=1)
+    assert found.loc["north"].isna().all()
+    assert_allclose(
+        found.loc["south"], summary(plainly(fit, census[10:], census.n[10:]))
+    )
+    with pytest.raises(foliax.InputError, match="10 of 300 rows"):
+        fit.average(census)
+    fit = made_up("y ~ 1 + (1 | g)")
+    found = fit.average({"n": [1, 2]}, weights="n", include_group_specific=False)
+    assert_allclose(found.iloc[0], summary(fit.trace["posterior"]["Intercept"]))
+
+
+def test_several_responses_and_pools():
+    joint = made_up(["y ~ x", "z ~ kind"])
+    found = joint.average(by="kind", weights=DATA.w.to_numpy())
+    some = DATA[DATA.kind == "a"]
+    assert_allclose(found.loc["y", "a"], summary(plainly(joint["y"], some, some.w)))
+    assert set(joint.average(CENSUS, summary=False)) == {"y", "z"}
+    tables = [DATA.assign(x=DATA.x.where(DATA.index > 9, k)) for k in (0, 5)]
+    pool, both = foliax.pool(made_up("y ~ x", e) for e in tables), pd.concat(tables)
+    found = pool.average(weights=DATA.w, summary=False)
+    assert_allclose(found, plainly(pool, both, both.w))
+    assert_allclose(pool.average(summary=False), plainly(pool, both, None))
+
+
+def test_contrasts_take_weights_and_give_draws():
+    fit = counts()
+    found = fit.contrasts("kind", data=CENSUS, weights="n", seed=1, summary=False)
+    a, c = (plainly(fit, CENSUS.assign(kind=k), CENSUS.n) for k in "ac")
+    assert_allclose(found.sel(kind="c - a"), c - a)
+
+
+@pytest.mark.parametrize(
+    ("weights", "said"),
+    [
+        ("nn", "Did you mean 'n'"),
+        ("region", "not all numbers"),
+        ([1, 2], "weights has 2 values"),
+        (-CENSUS.n, "is -1 in row"),
+        (0 * CENSUS.n, "Every weight"),
+        (CENSUS.n.where(CENSUS.n > 0), "'n' is missing in row"),
+    ],
+)
+def test_bad_weights(weights, said):
+    with pytest.raises(foliax.InputError, match=said):
+        counts().average(CENSUS, weights=weights)
