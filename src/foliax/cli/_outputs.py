@@ -75,7 +75,7 @@ def print_model(model: "foliax.Model", in_json: bool) -> None:
 
 def print_fit(fit: "foliax.Fit", levels: bool, in_json: bool) -> None:
     if not in_json:
-        say(fit.describe(levels=levels))
+        say(fit.describe(levels, short=True))
         return
     posterior, summary = fit.trace["posterior"], fit.summary(levels=levels)
     results = {

@@ -112,16 +112,23 @@ class Fit:
         """The predictors that serve only as grouping factors."""
         return [name for name, roles in self._roles.items() if roles == {"group"}]
 
-    def summary(self, levels: bool = False) -> pd.DataFrame:
-        """One row a parameter. `levels` adds each group's own effects."""
-        names, parts = [], []
+    def summary(self, levels: bool = False, prob: float = 0.95) -> pd.DataFrame:
+        """One row a parameter: its mean, sd, central interval and diagnostics.
+
+        Args:
+            levels: Add each group's own effects.
+            prob: The interval's probability.
+        """
+        if levels not in (False, True):
+            raise InputError(f"levels is True or False. Write summary(prob={levels}).")
+        names, parts, heads = [], [], analysis.summary_columns(prob)
         for variable in self._recipe.parameters + self._recipe.levels * levels:
             elements, values = self._variable(variable)
             names += elements
             for part in np.array_split(values, math.ceil(values.size / 1e7), axis=2):
                 draws = part.transpose(2, 0, 1).reshape(-1, math.prod(part.shape[:2]))
-                parts.append(analysis.moments(draws))
-        columns = dict(zip(analysis.summary_columns(), np.vstack(parts).T, strict=True))
+                parts.append(analysis.moments(draws, prob))
+        columns = dict(zip(heads, np.vstack(parts).T, strict=True))
         columns |= {k: v[: len(names)] for k, v in self._diagnostics._asdict().items()}
         if self.converged:
             return pd.DataFrame(columns, index=names)
@@ -129,8 +136,16 @@ class Fit:
         table.attrs["warning"] = self.verdict
         return table
 
-    def describe(self, levels: bool = False) -> str:
-        """The model, its priors, how sampling went, and the summary, as text."""
+    def describe(
+        self, levels: bool = False, prob: float = 0.95, *, short: bool = False
+    ) -> str:
+        """The model, its priors, how sampling went, and the summary, as text.
+
+        Args:
+            levels: As for `summary`, like `prob`.
+            short: Keep to one screen, with the terms of interest first, as printing a
+                fit does. With `levels` nothing is left out.
+        """
         posterior = self.trace["posterior"]
         chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
         sampled = f"Draws:   {chains:,} chains of {draws:,}"
@@ -140,9 +155,12 @@ class Fit:
             ess, r_hat = analysis.worst_diagnostics(self)
             sampled += f", converged (ESS ≥ {ess:,}, R-hat ≤ {r_hat:.3f})"
         head = [] if self.converged else [f"WARNING: {self.verdict}", ""]
-        lines = [*head, self._recipe.description, sampled]
-        lines += [f"Seed:    {posterior.attrs['seed']}", ""]
-        return "\n".join([*lines, analysis.summary_text(self.summary(levels))])
+        model, table, rest = self._recipe.description, self.summary(levels, prob), ""
+        if short and not levels:
+            model = analysis.abridged_priors(model)
+            table, rest = analysis.abridged_summary(self, table)
+        lines = [*head, model, sampled, f"Seed:    {posterior.attrs['seed']}", ""]
+        return "\n".join([*lines, analysis.summary_text(table), *[rest] * bool(rest)])
 
     def plot(self, kind: str = "coefficients", **options: Any) -> Any:
         """Draw the fit. `foliax.plots.plot_fit` lists the kinds and their options."""
@@ -157,7 +175,7 @@ class Fit:
         plots.write_report(self, path)
 
     def __repr__(self) -> str:
-        return self.describe()
+        return self.describe(short=True)
 
     def _repr_html_(self) -> str:
         from foliax import plots

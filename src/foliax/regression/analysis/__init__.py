@@ -13,6 +13,7 @@ from foliax.regression.analysis._draws import Draws, choose_seed
 from foliax.regression.analysis._effects import contrasts, slopes
 from foliax.regression.analysis._file import read, save
 from foliax.regression.analysis._hypothesis import hypothesis
+from foliax.regression.analysis._interest import described, of_interest
 from foliax.regression.analysis._joint_recipe import JointKept, JointRecipe
 from foliax.regression.analysis._loo import loo
 from foliax.regression.analysis._predict import (
@@ -21,6 +22,7 @@ from foliax.regression.analysis._predict import (
     predict_summary,
     to_arviz,
 )
+from foliax.regression.analysis._printed import abridged_priors, abridged_summary
 from foliax.regression.analysis._r2 import r2
 from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.analysis._sensitivity import sensitivity

@@ -158,6 +158,9 @@ LEARNING: dict[str, Callable[..., np.ndarray]] = {
 }
 """These take a `State` first, then the column `x` as floats."""
 
+BASES = ("poly", "bs", "ns")
+"""Their columns make one curve, so that no coefficient has a meaning of its own."""
+
 OF_LABELS = ("C", "factor", "relevel", "T", "S", "B", "binary")
 """These read their first argument as a factor."""
 
