@@ -27,9 +27,7 @@ FIRMS = table(1002).assign(firm=[f"f{i // 2}" for i in range(1002)])
 )
 def test_the_terms_of_interest(formula, family, expected):
     data = table().assign(**{"a:b": np.arange(60.0)})
-    priors = dict.fromkeys(
-        ["a_Intercept", "b_Intercept"] * ("a ~" in formula), "Normal(0, 1)"
-    )
+    priors = {name: "Normal(0, 1)" for name in expected.split() if "_Int" in name}
     fit = made_up(formula, data, family=family, priors=priors)
     assert of_interest(fit) == expected.split()
     assert sum(each.size for each in described(fit).values()) == len(fit.summary())
