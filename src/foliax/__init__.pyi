@@ -1,6 +1,7 @@
 from . import flows as flows
 from . import gaussian as gaussian
 from . import geometry as geometry
+from . import plots as plots
 from . import priors as priors
 from . import samplers as samplers
 from . import subspace as subspace

@@ -118,7 +118,7 @@ def test_a_missing_extra_is_found_before_sampling(fitting, monkeypatch):
     for name in ("foliax.plots._libraries", "foliax.plots._report"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     monkeypatch.delitem(vars(plots), "write_report", raising=False)
-    monkeypatch.setitem(sys.modules, "arviz_plots", None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     status, _, err = fitting(None, "--report", "r.html")
     assert status == 2
     assert "pip install 'foliax[plots]'" in err

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from foliax import plots
 from foliax.errors import InputError
@@ -31,14 +32,79 @@ def odd():
 
 def test_coefficients_stand_beside_their_names():
     fit = counts()
-    (axes,) = fit.plot(prob=0.95).axes
-    summary = fit.summary().loc[ticks(axes.yaxis)]
-    assert list(summary.index[:3]) == ["scale(x)", "kind[b]", "kind[c]"]
-    assert len(summary) == 7
-    drawn = {(*line.get_xdata(), line.get_ydata()[0]) for line in axes.lines}
-    for place, (_, row) in zip(axes.get_yticks(), summary.iterrows(), strict=True):
-        expected = row["2.5%"], row["97.5%"], place
-        assert any(np.allclose(line, expected) for line in drawn)
+    (axes,) = fit.plot(prob=0.9).axes
+    assert ticks(axes.yaxis) == ["scale(x)", "kind[b]", "kind[c]"]
+    summary = fit.summary(prob=0.9).loc[ticks(axes.yaxis)]
+    wide = np.array(axes.collections[0].get_segments())
+    assert_allclose(wide[..., 0], summary[["5%", "95%"]])
+    assert_allclose(wide[:, 0, 1], axes.get_yticks())
+    assert_allclose(axes.lines[0].get_xdata(), summary["mean"])
+
+
+def test_dummies_and_the_linear_part_of_a_smooth_are_no_effects():
+    data = table(200).assign(firm=[f"f{i % 50}" for i in range(200)])
+    fit = made_up("y ~ firm + x + w + s(z)", data, fixed={"firm": 5})
+    (axes,) = fit.plot().axes
+    assert ticks(axes.yaxis) == ["x", "w"]
+    assert axes.texts[-1].get_text() == "Not shown: the coefficients of firm, z"
+    figure = fit.plot("conditional", points=3)
+    assert {axes.get_xlabel() for axes in figure.axes} == {"x", "w", "z"}
+    assert "3 of 4 predictors" in figure.get_suptitle()
+    (axes,) = fit.plot("conditional", names="firm").axes
+    assert set(ticks(axes.yaxis)) == set(data.firm)
+
+
+def test_pairs_are_the_draws_of_the_named_parameters():
+    fit = counts()
+    _, both, _ = fit.plot("pairs", names=["scale(x)", "Intercept"]).axes
+    draws = [
+        fit.trace["posterior"][k].values.ravel() for k in ("scale(x)", "Intercept")
+    ]
+    assert (both.get_xlabel(), both.get_ylabel()) == ("scale(x)", "Intercept")
+    assert_allclose(both.lines[0].get_data(), draws)
+    assert "lowest ESS" in fit.plot("pairs").get_suptitle()
+
+
+def test_a_prior_is_drawn_over_the_draws_of_what_it_is_on():
+    priors = {"x": "Normal(1, 0.1)", "sigma": "Exponential(2)", "w": "Flat()"}
+    fit = made_up("z ~ x + w", priors=priors)
+    panels = {axes.get_title(): axes for axes in fit.plot("prior").axes}
+    for name, prior in {"x": stats.norm(1, 0.1), "sigma": stats.expon(0, 0.5)}.items():
+        x, density = panels[name].lines[0].get_data()
+        assert_allclose(density, prior.pdf(x))
+    assert panels["x"].get_xlim()[1] > 1.1  # The prior is in view, though far off.
+    assert not panels["w"].lines
+    heights, edges, _ = panels["Intercept*"].patches[0].get_data()
+    centred = fit.predict(kind="link").mean().item()
+    assert heights @ np.diff(edges**2) / 2 == pytest.approx(centred, abs=0.01)
+    assert len(fit.plot("prior", names=["Intercept", "x"]).axes) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("coefficients", {}),
+        ("trace", {"names": "kind"}),
+        ("rank", {"names": "kind"}),
+        ("pairs", {"names": "scale(x)"}),
+        ("prior", {"names": "kind"}),
+        ("predictive", {"by": "kind"}),
+        ("conditional", {"names": ["x", "kind"], "points": 3}),
+        ("surface", {"names": ["x", "z"], "points": 3}),
+        ("groups", {"names": "g"}),
+    ],
+)
+def test_a_plot_keeps_to_the_axes_that_it_is_given(kind, options):
+    fit = counts()
+    count = 1 if kind == "surface" else len(fit.plot(kind, **options).axes)
+    figure, (other, *grid) = plt.subplots(1, count + 1)
+    before = plt.get_fignums()
+    assert fit.plot(kind, ax=grid if grid[1:] else grid[0], **options) is figure
+    assert all(axes.has_data() for axes in grid) and not other.has_data()
+    assert not figure.texts and not figure.legends
+    with pytest.raises(InputError, match="one Axes for each panel"):
+        fit.plot(kind, ax=[other, *grid, other], **options)
+    assert plt.get_fignums() == before
 
 
 def test_traces_are_the_chains_of_the_chosen_parameters():
@@ -89,6 +155,25 @@ def test_conditional_effects_by_colour_and_panel():
     assert [text.get_text() for text in figure.legends[0].texts] == list("abc")
     expected = effects.xs(("c", "q"), level=["kind", "g"])
     assert_allclose(figure.axes[1].lines[2].get_data(), [expected.index, expected])
+    z, exposure = np.average(table()[["z", "exposure"]], 0, table().w)
+    held = f"Held at z = {z:.4g}, exposure = {exposure:.4g}; effects by h at zero"
+    assert figure.get_supxlabel() == held
+
+
+def test_checks_by_group_show_which_group_the_model_misses():
+    data = table(510).assign(state=lambda d: d.index % 51)
+    data["z"] = np.sin(data.index) + 9 * (data.state == 7)
+    fit = made_up("z ~ 1", data, fixed={"Intercept": 0, "sigma": 1})
+    labels = "s" + data.state.astype(str)
+    (axes,) = fit.plot("predictive", by=labels).axes
+    means = data.z.groupby(labels).mean()
+    assert_allclose(axes.lines[-1].get_xdata(), means[ticks(axes.yaxis)])
+    assert axes.texts[-1].get_text().startswith("1 of 51 lie outside")
+    (axes,) = fit.plot("predictive", statistic=np.max).axes
+    assert axes.lines[0].get_xdata()[0] == data.z.max()
+    assert axes.texts[-1].get_text().endswith("200 lie below and 0 above")
+    usual, odd = fit.plot("predictive", by=data.state == 7).axes
+    assert usual.lines[-1].get_xdata().max() < 2 < odd.lines[-1].get_xdata().min()
 
 
 def test_a_check_of_labels_counts_rows_by_their_weights():
@@ -96,9 +181,11 @@ def test_a_check_of_labels_counts_rows_by_their_weights():
     fit = made_up("grade ~ x", data, family="cumulative", weights="w")
     (axes,) = fit.plot("predictive").axes
     assert ticks(axes.xaxis) == ["low", "mid", "high"]
-    assert axes.collections[-1].get_offsets()[:, 1].tolist() == [20, 100, 20]
+    assert axes.lines[-1].get_ydata().tolist() == [20, 100, 20]
     (axes,) = fit.plot("conditional").axes
     assert_allclose(sum(line.get_ydata() for line in axes.lines), 1)
+    lightness = [np.dot(line.get_color()[:3], [0.2, 0.7, 0.1]) for line in axes.lines]
+    assert (np.diff(lightness) > 0.2).all()
 
 
 def test_a_check_of_ones_shows_a_wrong_model_to_be_wrong():
@@ -112,7 +199,8 @@ def test_a_check_of_ones_shows_a_wrong_model_to_be_wrong():
 def test_a_check_of_counts_gathers_the_largest():
     (axes,) = counts().plot("predictive").axes
     assert ticks(axes.xaxis)[-1].startswith("≥")
-    observed, simulated = (axes.collections[i].get_offsets()[:, 1] for i in (-1, 0))
+    simulated, observed = (line.get_ydata() for line in axes.lines)
+    assert observed.sum() >= 60
     assert observed.sum() == pytest.approx(simulated.sum())
 
 
@@ -140,6 +228,11 @@ def test_checks_of_censored_values():
         ("groups", {"names": "kind"}, "Unknown group term or field"),
         ("conditional", {"names": "y"}, "Unknown predictor"),
         ("coefficients", {"prob": 95}, "between 0 and 1"),
+        ("coefficients", {"ax": 3}, "Matplotlib's Axes"),
+        ("pairs", {"names": ["1|g", "1|h"]}, "at most 8"),
+        ("prior", {"names": "1|g"}, "Unknown parameter with a prior"),
+        ("predictive", {"statistic": "means"}, "Did you mean 'mean'"),
+        ("predictive", {"statistic": np.sort}, "one number"),
     ],
 )
 def test_bad_options(kind, options, message):
@@ -169,12 +262,22 @@ def test_the_report_is_self_contained_and_names_stay_text(odd, tmp_path):
     assert not page.tags & {"script", "b", "link"}
     for text in (f"g[{ODD[0]}]", "g[=1+1]", "do not rely", "Normal(", "Leaving out"):
         assert text in page.text
-    assert len(page.sources) == 5
+    assert len(page.sources) == 6
+    assert "Do the priors matter?" in page.text and "share" in page.text
     words = set()
     for source in page.sources:
         image = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
         words.update(ElementTree.fromstring(image).itertext())
     assert {"<b>$_$", "$^{$", r"g[東京\x07]"} <= words
+
+
+def test_the_report_names_the_parameter_that_its_prior_moves(tmp_path, monkeypatch):
+    monkeypatch.setattr("foliax.plots._report._figure", lambda *_: "")
+    fit = made_up("z ~ x + w", priors={"x": "Normal(1, 0.1)"}, shape=(4, 250))
+    fit.report(path := tmp_path / "report.html")
+    text = Page(path.read_text(encoding="utf-8")).text
+    shift = fit.sensitivity()["shift"]["x"]
+    assert re.search(rf"move 1 of 4 .*\nx{shift:.2f}[^\n]*xpulled by", text, re.S)
 
 
 def test_the_notebook_view_keeps_names_as_text(odd):

@@ -59,8 +59,10 @@ def test_a_factor_makes_subgroups_and_other_moderators_are_held():
     centres = [each.get_xy()[1, 0] for each in axes.patches]
     assert_allclose(centres[-3:], [201, 211, 221])
     assert_allclose(centres[:4], 1 + 100 * STUDIES.z[::3])
-    assert axes.get_xlabel().endswith("Pooled at z = 2")
-    assert fit.plot("forest", by=False).axes[0].get_xlabel().endswith("kind = a")
+    assert axes.texts[-1].get_text().endswith("Pooled at z = 2")
+    assert (
+        fit.plot("forest", by=False).axes[0].texts[-1].get_text().endswith("kind = a")
+    )
     with pytest.raises(InputError, match="must be a factor"):
         fit.plot("forest", by="z")
 

@@ -6,3 +6,4 @@ from ._many import plot_calibration as plot_calibration
 from ._many import plot_each as plot_each
 from ._many import plot_power as plot_power
 from ._report import write_report as write_report
+from ._table import plot_table as plot_table

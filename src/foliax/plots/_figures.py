@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,19 +10,16 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.plots._libraries import Axes, Figure, arviz_plots, plt
+from foliax.plots._libraries import Axes, Figure, lines, plt
 
 WIDTH = 9  # inches, the width of the report's text
 MAX_PANELS = 12  # four rows of three fit a page
-MAX_TICKS = 40  # more labels would overlap
 LONGEST_LABEL = 44  # a third of the width
 LETTER = 0.56  # The mean width of a letter in Matplotlib's font, in units of its size
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000"
 """Okabe and Ito's, which the colour-blind tell apart, less a yellow that is too
 pale."""
 BLUE, ORANGE, RED = COLOURS[0], COLOURS[1], COLOURS[5]
-_ARVIZ_INTERNALS = "Dataset.to_array is|Found chain dimension|.* look binary"
-"""Warnings about how ArviZ is written or called, which a user cannot act on."""
 
 
 def as_label(text: object, longest: int = LONGEST_LABEL) -> str:
@@ -34,23 +30,20 @@ def as_label(text: object, longest: int = LONGEST_LABEL) -> str:
     return text.replace("$", r"\$")
 
 
-def layout(count: int, height: float = 2.8) -> tuple[int, int, tuple[float, float]]:
-    """The rows, columns and size of a figure with so many panels."""
-    columns = 2 if count == 4 else min(count, 3)
-    rows = math.ceil(count / columns)
-    return rows, columns, (WIDTH, max(rows * height + 0.4, 4 * (count == 1)))
+def colours(count: int, ordered: bool = False) -> list[Any]:
+    """Distinct ones, or from dark to light for things in order, and for many."""
+    if count <= len(COLOURS) and not (ordered and count > 2):
+        return list(COLOURS[:count])
+    return list(plt.get_cmap("viridis")(np.linspace(0, 0.88, count)))  # Yellow is pale.
 
 
-def panels(
-    count: int, height: float = 2.8, **options: Any
-) -> tuple[Figure, list[Axes]]:
-    rows, columns, size = layout(count, height)
-    figure, grid = plt.subplots(
-        rows, columns, squeeze=False, figsize=size, layout="constrained", **options
-    )
-    for axes in grid.flat[count:]:
-        axes.remove()
-    return figure, list(grid.flat[:count])
+def key(colour: Any, width: float = 2, **style: Any) -> Any:
+    """A line for a legend."""
+    return lines.Line2D([], [], color=colour, linewidth=width, **style)
+
+
+class AxesError(InputError):
+    """The user's Axes do not suit the plot."""
 
 
 @dataclass
@@ -72,30 +65,36 @@ class Sheet:
         count: int = 1,
         *,
         height: float = 2.8,
+        least: float = 4,
         shape: tuple[int, int] | None = None,
         size: tuple[float, float] | None = None,
         sharex: bool = False,
         sharey: bool = False,
     ) -> Self:
-        """The Axes in `ax`, or for None new ones, in rows of that `height`."""
+        """The Axes in `ax`, or for None new ones, in rows of that `height`. A single
+        one is at `least` so many inches high."""
         if ax is None:
-            rows, columns, usual = layout(count, height)
+            columns = 2 if count == 4 else min(count, 3)
+            rows, columns = shape or (math.ceil(count / columns), columns)
+            usual = WIDTH, max(rows * height + 0.4, least * (count == 1))
             figure, every = plt.subplots(
-                *shape or (rows, columns),
+                rows,
+                columns,
                 squeeze=False,
                 sharex=sharex,
                 sharey=sharey,
                 figsize=size or usual,
                 layout="constrained",
             )
-            for axes in every.flat[count:]:
-                axes.remove()
+            for place in range(count, every.size):
+                every.flat[place].remove()
+                every.flat[place - columns].tick_params(labelbottom=True)
             return cls(figure, list(every.flat[:count]), own=True)
         grid = np.ravel(np.asarray(ax, object)).tolist()
         if wrong := [type(each) for each in grid if not isinstance(each, Axes)]:
-            raise InputError(f"ax takes Matplotlib's Axes, not a {wrong[0].__name__}.")
+            raise AxesError(f"ax takes Matplotlib's Axes, not a {wrong[0].__name__}.")
         if len(grid) != count:
-            raise InputError(
+            raise AxesError(
                 f"This plot has {count} panel{'s' * (count > 1)}, but ax has "
                 f"{len(grid)}. Give one Axes for each panel."
             )
@@ -123,11 +122,21 @@ class Sheet:
     def legend(self, keys: Sequence[Any], names: Sequence[str], **style: Any) -> None:
         """For all the panels: beside them, or in the user's figure in the first."""
         if self.own:
-            style = {"loc": "outside right center"} | style
+            style.setdefault("loc", "outside right center")
             self.figure.legend(keys, names, frameon=False, **style)
         else:
-            small = {"fontsize": "small", "title_fontsize": "small"}
+            small: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small"}
             self.grid[0].legend(keys, names, title=style.get("title"), **small)
+
+    def note(self, text: str) -> None:
+        """Small print under the panels, or in the user's figure under the first."""
+        first, style = self.grid[0], dict[str, Any](fontsize="small", color="0.25")
+        if text and self.own and len(self.grid) > 1 and not self.figure.get_supxlabel():
+            self.figure.supxlabel(wrapped(text, self.figure.get_figwidth(), 9), **style)
+        elif text:
+            style |= {"textcoords": "offset points", "ha": "center", "va": "top"}
+            text = wrapped(text, width_of(first), 9)
+            first.annotate(text, (0.5, 0), (0, -4), first.xaxis.label, **style)
 
     def finish(self, prefix: str = "") -> Figure:
         """Write the title, which in the user's figure goes over the first panel."""
@@ -135,9 +144,27 @@ class Sheet:
         if self.own and title:
             self.figure.suptitle(wrapped(title, self.figure.get_figwidth(), 12))
         elif title:
-            lines = wrapped(title, width_of(first), 10), first.get_title()
-            first.set_title("\n".join(filter(None, lines)), fontsize="medium")
+            both = wrapped(title, width_of(first), 10), first.get_title()
+            first.set_title("\n".join(filter(None, both)), fontsize="medium")
         return self.figure
+
+
+def triangle(ax: Any, labels: list[str]) -> tuple[Sheet, list[tuple[int, int, Axes]]]:
+    """A square of panels, and the row, column and Axes of those not above its
+    diagonal."""
+    count, side = len(labels), min(2.0 * len(labels) + 1, WIDTH)
+    sheet = Sheet.of(ax, count**2, shape=(count, count), size=(side, side))
+    cells = [(*divmod(place, count), axes) for place, axes in enumerate(sheet.grid)]
+    for i, j, axes in cells:
+        if j > i:
+            axes.remove() if sheet.own else axes.set_axis_off()
+            continue
+        x, y = (wrapped(labels[k], width_of(axes), 10) for k in (j, i))
+        axes.set(xlabel=x if i == count - 1 else "", ylabel=y if i and not j else "")
+        axes.tick_params(labelbottom=i == count - 1, labelleft=not j, labelsize="small")
+        if i == j:
+            axes.set_title(x, fontsize="medium")
+    return sheet, [(i, j, axes) for i, j, axes in cells if j <= i]
 
 
 def width_of(axes: Axes) -> float:
@@ -148,8 +175,9 @@ def width_of(axes: Axes) -> float:
 def wrapped(text: str, inches: float, points: float) -> str:
     """In lines that fit that width, in letters of that size."""
     width = max(20, round(72 * inches / (LETTER * points)))
-    lines = text.split("\n")
-    return "\n".join(textwrap.fill(e, width, break_long_words=False) for e in lines)
+    parts = text.replace(" = ", "\0").split("\n")  # A name stays with its value.
+    filled = (textwrap.fill(each, width, break_long_words=False) for each in parts)
+    return "\n".join(filled).replace("\0", " = ")
 
 
 def value_text(value: Any) -> str:
@@ -165,20 +193,8 @@ def value_text(value: Any) -> str:
 
 def assignments(values: Iterable[tuple[Any, Any]]) -> str:
     """Such as "age = 41.2, sex = f"."""
-    texts = (f"{as_label(k, 30)} = {as_label(value_text(v), 30)}" for k, v in values)
-    return ", ".join(texts)
-
-
-def by_arviz(name: str, data: Any, size: tuple[float, float], **options: Any) -> Figure:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", _ARVIZ_INTERNALS)
-        collection = getattr(arviz_plots, name)(
-            data,
-            backend="matplotlib",
-            figure_kwargs={"figsize": size, "layout": "constrained"},
-            **options,
-        )
-    return collection.viz["figure"].item()
+    pairs = ((k, as_label(value_text(v), 30)) for k, v in values)
+    return ", ".join(f"{as_label(k, 30)} = {text}" if k else text for k, text in pairs)
 
 
 def label_positions(axes: Axes, labels: Sequence[object], most: int) -> None:
@@ -190,9 +206,14 @@ def label_positions(axes: Axes, labels: Sequence[object], most: int) -> None:
     axes.set_xticks(ticks, texts, **(slant if crowded else {}))
 
 
-def room_for_ticks(count: int) -> int:
-    """How many labels fit along a panel, in a figure with so many panels."""
-    return 30 // layout(count)[1]
+def room_for_ticks(axes: Axes) -> int:
+    """How many labels fit along it."""
+    return max(4, round(4.4 * width_of(axes)))
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most so many positions among `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def part_of(shown: int, total: int, what: str) -> str:

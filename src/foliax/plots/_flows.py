@@ -1,6 +1,5 @@
 """Densities and samples of flows."""
 
-import itertools
 import math
 from typing import Any
 
@@ -10,8 +9,8 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.flows import Flow
 from foliax.flows._tables import as_numbers, find_column
-from foliax.plots._figures import as_label
-from foliax.plots._libraries import Axes, Figure, plt
+from foliax.plots._figures import ORANGE, Sheet, as_label, triangle
+from foliax.plots._libraries import Axes, Figure
 
 MAX_COLUMNS = 8  # a grid of more pairs cannot be read
 DRAWS = 20_000  # eight to a bin, in a histogram of 50 by 50
@@ -25,11 +24,13 @@ def density(
     condition: Any = None,
     resolution: int = 100,
     seed: int = 0,
+    ax: Any = None,
 ) -> Figure:
     """Draw a flow's density, with the points of `data` over it.
 
     In one or two dimensions the density is evaluated on a grid. In more, the picture is
     of histograms of draws: each of `columns`, by default the first four, and each pair.
+    `ax` is one Axes, or for so many columns a square grid of them.
     """
     if len(flow.shape) != 1:
         raise InputError("`density` is for vectors. For images, use `sample_grid`.")
@@ -52,59 +53,55 @@ def density(
     labels = [as_label(names[j]) for j in picked]
 
     if size > 2 or picked != list(range(size)):
-        return _pairs(draws[:, picked], points[:, picked], limits[picked], labels)
+        return _pairs(draws[:, picked], points[:, picked], limits[picked], labels, ax)
     ticks = [np.linspace(a, b, resolution) for a, b in limits]
     grid = np.stack(np.meshgrid(*ticks), -1)
     values = np.exp(flow.log_prob_estimate(key, grid, condition, draws=32))
-    figure, axes = plt.subplots(layout="constrained")
+    (axes,) = (sheet := Sheet.of(ax, size=(6.4, 4.8))).grid
     title = "Density" if flow.exact else "Density, estimated"
     axes.set(title=title, xlabel=labels[0], xlim=limits[0])
     if size == 1:
         axes.plot(ticks[0], values)
         _outline(axes, points[:, 0], limits[0])
     else:
-        figure.colorbar(axes.pcolormesh(*ticks, values, cmap="Blues"))
+        axes.figure.colorbar(axes.pcolormesh(*ticks, values, cmap="Blues"), ax=axes)
         _scatter(axes, *points.T)
         axes.set(ylabel=labels[1], ylim=limits[1])
-    return figure
+    return sheet.figure
 
 
 def _outline(axes: Axes, values: np.ndarray, ends: np.ndarray) -> None:
     edges = np.linspace(ends[0], ends[1], 41).tolist()
     if ((values >= ends[0]) & (values <= ends[1])).any():
-        axes.hist(values, edges, density=True, histtype="step", color="C1")
+        axes.hist(values, edges, density=True, histtype="step", color=ORANGE)
 
 
 def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
     every = max(1, len(x) // 1000)
-    axes.scatter(x[::every], y[::every], s=3, color="C1", alpha=0.5, linewidths=0)
+    axes.scatter(x[::every], y[::every], s=3, color=ORANGE, alpha=0.5, linewidths=0)
 
 
 def _pairs(
-    draws: np.ndarray, points: np.ndarray, limits: np.ndarray, labels: list[str]
+    draws: np.ndarray,
+    points: np.ndarray,
+    limits: np.ndarray,
+    labels: list[str],
+    ax: Any,
 ) -> Figure:
-    n = len(labels)
-    figure, grid = plt.subplots(
-        n, n, squeeze=False, figsize=(2 * n + 1, 2 * n + 1), layout="constrained"
-    )
-    for i, j in itertools.product(range(n), repeat=2):
-        axes = grid[i, j]
-        if j > i:
-            axes.remove()
-        elif j == i:
+    sheet, cells = triangle(ax, labels)
+    for i, j, axes in cells:
+        if j == i:
             axes.hist(draws[:, j], 40, range=tuple(limits[j]), density=True, alpha=0.6)
             _outline(axes, points[:, j], limits[j])
             axes.set(xlim=limits[j], yticks=[])
         else:
             axes.hist2d(*draws.T[[j, i]], bins=50, range=limits[[j, i]], cmap="Blues")
             _scatter(axes, points[:, j], points[:, i])
-            axes.set(xlim=limits[j], ylim=limits[i], ylabel="" if j else labels[i])
-    for axes, label in zip(grid[-1], labels, strict=True):
-        axes.set_xlabel(label)
-    return figure
+            axes.set(xlim=limits[j], ylim=limits[i])
+    return sheet.figure
 
 
-def sample_grid(images: Any, *, columns: int | None = None) -> Figure:
+def sample_grid(images: Any, *, columns: int | None = None, ax: Any = None) -> Figure:
     """Tile images of shape (count, height, width, channels), with 1 or 3 channels."""
     images = as_numbers(images, "images").astype(float)
     images = images[..., None] if images.ndim == 3 else images
@@ -119,8 +116,8 @@ def sample_grid(images: Any, *, columns: int | None = None) -> Figure:
     padding = [(0, rows * columns - len(images)), (1, 1), (1, 1), (0, 0)]
     tiles = np.pad(images, padding, constant_values=1)
     tiles = tiles.reshape(rows, columns, *tiles.shape[1:])
-    figure, axes = plt.subplots(figsize=(columns, rows), layout="constrained")
-    sheet = np.vstack([np.hstack(list(row)) for row in tiles])
-    axes.imshow(sheet, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+    (axes,) = (sheet := Sheet.of(ax, size=(columns, rows))).grid
+    whole = np.vstack([np.hstack(list(row)) for row in tiles])
+    axes.imshow(whole, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
     axes.set_axis_off()
-    return figure
+    return sheet.figure

@@ -7,14 +7,14 @@ import pandas as pd
 
 from foliax.errors import InputError, unknown
 from foliax.plots._figures import (
+    BLUE,
     MAX_PANELS,
+    Sheet,
     as_label,
     label_positions,
-    panels,
     part_of,
     room_for_ticks,
 )
-from foliax.plots._libraries import Figure
 from foliax.regression._fit import Fit
 from foliax.regression.analysis._residuals import correlated_term
 from foliax.regression.data._times import future_times
@@ -32,7 +32,8 @@ def forecast(
     steps: int | None = None,
     data: Any = None,
     seed: int = 0,
-) -> Figure:
+    ax: Any = None,
+) -> Sheet:
     """A panel for each group or area. Without `data`, the other columns keep the values
     of each one's last row."""
     if fit._recipe.labelled:
@@ -61,8 +62,8 @@ def forecast(
 
     last = len(time.levels) - 1
     first = max(0, min(ahead.index.min(), last - _PAST * (ahead.index.max() - last)))
-    figure, grid = panels(len(shown), sharex=True)
-    for axes, member in zip(grid, shown, strict=True):
+    sheet = Sheet.of(ax, len(shown), sharex=True)
+    for axes, member in zip(sheet.grid, shown, strict=True):
         seen = (members == member) & (time.index >= first)
         y = fit._training.response.values[seen]
         axes.plot(time.index[seen] - first, y, ".", color="0.25", markersize=4)
@@ -71,14 +72,13 @@ def forecast(
         x = ahead.index[rows][at] - first
         x, at = (np.add(x, [-0.3, 0.3]), at.repeat(2)) if len(at) == 1 else (x, at)
         for low, high in fan[:-1, at].reshape(-1, 2, len(at)):
-            axes.fill_between(x, low, high, color="C0", alpha=0.22, linewidth=0)
-        axes.plot(x, fan[-1, at], color="C0")
+            axes.fill_between(x, low, high, color=BLUE, alpha=0.22, linewidth=0)
+        axes.plot(x, fan[-1, at], color=BLUE)
         axes.set_title(as_label(labels[member]), fontsize="medium")
-        label_positions(axes, ahead.levels[first:], room_for_ticks(len(shown)) // 2)
-    figure.supylabel(as_label(fit._recipe.response), fontsize="medium")
+        label_positions(axes, ahead.levels[first:], room_for_ticks(axes) // 2)
+    sheet.label(y=as_label(fit._recipe.response))
     part = part_of(len(shown), len(every), "series")
-    figure.suptitle(f"Forecast, with 50%, 80% and 95% intervals{part}")
-    return figure
+    return sheet.titled(f"Forecast, with 50%, 80% and 95% intervals{part}")
 
 
 def _series(design: Any) -> dict[str, Any]:

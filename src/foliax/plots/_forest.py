@@ -15,12 +15,13 @@ from foliax.plots._figures import (
     Sheet,
     as_label,
     assignments,
+    evenly,
     part_of,
     value_text,
 )
 from foliax.plots._intervals import (
-    decimals_for,
-    interval_text,
+    as_ratios,
+    interval_texts,
     mark_no_effect,
     name_rows,
 )
@@ -98,8 +99,7 @@ def forest(
     order = np.argsort(y, kind="stable") if sort else order
     order = order[design.weights[order] > 0]
     total, ranked = len(order), order[np.argsort(y[order])]
-    some = np.linspace(0, total - 1, min(total, MAX_ROWS)).round().astype(int)
-    order = order[np.isin(order, ranked[some])]
+    order = order[np.isin(order, ranked[evenly(total, MAX_ROWS)])]
     reach = special.ndtri(0.5 + prob / 2) * np.array([0, -1, 1])
     each = {"observed": y[:, None] + errors[:, None] * reach}
     each |= {"shrunken": estimates(None, True)} if terms else {}
@@ -127,27 +127,17 @@ def forest(
     every = list(rows())
     sheet = Sheet.of(ax, size=(WIDTH, 2.2 + 0.25 * len(every)))
     axes = sheet.grid[0]
-    keys = _draw(axes, every, np.exp if ratios else np.asarray)
-    mark_no_effect(axes, ratios, always=False)
-    axes.annotate(heading, (0, 1), (-3, 2), **_HEADING)
+    keys = _draw(axes, every, heading, ratios)
+    mark_no_effect(axes, ratios, reach=1)
     name = as_label(design.response.name)
-    lines = [f"exp({name})" if ratios else name, *_spreads(fit, prob, ratios)]
-    lines += [f"Pooled at {assignments(held.items())}"] * bool(held)
-    axes.set_xlabel("\n".join(lines))
+    axes.set_xlabel(f"exp({name})" if ratios else name)
+    notes = [f"Pooled at {assignments(held.items())}"] if held else []
+    sheet.note("\n".join([*_spreads(fit, prob, ratios), *notes]))
     if sheet.own:
         sheet.legend([*keys.values()], [*keys], loc="outside lower center", ncols=5)
     part = part_of(len(order), total, "estimates, evenly spaced in size")
     source = "Prior draws" if fit.prior_only else "Meta-analysis"
     return sheet.titled(f"{source}, with {100 * prob:g}% intervals{part}")
-
-
-_HEADING: dict[str, Any] = {
-    "xycoords": "axes fraction",
-    "textcoords": "offset points",
-    "ha": "right",
-    "va": "bottom",
-    "weight": "bold",
-}
 
 
 def _subgroups(fit: Fit, table: pd.DataFrame, by: Any, known: list[str]) -> list[str]:
@@ -196,15 +186,16 @@ def _spreads(fit: Fit, prob: float, ratios: bool) -> list[str]:
     sds = [p for p in sds if p.variable.endswith("_sigma")]
     return [
         f"τ by {as_label(p.name.removeprefix('1|').replace('_sigma', ''), 30)} = "
-        + interval_text(moments(p.draws.ravel(), prob)[0, [0, 2, 3]])
+        + interval_texts(moments(p.draws.ravel(), prob)[:, [0, 2, 3]])[0]
         + " on the log scale" * ratios
         for p in (sds if len(sds) <= 3 else ())
     ]
 
 
-def _draw(axes: Axes, rows: list[Row], scale: Any) -> dict[str, Any]:
+def _draw(axes: Axes, rows: list[Row], heading: str, ratios: bool) -> dict[str, Any]:
     """Returns the keys of a legend, by their texts."""
     marks: dict[str, Any] = {}
+    scale: Any = as_ratios if ratios else np.asarray
     for kind in {kind for row in rows for kind in row.marks}:
         places = [i for i, row in enumerate(rows) if kind in row.marks]
         marks[kind] = np.array(places), np.array([rows[i].marks[kind] for i in places])
@@ -220,31 +211,26 @@ def _draw(axes: Axes, rows: list[Row], scale: Any) -> dict[str, Any]:
         middle, low, high = scale(marks["shrunken"][1]).T
         axes.hlines(places + apart, low, high, BLUE, linewidth=1.3)
         keys["Shrunken"] = axes.scatter(middle, places + apart, 16, BLUE, zorder=3)
-    for kind, text, style in (
-        ("expected", "Expected from the moderators", {"color": "0.82", "zorder": 0}),
-        ("pooled", "Pooled", {"color": RED}),
+    for kind, text, colour in (
+        ("expected", "Expected from the moderators", "0.82"),
+        ("pooled", "Pooled", RED),
     ):
         for place, numbers in zip(*marks.get(kind, ((), ())), strict=True):
             x, y = scale(numbers)[[1, 0, 2, 0]], place + np.array([0, -0.4, 0, 0.4])
-            (keys[text],) = axes.fill(x, y, linewidth=0, **style)
+            (keys[text],) = axes.fill(x, y, color=colour, linewidth=0, zorder=0.5)
     if "new" in marks:
         places, (_, low, high) = marks["new"][0], scale(marks["new"][1]).T
         keys["Prediction interval"] = axes.hlines(places, low, high, RED, linewidth=2.5)
     if len(marks["pooled"][0]) == 1 and "expected" not in marks:
         axes.axvline(scale(marks["pooled"][1][0, 0]), color=RED, ls=":", lw=1, zorder=0)
 
-    widths = (np.ptp(scale(numbers), axis=1) for _, numbers in marks.values())
-    decimals = decimals_for(min(map(np.median, widths)))
-
-    def column(*kinds: str) -> list[str]:
+    def column(*kinds: str) -> list[Any]:
         found = ([row.marks[k] for k in kinds if k in row.marks] for row in rows)
-        return [interval_text(scale(own[0]), decimals) if own else "" for own in found]
+        return [own[0] if own else np.full(3, np.nan) for own in found]
 
-    columns = {
-        "Observed": column("observed"),
-        "Model": column("shrunken", "pooled", "new"),
-    }
-    name_rows(axes, [row.label for row in rows], columns)
-    for label, row in zip(axes.get_yticklabels(), rows, strict=True):
-        label.set_fontweight("bold" if row.bold else "normal")
+    both = scale([*column("observed"), *column("shrunken", "pooled", "new")])
+    texts = interval_texts(both, ratios, alike=True)
+    columns = {"Observed": texts[: len(rows)], "Model": texts[len(rows) :]}
+    bold = [i for i, row in enumerate(rows) if row.bold]
+    name_rows(axes, [row.label for row in rows], columns, heading=heading, bold=bold)
     return keys

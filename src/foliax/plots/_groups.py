@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,22 +10,23 @@ import xarray as xr
 from foliax.errors import InputError, unknown
 from foliax.inference import trace_name
 from foliax.plots._figures import (
+    BLUE,
+    COLOURS,
     MAX_PANELS,
-    MAX_TICKS,
+    Sheet,
     as_label,
+    colours,
     label_positions,
-    panels,
     part_of,
     room_for_ticks,
 )
-from foliax.plots._libraries import Axes, Figure
+from foliax.plots._intervals import caterpillar, height_for, mark_no_effect
+from foliax.plots._libraries import Axes
 from foliax.plots._parameters import Names
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import Draws, moments, summary_columns, varying
 
-_MAX_LEVELS = 1000
-"""A ranking of more is drawn from so many, evenly spaced."""
-_MAX_NAMED, _MAX_CURVES = 8, 100
+_MAX_NAMED, _MAX_CURVES = len(COLOURS), 100
 """So many series get colours and bands, and so many are drawn at all."""
 _DRAWS = 2000  # Their error does not show in an interval.
 
@@ -40,7 +41,9 @@ class Effects(NamedTuple):
     """The groups or areas, if each has a series."""
 
 
-def groups(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
+def groups(
+    fit: Fit, names: Names = None, *, prob: float = 0.95, ax: Any = None
+) -> Sheet:
     summary_columns(prob)
     known = varying(fit)
     if not known:
@@ -53,19 +56,20 @@ def groups(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
         chosen += matching
     every = [a for n in dict.fromkeys(chosen) for a in effects_of(fit, n, known[n])]
     shown = every[:MAX_PANELS]
-    named = [len(e.levels) for e in shown if not e.in_time]
-    height = max(2.8, 0.8 + 0.16 * max((n for n in named if n <= MAX_TICKS), default=0))
-    figure, grid = panels(len(shown), height)
-    for axes, effects in zip(grid, shown, strict=True):
+    height = height_for(len(e.levels) for e in shown if not e.in_time)
+    sheet = Sheet.of(ax, len(shown), height=height)
+    for axes, effects in zip(sheet.grid, shown, strict=True):
         axes.set_title(as_label(effects.name), fontsize="medium")
         if effects.in_time:
             _in_time(axes, effects, prob)
-            label_positions(axes, effects.levels, room_for_ticks(len(shown)) // 2)
+            label_positions(axes, effects.levels, room_for_ticks(axes) // 2)
         else:
-            _ranked(axes, _summary(effects.draws, prob), effects.levels)
+            caterpillar(axes, _summary(effects.draws, prob), effects.levels)
+            mark_no_effect(axes, ratios=False)
     part = part_of(len(shown), len(every), "terms")
-    figure.suptitle(f"Effects on the link scale, with {100 * prob:g}% intervals{part}")
-    return figure
+    return sheet.titled(
+        f"Effects on the link scale, with {100 * prob:g}% intervals{part}"
+    )
 
 
 def effects_of(fit: Fit, name: str, kind: str) -> Iterator[Effects]:
@@ -91,7 +95,9 @@ def effects_of(fit: Fit, name: str, kind: str) -> Iterator[Effects]:
 
 
 def _summary(draws: np.ndarray, prob: float) -> np.ndarray:
-    return moments(np.moveaxis(draws, 2, 0).reshape(draws.shape[2], -1), prob)
+    return moments(np.moveaxis(draws, 2, 0).reshape(draws.shape[2], -1), prob)[
+        :, [0, 2, 3]
+    ]
 
 
 def _in_time(axes: Axes, effects: Effects, prob: float) -> None:
@@ -99,30 +105,16 @@ def _in_time(axes: Axes, effects: Effects, prob: float) -> None:
     draws = effects.draws if effects.members else effects.draws[..., None]
     if len(members) > _MAX_NAMED:
         means = draws[..., :: -(-len(members) // _MAX_CURVES)].mean((0, 1))
-        axes.plot(means, color="C0", alpha=0.5, linewidth=0.6)
+        axes.plot(means, color=BLUE, alpha=0.5, linewidth=0.6)
         axes.set_ylabel(f"Means of {means.shape[1]:,} of {len(members):,} series")
     else:
-        for own in np.moveaxis(draws, 3, 0):
-            mean, _, low, high = _summary(own, prob).T
-            axes.fill_between(np.arange(len(mean)), low, high, alpha=0.25, linewidth=0)
-            axes.plot(mean)
+        for i, colour in enumerate(colours(len(members))):
+            mean, low, high = _summary(draws[..., i], prob).T
+            x = np.arange(len(mean))
+            axes.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0)
+            axes.plot(x, mean, color=colour)
         if effects.members:
             axes.legend(
                 axes.lines, [as_label(m, 20) for m in members], fontsize="small"
             )
     axes.axhline(0, color="0.6", linewidth=0.8, zorder=0)
-
-
-def _ranked(axes: Axes, summary: np.ndarray, levels: list[str]) -> None:
-    count, order = len(levels), np.argsort(summary[:, 0])
-    places = np.linspace(0, count - 1, min(count, _MAX_LEVELS)).round().astype(int)
-    mean, _, low, high = summary[order[places]].T
-    few = count <= MAX_TICKS
-    axes.hlines(places + 1, low, high, linewidth=1.2 if few else 0.6, alpha=0.6)
-    axes.plot(mean, places + 1, "o", color="navy", markersize=4 if few else 1)
-    axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-    if few:
-        labels = [as_label(levels[i], 20) for i in order]
-        axes.set_yticks(places + 1, labels, fontsize="small")
-    else:
-        axes.set_ylabel(f"Rank among {count:,} levels")

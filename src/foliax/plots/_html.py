@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from html import escape
 
+import pandas as pd
+
 from foliax.inference import MAX_R_HAT, MIN_ESS
 from foliax.regression._fit import Fit
-from foliax.regression.analysis import summary_text, worst_diagnostics
+from foliax.regression.analysis import abridged_summary, summary_text, worst_diagnostics
 
 _ROWS_IN_A_NOTEBOOK = 60  # as pandas shows
 
@@ -25,17 +27,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table>"
 
 
-def summary_table(fit: Fit, most: int) -> str:
-    summary = fit.summary()
-    shown = summary.iloc[:most]
+def summary_table(shown: pd.DataFrame, note: str) -> str:
     _, *lines = summary_text(shown.reset_index(drop=True)).splitlines()
     rows = [[n, *line.split()[1:]] for n, line in zip(shown.index, lines, strict=True)]
-    text = table(["", *shown.columns], rows)
-    if len(summary) > most:
-        text += tag(
-            "p", f"These are the first {most:,} of {len(summary):,} parameters."
-        )
-    return text
+    return table(["", *shown.columns], rows) + tag("p", note) * bool(note)
 
 
 def verdict(fit: Fit) -> str:
@@ -66,6 +61,7 @@ def model(fit: Fit) -> str:
 
 def notebook_view(fit: Fit) -> str:
     """The verdict, the model with its priors, and the summary, as HTML."""
-    parts = verdict(fit), model(fit), summary_table(fit, _ROWS_IN_A_NOTEBOOK)
+    shown = abridged_summary(fit, fit.summary(), _ROWS_IN_A_NOTEBOOK)
+    parts = verdict(fit), model(fit), summary_table(*shown)
     # These classes keep Jupyter from typesetting what lies between two $.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

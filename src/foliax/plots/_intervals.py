@@ -1,67 +1,175 @@
 """Estimates in rows: names on the left, intervals between, numbers on the right."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from foliax.plots._figures import BLUE, as_label, evenly, value_text, width_of
 from foliax.plots._libraries import Axes, plt, ticker
 
+MAX_NAMED = 120  # levels, which fill two pages
+MAX_DRAWN = 1000
+"""A ranking of more is drawn from so many, evenly spaced."""
+_SMALLEST = 4.5  # points. Smaller letters cannot be read in print.
 _DIGIT = 0.6  # The width of a number's characters, on average, in units of their size
 _GAP = 12  # points between columns
+_TEXT: dict[str, Any] = {
+    "textcoords": "offset points",
+    "ha": "right",
+    "annotation_clip": False,
+}
+_HEADING = dict[str, Any](_TEXT, xycoords="axes fraction", va="bottom", weight="bold")
 
 
-def interval_text(numbers: Sequence[float], decimals: int | None = None) -> str:
-    """An estimate and its interval, by default to two digits of the interval's
-    width."""
-    middle, low, high = numbers
-    if decimals is None:
-        decimals = decimals_for(min(high - low, 10 * low) if low > 0 else high - low)
-    form = f"z.{max(decimals, 0)}f" if -6 < decimals < 6 else ".3g"
-    form = form if np.abs(numbers).max() < 1e7 else ".3g"
-    text = f"{middle:{form}} [{low:{form}}, {high:{form}}]"
-    return text.replace("-", "−")
+def interval_texts(
+    numbers: np.ndarray, ratios: bool = False, alike: bool = False
+) -> list[str]:
+    """Each row's estimate and interval, to about two digits of the interval's width.
 
+    If they are `alike`, on one scale, they get the decimals of the median width, or
+    more if far narrower. Ratios get at least two, as journals print them, and never
+    read as zero.
+    """
+    widths = numbers[:, 2] - numbers[:, 1]
+    if alike and (known := widths[np.isfinite(widths)]).size:
+        widths = np.minimum(np.median(known), 5 * widths)
 
-def decimals_for(width: float) -> int:
-    return 1 - math.floor(math.log10(width / 2)) if 0 < width < math.inf else 2
+    def text(value: float, width: float) -> str:
+        decimals = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else 2
+        decimals = max(decimals, 2) if ratios else decimals
+        if ratios and (value < 2 * 10.0**-decimals or value >= 100):
+            return value_text(float(f"{value:.{2 + (value > 1)}g}"))
+        if -6 < decimals < 7 and abs(value) < 1e7:
+            return f"{value:z.{max(decimals, 0)}f}"
+        return f"{value:.3g}"
+
+    return [
+        "{} [{}, {}]".format(*(text(x, width).replace("-", "−") for x in row))
+        if not np.isnan(row[0])
+        else ""
+        for row, width in zip(numbers.tolist(), widths, strict=True)
+    ]
 
 
 def name_rows(
-    axes: Axes, names: Sequence[str], columns: Mapping[str, Sequence[str]]
+    axes: Axes,
+    names: Sequence[str],
+    columns: Mapping[str, Sequence[str]],
+    *,
+    heading: str = "",
+    bold: Iterable[int] = (),
 ) -> None:
     """Row i is at height i, from the top. `columns` are by their headings."""
-    axes.set_yticks(range(len(names)), names)
+    size = _letter_size(axes, len(names))
+    ticks = axes.set_yticks(range(len(names)), names, fontsize=size)
+    for row in bold:
+        ticks[row].label1.set_fontweight("bold")
     axes.set_ylim(len(names) - 0.3, -0.7)
     axes.tick_params(axis="y", length=0)
     axes.spines[["left", "top", "right"]].set_visible(False)
-    size, offset = 0.9 * plt.rcParams["font.size"], 0.0
-    style: dict[str, Any] = {"textcoords": "offset points", "ha": "right", "size": size}
-    for heading, texts in columns.items():
-        offset += _GAP + _DIGIT * size * max(map(len, [*texts, *heading.split("\n")]))
-        for row, text in enumerate(texts):
-            at = {"xycoords": axes.get_yaxis_transform(), "va": "center_baseline"}
-            axes.annotate(text, (1, row), (offset, 0), color="0.2", **at, **style)
-        at = {"xycoords": "axes fraction", "va": "bottom", "weight": "bold"}
-        axes.annotate(heading, (1, 1), (offset, 2), **at, **style)
+    axes.annotate(heading, (0, 1), (-3, 2), size=0.9 * size, **_HEADING)
+    write_columns(axes, list(columns.items()), range(len(names)))
 
 
-def mark_no_effect(axes: Axes, ratios: bool, always: bool = True) -> None:
-    """A line at 0, or for ratios at 1 on a log axis with plain numbers. Unless it is
-    `always` wanted, it is left out where it would halve the room for the rest."""
-    low, high = axes.dataLim.intervalx
-    if ratios:
-        axes.set_xscale("log")
-        low, high = np.log([low, high])
-    if always or max(low, -high) < high - low:
-        axes.axvline(int(ratios), color="0.6", linewidth=0.8, zorder=0)
-        low, high = min(low, 0), max(high, 0)
-    if ratios:
-        decades = (high - low) / math.log(10)
+def write_columns(
+    axes: Axes, columns: Sequence[tuple[str, Sequence[str]]], heights: Iterable[float]
+) -> None:
+    """To the right of the rows at these heights: each column's heading and texts."""
+    heights, offset = list(heights), 0.0
+    size = 0.9 * _letter_size(axes, len(heights))
+    beside = dict[str, Any](
+        _TEXT, xycoords=axes.get_yaxis_transform(), va="center_baseline"
+    )
+    for title, texts in columns:
+        offset += _GAP + _DIGIT * size * max(map(len, [*texts, title]))
+        axes.annotate(title, (1, 1), (offset, 2), size=size, **_HEADING)
+        for y, text in zip(heights, texts, strict=True):
+            axes.annotate(text, (1, y), (offset, 0), size=size, color="0.2", **beside)
+
+
+def _letter_size(axes: Axes, rows: int) -> float:
+    """In points: the usual size, or what lets so many rows fit."""
+    return min(
+        plt.rcParams["font.size"], 72 * axes.bbox.height / axes.figure.dpi / rows
+    )
+
+
+def height_for(counts: Iterable[int], each: float = 0.16, least: float = 2.8) -> float:
+    """In inches, of panels that have so many levels each. A few get more room."""
+    if not (named := max((n for n in counts if n <= MAX_NAMED), default=0)):
+        return max(least, 2.8)
+    return max(least, 0.8 + max(each * named, 0.28 * min(named, 15)))
+
+
+def caterpillar(
+    axes: Axes,
+    numbers: np.ndarray,
+    labels: Sequence[Any],
+    sort: bool = True,
+    palette: Sequence[Any] = (BLUE,),
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each level's estimate and interval, (level, 3), named if the names fit. With a
+    `palette` of several colours, they are (colour, level, 3), sorted by the first.
+
+    Returns the levels that are drawn, and their heights, as (colour, level).
+    """
+    count, size = len(labels), _letter_size(axes, len(labels))
+    named = count <= MAX_NAMED and size >= _SMALLEST
+    numbers = numbers.reshape(len(palette), count, 3)
+    order = np.argsort(np.nan_to_num(numbers[0, :, 0], nan=-np.inf), kind="stable")
+    order = order if sort or not named else np.arange(count)[::-1]
+    shown = order[ranks := evenly(count, MAX_DRAWN)]
+    shifts = 0.7 * (0.5 - (np.arange(len(palette)) + 0.5) / len(palette))
+    places = ranks + 1 + shifts[:, None]
+    for own, heights, colour in zip(numbers, places, palette, strict=True):
+        middle, low, high = own[shown].T
+        axes.hlines(heights, low, high, [colour], lw=1.4 if named else 0.6, alpha=0.7)
+        axes.plot(middle, heights, "o", color=colour, markersize=4 if named else 1)
+    if named:
+        longest = 20 if width_of(axes) < 2.5 else 36
+        texts = [as_label(labels[i], longest) for i in shown]
+        axes.set_yticks(
+            ranks + 1, texts, fontsize=size if count <= 15 else min(size, 8.5)
+        )
+        axes.set(ylim=(0.3, count + 0.7), axisbelow=True)
+        axes.grid(axis="y", color="0.93", linewidth=0.6)
+    else:
+        axes.set_ylabel(f"Rank among {count:,} levels")
+    return shown, places
+
+
+def mark_no_effect(axes: Axes, ratios: bool, reach: float = math.inf) -> None:
+    """A line at 0, or for ratios at 1 on a log axis. It is left out if it lies further
+    from what is drawn than `reach` times the width of that."""
+    low, high = (_log if ratios else np.asarray)(axes.dataLim.intervalx)
+    far = max(low, -high) > reach * (high - low)
+    finish_axis(axes, "x", None if far else int(ratios), log=ratios)
+
+
+def finish_axis(axes: Axes, axis: str, line: float | None, log: bool) -> None:
+    """Draw any line across "x" or "y", and give a log axis plain numbers."""
+    ends = list(getattr(axes.dataLim, f"interval{axis}"))
+    if log:
+        axes.set(**{f"{axis}scale": "log"})
+    if line is not None:
+        draw = axes.axvline if axis == "x" else axes.axhline
+        draw(line, color="0.6", linewidth=0.8, zorder=0)
+        ends.append(line)
+    if log:
+        decades, own = np.ptp(_log(ends)), getattr(axes, f"{axis}axis")
         steps = (1, 2, 5) if decades < 2.2 else (1, 3) if decades < 3.5 else (1,)
         locator = ticker.LogLocator(subs=steps, numticks=7)
-        locator = ticker.MaxNLocator(5) if decades < 0.8 else locator
-        axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_locator(ticker.NullLocator())
+        own.set_major_locator(ticker.MaxNLocator(5) if decades < 0.8 else locator)
+        own.set_major_formatter("{x:g}")
+        own.set_minor_locator(ticker.NullLocator())
+
+
+def as_ratios(values: Any) -> np.ndarray:
+    """Their exponentials, within what an axis can show. A prior's can overflow."""
+    return np.exp(np.clip(values, -200, 200))
+
+
+def _log(values: Any) -> np.ndarray:
+    return np.log10(np.maximum(values, 1e-300))

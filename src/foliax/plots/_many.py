@@ -6,14 +6,18 @@ import numpy as np
 from scipy import special
 
 from foliax.errors import InputError, unknown
+from foliax.plots._estimates import interval_ends
 from foliax.plots._figures import (
+    BLUE,
     MAX_PANELS,
-    MAX_TICKS,
+    RED,
     WIDTH,
+    Sheet,
     as_label,
-    panels,
+    colours,
     part_of,
 )
+from foliax.plots._intervals import MAX_NAMED
 from foliax.plots._libraries import Axes, Figure
 from foliax.regression.many._calibrate import LEVEL
 
@@ -27,21 +31,22 @@ def plot_each(fits: "Fits", parameter: str, ax: Axes | None = None) -> Figure:
     """Intervals that exclude zero are in colour, and levels that did not simply
     converge are crosses."""
     table = fits.table
-    ends = [name for name in map(str, table) if name.endswith("%")]
+    ends = interval_ends(table)
     if "mean" not in table or len(ends) != 2 or table.index.nlevels < 2:
         raise InputError("The plot needs a table with a mean and an interval.")
     if parameter not in (names := table.index.get_level_values(-1)):
         raise unknown("parameter", parameter, names)
     own = table[names == parameter].droplevel(-1).sort_values("mean")
-    named = len(own) <= MAX_TICKS
-    figure, axes = _axes(ax, 1.4 + 0.22 * len(own) if named else 5)
+    named = len(own) <= MAX_NAMED
+    sheet = Sheet.of(ax, size=(0.75 * WIDTH, 1.4 + 0.2 * len(own) if named else 5))
+    (axes,) = sheet.grid
     places, (low, high) = np.arange(1, len(own) + 1), own[ends].to_numpy().T
     clear, sound = (low > 0) | (high < 0), (own["status"] == "converged").to_numpy()
-    colours = np.where(clear, "C0", "0.65").tolist()
-    axes.hlines(places, low, high, colours, linewidth=1.5 if named else 0.5)
+    shades = np.where(clear, BLUE, "0.65").tolist()
+    axes.hlines(places, low, high, shades, linewidth=1.5 if named else 0.5)
     means = own["mean"].to_numpy()
     axes.plot(means[sound], places[sound], "k.", markersize=6 if named else 2)
-    axes.plot(means[~sound], places[~sound], "C3x")
+    axes.plot(means[~sound], places[~sound], "x", color=RED)
     if low.min() < 0 < high.max():
         axes.axvline(0, color="0.3", linewidth=0.8)
     by = as_label(", ".join(map(str, own.index.names)))
@@ -50,10 +55,12 @@ def plot_each(fits: "Fits", parameter: str, ax: Axes | None = None) -> Figure:
     axes.set(xlabel=as_label(parameter), ylabel=by if named else f"{by}, by rank")
     crosses = "" if sound.all() else " (× is unconverged or recoded)"
     axes.set_title(f"{clear.sum():,} of {len(own):,} intervals exclude 0{crosses}")
-    return figure
+    return sheet.figure
 
 
-def plot_calibration(result: "Calibration", parameters: Any = None) -> Figure:
+def plot_calibration(
+    result: "Calibration", parameters: Any = None, ax: Any = None
+) -> Figure:
     """The band is Kolmogorov's, for all points of all parameters at once."""
     table, ranks = result.table, result.ranks
     worst = table.index.isin(table["p_value"].nsmallest(MAX_PANELS).index)
@@ -61,31 +68,32 @@ def plot_calibration(result: "Calibration", parameters: Any = None) -> Figure:
     names = list(parameters or table.index[worst])
     for name in set(names) - set(table.index):
         raise unknown("parameter", name, table.index)
-    figure, every = panels(len(names), 2.2, sharex=True, sharey=True)
+    sheet = Sheet.of(ax, len(names), height=2.2, sharex=True, sharey=True)
     count, grid = len(ranks), np.linspace(0, 1, 201)
     reach = special.kolmogi(LEVEL / len(table)) / np.sqrt(count)
     band = np.maximum(-reach, -grid), np.minimum(reach, 1 - grid)
-    for axes, name in zip(every, names, strict=True):
+    for axes, name in zip(sheet.grid, names, strict=True):
         shares = np.searchsorted(np.sort(ranks[name]), grid) / count
         axes.fill_between(grid, *band, color="0.88", linewidth=0)
         axes.axhline(0, color="0.5", linewidth=0.8)
         p = table["p_value"][name]
-        axes.plot(grid, shares - grid, "C3" if p < LEVEL else "C0")
+        axes.plot(grid, shares - grid, color=RED if p < LEVEL else BLUE)
         axes.set_title(f"{as_label(name, 26)} (p = {p:.1g})", fontsize="medium")
-    figure.supxlabel("Rank of the truth among the draws", fontsize="medium")
-    figure.supylabel("Share of ranks below, less uniform", fontsize="medium")
+    sheet.label(
+        "Rank of the truth among the draws", "Share of ranks below, less uniform"
+    )
     shown = part_of(len(names), len(table), "parameters")
     verdict = "passed" if result.passed else "failed"
-    figure.suptitle(f"Calibration {verdict} in {count:,} fits{shown}")
-    return figure
+    return sheet.finish(f"Calibration {verdict} in {count:,} fits{shown}")
 
 
 def plot_power(result: "Power", ax: Axes | None = None) -> Figure:
-    figure, axes = _axes(ax, 4.5)
-    for text, own in result.table.groupby("hypothesis", sort=False):
+    (axes,) = (sheet := Sheet.of(ax, size=(0.75 * WIDTH, 4.5))).grid
+    parts = result.table.groupby("hypothesis", sort=False)
+    for (text, own), colour in zip(parts, colours(len(parts)), strict=True):
         sizes, power = own.index.get_level_values("size"), own["power"]
         reach = np.minimum(2 * own["error"].to_numpy(), [power, 1 - power])
-        style = {"marker": "o", "capsize": 3, "clip_on": False}
+        style = {"marker": "o", "capsize": 3, "clip_on": False, "color": colour}
         axes.errorbar(sizes, power, reach, label=as_label(text), **style)
     axes.axhline(USUAL_POWER, color="0.6", linestyle=":", zorder=0)
     axes.set(
@@ -95,12 +103,4 @@ def plot_power(result: "Power", ax: Axes | None = None) -> Figure:
     )
     axes.xaxis.get_major_locator().set_params(integer=True)  # pyright: ignore
     axes.legend(*axes.get_legend_handles_labels())
-    return figure
-
-
-def _axes(ax: Axes | None, height: float) -> tuple[Any, Axes]:
-    if ax is not None:
-        return ax.get_figure(), ax
-    figure, (axes,) = panels(1)
-    figure.set_size_inches(0.75 * WIDTH, height)
-    return figure, axes
+    return sheet.figure

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from foliax.errors import InputError, some, unknown
-from foliax.plots._figures import MAX_PANELS, as_label, panels, part_of
+from foliax.plots._figures import MAX_PANELS, Sheet, as_label, evenly, part_of
 from foliax.plots._groups import Effects, effects_of
-from foliax.plots._libraries import Axes, Figure, collections, path
+from foliax.plots._libraries import Axes, collections, path
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import varying
 from foliax.regression.data._levels import match
@@ -34,9 +34,11 @@ def has_outlines(fit: Fit) -> bool:
     return any("outlines" in state for _, state in maps_of(fit).values())
 
 
-def on_map(fit: Fit, names: str | None = None, *, shapes: Any = None) -> Figure:
+def on_map(
+    fit: Fit, names: str | None = None, *, shapes: Any = None, ax: Any = None
+) -> Sheet:
     """One term's posterior means and sds, or for space by time its means at some
-    times."""
+    times. In a single Axes it leaves out the sds."""
     if not (known := maps_of(fit)):
         raise InputError("The model has no car(), icar() or bym2() term to map.")
     drawn = (k for k, (_, state) in known.items() if "outlines" in state)
@@ -45,9 +47,10 @@ def on_map(fit: Fit, names: str | None = None, *, shapes: Any = None) -> Figure:
         raise unknown("term of areas", name, known)
     paths = _paths(*known[name], shapes)
     every = [part for each in effects_of(fit, name, "area") for part in _panels(each)]
-    places = np.linspace(0, len(every) - 1, min(len(every), MAX_PANELS)).round()
-    shown = [every[int(i)] for i in places]
-    figure, grid = panels(len(shown) + (len(shown) == 1), 4 if len(shown) < 3 else 2.6)
+    shown = [every[i] for i in evenly(len(every), MAX_PANELS)]
+    with_sds = len(shown) == 1 and not isinstance(ax, Axes)
+    sheet = Sheet.of(ax, len(shown) + with_sds, height=4 if len(shown) < 3 else 2.6)
+    grid, figure = sheet.grid, sheet.grid[0].figure
     means = [draws.mean((0, 1)) for _, draws in shown]
     reach = np.abs(means).max()
     for axes, (title, _), mean in zip(grid, shown, means, strict=False):
@@ -55,12 +58,11 @@ def on_map(fit: Fit, names: str | None = None, *, shapes: Any = None) -> Figure:
         colours.set_clim(-reach, reach)
     bar = {"shrink": 0.7, "aspect": 30, "location": "bottom"}
     figure.colorbar(colours, ax=grid[: len(shown)], label="Posterior mean", **bar)  # pyright: ignore[reportPossiblyUnboundVariable]
-    if len(shown) == 1:
+    if with_sds:
         sds = _draw(grid[1], paths, shown[0][1].std((0, 1)), "Its uncertainty", "Greys")
         figure.colorbar(sds, ax=grid[1], label="Posterior sd", **bar)
     part = part_of(len(shown), len(every), "panels")
-    figure.suptitle(f"{as_label(name)} on the link scale{part}")
-    return figure
+    return sheet.titled(f"{as_label(name)} on the link scale{part}")
 
 
 def _panels(effects: Effects) -> list[tuple[str, np.ndarray]]:

@@ -1,32 +1,51 @@
-"""Plots of parameters' draws: intervals, traces and ranks."""
+"""Plots of parameters' draws: intervals, pairs, traces and ranks."""
 
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from foliax.errors import InputError, unknown
 from foliax.inference import diagnose
 from foliax.plots._figures import (
+    BLUE,
+    COLOURS,
     MAX_PANELS,
-    MAX_TICKS,
     WIDTH,
+    Sheet,
     as_label,
-    by_arviz,
-    layout,
-    panels,
+    evenly,
     part_of,
+    triangle,
+    width_of,
 )
-from foliax.plots._libraries import Figure
+from foliax.plots._intervals import as_ratios, interval_texts, mark_no_effect, name_rows
+from foliax.plots._libraries import Axes, ticker
 from foliax.regression._fit import Fit
-from foliax.regression.analysis import Element, elements, moments, summary_columns
+from foliax.regression.analysis import (
+    Element,
+    described,
+    elements,
+    moments,
+    of_interest,
+    summary_columns,
+)
 
 type Names = str | Iterable[str] | None
 
+MAX_COEFFICIENTS = 40  # a page
+USUAL_PAIRS, MAX_PAIRS = 5, 8  # parameters. A grid of more cannot be read.
+MAX_DOTS = 2000  # More would merge.
 MAX_CHAINS = 32  # More lines would hide each other, ...
 MAX_STEPS = 500  # ... as would more steps than a panel has pixels.
+_UNWANTED = "dummies", "basis"
+_CORNER: dict[str, Any] = {
+    "xycoords": "axes fraction",
+    "va": "top",
+    "size": "small",
+    "bbox": {"color": "w", "alpha": 0.7, "pad": 1},
+}
 
 
 def _choose(fit: Fit, names: Names) -> list[Element]:
@@ -44,75 +63,104 @@ def _choose(fit: Fit, names: Names) -> list[Element]:
     return list(chosen.values())
 
 
-def _lowest(chosen: list[Element], scores: list[Any], most: int) -> list[Element]:
-    return [chosen[i] for i in np.sort(np.argsort(scores, kind="stable")[:most])]
+def highest[T](chosen: list[T], scores: Iterable[float], most: int) -> list[T]:
+    """At most so many, in their own order."""
+    if len(chosen) <= most:
+        return chosen
+    order = np.argsort(-np.fromiter(scores, float), kind="stable")
+    return [chosen[i] for i in np.sort(order[:most])]
 
 
-def coefficients(fit: Fit, names: Names = None, *, prob: float = 0.95) -> Figure:
-    """By default the coefficients alone, since an intercept's scale would hide them."""
+def coefficients(
+    fit: Fit,
+    names: Names = None,
+    *,
+    prob: float = 0.95,
+    ratios: bool = False,
+    ax: Any = None,
+) -> Sheet:
+    """By default the terms of interest: no intercept or sd, whose scale would hide
+    them, no set of many dummies, and no part of a smooth, which means nothing alone."""
     summary_columns(prob)
+    chosen, left = _choose(fit, names), []
+    if names is None:
+        wanted, every = set(of_interest(fit)), described(fit)
+        chosen = [p for p in chosen if p.variable in wanted]
+        left = [k for k in every if every[k].role in _UNWANTED and k not in wanted]
+    scores = (abs(p.draws.mean()) / max(p.draws.std(), 1e-300) for p in chosen)
+    shown = highest(chosen, scores, MAX_COEFFICIENTS)
+    scale = as_ratios if ratios else np.asarray
+    draws = np.array([p.draws.ravel() for p in shown])
+    wide = scale(moments(draws, prob)[:, [0, 2, 3]])
+    narrow = scale(moments(draws, 0.5 if prob > 0.5 else prob / 2)[:, 2:])
+    (axes,) = (sheet := Sheet.of(ax, size=(WIDTH, 1.3 + 0.28 * len(shown)))).grid
+    places = np.arange(len(shown))
+    axes.hlines(places, wide[:, 1], wide[:, 2], BLUE, linewidth=1.2)
+    axes.hlines(places, narrow[:, 0], narrow[:, 1], BLUE, linewidth=3.5)
+    axes.plot(wide[:, 0], places, "o", color=BLUE, markerfacecolor="w", markersize=5)
+    # A coefficient on a small scale is a dot beside the others, but its numbers show.
+    numbers = {"": interval_texts(wide, ratios)}
+    name_rows(axes, [as_label(p.name) for p in shown], numbers)
+    mark_no_effect(axes, ratios)
+    if left:
+        more = f" and {len(left) - 4:,} more" * (len(left) > 4)
+        listed = ", ".join(as_label(name, 30) for name in left[:4])
+        sheet.note(f"Not shown: the coefficients of {listed}{more}")
+    part = part_of(len(shown), len(chosen), "parameters: the furthest from 0 in sds")
+    return sheet.titled(f"Means and {100 * prob:g}% intervals{part}")
+
+
+def pairs(fit: Fit, names: Names = None, *, ax: Any = None) -> Sheet:
+    """Each parameter's histogram, and each pair's draws with their correlation."""
     chosen = _choose(fit, names)
     if names is None:
-        others = {"Intercept", "horseshoe_tau", "horseshoe_slab"}
-        if parts := getattr(fit._recipe, "parts", None):
-            others = {"nu", "rescor"} | {
-                f"{name}_{each}"
-                for name, part in parts.items()
-                for each in (*others, *part.observation.constants)
-            }
+        shown = highest(chosen, (-p.ess for p in chosen), USUAL_PAIRS)
+    elif len(shown := chosen) > MAX_PAIRS:
+        raise InputError(
+            f"A pairs plot shows at most {MAX_PAIRS} parameters, not {len(chosen):,}."
+        )
+    draws = np.array([p.draws.ravel() for p in shown])
+    dots = draws[:, evenly(draws.shape[1], MAX_DOTS)]
+    limits = [ends_of(each) for each in draws]
+    sheet, cells = triangle(ax, [as_label(p.name, 24) for p in shown])
+    for i, j, axes in cells:
+        if i == j:
+            axes.hist(draws[i], 30, range=limits[i], color=BLUE, alpha=0.6)
+            axes.set_yticks([])
         else:
-            others.update(fit._recipe.observation.constants)
-        spreads = ("_Intercept", "_sigma", "_cor", "_rho")
-        kept = (p for p in chosen if p.variable not in others)
-        chosen = [p for p in kept if not p.variable.endswith(spreads)] or chosen
-    scores = [p.draws.std() / max(abs(p.draws.mean()), 1e-300) for p in chosen]
-    shown = _lowest(chosen, scores, MAX_TICKS)
-    figure = by_arviz(
-        "plot_forest",
-        _dataset(shown, slice(None)),
-        (WIDTH, 1.3 + 0.28 * len(shown)),
-        combined=True,
-        point_estimate="mean",
-        ci_kind="eti",
-        ci_probs=(min(0.5, prob / 2) if prob <= 0.5 else 0.5, prob),
-    )
-    # ArviZ's column of labels has a fixed width, which long names overflow.
-    column, axes = figure.axes
-    places = [text.get_position()[1] for text in column.texts]
-    column.remove()
-    axes.set_subplotspec(figure.add_gridspec()[0])
-    axes.yaxis.set_visible(True)
-    axes.set_yticks(places, [as_label(p.name) for p in shown])
-    axes.tick_params(labelleft=True)
-    axes.margins(y=0.6 / len(shown))
-    # A coefficient on a small scale is a dot beside the others, but its numbers show.
-    numbers = [moments(p.draws.ravel(), prob)[0] for p in shown]
-    texts = [f"{mean:.3g} [{low:.3g}, {high:.3g}]" for mean, _, low, high in numbers]
-    right = axes.secondary_yaxis("right")
-    right.set_yticks(places, texts, fontsize="small", color="0.35")
-    right.tick_params(length=0)
-    right.spines["right"].set_visible(False)
-    axes.axvline(0, color="0.6", linewidth=0.8, zorder=0)
-    part = part_of(len(shown), len(chosen), "parameters: the furthest from 0 in sds")
-    figure.suptitle(f"Means and {100 * prob:g}% intervals{part}")
-    return figure
+            axes.plot(dots[j], dots[i], ".", color=BLUE, ms=3, mew=0, alpha=0.35)
+            axes.set_ylim(limits[i])
+            axes.yaxis.set_major_locator(ticker.MaxNLocator(4))
+            if np.ptp(draws[[i, j]], axis=1).all():
+                text = f"r = {np.corrcoef(draws[[i, j]])[0, 1]:z.2f}".replace("-", "−")
+                axes.annotate(text, (0.04, 0.96), **_CORNER)
+        axes.set_xlim(limits[j])
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(3))
+    part = part_of(len(shown), len(chosen), "parameters: the lowest ESS")
+    return sheet.titled(f"Draws in pairs{part}")
 
 
-def traces(fit: Fit, names: Names = None) -> Figure:
+def ends_of(draws: np.ndarray) -> tuple[float, float]:
+    """Limits for an axis, which a few far draws do not stretch."""
+    low, high = np.quantile(draws, [0.001, 0.999]).tolist()
+    margin = 0.08 * (high - low or abs(high) or 1)
+    return low - margin, high + margin
+
+
+def traces(fit: Fit, names: Names = None, *, ax: Any = None) -> Sheet:
     shown, part = _least_sampled(fit, names)
     chains, length = shown[0].draws.shape
-    steps = slice(None, None, math.ceil(length / MAX_STEPS))
-    data = _dataset(shown, steps).isel(chain=slice(MAX_CHAINS))
-    _, columns, size = layout(len(shown), height=2)
-    style = {"trace": {"linewidth": 0.5, "alpha": 0.7}, "xlabel": False}
-    figure = by_arviz("plot_trace", data, size, col_wrap=columns, visuals=style)
-    _name_panels(figure, shown)
-    part += part_of(data.sizes["chain"], chains, "chains")
-    figure.suptitle(f"Each chain's draws{part}")
-    return figure
+    steps = np.arange(0, length, math.ceil(length / MAX_STEPS))
+    sheet = Sheet.of(ax, len(shown), height=2, sharex=True)
+    for axes, parameter in zip(sheet.grid, shown, strict=True):
+        axes.set_prop_cycle(color=COLOURS)
+        axes.plot(steps, parameter.draws[:MAX_CHAINS, steps].T, lw=0.5, alpha=0.7)
+        name_panel(axes, parameter.name)
+    part += part_of(MAX_CHAINS, chains, "chains")
+    return sheet.titled(f"Each chain's draws{part}")
 
 
-def ranks(fit: Fit, names: Names = None) -> Figure:
+def ranks(fit: Fit, names: Names = None, *, ax: Any = None) -> Sheet:
     """Each chain's distribution function of its ranks among all, less the uniform's.
 
     The band is the Dvoretzky–Kiefer–Wolfowitz bound at 5% for all chains together, at
@@ -125,36 +173,26 @@ def ranks(fit: Fit, names: Names = None) -> Figure:
     if chains < 2 or length < 10:
         raise InputError("A rank plot needs at least 2 chains of 10 draws.")
     grid = np.linspace(0, 1, 101)
-    figure, axes_list = panels(len(shown), height=2, sharex=True)
-    for axes, parameter in zip(axes_list, shown, strict=True):
+    sheet = Sheet.of(ax, len(shown), height=2, sharex=True)
+    for axes, parameter in zip(sheet.grid, shown, strict=True):
         places = rankdata(parameter.draws).reshape(chains, length) / (chains * length)
         below = [np.searchsorted(each, grid, "right") for each in np.sort(places)]
+        axes.set_prop_cycle(color=COLOURS)
         axes.plot(grid, np.transpose(below) / length - grid[:, None], linewidth=0.6)
         within = (places - places.mean(1, keepdims=True))[..., None]
         size = np.nan_to_num(diagnose(within).ess_bulk[0] / chains, nan=length)
         bound = math.sqrt(math.log(2 * chains / 0.05) / (2 * min(size, length)))
         axes.axhspan(-bound, bound, color="0.9", zorder=0)
-    _name_panels(figure, shown)
-    figure.suptitle(f"Each chain's distribution of ranks, less the uniform{part}")
-    return figure
+        name_panel(axes, parameter.name)
+    return sheet.titled(f"Each chain's distribution of ranks, less the uniform{part}")
 
 
 def _least_sampled(fit: Fit, names: Names) -> tuple[list[Element], str]:
     chosen = _choose(fit, names)
-    shown = _lowest(chosen, [p.ess for p in chosen], MAX_PANELS)
+    shown = highest(chosen, (-p.ess for p in chosen), MAX_PANELS)
     return shown, part_of(len(shown), len(chosen), "parameters: the lowest ESS")
 
 
-def _name_panels(figure: Figure, shown: list[Element]) -> None:
-    longest = 100 // layout(len(shown))[1]
-    for axes, parameter in zip(figure.axes, shown, strict=False):
-        axes.set_title(as_label(parameter.name, longest), fontsize="medium")
-
-
-def _dataset(shown: list[Element], steps: slice) -> xr.Dataset:
-    """Named by position, so that no user's name reaches ArviZ or Matplotlib raw."""
-    chains, length = shown[0].draws.shape
-    return xr.Dataset(
-        {f"v{i}": (("chain", "draw"), p.draws[:, steps]) for i, p in enumerate(shown)},
-        {"chain": np.arange(chains), "draw": np.arange(length)[steps]},
-    )
+def name_panel(axes: Axes, name: str) -> None:
+    longest = max(20, round(15 * width_of(axes)))
+    axes.set_title(as_label(name, longest), fontsize="medium")

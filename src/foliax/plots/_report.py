@@ -9,20 +9,23 @@ from html import escape
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from foliax._files import replacing
 from foliax.errors import InputError
 from foliax.plots._fit import plot_fit
-from foliax.plots._html import model, summary_table, tag, verdict
+from foliax.plots._forest import has_errors
+from foliax.plots._html import model, summary_table, table, tag, verdict
 from foliax.plots._libraries import Figure, plt
 from foliax.plots._map import has_outlines
 from foliax.plots._surface import has_surface
 from foliax.regression._fit import Fit
-from foliax.regression.analysis import explanatory, varying
+from foliax.regression.analysis import abridged_summary, described, explanatory, varying
 from foliax.regression.analysis._times import has_survival_times
 
 MAX_PARAMETERS = 2000  # Nobody reads a longer table.
 MAX_ROWS_FOR_LOO = 50_000  # More would take longer than the rest of the report.
+_LEAST_SENSITIVE = 5  # So many are listed, even if the priors hardly move them.
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -56,11 +59,19 @@ _COLUMNS = (
     "about the middle (bulk) and about the interval's ends (tail). R-hat compares the "
     "chains, and is 1 if they agree."
 )
+_SENSITIVITY = (
+    "The most sensitive are listed. The shift is how far the priors pull a parameter, "
+    "in posterior sds, and the share is the part of its precision that they give. The "
+    "error is their Monte Carlo error, and the prior is the one that matters most."
+)
 _CAPTIONS = {
+    "forest": "Each study's own estimate, and the model's, which is shrunk towards the "
+    "rest. The prediction interval is for the true effect in a new study.",
+    "prior": "Where a prior is level across its posterior, the data decide.",
     "coefficients": "Each parameter is on the link scale and per unit of its own "
     "predictor. The thick line holds half of the probability.",
-    "conditional": "One predictor varies in each panel. Other numbers stay at their "
-    "means, other factors at their commonest levels, and group effects at zero.",
+    "conditional": "One predictor varies in each panel. The others stay at their "
+    "means or commonest levels, as listed.",
     "groups": "How far each level departs from the rest of the model. Groups and "
     "areas are in order of their effects, and times in their own order.",
     "map": "Red areas lie above the rest of the model, and blue ones below.",
@@ -88,7 +99,7 @@ def _page(fit: Fit) -> Iterator[str]:
     yield from (tag("h1", fit.formula), verdict(fit))
     yield from (tag("h2", "Model and priors"), model(fit))
     yield from (tag("h2", "Estimates"), tag("p", _COLUMNS))
-    yield f'<div class="scroll">{summary_table(fit, MAX_PARAMETERS)}</div>'
+    yield f'<div class="scroll">{summary_table(*_all_parameters(fit))}</div>'
     yield _figure(fit, "coefficients")
     whole: Any = fit
     views = {k: whole[k] if fit.responses[1:] else fit for k in fit.responses}
@@ -96,6 +107,8 @@ def _page(fit: Fit) -> Iterator[str]:
     def figures(kind: str, applies: Callable[[Fit], Any] = bool) -> list[str]:
         return [_figure(fit, kind, k) for k, view in views.items() if applies(view)]
 
+    if found := figures("forest", has_errors):
+        yield from (tag("h2", "The studies"), *found)
     if found := figures("conditional", explanatory):
         yield from (tag("h2", "Effects of the predictors"), *found)
     yield from figures("surface", has_surface)
@@ -106,12 +119,52 @@ def _page(fit: Fit) -> Iterator[str]:
     yield from figures("survival", has_survival_times)
     if fit.data is not None and not fit.prior_only:
         yield tag("p", _cross_validation(fit, len(fit.data)))
+    if not fit.prior_only:
+        yield from (tag("h2", "Do the priors matter?"), *_sensitivity(fit))
     yield from (tag("h2", "Do the chains agree?"), _figure(fit, "trace"))
     yield _figure(fit, "rank")
     made = fit.trace["posterior"].attrs
     version, seed = made["inference_library_version"], made["seed"]
     yield tag("footer", f"Fit by foliax {version}, with seed {seed}.")
     yield "</body>\n</html>\n"
+
+
+def _all_parameters(fit: Fit) -> tuple[pd.DataFrame, str]:
+    """The summary with its dummies last, and a sentence on any that are left out."""
+    every, summary = described(fit).values(), fit.summary()
+    last = np.repeat([e.role == "dummies" for e in every], [e.size for e in every])
+    if len(summary) > MAX_PARAMETERS:
+        return abridged_summary(fit, summary, MAX_PARAMETERS)
+    return summary.iloc[np.argsort(last, kind="stable")], ""
+
+
+def _sensitivity(fit: Fit) -> Iterator[str]:
+    """A verdict, the parameters that the priors move, and a plot of those priors."""
+    if pooled := getattr(fit, "fits", None):
+        fit = pooled[0]
+        yield tag(
+            "p", "Each fit of a pool has its own priors. This is about the first."
+        )
+    try:
+        found = fit.sensitivity()
+    except InputError as error:
+        yield tag("p", f"There is no analysis of sensitivity: {error}")
+        return
+    moved = found[found["diagnosis"] != ""]
+    if moved.empty:
+        yield tag("p", f"The priors clearly move no parameter. {_SENSITIVITY}")
+    else:
+        text = f"The priors move {len(moved):,} of {len(found):,} parameters."
+        yield tag("p", f"{text} {_SENSITIVITY}")
+    size = found["shift"].abs().clip(lower=found["share"])
+    rest = size.drop(moved.index).nlargest(max(0, _LEAST_SENSITIVE - len(moved)))
+    order = [*size[moved.index].nlargest(MAX_PARAMETERS).index, *rest.index]
+    rows = [
+        [name, *(f"{x:z.2f}" for x in numbers), prior, diagnosis]
+        for name, *numbers, prior, diagnosis in found.loc[order].itertuples()
+    ]
+    yield f'<div class="scroll">{table(["", *found.columns], rows)}</div>'
+    yield _figure(fit, "prior")
 
 
 def _cross_validation(fit: Fit, rows: int) -> str:

@@ -1,14 +1,16 @@
 """Predictions over two columns as a map, beside a map of their uncertainty."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.plots._conditional import DRAWS, plotted, split_panels
-from foliax.plots._figures import WIDTH, as_label, part_of
-from foliax.plots._libraries import Axes, Figure, plt, ticker
+from foliax.plots._conditional import DRAWS, held_at, plotted
+from foliax.plots._estimates import split_panels
+from foliax.plots._figures import WIDTH, Sheet, as_label, part_of
+from foliax.plots._libraries import Axes, ticker
 from foliax.plots._parameters import Names
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import conditional_effects
@@ -20,10 +22,11 @@ _MAX_ROWS = 6
 _MAX_DOTS = 2000  # More would hide the surface.
 
 
-def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
+def surface(fit: Fit, names: Names = None, *, ax: Any = None, **options: Any) -> Sheet:
     """Of `names`, the first two are along x and y, and the rest make rows of panels.
 
-    Without names it shows the first smooth or process of several columns.
+    Without names it shows the first smooth or process of several columns. In a single
+    Axes it leaves out the uncertainty.
     """
     options = {"draws": DRAWS, "points": _POINTS} | options
     design = fit._design(
@@ -47,15 +50,12 @@ def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
     table = conditional_effects(fit, names, **options)
     every = split_panels(table, list(range(2, table.index.nlevels)))
     shown, percent = every[:_MAX_ROWS], 100 * options.get("prob", 0.95)
-    figure, grid = plt.subplots(
-        len(shown),
-        2,
-        squeeze=False,
-        sharex=True,
-        sharey=True,
-        figsize=(WIDTH, 1.2 + 2.8 * len(shown)),
-        layout="constrained",
+    shape = len(shown), 1 if isinstance(ax, Axes) else 2
+    size = WIDTH, 1.4 + 2.8 * len(shown)
+    sheet = Sheet.of(
+        ax, math.prod(shape), shape=shape, size=size, sharex=True, sharey=True
     )
+    grid = np.reshape(np.array(sheet.grid, object), shape)
     dots = rows.iloc[:: 1 + len(rows) // _MAX_DOTS]
     maps = (
         (plotted(fit, table, options), "viridis", lambda t: t.iloc[:, 0]),
@@ -65,7 +65,7 @@ def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
             lambda t: t.iloc[:, 3] - t.iloc[:, 2],
         ),
     )
-    for column, (label, colours, read) in zip(grid.T, maps, strict=True):
+    for column, (label, colours, read) in zip(grid.T, maps, strict=False):
         values = [read(part) for _, part in shown]
         levels = ticker.MaxNLocator(14).tick_values(np.min(values), np.max(values))
         for axes, (title, _), own in zip(column, shown, values, strict=True):
@@ -79,9 +79,9 @@ def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
                 scalex=False,
                 scaley=False,
             )
-            axes.set_title(as_label(title), fontsize="medium")
+            axes.set_title(title, fontsize="medium")
             if axes is column[-1]:
-                figure.colorbar(
+                axes.figure.colorbar(
                     image,
                     ax=column,
                     label=label,
@@ -93,8 +93,8 @@ def surface(fit: Fit, names: Names = None, **options: Any) -> Figure:
     for axes in grid[:, 0]:
         axes.set_ylabel(as_label(names[1], 30))
     part = part_of(len(shown), len(every), "panels")
-    figure.suptitle(f"Conditional surface, with the rows as dots{part}")
-    return figure
+    sheet.note(held_at(fit, [table]))
+    return sheet.titled(f"Conditional surface, with the rows as dots{part}")
 
 
 def has_surface(fit: Fit) -> bool:

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.plots._figures import as_label, panels
-from foliax.plots._libraries import Figure, plt
+from foliax.plots._figures import Sheet, as_label, assignments, colours, key
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import Draws
 from foliax.regression.analysis._columns import group_rows
@@ -17,12 +16,12 @@ from foliax.regression.analysis._summary import moments, summary_columns
 from foliax.regression.analysis._times import choose_period
 from foliax.regression.data import Response
 
-_MAX_CURVES = 10  # Matplotlib has so many colours.
+_MAX_CURVES = 10  # More would hide each other.
 _MAX_ROWS = 1000  # Of a curve. More would not change the model's average.
 _DRAWS, _STEPS = 400, 60
 
 
-def survival(fit: Fit, *, by: Any = None, prob: float = 0.95) -> Figure:
+def survival(fit: Fit, *, by: Any = None, prob: float = 0.95, ax: Any = None) -> Sheet:
     """For each group of the rows fitted, by default each stratum.
 
     The model's curve is what it expects of Kaplan and Meier's: the exponential of minus
@@ -49,27 +48,24 @@ def survival(fit: Fit, *, by: Any = None, prob: float = 0.95) -> Figure:
             "Give by= fewer labels, such as those of pandas.qcut."
         )
     found = Predictions(fit._recipe, design, Draws(fit.trace, _DRAWS), 0)
-    figure, (axes,) = panels(1)
-    keys = {"Model": ("k", "-", 2), "Kaplan–Meier": ("k", "-", 0.8)}
-    for i, label in enumerate(labels):
+    (axes,) = (sheet := Sheet.of(ax)).grid
+    keys = {"Model": key("k"), "Kaplan–Meier": key("k", 0.8)}
+    palette = colours(len(labels), ordered=getattr(labels, "ordered", False))
+    for i, (label, colour) in enumerate(zip(labels, palette, strict=True)):
         if not len(rows := np.flatnonzero((member == i) & (weights > 0))):
             continue
         times, curves = _expected(found, rows, start)
         mean, _, low, high = moments(curves, prob).T
-        axes.fill_between(times, low, high, color=f"C{i}", alpha=0.18, linewidth=0)
-        axes.plot(times, mean, color=f"C{i}", linewidth=2)
+        axes.fill_between(times, low, high, color=colour, alpha=0.18, linewidth=0)
+        axes.plot(times, mean, color=colour, linewidth=2)
         steps = kaplan_meier(response.take(rows), weights[rows])
-        axes.step(*steps, where="post", color=f"C{i}", linewidth=0.8)
+        axes.step(*steps, where="post", color=colour, linewidth=0.8)
         if len(labels) > 1:
             values = label if isinstance(label, tuple) else (label,)
-            pairs = zip(labels.names, values, strict=True)
-            name = ", ".join(f"{key} = {value}" for key, value in pairs)
-            keys[as_label(name)] = f"C{i}", "-", 2
-    lines = [plt.Line2D([], [], c=c, ls=s, lw=w) for c, s, w in keys.values()]  # pyright: ignore[reportPrivateImportUsage]
-    axes.legend(lines, list(keys), frameon=False)
+            keys[assignments(zip(labels.names, values, strict=True))] = key(colour)
+    axes.legend(keys.values(), keys, frameon=False)
     axes.set(xlabel=as_label(response.name), ylabel="Survival", ylim=(0, 1.02))
-    figure.suptitle(f"Survival, with {100 * prob:g}% intervals")
-    return figure
+    return sheet.titled(f"Survival, with {100 * prob:g}% intervals")
 
 
 def only_right_censored(response: Response) -> bool:

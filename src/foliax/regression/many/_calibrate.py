@@ -145,12 +145,12 @@ class Calibration:
         }[TESTS[test]]
         return f"The posterior of {name} {fault} (p = {overall(p):.1g})."
 
-    def plot(self, parameters: list[str] | None = None) -> Any:
+    def plot(self, parameters: list[str] | None = None, ax: Any = None) -> Any:
         """The ranks' distribution function less the uniform one, in a band that holds
         it if the model is right. By default the worst twelve parameters."""
         from foliax import plots
 
-        return plots.plot_calibration(self, parameters)
+        return plots.plot_calibration(self, parameters, ax)
 
     def __repr__(self) -> str:
         passed = f"Passed: the ranks look uniform (p = {self.p_value:.2g})."
