@@ -43,6 +43,7 @@ SECTIONS = {
         "traffic inflated_binomial hurdle_poisson lognormal weibull tobit dispersion"
     ],
     "quantiles": ["python -m benchmarks.regression.quantiles"],
+    "loo_refits": ["python -m benchmarks.regression.loo_refits"],
     "traps": ["python -m benchmarks.regression.traps"],
     "brms_examples": ["python -m benchmarks.regression.brms_examples"],
     "answer": [f"{ANSWER} glm --limit 90"],

@@ -26,6 +26,7 @@ from foliax.regression.analysis._times import has_survival_times
 MAX_PARAMETERS = 2000  # Nobody reads a longer table.
 MAX_ROWS_FOR_LOO = 50_000  # More would take longer than the rest of the report.
 _LEAST_SENSITIVE = 5  # So many are listed, even if the priors hardly move them.
+LOO_BUDGET = 0.1  # Ten refits, so that a report stays a matter of seconds.
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -176,7 +177,7 @@ def _cross_validation(fit: Fit, rows: int) -> str:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Pareto k is above")
-            loo = fit.loo(progress=False)
+            loo = fit.loo(progress=False, budget=LOO_BUDGET)
     except InputError as error:
         return f"There is no cross-validation: {error}"
     text = (
@@ -184,14 +185,14 @@ def _cross_validation(fit: Fit, rows: int) -> str:
         f"(standard error {loo.se:,.1f}). Among models of the same rows, higher is "
         f"better. The effective number of parameters is {loo.p:,.1f}. "
     )
-    if not (doubtful := int(np.sum(np.asarray(loo.pareto_k) > loo.good_k))):
-        return (
-            text + "No single row sways the fit enough to put this estimate in doubt."
-        )
+    text += loo.treatment and f"{loo.treatment} "
+    if not (doubtful := len(loo.doubtful)):
+        return text + "No row puts this estimate in doubt."
     return text + (
         f"In {doubtful:,} of {loo.n_data_points:,} rows, leaving the row out changes "
         f"the fit so much that this estimate is unreliable (Pareto k above "
-        f"{loo.good_k:.2f}). Look for outliers, and use fit.kfold() to compare models."
+        f"{loo.good_k:.2f}). Look for outliers. fit.loo() spends {1 / LOO_BUDGET:g} "
+        "times as much work on such rows."
     )
 
 

@@ -15,7 +15,9 @@ from foliax.regression._fit import Fit
 from foliax.regression.analysis._elpd import UNKNOWN
 
 
-def compare(*models: Any, method: str = "stacking") -> pd.DataFrame:
+def compare(
+    *models: Any, method: str = "stacking", budget: float = 1.0
+) -> pd.DataFrame:
     """ArviZ's table of models, the best first by expected log predictive density.
 
     Args:
@@ -23,6 +25,11 @@ def compare(*models: Any, method: str = "stacking") -> pd.DataFrame:
             after another, in a list, or in a dict by name. Otherwise a fit is named by
             its formula.
         method: How the weights are found: "stacking", "BB-pseudo-BMA" or "pseudo-BMA".
+        budget: For each fit's `loo`.
+
+    Returns:
+        A row for each model, with its `elpd`, its difference from the best with the
+        standard error of that, and its `weight`.
 
     Raises:
         InputError: If the models differ in their rows, responses or weights, or if one
@@ -33,7 +40,7 @@ def compare(*models: Any, method: str = "stacking") -> pd.DataFrame:
     named = _by_name(models)
     if len(named) < 2:
         raise InputError(f"compare() needs at least two models, not {len(named)}.")
-    results = {name: _result(name, model) for name, model in named.items()}
+    results = {name: _result(name, model, budget) for name, model in named.items()}
     for first, second in itertools.combinations(results, 2):
         if reason := _difference(results[first].elpd_i, results[second].elpd_i):
             raise InputError(f"{first!r} and {second!r} cannot be compared: {reason}")
@@ -52,12 +59,12 @@ def compare(*models: Any, method: str = "stacking") -> pd.DataFrame:
         raise InputError(str(error)) from None
 
 
-def _result(name: Any, model: Any) -> Any:
+def _result(name: Any, model: Any, budget: float) -> Any:
     """The model's cross-validation, with a score for every row."""
     from arviz_stats.utils import ELPDData, ELPDDataLOOSubsample
 
     if isinstance(model, Fit):
-        return model.loo()
+        return model.loo(budget=budget)
     if not isinstance(model, ELPDData):
         raise InputError(
             f"{name!r} must be a fit, or the result of its loo() or kfold() or of "

@@ -17,6 +17,7 @@ from foliax.priors import Prior
 from foliax.regression import analysis
 from foliax.regression._extend import extend
 from foliax.regression._kfold import kfold
+from foliax.regression._loo import loo
 from foliax.regression.analysis import Draws, Kept, Recipe
 from foliax.regression.analysis._columns import as_table, check_groups
 from foliax.regression.analysis._imputed import with_imputed
@@ -56,7 +57,7 @@ class Fit:
     survival = analysis.survival
     hypothesis = analysis.hypothesis
     log_likelihood = analysis.log_likelihood
-    loo = analysis.loo
+    loo = loo
     kfold = kfold
     r2 = analysis.r2
     sensitivity = analysis.sensitivity

@@ -110,11 +110,12 @@ class Pooled(Fit):
         """A new pool, after each fit's chains have gone on for `draws` more draws."""
         return _pooled([each.extend(draws, progress=progress) for each in self.fits])
 
-    def loo(self, draws: int | None = None, progress: bool = True) -> Any:
+    def loo(
+        self, draws: int | None = None, progress: bool = True, **options: Any
+    ) -> Any:
         """Each row's score averaged over the fits, and its largest Pareto k."""
-        every = [each.loo(draws, progress) for each in self.fits]
-        shapes = np.max([each.pareto_k for each in every], 0)
-        return self._averaged(every, pareto_k=every[0].pareto_k.copy(data=shapes))
+        every = [each.loo(draws, progress, **options) for each in self.fits]
+        return self._averaged(every, **every[0].over_tables(every))
 
     def kfold(
         self, k: int = 10, by: Any = None, seed: int = 0, progress: bool = True

@@ -1,4 +1,4 @@
-"""The one path from a model to its draws, for `fit`, `extend` and `kfold`."""
+"""The one path from a model to its draws, for `fit`, `extend`, `loo` and `kfold`."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -13,7 +13,7 @@ from scipy import stats
 
 import foliax
 from foliax.priors import Normal
-from foliax.regression.analysis import _draws, _loo
+from foliax.regression.analysis import _draws, _psis
 from tests.regression.analysis.made_up import counts, made_up, table, twin
 from tests.shared import SLOW
 
@@ -73,9 +73,9 @@ def test_loo_agrees_with_arviz_on_the_full_array(monkeypatch, case):
     if case == "equal rows":
         fit = made_up("y ~ kind", family="poisson", weights=1 + DATA.h % 2)
     fit, draws = fit or sampled(), 1000 if case == "thinned" else None
-    ours = fit.loo(draws)
+    ours = fit.loo(draws, budget=0)
     theirs = arviz_stats.loo(fit.to_arviz(draws), pointwise=True)
-    assert type(ours) is type(theirs) and str(ours) == str(theirs)
+    assert isinstance(ours, type(theirs)) and str(ours) == str(theirs)
     for name in ("elpd", "se", "p", "elpd_i", "pareto_k", "good_k", "n_samples"):
         assert_allclose(ours[name], theirs[name], rtol=1e-8, atol=1e-10)
 
@@ -86,7 +86,7 @@ def test_smoothing_the_tail_alone_is_smoothing_the_whole(spread):
     with np.errstate(all="ignore"):
         elpd, shape, lost = array_stats.loo(values[:, None])
     shape[np.isnan(shape)] = np.inf  # The lesser ratios have underflowed.
-    assert_allclose(_loo.leave_out(values, 90), [elpd, elpd + lost, shape], rtol=1e-6)
+    assert_allclose(_psis.leave_out(values, 90), [elpd, elpd + lost, shape], rtol=1e-6)
 
 
 @pytest.mark.parametrize("draws", [100, 400, 4000])
@@ -98,7 +98,7 @@ def test_rows_smoothed_together_keep_their_own_tails(draws):
     with np.errstate(all="ignore"):
         elpd, shape, lost = array_stats.loo(values[:, None])
     shape[np.isnan(shape)] = np.inf  # The lesser ratios have underflowed.
-    found = _loo.leave_out(values, int(min(draws / 5, 3 * draws**0.5)))
+    found = _psis.leave_out(values, int(min(draws / 5, 3 * draws**0.5)))
     expected, overflowed = np.array([elpd, elpd + lost, shape]), np.isnan(elpd)
     assert_allclose(found[:, ~overflowed], expected[:, ~overflowed], rtol=1e-6)
     assert overflowed.sum() <= 1  # There ArviZ has no estimate, and ours is flagged.
@@ -108,7 +108,7 @@ def test_rows_smoothed_together_keep_their_own_tails(draws):
 def test_constant_and_impossible_rows_have_an_answer():
     values = np.full((2, 200), -1.0)
     values[1, 0] = -np.inf
-    elpd, _, shape = _loo.leave_out(values, 40)
+    elpd, _, shape = _psis.leave_out(values, 40)
     assert_allclose(elpd, [-1, -np.inf])
     assert_array_equal(shape, [-np.inf, np.inf])
 
@@ -117,7 +117,7 @@ def test_a_tail_that_cannot_be_fitted_is_flagged_if_a_few_draws_dominate():
     noise = np.random.default_rng(0).normal(size=400)
     underflowing, rounded = 1e5 * noise, -np.exp(30 * noise - 100)
     repeated = np.where(noise > 2, -10 * noise, 0)
-    shape = _loo.leave_out(np.stack([underflowing, repeated, rounded]), 60)[2]
+    shape = _psis.leave_out(np.stack([underflowing, repeated, rounded]), 60)[2]
     assert_array_equal(shape, [np.inf, np.inf, -np.inf])
 
 
@@ -140,8 +140,8 @@ def test_no_array_of_draws_by_rows_is_held(monkeypatch):
     monkeypatch.setattr(_draws, "NUMBERS", 2**15)
     monkeypatch.setattr(_draws, "MAX_THREADS", 2)
     fit = made_up("y ~ x", table(4000), shape=(4, 500), family="poisson")
-    fit.loo(), tracemalloc.start()
-    fit.loo(), fit.predict_summary(), fit.r2(), fit.slopes()
+    fit.loo(budget=0), tracemalloc.start()
+    fit.loo(budget=0), fit.predict_summary(), fit.r2(), fit.slopes()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 4000 * 2000 / 10

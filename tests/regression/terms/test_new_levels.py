@@ -113,7 +113,7 @@ def test_what_follows_a_fit_works(formula, family, tmp_path):
         fit.slopes(),
         fit.contrasts("odd"),
         fit.hypothesis(f"`{fit.summary().index[-1]}` > 0"),
-        pd.DataFrame({"mean": [fit.loo().elpd]}),
+        pd.DataFrame({"mean": [fit.loo(budget=0.01).elpd]}),
     ]
     assert all(len(each) and np.isfinite(each["mean"]).all() for each in tables)
     if family == "gaussian":

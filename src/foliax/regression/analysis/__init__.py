@@ -15,7 +15,6 @@ from foliax.regression.analysis._file import read, save
 from foliax.regression.analysis._hypothesis import hypothesis
 from foliax.regression.analysis._interest import described, of_interest
 from foliax.regression.analysis._joint_recipe import JointKept, JointRecipe
-from foliax.regression.analysis._loo import loo
 from foliax.regression.analysis._predict import (
     log_likelihood,
     predict,

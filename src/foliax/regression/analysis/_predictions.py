@@ -1,6 +1,6 @@
 """The model at a design's rows, over a choice of draws, one chunk at a time."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
 from typing import cast
 
@@ -15,6 +15,8 @@ from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.analysis._residuals import Conditioned, correlated_term
 from foliax.regression.design import Design
 from foliax.regression.families import Distribution
+
+type Moved = Mapping[str, np.ndarray] | None
 
 KINDS = ("link", "mean", "response")
 
@@ -115,15 +117,18 @@ class Predictions:
             values = (self._predicted or self.distribution)(rows).draw(random, response)
         return values if self.classes is None else values.swapaxes(0, 1)
 
-    def log_likelihood(self, rows: np.ndarray) -> np.ndarray:
-        """(row, draw), times the rows' weights."""
+    def log_likelihood(self, rows: np.ndarray, moved: Moved = None) -> np.ndarray:
+        """(row, draw), times the rows' weights. In a single fit whose residuals are
+        independent, some predictors may be `moved` by so much."""
         if self._tables:
             return self.draws.pooled([e.log_likelihood(rows) for e in self._tables])
         # The last chunk is filled up, so that one compiled program serves them all.
         length = min(chunk_length(self.width), len(self.design.rows))
         padded = np.resize(rows, length)
         response = self.design.response.take(padded)
-        distribution = (self._scored or self.distribution)(padded)
+        if moved and len(rows) < length:
+            moved = {k: np.resize(v, (length, v.shape[1])) for k, v in moved.items()}
+        distribution = (self._scored or partial(self.distribution, moved=moved))(padded)
         values = distribution.log_likelihood(response)[: len(rows)]
         weights = self.design.weights[rows, None]
         if response.noise is not None:
@@ -132,11 +137,11 @@ class Predictions:
             return values
         return np.multiply(values, weights, np.zeros(values.shape), where=weights > 0)
 
-    def distribution(self, rows: np.ndarray) -> Distribution:
+    def distribution(self, rows: np.ndarray, moved: Moved = None) -> Distribution:
         if self._tables:
             parts = [each.distribution(rows) for each in self._tables]
             return cast(Distribution, PooledDistribution(parts, self.draws))
-        linear, response = self._linear(rows), self.design.response.take(rows)
+        linear, response = self._linear(rows, moved), self.design.response.take(rows)
         observation, noise = self._observation, response.noise
         if noise is not None and self._parameter == "mu":
             observation = with_errors(observation, linear, noise, self.draws)

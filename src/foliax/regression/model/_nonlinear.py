@@ -49,7 +49,7 @@ def with_pilot(
             )
     # The order of the formulas is that of the predictors and of their terms.
     parameters = [name for name in design.others if name in parameters]
-    first = specify(design, dict.fromkeys(parameters, UNKNOWN))[0]
+    first = specify(design.in_full, dict.fromkeys(parameters, UNKNOWN))[0]
     with np.errstate(all="ignore"):
         pilot = Pilot(first, parameters)
         scales, starts = parameter_scales(pilot), pilot.starts()

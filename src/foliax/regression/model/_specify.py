@@ -80,7 +80,7 @@ def specify_response(
     across: AllReduce,
 ) -> tuple[Regression, dict[str, Context], np.ndarray]:
     """The regression with its rows unmerged, its contexts, and those rows' response."""
-    observation = choose_family(family, link, design, across)
+    observation = choose_family(family, link, design.in_full, across)
     options = {"centred": centred, "centred_slopes": centred_slopes, "across": across}
     return with_pilot(
         design,
@@ -105,18 +105,20 @@ def _specify_at(
     if not (used := weight > 0).any():
         raise InputError("No row has both a trial and a weight above 0.")
 
+    full = design.in_full
+    exposed = weight if full is design else full.weights * observed.exposure
     contexts = {
         name: Context(
             **fields,
             pick=choices.under(prefix_of(name)),
-            weights=(design.weights, weight),
+            weights=(full.weights, exposed),
             across=across,
             intercept=has_level(design.predictors[name]),
             centred=centred,
             centred_slopes=centred and centred_slopes,
         )
         for name, fields in chain(
-            _outcomes(observation, design, weight, observed.y, across),
+            _outcomes(observation, full, exposed, observed.y, across),
             parameter_outcomes(scales),
         )
     }

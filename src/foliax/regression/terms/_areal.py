@@ -24,10 +24,24 @@ from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._field import Field
 from foliax.regression.terms._field_prior import Process, is_small, is_small_for
+from foliax.regression.terms._given_others import (
+    can_shift,
+    from_precision,
+    in_space,
+    of_bym2,
+)
 from foliax.regression.terms._graph import Graph
 from foliax.regression.terms._panel import Panel
 from foliax.regression.terms._temporal import Temporal
-from foliax.regression.terms._term import ModelTerm, Piece, Site, Term
+from foliax.regression.terms._term import (
+    Conditional,
+    Draws,
+    ModelTerm,
+    Piece,
+    Priors,
+    Site,
+    Term,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,6 +166,19 @@ class Areal(Field):
         if self.kind == "car":
             return self.graph.proper(dense)
         return self.graph.intrinsic(self.kind == "bym2", dense)
+
+    def given_others(self, draws: Draws, priors: Priors) -> Conditional | None:
+        sd, rho = (self.draws_of(draws, name) for name in ("sigma", "rho"))
+        effects, graph = self.effects(draws), self.graph
+        if self.kind == "bym2":
+            spatial = draws.by_level(f"{self.variable}_spatial")[1]
+            return of_bym2(graph, effects, spatial, sd=sd, rho=rho)
+        if self.kind == "icar":
+            free = can_shift(priors, self.predictor, sd / graph.size)
+            if graph.components.any() or not free:
+                return None
+            rho = np.ones_like(sd)
+        return from_precision(effects, in_space(graph, rho), sd**2)
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         context, size = contexts[self.predictor], len(self.levels)

@@ -21,6 +21,7 @@ from foliax.regression.terms._covariance import Covariance
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
 from foliax.regression.terms._term import (
+    Conditional,
     Draws,
     Lookup,
     ModelTerm,
@@ -89,6 +90,10 @@ class ByClass(Group):
             effects=(replace(term.effects[0], alike=False),),
             checks=partial(term.checks, names=list(priors), moves=None),
         )
+
+    def _conditional(self, draws: Draws, covariances: np.ndarray) -> Conditional:
+        effects = self.effects(draws)
+        return lambda at: (effects(at), covariances[self.classes[at]])
 
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         roots = self._roots(draws)

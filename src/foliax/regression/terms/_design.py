@@ -53,6 +53,8 @@ class Design(Predictor):
     formula: str
     response: Response
     weights: np.ndarray
+    full_weights: np.ndarray | None = None
+    """Those of the fit whose priors a refit with other `weights` is to keep."""
     rows: pd.Index
     """Each row's label in the user's table, for messages."""
     positions: np.ndarray | None = None
@@ -78,6 +80,13 @@ class Design(Predictor):
     @property
     def predictors(self) -> Mapping[str, Predictor]:
         return {"mu": self} | self.others
+
+    @property
+    def in_full(self) -> Self:
+        """With the weights that default priors are scaled to."""
+        if self.full_weights is None:
+            return self
+        return replace(self, weights=self.full_weights, full_weights=None)
 
     @property
     def all_terms(self) -> list[Term]:

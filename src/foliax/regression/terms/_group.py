@@ -36,12 +36,14 @@ from foliax.regression.terms._group_coding import (
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._term import (
     SHARED,
+    Conditional,
     Draws,
     Hyperparameter,
     Lookup,
     ModelTerm,
     Parameter,
     Piece,
+    Priors,
     Site,
     Term,
     known_or_new,
@@ -232,6 +234,17 @@ class Group(Term):
         if len(self.levels) == counts[0]:
             return known
         return known_or_new(counts[0], known, self._new(draws, counts[0], known))
+
+    def given_others(self, draws: Draws, priors: Priors) -> Conditional | None:
+        """None if they are correlated with another response's effects."""
+        if self.shared:
+            return None
+        roots = self._roots(draws)
+        return self._conditional(draws, np.einsum("cikd,cjkd->cijd", roots, roots))
+
+    def _conditional(self, draws: Draws, covariances: np.ndarray) -> Conditional:
+        effects = self.effects(draws)
+        return lambda at: (effects(at), covariances)
 
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         """The effects of the levels past the first `count`, which are `known`."""

@@ -24,6 +24,7 @@ from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._term import (
+    Conditional,
     Draws,
     Hyperparameter,
     Lookup,
@@ -79,6 +80,11 @@ class HeavyTailed(Group):
             effects=(replace(term.effects[0], alike=False),),
             checks=partial(term.checks, moves=None),
         )
+
+    def _conditional(self, draws: Draws, covariances: np.ndarray) -> Conditional:
+        effects = self.effects(draws)
+        scales = draws.by_level(f"{self.prefix}{self.name}_scale")[1]
+        return lambda at: (effects(at), covariances * scales(at)[:, None] ** 2)
 
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         normal = super()._new(draws, count, known)

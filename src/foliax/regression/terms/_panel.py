@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from foliax.errors import InputError
 from foliax.regression.blocks import Penalty
@@ -18,9 +19,17 @@ from foliax.regression.data._limits import MAX_CELLS, check_numbers
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._field import OnLevels
 from foliax.regression.terms._field_prior import MAX_DENSE, Process, Unrelated, is_small
+from foliax.regression.terms._given_others import from_precision, in_time
 from foliax.regression.terms._graph import diagonal
 from foliax.regression.terms._series import Series
-from foliax.regression.terms._term import Draws, Lookup, ModelTerm, known_or_new
+from foliax.regression.terms._term import (
+    Conditional,
+    Draws,
+    Lookup,
+    ModelTerm,
+    Priors,
+    known_or_new,
+)
 
 MAX_PROPER = 5000
 """Areas of a car() by time. Its forecasts need the eigenvectors of the map."""
@@ -89,6 +98,15 @@ class Panel(OnLevels):
             space=space,
             time=time,
         )
+
+    def given_others(self, draws: Draws, priors: Priors) -> Conditional | None:
+        """None for a walk or a map, each of whose series or maps sums to zero."""
+        if self.space is not None or self.time.kind != "ar1":
+            return None
+        sd, rho = (self.draws_of(draws, name) for name in ("sigma", "rho"))
+        unit = diagonal(np.ones(len(self.members)))
+        parts = [(w, sparse.kron(m, unit)) for w, m in in_time(self.time.series, rho)]
+        return from_precision(self.effects(draws), parts, sd**2)
 
     def effects(self, draws: Draws) -> Lookup:
         """A new group gets a series from the prior. Past the last time fitted, all

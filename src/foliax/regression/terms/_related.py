@@ -28,9 +28,10 @@ from foliax.regression.data._texts import fold
 from foliax.regression.data._values import State
 from foliax.regression.formula._algebra import Grouping
 from foliax.regression.terms._context import Context
+from foliax.regression.terms._given_others import from_precision
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
-from foliax.regression.terms._term import Draws, Lookup, ModelTerm, Site
+from foliax.regression.terms._term import Conditional, Draws, Lookup, ModelTerm, Site
 
 MAX_ENTRIES = 25_000_000
 """That are not zero: 5,000 labels if all are related. They add 200 MB to a saved
@@ -116,6 +117,10 @@ class Related(Group):
         penalty = Penalty([linalg.cho_solve((root, True), np.eye(len(root)))], root)
         effects = Effects(len(self.columns), len(self.levels), penalty)
         return replace(super().specify(contexts), effects=(effects,))
+
+    def _conditional(self, draws: Draws, covariances: np.ndarray) -> Conditional:
+        precision = [(1.0, linalg.inv(self.covariance))]
+        return from_precision(self.effects(draws), precision, covariances)
 
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         new = np.arange(count, len(self.levels))

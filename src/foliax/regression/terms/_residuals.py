@@ -26,16 +26,19 @@ from foliax.regression.formula._syntax import Node
 from foliax.regression.terms import _correlations
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._correlations import Correlation, Process
+from foliax.regression.terms._given_others import of_residuals
 from foliax.regression.terms._group_coding import index_levels
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._latent_residuals import latent_residuals
 from foliax.regression.terms._term import (
     Check,
+    Conditional,
     Draws,
     Hyperparameter,
     Lookup,
     ModelTerm,
     Parameter,
+    Priors,
     Site,
     Term,
     known_or_new,
@@ -207,6 +210,12 @@ class Residuals(Term):
         self.process(draws).fill_in(every.take(needed), len(given), z)
         new = sd * z[len(given) :, None]
         return known_or_new(count, known, lambda levels: new[levels - count])
+
+    def given_others(self, draws: Draws, priors: Priors) -> Conditional | None:
+        if not self.latent:
+            return None
+        (sd,), every = draws.values(f"{self.variable}_sigma"), self._levels()[0]
+        return of_residuals(self.effects(draws), every, self.process(draws), sd)
 
     @property
     def _grouping(self) -> str:

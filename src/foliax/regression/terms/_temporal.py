@@ -20,12 +20,15 @@ from foliax.regression.formula._syntax import Node
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._field import Field
 from foliax.regression.terms._field_prior import Process, is_small, is_small_for
+from foliax.regression.terms._given_others import can_shift, from_precision, in_time
 from foliax.regression.terms._panel import Panel
 from foliax.regression.terms._series import Series
 from foliax.regression.terms._term import (
+    Conditional,
     Draws,
     Lookup,
     ModelTerm,
+    Priors,
     Site,
     Term,
     known_or_new,
@@ -173,6 +176,14 @@ class Temporal(Field):
             is_small_for(size, context) if self.kind == "rw2" else is_small(size)
         )
         return self._of_processes(context, self.axes, time.penalties, time=time)
+
+    def given_others(self, draws: Draws, priors: Priors) -> Conditional | None:
+        """None for rw2, whose neighbours leave a level almost nothing of its own."""
+        sd, rho = (self.draws_of(draws, name) for name in ("sigma", "rho"))
+        free = can_shift(priors, self.predictor, sd / len(self.levels))
+        if self.kind == "rw2" or (self.kind == "rw1" and not free):
+            return None
+        return from_precision(self.effects(draws), in_time(self.series, rho), sd**2)
 
     def effects(self, draws: Draws) -> Lookup:
         """Past the last time fitted, the process runs on."""

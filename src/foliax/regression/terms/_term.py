@@ -24,6 +24,11 @@ from foliax.regression.terms._context import Context
 type Piece = Node | Grouping
 type Lookup = Callable[[np.ndarray], np.ndarray]
 """From positions of levels to a new array of their effects: (level, column, draw)."""
+type Conditional = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From positions of levels to the normal prior of each, given all the others: how far
+its effects lie from their mean, and their covariance, (level or 1, column, column,
+draw)."""
+type Priors = Mapping[str, Prior]
 
 SHARED = "`shared`"
 """Starts the names of random numbers that are the same for all responses."""
@@ -304,6 +309,11 @@ class Term:
     def effects(self, draws: Draws) -> Lookup:
         """Those of levels that were not fitted too."""
         raise NotImplementedError
+
+    def given_others(self, draws: Draws, priors: Priors) -> Conditional | None:
+        """With this, leave-one-out can integrate a level's effects out. Without it,
+        rows that need that are refitted. `priors` are the fit's."""
+        return None
 
 
 def known_or_new(count: int, known: Lookup, new: Lookup) -> Lookup:
