@@ -1,6 +1,5 @@
 """A fitted regression: its draws, and all that can be asked of them."""
 
-import html
 import math
 import os
 from dataclasses import dataclass, replace
@@ -52,10 +51,14 @@ class Fit:
     predict_summary = analysis.predict_summary
     conditional_effects = analysis.conditional_effects
     average = analysis.average
+    means = analysis.means
     slopes = analysis.slopes
     contrasts = analysis.contrasts
     survival = analysis.survival
     hypothesis = analysis.hypothesis
+    ratios = analysis.ratios
+    group_coefficients = analysis.group_coefficients
+    variance_shares = analysis.variance_shares
     log_likelihood = analysis.log_likelihood
     loo = loo
     kfold = kfold
@@ -131,11 +134,7 @@ class Fit:
                 parts.append(analysis.moments(draws, prob))
         columns = dict(zip(heads, np.vstack(parts).T, strict=True))
         columns |= {k: v[: len(names)] for k, v in self._diagnostics._asdict().items()}
-        if self.converged:
-            return pd.DataFrame(columns, index=names)
-        table = _Unconverged(columns, index=names)
-        table.attrs["warning"] = self.verdict
-        return table
+        return analysis.flagged(self, pd.DataFrame(columns, index=names))
 
     def describe(
         self, levels: bool = False, prob: float = 0.95, *, short: bool = False
@@ -214,6 +213,11 @@ class Fit:
         design = with_imputed(self, design, data, options.get("groups", True))
         return replace(design, weights=np.ones(len(design.rows)))
 
+    @property
+    def _tables(self) -> list["Fit"]:
+        """The fits of single tables whose draws make up its own."""
+        return [self]
+
     def _weights(self, data: Any) -> np.ndarray | None:
         """Those that the rows have of their own, if any."""
         return self._rows.weights if data is None and self._rows else None
@@ -246,17 +250,3 @@ class Fit:
     def _require_posterior(self, what: str) -> None:
         if self._recipe.prior_only:
             raise InputError(f"{what} needs the posterior, but these are prior draws.")
-
-
-class _Unconverged(pd.DataFrame):
-    """A table that shows, above itself, that its draws did not converge."""
-
-    def __repr__(self) -> str:
-        warning = self.attrs.get("warning")
-        return (f"WARNING: {warning}\n" if warning else "") + super().__repr__()
-
-    def _repr_html_(self) -> str | None:
-        warning, table = self.attrs.get("warning"), super()._repr_html_()  # pyright: ignore[reportAttributeAccessIssue]
-        if warning and table:
-            return f"<p><strong>WARNING:</strong> {html.escape(warning)}</p>{table}"
-        return table

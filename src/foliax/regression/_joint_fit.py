@@ -58,9 +58,12 @@ class JointFit(Fit):
     predict_summary = for_each(Fit.predict_summary, stacked)
     conditional_effects = for_each(Fit.conditional_effects, stacked)
     average = for_each(Fit.average, stacked)
+    means = for_each(Fit.means, stacked)
     slopes = for_each(Fit.slopes, stacked)
     contrasts = for_each(Fit.contrasts, stacked)
     survival = for_each(Fit.survival, dict)
+    group_coefficients = for_each(Fit.group_coefficients, stacked)
+    variance_shares = for_each(Fit.variance_shares, stacked)
     r2 = for_each(Fit.r2, stacked)
 
     @property

@@ -178,9 +178,8 @@ def _over_all_tables(function: Any) -> Any:
             if not (by is None or isinstance(by, str) or len(by) != len(own)):
                 given["by"] = labels_of(by, own, None).take(at).reset_index(drop=True)
             if weights is not None and function.__name__ != "means":
-                given["weights"] = (read_weights(weights, own, None) / np.bincount(at))[
-                    at
-                ]
+                shares = read_weights(weights, own, None) / np.bincount(at)
+                given["weights"] = shares[at]
         return function(**given)
 
     return method
@@ -189,6 +188,7 @@ def _over_all_tables(function: Any) -> Any:
 class PooledFit(Pooled):
     conditional_effects = _over_all_tables(Fit.conditional_effects)
     average = _over_all_tables(Fit.average)
+    means = _over_all_tables(Fit.means)
     slopes = _over_all_tables(Fit.slopes)
     contrasts = _over_all_tables(Fit.contrasts)
 
@@ -206,6 +206,10 @@ class PooledFit(Pooled):
         design = replace(every[0][0], imputed=tuple(every))
         weights = self._weights(data)
         return design if weights is None else replace(design, weights=weights)
+
+    @property
+    def _tables(self) -> list[Fit]:
+        return list(self._thinned)
 
     def _weights(self, data: Any) -> np.ndarray | None:
         completed = data is not None and self._rows and data is self._completed.table

@@ -186,3 +186,17 @@ def test_the_longest_name_wins():
 def test_bad_hypotheses(text, said):
     with pytest.raises(foliax.InputError, match=said):
         counts().hypothesis(text)
+
+
+def test_a_date_has_a_slope_in_any_unit_and_across_a_change_of_regime():
+    data = DATA.assign(day=pd.date_range("2024-01-01", periods=60).date)
+    for sign, later in ((">=", 40), (">", 39)):
+        step = f"I(day {sign} '2024-01-21')"
+        fit = made_up(f"y ~ day * {step}", data)
+        own = fit.trace["posterior"]
+        expected = 365.25 * (own["day"] + own[f"day:{step}"] * later / 60)
+        assert_allclose(fit.slopes(per="year").loc["day"], summary(expected), 1e-4)
+    with pytest.raises(foliax.InputError, match="jumps"):
+        made_up("y ~ day + I(day > '2024-01-01')", data).slopes()
+    with pytest.raises(foliax.InputError, match="Did you mean 'year'"):
+        fit.slopes(per="years")

@@ -1,6 +1,7 @@
 """What comes after the draws. A function here takes a fit first, and is its method."""
 
 from foliax.regression.analysis._average import average
+from foliax.regression.analysis._by_group import group_coefficients
 from foliax.regression.analysis._conditional import conditional_effects
 from foliax.regression.analysis._contents import (
     Element,
@@ -15,6 +16,7 @@ from foliax.regression.analysis._file import read, save
 from foliax.regression.analysis._hypothesis import hypothesis
 from foliax.regression.analysis._interest import described, of_interest
 from foliax.regression.analysis._joint_recipe import JointKept, JointRecipe
+from foliax.regression.analysis._means import means
 from foliax.regression.analysis._predict import (
     log_likelihood,
     predict,
@@ -23,7 +25,14 @@ from foliax.regression.analysis._predict import (
 )
 from foliax.regression.analysis._printed import abridged_priors, abridged_summary
 from foliax.regression.analysis._r2 import r2
+from foliax.regression.analysis._ratios import ratio_name, ratios
 from foliax.regression.analysis._recipe import Kept, Recipe
 from foliax.regression.analysis._sensitivity import sensitivity
-from foliax.regression.analysis._summary import moments, summary_columns, summary_text
+from foliax.regression.analysis._summary import (
+    flagged,
+    moments,
+    summary_columns,
+    summary_text,
+)
 from foliax.regression.analysis._survival import survival
+from foliax.regression.analysis._variance import variance_shares

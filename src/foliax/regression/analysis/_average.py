@@ -21,7 +21,8 @@ from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._summary import (
     as_array,
-    moments,
+    estimates,
+    predicted,
     summary_columns,
     with_classes,
 )
@@ -113,6 +114,7 @@ class Averages:
     Attributes:
         whole: The formula's columns in all the rows.
         table: The same in the distinct rows that have a weight.
+        label: What is predicted.
     """
 
     def __init__(
@@ -133,7 +135,8 @@ class Averages:
     ) -> None:
         if kind == "response":
             raise InputError('An average takes kind="link" or kind="mean".')
-        self._columns, self._prob = summary_columns(prob), prob
+        summary_columns(prob)
+        self._prob, self.label = prob, predicted(fit, kind, parameter)
         self._fit, self.groups = fit, bool(groups)
         self._asked = choose_seed(seed), kind, parameter, self.groups
         self._read(as_table(collected(data)), by, weights, missing)
@@ -147,7 +150,6 @@ class Averages:
             self._draws = draws_for_curves(fit, draws, count)
             pilot = Predictions(fit._recipe, some, Draws(fit.trace, 8), *self._asked)
             self._nodes = choose_nodes(pilot, self._period)
-            self._columns = pd.Index(self._columns, name=f"Time {self._period}")
         found = self._predictions(some)
         self._classes, self._shape = found.classes, (len(self._empty), *found.shape)
         self.check_room(3)
@@ -219,7 +221,11 @@ class Averages:
         return total
 
     def result(
-        self, values: Any, summary: bool, effects: pd.Index | None = None
+        self,
+        values: Any,
+        summary: bool,
+        effects: pd.Index | None = None,
+        **attributes: Any,
     ) -> Any:
         """The table or the draws of one average, or of one for each of `effects`."""
         index = crossed(effects, self._labels)
@@ -228,7 +234,11 @@ class Averages:
             return as_array(values, index, self._classes, self._draws)
         index = pd.Index(["all"], name="rows") if index is None else index
         index = with_classes(index, self._classes)
-        return pd.DataFrame(moments(values, self._prob), index, self._columns)
+        table = estimates(self._fit, values, index, self._prob, self.label)
+        table.attrs.update(**attributes)
+        if self._period:
+            table.columns.name = f"Time {self._period}"
+        return table
 
 
 def merged(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

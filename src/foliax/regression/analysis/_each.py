@@ -18,6 +18,8 @@ from foliax.regression.formula._evaluate import COLUMNS
 from foliax.regression.formula._syntax import parse
 from foliax.regression.terms import vocabulary
 
+GROUPED = ("group_coefficients", "variance_shares")
+
 
 def for_each(function: Callable[..., Any], join: Callable[[dict], Any]) -> Any:
     """The method of that name, with its results joined unless `response` is given."""
@@ -46,6 +48,8 @@ def narrowed(
         given["data"] = collected(given["data"])
     asked = given.get("names", given.get("name"))
     columns = None if asked is None else predictors(fit, asked)
+    if function.__name__ == "means" and given.get("by") is not None:
+        columns = [*(columns or ()), *predictors(fit, given["by"])]
     predictors(fit, [name for name in given.get("at") or {} if name not in fit._roles])
 
     found = {}
@@ -56,6 +60,8 @@ def narrowed(
         if given.get("parameter") not in (None, "mu", *parsed.others):
             continue
         if function.__name__ == "survival" and not has_survival_times(view):
+            continue
+        if function.__name__ in GROUPED and not _has_groups(view, given):
             continue
         if function.__name__ == "slopes":  # Each column has a slope of its own.
             own["names"] = [k for k in columns or _numbers(view) if k in known]
@@ -69,7 +75,7 @@ def narrowed(
             if given.get(key) is not None and function.__name__ != "means":
                 own[key] = _own_groups(given[key], fit._rows.table, view._rows)
         found[response] = own
-    if not found and function.__name__ == "survival":
+    if not found and function.__name__ in ("survival", *GROUPED):
         raise fit._recipe.needs_one()
     if not found:
         wanted = [*(columns or ()), *filter(None, [given.get("parameter")])]
@@ -79,6 +85,13 @@ def narrowed(
             + "."
         )
     return found
+
+
+def _has_groups(fit: Any, given: Mapping[str, Any]) -> bool:
+    names = {name.rpartition("|")[2] for name in fit._recipe.levels if "|" in name}
+    if given.get("group") is not None:
+        return given["group"] in names
+    return bool(names or given.get("population"))
 
 
 def _numbers(fit: Any) -> list[str]:
@@ -114,4 +127,6 @@ def stacked(tables: Mapping[str, Any]) -> Any:
         for key, value in each.attrs.items():
             known = found.attrs.get(key, {})
             found.attrs[key] = known | value if isinstance(value, dict) else value
+    if len({each.attrs.get("label") for each in tables.values()}) > 1:
+        del found.attrs["label"]
     return found

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from foliax.errors import InputError
+from foliax.errors import InputError, unknown
 from foliax.regression.analysis._average import Averages
 from foliax.regression.analysis._columns import (
     distinct,
@@ -16,18 +16,22 @@ from foliax.regression.analysis._columns import (
     like,
     predictors,
 )
+from foliax.regression.analysis._comparisons import comparisons
 from foliax.regression.analysis._imputed import holding
 from foliax.regression.analysis._predict import Missing
+from foliax.regression.analysis._ratios import link_ratio
 from foliax.regression.analysis._residuals import with_residuals_of
+from foliax.regression.analysis._summary import uncapitalised
 from foliax.regression.design import Design
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
 
 
-MAX_CONTRASTS = 1000  # More is a mistake, such as every value of a number.
 STEP = 1e-4
 """In sds of the column."""
+DAYS = {"second": 1 / 86400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7}
+DAYS |= {"month": 365.25 / 12, "year": 365.25, "decade": 3652.5, "century": 36525}
 FINER = 1000
 """A step so many times shorter tells a jump, which it does not shrink, from a slope."""
 
@@ -37,6 +41,7 @@ def slopes(
     names: str | Iterable[str] | None = None,
     by: Any = None,
     *,
+    per: str = "day",
     data: Any = None,
     weights: Any = None,
     kind: Literal["link", "mean"] = "mean",
@@ -51,16 +56,20 @@ def slopes(
 ) -> Any:
     """Average marginal effects: the prediction's derivative, averaged over the rows.
 
-    It counts every term that a column enters. For dates it is per day.
+    It counts every term that a column enters.
 
     Args:
         names: Numeric columns. By default, all that are predictors.
         by: Averages within groups: a column's name, a list of names, or a label a row.
+        per: The unit of dates and durations, from "second" to "century".
         data: The rows to average over. By default those fitted, with their weights.
+        weights: As for `average`, like `summary`.
         horizon: The mean of a survival time is that of the lesser of it and this. By
             default it is the end of the follow-up; `math.inf` gives the whole mean.
         draws: As for `loo`. The other arguments are those of `predict_summary`.
     """
+    if per not in DAYS:
+        raise unknown("unit of time", per, DAYS)
     rows = Averages(
         fit,
         data,
@@ -90,10 +99,14 @@ def slopes(
         designs, step = _either_side(
             fit, table[name], partial(_changed, fit, rows, name, moved=True)
         )
-        low, high = (rows.average(each, scale=1 / step) for each in designs)
+        unit = DAYS[per] if name in times else 1
+        low, high = (rows.average(each, scale=unit / step) for each in designs)
         return high - low
 
-    return rows.result([*map(slope, names)], summary, pd.Index(names, name="column"))
+    times = [name for name in names if name in table and table[name].dtype.kind in "mM"]
+    label = f"Slope of {uncapitalised(rows.label)}" + f", per {per}" * (times == names)
+    index = pd.Index(names, name="column")
+    return rows.result([*map(slope, names)], summary, index, label=label, null=0)
 
 
 def contrasts(
@@ -123,7 +136,8 @@ def contrasts(
         values: Each is compared with the first. By default a factor's levels, or a
             number's lower and upper quartiles.
         pairwise: Compare every pair of values.
-        ratio: Divide the averages, as for a relative risk.
+        ratio: Divide the averages, as for a relative risk. With `kind="link"` it is
+            the ratio that the link makes, such as an odds ratio.
         by: As for `slopes`, like the other arguments.
     """
     (name,) = predictors(fit, [name])
@@ -150,24 +164,17 @@ def contrasts(
             quartiles = column.quantile([0.25, 0.75], interpolation="nearest")
             values = quartiles if quartiles.is_unique else values[[0, -1]]
     chosen = like(column, values).unique()
-    count = (len(chosen) - 1) * (len(chosen) / 2 if pairwise else 1)
-    if not 1 <= count <= MAX_CONTRASTS:
-        raise InputError(
-            f"The {len(chosen):,} values of {name!r} make {count:,.0f} contrasts. Give "
-            f"values that make from 1 to {MAX_CONTRASTS:,}."
-        )
-    rows.check_room(int(count) + len(chosen))
+    among = "pairwise" if pairwise else "control"
+    compared = comparisons(chosen.rename(name), among, None, bool(ratio))
+    label = link_ratio(fit, parameter) if ratio and kind == "link" else None
+    rows.check_room(len(compared.labels) + len(chosen))
     averages = [
         rows.average(_changed(fit, rows, name, chosen[[i]].repeat(len(rows.table))))
         for i in range(len(chosen))
     ]
-    pairs = itertools.islice(itertools.combinations(range(len(chosen)), 2), int(count))
-    sign, combine = ("/", np.divide) if ratio else ("-", np.subtract)
-    found = {
-        f"{chosen[j]} {sign} {chosen[i]}": combine(averages[j], averages[i])
-        for i, j in pairs
-    }
-    return rows.result([*found.values()], summary, pd.Index([*found], name=name))
+    found = compared.of(np.concatenate(averages), logarithms=label is not None)
+    label = label or compared.title(rows.label)
+    return rows.result(found, summary, compared.labels, label=label, null=int(ratio))
 
 
 def _changed(
@@ -193,20 +200,34 @@ def _either_side(
     """The designs of a central difference that is clear of any jump, and its steps."""
     ends = [_moved(fit, column, size) for size in (STEP, STEP / FINER)]
     coarse, fine = ([design(end) for end in pair] for pair in ends)
-    near = np.zeros(len(column), bool)
-    for a, b, c, d in zip(*map(_columns, coarse + fine), strict=True):
-        far, close, rounding = np.abs(b - a), np.abs(d - c), 1e-13 * np.abs(a).max()
-        if (close > 0.6 * far + rounding).any():
-            raise InputError(
-                f"The prediction jumps at some rows' values of {column.name!r}, so it "
-                "has no slope there. Use contrasts()."
-            )
-        near |= far > 2 * FINER * (close + rounding)
+    near, at = _jumps(coarse, fine)
     low, high = (a.mask(near, b) for a, b in zip(*ends, strict=True))
+    if at.any() and column.dtype.kind == "M":
+        # A change of regime falls on a day that has rows. Those take their own side.
+        own = design(column)
+        before = _jumps([coarse[0], own], [fine[0], own])[1]
+        after = _jumps([own, coarse[1]], [own, fine[1]])[1]
+        low, high = low.mask(at & before, column), high.mask(at & after, column)
+        near, at = near | at, at & (low == high).to_numpy()
+    if at.any():
+        raise InputError(
+            f"The prediction jumps at some rows' values of {column.name!r}, so it has "
+            "no slope there. Use contrasts()."
+        )
     distance = high - low
     if column.dtype.kind in "mM":
         distance = distance / pd.Timedelta(days=1)
     return [design(low), design(high)] if near.any() else coarse, distance.to_numpy()
+
+
+def _jumps(coarse: list[Design], fine: list[Design]) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows have a jump within the longer step only, and which within both."""
+    near, at = np.zeros((2, len(coarse[0].rows)), bool)
+    for a, b, c, d in zip(*map(_columns, coarse + fine), strict=True):
+        far, close, rounding = np.abs(b - a), np.abs(d - c), 1e-13 * np.abs(a).max()
+        near |= far > 2 * FINER * (close + rounding)
+        at |= close > 0.6 * far + rounding
+    return near, at
 
 
 def _moved(fit: "Fit", column: pd.Series, size: float) -> tuple[pd.Series, pd.Series]:

@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from foliax.inference import trace_name
 from foliax.regression.analysis._recipe import Recipe
 from foliax.regression.formula._algebra import Right, expand
+from foliax.regression.formula._coding import BOOLEANS
 from foliax.regression.formula._evaluate import COLUMNS, TABLE
-from foliax.regression.formula._functions import BASES
+from foliax.regression.formula._functions import BASES, OF_LABELS
 from foliax.regression.formula._syntax import Node, parse
 from foliax.regression.terms import Specific, kind_of, prefix_of, vocabulary
 from foliax.regression.terms._basis import BasisTerm
@@ -41,6 +42,8 @@ class Described(NamedTuple):
     """If the fit has several."""
     predictor: str | None = None
     """That whose population term it is: "mu", "sigma" and so on."""
+    relative: bool = False
+    """It is a difference or a slope, and no level as those of `0 + f` are."""
 
 
 def described(fit: "Fit") -> dict[str, Described]:
@@ -52,12 +55,12 @@ def described(fit: "Fit") -> dict[str, Described]:
     }
     for response, own in (getattr(recipe, "parts", None) or {None: recipe}).items():
         copies = own.observation.family.copies or 1
-        for name, predictor, role in _population(own):
+        for name, predictor, role, relative in _population(own):
             if (name := f"{response}_{name}" if response else name) in found:
                 size = found[name].size
                 if role == "coefficient" and size > MANY * copies:
                     role = "dummies"
-                found[name] = Described(role, size, response, predictor)
+                found[name] = Described(role, size, response, predictor, relative)
     return found
 
 
@@ -79,8 +82,8 @@ def stem(name: str) -> str:
     return re.split(r"\[|(?<=.)_|\d+$", name, maxsplit=1)[0]
 
 
-def _population(recipe: Recipe) -> Iterator[tuple[str, str, Role]]:
-    """The population variables that one response may have, with predictor and role."""
+def _population(recipe: Recipe) -> Iterator[tuple[str, str, Role, bool]]:
+    """The population variables that one response may have, as they are described."""
     formula = parse(recipe.formula, vocabulary(), recipe.learned[COLUMNS])
     family = recipe.observation.family
     of_family = {"mu", *family.formulas}
@@ -96,9 +99,12 @@ def _population(recipe: Recipe) -> Iterator[tuple[str, str, Role]]:
             if name.startswith(prefix)
             and (own := _factors(name.removeprefix(prefix), known))
         }
+        factors = {k for k, node in known.items() if _is_factor(node, recipe.learned)}
         stems = Counter(stem(name.removeprefix(prefix)) for name in terms)
         level = "intercept" if predictor in of_family else "coefficient"
-        yield f"{prefix}Intercept", predictor, level
+        yield f"{prefix}Intercept", predictor, level, False
+        labelled = (k for k, own in terms.items() if factors.issuperset(own))
+        cells = min(labelled, key=lambda name: len(terms[name]), default=None)
         for name, own in terms.items():
             role = "coefficient"
             if any(each.keys() >= set(own) for each in smooths) or any(
@@ -107,8 +113,14 @@ def _population(recipe: Recipe) -> Iterator[tuple[str, str, Role]]:
                 role = "basis"
             elif stems[stem(name.removeprefix(prefix))] > MANY:
                 role = "dummies"
-            yield name, predictor, role
-            yield f"cs({name})", predictor, role
+            relative = () in right.terms or name != cells
+            yield name, predictor, role, relative
+            yield f"cs({name})", predictor, role, relative
+
+
+def _is_factor(node: Node, learned: dict[str, Any]) -> bool:
+    own = node.kind == "column" and "levels" in learned[COLUMNS].get(node.value, ())
+    return own or node.calls(*OF_LABELS) or node.text in learned.get(BOOLEANS, ())
 
 
 def _variables(right: Right) -> dict[str, Node]:

@@ -1,9 +1,10 @@
 """Draws as a mean, an sd and an interval."""
 
+import html
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ import xarray as xr
 
 from foliax.errors import InputError
 from foliax.regression.analysis._draws import Draws
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 
 def summary_columns(prob: float = 0.95) -> list[str]:
@@ -33,6 +37,47 @@ def moments(draws: np.ndarray, prob: float = 0.95) -> np.ndarray:
         below, above = (draws[:, f(places).astype(int)] for f in (np.floor, np.ceil))
         ends = np.where(below == above, below, below + (above - below) * (places % 1))
     return np.column_stack([mean, sd, ends])
+
+
+def estimates(
+    fit: "Fit", values: np.ndarray, index: pd.Index, prob: float, label: str
+) -> pd.DataFrame:
+    """The table of draws that lie along the last axis. `label` says what they are."""
+    table = pd.DataFrame(moments(values, prob), index, summary_columns(prob))
+    return flagged(fit, table, label=label)
+
+
+def ratio_estimates(
+    fit: "Fit", values: np.ndarray, index: pd.Index, prob: float, label: str
+) -> pd.DataFrame:
+    """Likewise with the median. A ratio's mean is swayed by its tail, or infinite."""
+    middle = np.median(values, axis=-1).ravel()
+    found = np.column_stack([middle, moments(values, prob)[:, 2:]])
+    table = pd.DataFrame(found, index, ["median", *summary_columns(prob)[2:]])
+    return flagged(fit, table, label=label, null=1)
+
+
+def flagged(fit: "Fit", table: pd.DataFrame, **attributes: Any) -> pd.DataFrame:
+    """With those attributes, and a warning if the fit did not converge."""
+    if not fit.converged:
+        table, attributes["warning"] = _Unconverged(table), fit.verdict
+    table.attrs.update(**attributes)
+    return table
+
+
+def predicted(fit: "Fit", kind: str, parameter: str | None) -> str:
+    """What a prediction is, for the axis of a plot."""
+    recipe = fit._recipe
+    if parameter not in (None, "mu"):
+        return f"Linear predictor of {parameter}" if kind == "link" else str(parameter)
+    if kind == "link":
+        return f"Linear predictor of {recipe.response}"
+    chance = recipe.labelled or recipe.observation.family.binary
+    return f"{'Probability of' if chance else 'Mean'} {recipe.response}"
+
+
+def uncapitalised(label: str) -> str:
+    return label[:1].lower() + label[1:]
 
 
 def with_classes(index: pd.Index, classes: Sequence[str] | None) -> pd.Index:
@@ -79,18 +124,36 @@ def as_array(
     return xr.DataArray(values, axes, list(axes.dims))
 
 
+def rounded(values: Sequence[float], sd: float) -> list[str]:
+    """To the second digit of `sd`. The first of the values is the estimate."""
+    place = math.floor(math.log10(sd)) - 1 if 0 < sd < math.inf else -3
+    if -7 < place < 7:
+        return [f"{x:.{max(-place, 0)}f}" for x in values]
+    digits = max(math.floor(math.log10(abs(values[0]) + sd)) - place, 1)
+    return [f"{x:.{digits}e}" for x in values]
+
+
 def summary_text(summary: pd.DataFrame) -> str:
     """Each row to the digits that its sd makes meaningful."""
 
     def row(values: pd.Series) -> list[str]:
         mean, sd, lower, upper, bulk, tail, r_hat = values
-        place = math.floor(math.log10(sd)) - 1 if 0 < sd < math.inf else -3
-        if -7 < place < 7:
-            shown = [f"{x:.{max(-place, 0)}f}" for x in (mean, sd, lower, upper)]
-        else:
-            digits = max(math.floor(math.log10(abs(mean) + sd)) - place, 1)
-            shown = [f"{x:.{digits}e}" for x in (mean, sd, lower, upper)]
+        shown = rounded([mean, sd, lower, upper], sd)
         return [*shown, f"{bulk:.0f}", f"{tail:.0f}", f"{r_hat:.3f}"]
 
     cells = [row(values) for _, values in summary.iterrows()]
     return pd.DataFrame(cells, summary.index, summary.columns).to_string()
+
+
+class _Unconverged(pd.DataFrame):
+    """A table that shows, above itself, that its draws did not converge."""
+
+    def __repr__(self) -> str:
+        warning = self.attrs.get("warning")
+        return (f"WARNING: {warning}\n" if warning else "") + super().__repr__()
+
+    def _repr_html_(self) -> str | None:
+        warning, table = self.attrs.get("warning"), super()._repr_html_()  # pyright: ignore[reportAttributeAccessIssue]
+        if warning and table:
+            return f"<p><strong>WARNING:</strong> {html.escape(warning)}</p>{table}"
+        return table

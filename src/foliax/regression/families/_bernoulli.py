@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +12,7 @@ from foliax._elementary import exp, log
 from foliax.regression._special import softplus
 from foliax.regression.data import Response
 from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
-from foliax.regression.families._links import CHANCES, log_chances
+from foliax.regression.families._links import CHANCES, LATENT_VARIANCES, log_chances
 from foliax.regression.terms import Events
 
 
@@ -19,6 +20,11 @@ class Bernoulli(ResponseFamily):
     name, links, row_work, takes_labels = "bernoulli", CHANCES, 8.0, True
     discrete = concave = log_concave = binary = True
     affine = single_precision = True
+    ratios: ClassVar = {
+        "logit": "Odds ratio",
+        "log": "Risk ratio",
+        "cloglog": "Hazard ratio",
+    }
 
     def requirements(self, response: Response) -> Iterator[Requirement]:
         y, name = response.values, response.name
@@ -45,6 +51,9 @@ class Bernoulli(ResponseFamily):
     def events(self, response: Response, parameter: str | None) -> Events:
         y = response.values
         return y, (1 if response.trials is None else response.trials) - y
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        return LATENT_VARIANCES[self.link]
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array

@@ -9,7 +9,7 @@ where H₀ is the integral of h₀. Both are linear in the shares of the baselin
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -56,6 +56,7 @@ class Cox(ResponseFamily):
     """Of the rows to predict."""
 
     name, links = "cox", ("log",)
+    ratios: ClassVar = {"log": "Hazard ratio"}
     takes_formulas, own_limits, one_mode = False, True, True
     centred_on_data, single_precision, row_work = False, True, 10.0
 

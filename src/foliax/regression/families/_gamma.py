@@ -1,7 +1,10 @@
 """y is gamma with mean μ = exp(η) and shape alpha, so its variance is μ² / alpha."""
 
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
+from scipy import special
 
 from foliax._arrays import Array, xp
 from foliax._elementary import exp
@@ -29,6 +32,9 @@ class Gamma(Positive):
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         return gamma_tails(xp.exp(auxiliary[0]), auxiliary[0] + end - eta)
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        return special.polygamma(1, values["alpha"])
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array

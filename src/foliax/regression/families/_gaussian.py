@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -39,6 +40,9 @@ class Gaussian(ResponseFamily):
 
     def log_tails(self, end: Array, eta: Array, auxiliary: Array) -> Tails:
         return log_chances("probit", (end - eta) * xp.exp(-auxiliary[0]))
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        return values["sigma"] ** 2
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array
@@ -80,6 +84,12 @@ class KnownErrors(ResponseFamily):
 
     def constant(self, response: Response) -> Array | float:
         return -LOG_ROOT_TAU - np.log(_errors(response))
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        """The typical variance within a study, of Higgins and Thompson (2002)."""
+        precisions = self.exposure(response)
+        total, squares = weights @ precisions, weights @ precisions**2
+        return (weights.sum() - 1) * total / (total**2 - squares)
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array

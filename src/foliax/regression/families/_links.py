@@ -16,6 +16,8 @@ IMPOSSIBLE = -1e13
 """Stands for log 0. It is finite, so that a row of no weight adds nothing, and a chain
 that starts out of range can tell when fewer rows are."""
 CHANCES = ("logit", "probit", "cloglog")
+LATENT_VARIANCES = {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}
+"""Of the distributions whose cdfs are the inverses of those links."""
 POWERS = {"identity": 1, "inverse": -1, "inverse_squared": -2}
 """Under these links the predictor is a power of the mean, and has units."""
 LINKS = {

@@ -1,5 +1,7 @@
 """log y ~ N(η, σ²)."""
 
+from typing import ClassVar
+
 import numpy as np
 from numpy.random import Generator
 
@@ -11,6 +13,7 @@ from foliax.regression.families._shared import Positive
 
 class LogNormal(Positive, Gaussian):
     name = "lognormal"
+    ratios: ClassVar = {"identity": "Ratio of medians"}
 
     def constant(self, response: Response) -> Array | float:
         return super().constant(response) - LOG_ROOT_TAU

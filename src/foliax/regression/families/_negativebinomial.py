@@ -1,5 +1,7 @@
 """y is negative binomial with mean μ = exp(η) and variance μ + μ² / alpha."""
 
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 from scipy import special
@@ -37,6 +39,10 @@ class NegativeBinomial(Poisson):
 
     def events(self, response: Response, parameter: str | None) -> Events:
         return every_row(response) if parameter else super().events(response, None)
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        mean = np.average(response.values, weights=weights)
+        return np.log1p(1 / mean + 1 / values["alpha"])
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array

@@ -23,7 +23,7 @@ from foliax._arrays import Array, xp
 from foliax.errors import InputError
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.families._family import Auxiliary, Statistic, every_row, tally
-from foliax.regression.families._links import CHANCES, LINKS
+from foliax.regression.families._links import CHANCES, LATENT_VARIANCES, LINKS
 from foliax.regression.families._shared import Labelled
 from foliax.regression.families._thresholds import thresholds_term
 from foliax.regression.terms import Context, Design, Events, ModelTerm
@@ -177,6 +177,9 @@ class Ordinal(Labelled):
         pairs = zip(self.parameters, values, strict=True)
         auxiliary = [LINKS[parameter.link](each) for parameter, each in pairs]
         return np.exp(self.log_chances(self._distances(columns, eta, auxiliary)))
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        return LATENT_VARIANCES[self.link]
 
     def events(self, response: Response, parameter: str | None) -> Events:
         if parameter:

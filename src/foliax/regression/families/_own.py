@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -97,6 +97,7 @@ class Own(ResponseFamily):
     """The names of those that its functions read beside the parameters."""
 
     row_work, own, takes_labels = 20.0, True, True
+    ratios: ClassVar = {"log": "Ratio", "logit": "Odds ratio"}
 
     @property
     def name(self) -> str:  # pyright: ignore[reportIncompatibleVariableOverride]

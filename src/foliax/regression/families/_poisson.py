@@ -1,7 +1,7 @@
 """y is Poisson with mean exp(η)."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
@@ -29,6 +29,7 @@ class Poisson(ResponseFamily):
     name, links, tail_work = "poisson", ("log",), 1000.0
     discrete = concave = log_concave = True
     affine = single_precision = True
+    ratios: ClassVar = {"log": "Rate ratio"}
     min_count: ClassVar[int] = 0
     max_events: ClassVar[int | None] = None
     """In one row. With a dispersion, a large count says little more than a 1."""
@@ -56,6 +57,10 @@ class Poisson(ResponseFamily):
             least = np.ceil(response.bounds[:, 0]).clip(0)
         counted = (response.values - least).clip(0, self.max_events)
         return counted, *self.closed_sides(response)
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        """That of a lognormal with the mean count's coefficient of variation."""
+        return np.log1p(1 / np.average(response.values, weights=weights))
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array

@@ -1,7 +1,9 @@
 """y = η + σt, where t is Student's with ν degrees of freedom."""
 
 import math
+from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
 from foliax import priors
@@ -34,6 +36,10 @@ class StudentT(Gaussian):
         half = xp.exp(auxiliary[1]) / 2
         odds = 2 * xp.arcsinh((end - eta) * xp.exp(-auxiliary[0] - auxiliary[1] / 2))
         return beta_tails(half, half, odds)
+
+    def link_variance(self, response: Response, weights: Array, values: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return values["sigma"] ** 2 * values["nu"] / (values["nu"] - 2).clip(0)
 
     def draw(
         self, random: Generator, response: Response, eta: Array, *values: Array

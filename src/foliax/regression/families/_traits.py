@@ -5,13 +5,14 @@ kernel of its own. So a family that sets none is slower, and never wrong.
 """
 
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from foliax.regression.formula._labels import Labelling
 from foliax.regression.terms._constants import Auxiliary
 
 SHORTCUTS = (
-    "affine concave log_concave single_precision elementary normal student_t binary"
+    "affine concave log_concave single_precision elementary normal student_t binary "
+    "link_variance"
 )
 
 
@@ -63,6 +64,15 @@ class Traits:
     """The kernel is Student's t of η / σ, with the parameters σ and ν."""
     binary: ClassVar[bool] = False
     """The kernel is y log μ + (1 − y) log(1 − μ)."""
+    ratios: ClassVar[Mapping[str, str]] = {
+        "log": "Ratio of means",
+        "logit": "Odds ratio",
+        "softmax": "Odds ratio",
+    }
+    """By link, what the exponential of a coefficient is."""
+    link_variance: Any = False
+    """A method, if it has a residual variance on the link's scale. It takes the rows
+    fitted, their weights, and the auxiliary parameters by name."""
     one_mode: ClassVar[bool] = False
     """Its parameters cannot give the posterior a second mode."""
     single_peaked: ClassVar[tuple[str, ...]] = ()

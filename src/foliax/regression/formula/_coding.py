@@ -18,7 +18,7 @@ from foliax.regression.formula._syntax import Node
 type Spanned = set[frozenset[Node]]
 """The pure interactions that earlier terms cover, each as its set of variables."""
 
-_BOOLEANS = "`booleans`"
+BOOLEANS = "`booleans`"
 """In `learned`, the booleans whose False needs a column. Any other is one column of 0
 and 1, as every boolean is in a fit that foliax 0.2 saved."""
 
@@ -148,7 +148,7 @@ def plan(
                 nodes = tuple(sorted(kept, key=lambda node: node not in labelled))
             for node in booleans:
                 if evaluator.training and full.get(node, True):
-                    evaluator.state(_BOOLEANS)[node.text] = True
+                    evaluator.state(BOOLEANS)[node.text] = True
             parts = tuple(_Coded(variables[n], full.get(n, False)) for n in nodes)
             plans[product].append(Planned(product_name(nodes) or intercept, parts))
     return [each for product in products for each in plans[product]]
@@ -156,7 +156,7 @@ def plan(
 
 def _is_boolean(node: Node, evaluator: Evaluator) -> bool:
     if not evaluator.training:
-        return node.text in evaluator.learned.get(_BOOLEANS, ())
+        return node.text in evaluator.learned.get(BOOLEANS, ())
     variable = evaluator.predictor(node)
     return isinstance(variable, Numbers) and variable.values.dtype == bool
 

@@ -95,6 +95,11 @@ class ByClass(Group):
         effects = self.effects(draws)
         return lambda at: (effects(at), covariances[self.classes[at]])
 
+    @property
+    def _loads(self) -> list[np.ndarray]:
+        (labels,) = self.axis.values()
+        return [self.classes[self.index] == i for i in range(len(labels))]
+
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         roots = self._roots(draws)
         return lambda at: np.einsum(

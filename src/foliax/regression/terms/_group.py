@@ -246,6 +246,19 @@ class Group(Term):
         effects = self.effects(draws)
         return lambda at: (effects(at), covariances)
 
+    def variance(self, draws: Draws, predictor: str, weights: np.ndarray) -> np.ndarray:
+        """zᵀΣz in each draw, summed over the rows with those weights."""
+        own = [j for j, each in enumerate(self.columns) if each.predictor == predictor]
+        z = np.array([self.columns[j].values for j in own])
+        squares = np.array([z * (weights * each) @ z.T for each in self._loads])
+        roots = self._roots(draws)[:, own]
+        return np.einsum("cij,cikd,cjkd->d", squares, roots, roots)
+
+    @property
+    def _loads(self) -> Sequence[Any]:
+        """For each covariance, the multiple of it that each row's effects have."""
+        return [1.0]
+
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         """The effects of the levels past the first `count`, which are `known`."""
         root = self._roots(draws)[0]

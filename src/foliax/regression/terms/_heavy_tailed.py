@@ -86,6 +86,11 @@ class HeavyTailed(Group):
         scales = draws.by_level(f"{self.prefix}{self.name}_scale")[1]
         return lambda at: (effects(at), covariances * scales(at)[:, None] ** 2)
 
+    def variance(self, draws: Draws, predictor: str, weights: np.ndarray) -> np.ndarray:
+        (nu,) = draws.values(f"{self.prefix}{self.name}_nu")
+        with np.errstate(divide="ignore"):
+            return super().variance(draws, predictor, weights) * nu / (nu - 2).clip(0)
+
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         normal = super()._new(draws, count, known)
         (nu,) = draws.values(f"{self.prefix}{self.name}_nu")

@@ -88,6 +88,11 @@ class Membership(Group):
         term: Any = super().specify(contexts)
         return replace(term, checks=partial(term.checks, moves=None))
 
+    @property
+    def _loads(self) -> list[np.ndarray]:
+        same, weights = self.index[:, None] == self.index, np.array(self.weights)
+        return [np.einsum("ar,br,abr->r", weights, weights, same)]
+
     def _loadings(self, matrices: Sequence[np.ndarray]) -> dict[str, Loadings]:
         return {
             name: Loadings(

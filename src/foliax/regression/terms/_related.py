@@ -122,6 +122,10 @@ class Related(Group):
         precision = [(1.0, linalg.inv(self.covariance))]
         return from_precision(self.effects(draws), precision, covariances)
 
+    @property
+    def _loads(self) -> list[np.ndarray]:
+        return [self.covariance.diagonal()[self.index]]
+
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         new = np.arange(count, len(self.levels))
         check_numbers(

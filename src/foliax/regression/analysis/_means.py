@@ -1,0 +1,126 @@
+"""Estimated marginal means (Searle, Speed and Milliken 1980), as in R's emmeans."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from foliax.errors import InputError, unknown
+from foliax.regression.analysis._average import crossed
+from foliax.regression.analysis._comparisons import comparisons
+from foliax.regression.analysis._draws import Draws, choose_seed
+from foliax.regression.analysis._predict import Missing
+from foliax.regression.analysis._ratios import link_ratio
+from foliax.regression.analysis._reference_grid import Names, ReferenceGrid
+from foliax.regression.analysis._summary import (
+    as_array,
+    estimates,
+    predicted,
+    ratio_estimates,
+    summary_columns,
+    with_classes,
+)
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
+
+WEIGHTS = ("equal", "proportional", "outer", "cells", "flat")
+
+
+def means(
+    fit: "Fit",
+    names: Names = None,
+    by: Names = None,
+    *,
+    contrasts: str | Mapping[str, Any] | None = None,
+    control: Any = None,
+    ratio: bool = False,
+    at: Mapping[str, Any] | None = None,
+    weights: str = "equal",
+    kind: Literal["link", "mean"] = "mean",
+    regrid: bool = False,
+    data: Any = None,
+    parameter: str | None = None,
+    prob: float = 0.95,
+    summary: bool = True,
+    draws: int | None = None,
+    seed: int | None = None,
+    missing: Missing = "error",
+) -> Any:
+    """Estimated marginal means, also called least-squares means, or their contrasts.
+
+    The reference grid crosses the levels of all factors, and holds each number at its
+    mean. A number with two values counts as a factor. The linear predictor is averaged
+    over the factors that are not named, and then taken to the response's scale. Group
+    effects are zero, unless their factor is named.
+
+    Args:
+        names: The columns whose levels get a mean each. None gives one overall mean.
+        by: Columns within whose levels the means are compared.
+        contrasts: "control" compares each level with one, "pairwise" each with every
+            earlier one, "consecutive" each with the one before, and "average" each with
+            the average of all. A dict gives your own, as in
+            `{"drug": {"low": 0.5, "high": 0.5, "placebo": -1}}`.
+        control: The level that "control" compares with. By default the first.
+        ratio: Contrasts as ratios: of the means, or with `kind="link"` as the link
+            makes them, such as odds ratios.
+        at: Values for some columns of the grid, one or several each.
+        weights: Of the cells that are averaged. "equal"; "proportional" to their
+            numbers of rows in all the data; "outer", to the product of each factor's;
+            "cells", to their rows within each mean; or "flat", equal among those that
+            have rows.
+        kind: "mean" or "link".
+        regrid: Average the cells' means, and not their linear predictors. Labelled
+            responses and the Cox family always do.
+        data: The rows that set the grid. By default, those fitted.
+        summary: False gives the draws. The other arguments are as for `average`.
+
+    Returns:
+        A table with a row for each level or contrast, within each level of `by`.
+        Contrasts also have the probability that they are above 0, or ratios above 1.
+
+    Examples:
+        >>> import foliax
+        >>> data = {"y": [1, 2, 4, 3, 5, 7], "arm": ["a"] * 3 + ["b"] * 3}
+        >>> fit = foliax.fit("y ~ arm", data, progress=False)
+        >>> fit.means("arm", contrasts="control").index.tolist()
+        ['b - a']
+    """
+    summary_columns(prob)
+    if kind not in ("link", "mean"):
+        raise InputError('Marginal means take kind="link" or kind="mean".')
+    if not isinstance(weights, str):
+        raise InputError("To give each row a weight of its own, use average().")
+    if weights not in WEIGHTS:
+        raise unknown("kind of weights", weights, WEIGHTS)
+    if contrasts is None and (ratio or control is not None):
+        contrasts = "control"
+    grid = ReferenceGrid(fit, names, by, at or {}, data, missing)
+    compared = None
+    if contrasts is not None:
+        compared = comparisons(grid.levels, contrasts, control, ratio)
+    name = link_ratio(fit, parameter) if ratio and kind == "link" else None
+    shares, empty = grid.shares(weights)
+    chosen = Draws.enough(fit.trace, draws, len(grid.table))
+    values, classes = grid.averages(
+        shares, chosen, choose_seed(seed), kind, parameter, regrid
+    )
+    values[empty] = np.nan
+    index, label = crossed(grid.levels, grid.within), predicted(fit, kind, parameter)
+    if compared:
+        values = compared.of(values, logarithms=name is not None)
+        index = crossed(compared.labels, grid.within)
+        label = name or compared.title(label)
+    grid.check_estimable(shares, compared, index, parameter)
+    if not summary:
+        return as_array(values, index, classes, chosen)
+
+    index = pd.Index(["all"], name="rows") if index is None else index
+    index, null = with_classes(index, classes), int(ratio)
+    table = (ratio_estimates if ratio else estimates)(fit, values, index, prob, label)
+    table.attrs.update(typical=grid.typical, averaged=grid.averaged)
+    if compared:
+        above = np.where(np.isnan(values), np.nan, values > null).mean(-1)
+        table[f"P(>{null})"], table.attrs["null"] = above.ravel(), null
+    return table
