@@ -17,5 +17,6 @@ from .regression._load import load as load
 from .regression._model import Model as Model
 from .regression._model import fit as fit
 from .regression._pool import pool as pool
+from .regression._tabulate import tabulate as tabulate
 from .regression.families import Family as Family
 from .regression.many import fit_each as fit_each

@@ -12,9 +12,22 @@ import typer
 from typer import Argument, Option
 
 import foliax
-from foliax.cli import _cluster
+from foliax.cli import _analyse, _cluster
 from foliax.cli._console import say, say_error, say_notes
-from foliax.cli._options import FileOptions, with_file_options
+from foliax.cli._options import (
+    Draws,
+    FileOptions,
+    GroupEffects,
+    Json,
+    Levels,
+    Missing,
+    Parameter,
+    Prob,
+    Ratios,
+    Response,
+    Saved,
+    with_file_options,
+)
 from foliax.cli._running import (
     BAD_INPUT,
     LOST_PROCESS,
@@ -38,13 +51,6 @@ _FORMATS = "CSV, TSV, xlsx, Parquet, Stata, SPSS, SAS or RDS"
 
 Progress = Annotated[bool, Option(help="Show a progress bar.")]
 Cache = Annotated[bool, Option(help="Keep compiled code on disk for the next run.")]
-Missing = Annotated[
-    Literal["error", "drop"], Option(help="What to do with incomplete rows.")
-]
-Json = Annotated[bool, Option("--json", help="Give the results as JSON.")]
-Levels = Annotated[
-    bool, Option("--levels", help="Show the effect of each level of a group.")
-]
 Output = Annotated[
     Path | None, Option("--output", "-o", help="Save the fit, as in fit.nc.")
 ]
@@ -150,6 +156,8 @@ def fit(
     ] = None,
     method: Annotated[str, Option(help="The sampler.")] = "auto",
     seed: Annotated[int | None, Option(min=0, help="Fixes the draws.")] = None,
+    prob: Prob = 0.95,
+    ratios: Ratios = False,
     levels: Levels = False,
     output: Output = None,
     report: Report = None,
@@ -182,7 +190,7 @@ def fit(
         raise InputError("--show-priors fits nothing, so there is nothing to write.")
     outputs = {"--output": output, "--report": report, "--checkpoint": checkpoint}
     single = {"--report": report, "--checkpoint": checkpoint, "--split": split}
-    single["--show-priors"] = show_priors
+    single |= {"--show-priors": show_priors, "--ratios": ratios, "--prob": prob != 0.95}
     writer = _each.check(single, output, json) if by else None
     if not process:
         _outputs.check(outputs, [data, *maps.values(), *matrices.values()])
@@ -218,36 +226,28 @@ def fit(
     result = sample(model, cache, checkpoint=checkpoint, split=split, **asked)
     _cluster.waiting = False
     if not process:  # Process 0 speaks for all.
-        hand_over(result, output, report, levels, json)
+        hand_over(result, output, report, levels, json, prob, ratios)
 
 
 @app.command()
 @with_file_options
 def predict(
     options: FileOptions,
-    fit: Annotated[Path, Argument(help="A file from foliax fit --output.")],
+    fit: Saved,
     data: Annotated[Path, Argument(help=f"New rows: a {_FORMATS} file.")],
     kind: Annotated[
         Literal["mean", "response", "link"],
         Option(help="The expected response, a new one, or the linear predictor."),
     ] = "mean",
-    parameter: Annotated[
-        str | None, Option(help="One with a formula of its own, such as sigma.")
-    ] = None,
-    response: Annotated[
-        str | None, Option(help="Only this one, of several responses.")
-    ] = None,
-    prob: Annotated[float, Option(help="The interval's probability.")] = 0.95,
-    group_effects: Annotated[
-        bool, Option(help="Without them, the groups' columns are not needed.")
-    ] = True,
+    parameter: Parameter = None,
+    response: Response = None,
+    prob: Prob = 0.95,
+    group_effects: GroupEffects = True,
     past: Annotated[
         bool, Option(help="Condition correlated residuals on the rows fitted.")
     ] = False,
     missing: Missing = "error",
-    draws: Annotated[
-        int | None, Option(min=1, help="At most so many in all. By default 4,000.")
-    ] = None,
+    draws: Draws = None,
     seed: Annotated[
         int | None, Option(min=0, help="Fixes new groups, times and responses.")
     ] = None,
@@ -287,11 +287,17 @@ def predict(
         raise typer.Exit(NOT_CONVERGED)
 
 
+for _command in (_analyse.summary, _analyse.table, _analyse.means, _analyse.average):
+    app.command()(_command)
+
+
 @app.command()
 def pool(
     fits: Annotated[
         list[Path], Argument(help="Files from foliax fit --output, one for each table.")
     ],
+    prob: Prob = 0.95,
+    ratios: Ratios = False,
     levels: Levels = False,
     output: Output = None,
     report: Report = None,
@@ -306,7 +312,9 @@ def pool(
     _outputs.check({"--output": output, "--report": report}, fits)
     if report:
         _outputs.check_plots_installed()
-    hand_over(foliax.pool(map(foliax.load, fits)), output, report, levels, json)
+    hand_over(
+        foliax.pool(map(foliax.load, fits)), output, report, levels, json, prob, ratios
+    )
 
 
 @app.command()

@@ -1,14 +1,47 @@
-"""What the user can say about how a file is written."""
+"""The options that commands share, and those that say how a file is written."""
 
 import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from foliax.errors import InputError
+
+
+def _between_0_and_1(value: float) -> float:
+    if not 0 < value < 1:
+        raise InputError(
+            f"--prob must lie between 0 and 1, such as 0.9, not {value:g}."
+        )
+    return value
+
+
+Saved = Annotated[Path, Argument(help="A file from foliax fit --output.")]
+Missing = Annotated[
+    Literal["error", "drop"], Option(help="What to do with incomplete rows.")
+]
+Json = Annotated[bool, Option("--json", help="Give the results as JSON.")]
+Levels = Annotated[
+    bool, Option("--levels", help="Show the effect of each level of a group.")
+]
+Prob = Annotated[
+    float, Option(help="The intervals' probability.", callback=_between_0_and_1)
+]
+Ratios = Annotated[bool, Option("--ratios", help="Show odds, rate or hazard ratios.")]
+Parameter = Annotated[
+    str | None, Option(help="One with a formula of its own, such as sigma.")
+]
+Response = Annotated[str | None, Option(help="Only this one, of several responses.")]
+GroupEffects = Annotated[
+    bool, Option(help="Without them, the groups' columns are not needed.")
+]
+Draws = Annotated[
+    int | None, Option(min=1, help="At most so many in all. By default 4,000.")
+]
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 

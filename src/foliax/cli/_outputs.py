@@ -9,7 +9,7 @@ from typing import Any
 
 import foliax
 from foliax._files import check_writable
-from foliax.cli._console import say
+from foliax.cli._console import say, say_notes
 from foliax.errors import InputError
 
 
@@ -73,11 +73,23 @@ def print_model(model: "foliax.Model", in_json: bool) -> None:
         say(str(model))
 
 
-def print_fit(fit: "foliax.Fit", levels: bool, in_json: bool) -> None:
+def print_fit(
+    fit: "foliax.Fit", levels: bool, in_json: bool, prob: float, ratios: bool
+) -> None:
+    """A model that has no ratios gets a note, since an error would lose its results."""
+    found = None
+    try:
+        found = fit.ratios(prob) if ratios else None
+    except InputError as error:
+        say_notes([str(error).partition(". ")[0] + "."])
     if not in_json:
-        say(fit.describe(levels, short=True))
+        text = fit.describe(levels, prob, short=True)
+        text = text.replace("which describe() lists", "which --levels lists")
+        say(text.replace(". summary() has all", ". --levels shows all"))
+        if found is not None:
+            say(f"\n{foliax.tabulate(found)}")
         return
-    posterior, summary = fit.trace["posterior"], fit.summary(levels=levels)
+    posterior, summary = fit.trace["posterior"], fit.summary(levels, prob)
     results = {
         "converged": fit.converged,
         "interrupted": fit.interrupted,
@@ -87,4 +99,6 @@ def print_fit(fit: "foliax.Fit", levels: bool, in_json: bool) -> None:
         "seed": int(posterior.attrs["seed"]),
         "parameters": summary.reset_index(names="name").to_dict("records"),
     }
+    if found is not None:
+        results["ratios"] = found.reset_index(names="name").to_dict("records")
     print(as_json(_model(fit) | results, indent=2), flush=True)

@@ -12,6 +12,8 @@ from foliax.cli._options import FileOptions
 from foliax.cli._read import read_new_rows
 from foliax.errors import some, unknown
 from foliax.inference import trace_name
+from foliax.regression.analysis._average import BLOCK
+from foliax.regression.analysis._columns import rows_to_predict
 from foliax.regression.design import Design
 from foliax.regression.terms import prefix_of
 
@@ -27,12 +29,7 @@ def predict_file(
 ) -> pd.DataFrame:
     """The file's columns, then `predict_summary`'s. Each of several responses, and each
     class, takes a row of its own."""
-    if response not in (None, *fit.responses):
-        raise unknown("response", response, fit.responses)
-    whole: Any = fit
-    views = [whole[name] for name in fit.responses] if fit.responses[1:] else [fit]
-    if response is not None:
-        views = [fit := views[fit.responses.index(response)]]
+    views = _views(fit := one_response(fit, response))
     recipes = [view._recipe for view in views]
     table, written, notes = read_new_rows(path, recipes, groups, options)
     for view in views:
@@ -56,6 +53,41 @@ def predict_file(
         names.append(name)
     written = written.set_axis(names, axis=1).loc[rows].reset_index(drop=True)
     return pd.concat([written, results], axis=1)
+
+
+def read_census(
+    fit: "foliax.Fit",
+    path: Path,
+    options: FileOptions,
+    groups: bool,
+    missing: str,
+    extra: dict[str, bool],
+) -> pd.DataFrame:
+    """The rows to average over, with the `extra` columns of `read_new_rows`."""
+    recipes = [view._recipe for view in _views(fit)]
+    table, _, notes = read_new_rows(path, recipes, groups, options, extra)
+    for view in _views(fit):
+        rows = rows_to_predict(view, table, groups, missing)[0]
+        if dropped := len(table) - len(rows):
+            notes.append(f"{dropped:,} of {len(table):,} rows lack a value: left out.")
+        # One row of each combination of groups shows which are new.
+        grouping = [k for k in rows if "group" in view._roles[k]]
+        if groups and grouping:
+            few = table.loc[rows.drop_duplicates(grouping).index[:BLOCK]]
+            notes += _notes(view, view._design(few, groups=True))
+    say_notes(dict.fromkeys(notes))
+    return table
+
+
+def one_response(fit: "foliax.Fit", response: str | None) -> "foliax.Fit":
+    """Its view of that response, or for None the whole fit."""
+    if response not in (None, *fit.responses):
+        raise unknown("response", response, fit.responses)
+    return fit if response is None else _views(fit)[fit.responses.index(response)]
+
+
+def _views(fit: Any) -> list["foliax.Fit"]:
+    return [fit[name] for name in fit.responses] if fit.responses[1:] else [fit]
 
 
 def _notes(fit: "foliax.Fit", design: Design) -> Iterator[str]:

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,10 +75,12 @@ def read_new_rows(
     recipes: Sequence[Any],
     groups: bool,
     options: FileOptions,
+    extra: Mapping[str, bool] | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The table to predict from, the same with its labels as written, and notes.
 
-    It serves the `recipes` of one response or of several.
+    It serves the `recipes` of one response or of several. Of each `extra` column it is
+    said whether it serves only as labels.
     """
     columns: dict[str, NewColumn] = {}
     for recipe in recipes:
@@ -90,6 +92,8 @@ def read_new_rows(
                 known.only_labels and column.only_labels,
                 known.texts | column.texts,
             )
+    added = {k: v for k, v in (extra or {}).items() if k not in columns}
+    columns |= {name: NewColumn(True, v, frozenset()) for name, v in added.items()}
     valued = {name for name, c in columns.items() if not (c.only_labels or c.texts)}
     wanted = {name for name, column in columns.items() if column.required}
     found = read_file(path, wanted, options)
@@ -100,6 +104,7 @@ def read_new_rows(
             name: labels[name]
             for name, column in columns.items()
             if had_labels(labels.get(name, {}), column.texts)
+            or (added.get(name) and name in labels)
         }
         table, _ = with_labels(table, labels, dict.fromkeys(columns, True), options)
         return table, table, []

@@ -39,6 +39,8 @@ def hand_over(
     report: Path | None,
     levels: bool,
     json: bool,
+    prob: float,
+    ratios: bool,
 ) -> None:
     try:
         if output:
@@ -46,7 +48,7 @@ def hand_over(
         if report:
             result.report(report)
     finally:
-        print_fit(result, levels, json)
+        print_fit(result, levels, json, prob, ratios)
     finish(result)
 
 

@@ -16,13 +16,12 @@ from foliax.cli._outputs import as_json
 from foliax.cli._read import WORKBOOKS
 from foliax.cli._typed import FORMATS
 from foliax.errors import InputError
+from foliax.regression.analysis._markup import FORMULA, NUMBER
 
 type Writer = Callable[[pd.DataFrame], Iterator[bytes]]
 
 _ROWS = 20_000
 """So many rows are formatted at a time, which bounds the memory."""
-_FORMULA = r"\s*[=+\-@]|[\t\r]"
-_NUMBER = r"\s*[+-][\d.,]*\d([eE][+-]?\d+)?\s*"
 
 
 def choose_writer(path: Path | None, in_json: bool) -> Writer:
@@ -68,5 +67,5 @@ def _inert(cells: pd.Series) -> pd.Series:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
     if cells.dtype != TEXT:
         return cells
-    runs = cells.str.match(f"({_FORMULA})") & ~cells.str.fullmatch(_NUMBER)
+    runs = cells.str.match(f"({FORMULA})") & ~cells.str.fullmatch(NUMBER)
     return cells.mask(runs, "'" + cells)

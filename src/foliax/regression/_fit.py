@@ -20,6 +20,7 @@ from foliax.regression._loo import loo
 from foliax.regression.analysis import Draws, Kept, Recipe
 from foliax.regression.analysis._columns import as_table, check_groups
 from foliax.regression.analysis._imputed import with_imputed
+from foliax.regression.analysis._log_prior import _is_split
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._r2 import explained_shares
 from foliax.regression.data._table import Table
@@ -246,6 +247,13 @@ class Fit:
         axes = {str(axis): found[axis].values.tolist() for axis in draws.dims[2:]}
         values = draws.values.reshape(*draws.shape[:2], -1)
         return Variable(name, axes).element_names, values
+
+    def _require_all_rows(self, what: str) -> None:
+        if _is_split(self.trace["posterior"].attrs):
+            raise InputError(
+                f"{what} needs all the rows fitted, but this fit's were split over "
+                "processes, and it holds only its own."
+            )
 
     def _require_posterior(self, what: str) -> None:
         if self._recipe.prior_only:

@@ -96,6 +96,8 @@ def means(
         raise unknown("kind of weights", weights, WEIGHTS)
     if contrasts is None and (ratio or control is not None):
         contrasts = "control"
+    if data is None:
+        fit._require_all_rows("Without data, means()")
     grid = ReferenceGrid(fit, names, by, at or {}, data, missing)
     compared = None
     if contrasts is not None:

@@ -42,6 +42,7 @@ def variance_shares(
         A table of `mean`, `sd` and an interval. Each draw's shares add up to 1.
     """
     summary_columns(prob)
+    fit._require_all_rows("variance_shares()")
     observation = fit._recipe.observation
     if not observation.family.link_variance or (
         set(observation.family.relative) & set(observation.varying)
