@@ -61,6 +61,7 @@ SECTIONS = {
         "python -m benchmarks.regression.analysis sleepstudy verbagg --runs 3"
     ],
     "million": ["python -m benchmarks.regression.analysis --rows 1000000"],
+    "census": ["python -m benchmarks.regression.analysis --census 1000000"],
     "thesis_blocks": [
         "python -m benchmarks.thesis.blocks 3:hamiltonian 1:hamiltonian 1:slice"
     ],

@@ -2,6 +2,7 @@
 
     python -m benchmarks.regression.analysis sleepstudy verbagg rwm5yr
     python -m benchmarks.regression.analysis --rows 1000000
+    python -m benchmarks.regression.analysis --census 1000000
 
 Both libraries work on the same 4 × 1,000 draws, which foliax samples, each in a fresh
 process that does the tasks in order. Bambi's LOO is its log-likelihood, then ArviZ's
@@ -126,11 +127,41 @@ def memory(rows, skipped):
         print(f"| `{name}` | {seconds:.0f} s | {peak:.2f} GB |", flush=True)
 
 
+def census(rows):
+    """A poll of 48 states, poststratified to 51. With an income no two rows are equal."""
+    random = np.random.default_rng(0)
+
+    def people(count, states):
+        sizes = {"state": states, "age": 6, "race": 4, "school": 5, "sex": 2}
+        found = {k: random.integers(n, size=count) for k, n in sizes.items()}
+        found |= {
+            "income": random.normal(size=count),
+            "n": random.integers(1, 99, count),
+        }
+        return pd.DataFrame(found)
+
+    poll, everyone = people(5000, 48), people(rows, 51)
+    poll["vote"] = random.logistic(size=5000) < np.sin(poll).sum(axis=1) / 3
+    groups = "(1 | state) + (1 | age) + (1 | race) + (1 | school)"
+    for name, terms in {"Categories": "sex", "And an income": "sex + income"}.items():
+        formula = f"vote ~ {terms} + {groups}"
+        fit = foliax.fit(formula, poll, family="bernoulli", seed=0, progress=False)
+        distinct = len(everyone[fit.predictors].drop_duplicates())
+        start = time.perf_counter()
+        fit.average(everyone, by="state", weights="n", seed=0)
+        seconds = time.perf_counter() - start
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        print(
+            f"| {name} | {distinct:,} | {seconds:.1f} s | {peak:.2f} GB |", flush=True
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", choices=PROBLEMS)
     parser.add_argument("--runs", type=int, default=3, help="later calls")
     parser.add_argument("--rows", type=int, help="measure memory for so many rows")
+    parser.add_argument("--census", type=int, help="poststratify so many rows")
     parser.add_argument("--skip", nargs="+", default=[], help="tasks to leave out")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -138,3 +169,5 @@ if __name__ == "__main__":
             compare(name, f"{folder}/fit.nc", options.runs, options.skip)
     if options.rows:
         memory(options.rows, options.skip)
+    if options.census:
+        census(options.census)

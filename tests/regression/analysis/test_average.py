@@ -34,6 +34,16 @@ def test_an_average_is_that_of_the_predictions(block, monkeypatch):
     assert_allclose(found.loc["south"], summary(expected))
 
 
+@pytest.mark.parametrize("term", ["rw1(t)", "ar1(t, by=g)", "ar(t, gr=g)"])
+def test_times_that_are_drawn_together_stay_together(term, monkeypatch):
+    monkeypatch.setattr(_average, "BLOCK", 16)
+    data = DATA.assign(t=np.arange(60) // 5)
+    fit, later = made_up(f"y ~ {term}", data, family="poisson"), data.eval("t = t + 9")
+    assert_allclose(
+        fit.average(later, seed=1, summary=False), plainly(fit, later, None)
+    )
+
+
 def test_equal_rows_are_predicted_once():
     distinct, which = _average.merged(CENSUS[["kind", "g"]])
     assert len(distinct) == 12

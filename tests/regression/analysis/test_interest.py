@@ -19,6 +19,7 @@ FIRMS = table(1002).assign(firm=[f"f{i // 2}" for i in range(1002)])
         ("y ~ x + z + te(z, w) + rw2(time)", "poisson", "x"),
         ("y ~ `a:b`:x + mo(grade); sigma ~ z", "gaussian", "a:b:x mo(grade) sigma_z"),
         ("grade ~ x + cs(z)", "sratio", "x z cs(z)"),
+        ("y ~ 0 + kind; sigma ~ 0 + kind", "gaussian", "kind"),
         ("grade ~ kind", "categorical", "kind"),
         ("y ~ 1 + (1 | g)", "gaussian", "Intercept"),
         ("y ~ a * exp(b * z); a ~ 1; b ~ 1", "gaussian", "a_Intercept b_Intercept"),

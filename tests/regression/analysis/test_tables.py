@@ -108,6 +108,7 @@ def test_a_term_with_slopes_has_its_average_variance():
     ("formula", "family", "load", "residual"),
     [
         ("ill ~ (1 | g)", "bernoulli", 1, np.pi**2 / 3),
+        ("grade ~ (1 | g)", "cumulative", 1, np.pi**2 / 3),
         ("y ~ (1 | g); sigma ~ 1", "gaussian", 1, np.exp(2 * 0.3)),
         ("y ~ (1 | gr(g, cov=A))", "gaussian", 3, 0.25),
         ("y ~ (1 | gr(g, dist='t'))", "t", 2, 0.25 * 3),

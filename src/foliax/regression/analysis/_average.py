@@ -142,7 +142,9 @@ class Averages:
         self._read(as_table(collected(data)), by, weights, missing)
 
         count = len(self.table)
-        some = self.base if self._in_one else self._design(slice(0, count, count // 32))
+        few = self._latent or count <= BLOCK
+        some = self.base if few else self._design(slice(0, count, count // 32 + 1))
+        self._in_one = few or drawn_together(some)
         self._draws = Draws.enough(fit.trace, draws, count)
         is_mean = kind == "mean" and parameter in (None, "mu")
         self._period = restriction(fit, horizon, is_mean)
@@ -184,10 +186,6 @@ class Averages:
     @cached_property
     def base(self) -> Design:
         return self._design(slice(None))
-
-    @property
-    def _in_one(self) -> bool:
-        return self._latent or len(self.table) <= BLOCK
 
     def _design(self, rows: slice) -> Design:
         return self._fit._design(self.table.iloc[rows], groups=self.groups)
@@ -239,6 +237,11 @@ class Averages:
         if self._period:
             table.columns.name = f"Time {self._period}"
         return table
+
+
+def drawn_together(design: Design) -> bool:
+    """Whether blocks of rows would each draw other effects for their new levels."""
+    return any(term.drawn_together for term in design.all_terms)
 
 
 def merged(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

@@ -114,6 +114,8 @@ def _population(recipe: Recipe) -> Iterator[tuple[str, str, Role, bool]]:
             elif stems[stem(name.removeprefix(prefix))] > MANY:
                 role = "dummies"
             relative = () in right.terms or name != cells
+            if not relative and predictor in family.formulas:  # As in `sigma ~ 0 + f`.
+                role = "intercept"
             yield name, predictor, role, relative
             yield f"cs({name})", predictor, role, relative
 

@@ -10,7 +10,12 @@ import pandas as pd
 from scipy import sparse
 
 from foliax.errors import InputError, some, warn
-from foliax.regression.analysis._average import BLOCK, crossed, weighted_sums
+from foliax.regression.analysis._average import (
+    BLOCK,
+    crossed,
+    drawn_together,
+    weighted_sums,
+)
 from foliax.regression.analysis._columns import as_table, distinct, like, predictors
 from foliax.regression.analysis._comparisons import Comparisons
 from foliax.regression.analysis._conditional import typical_grid
@@ -129,8 +134,9 @@ class ReferenceGrid:
         return holding(design, None)
 
     def _blocks(self) -> Iterator[tuple[Design, slice]]:
-        for first in range(0, len(self.table), BLOCK):
-            yield self._design(rows := slice(first, first + BLOCK)), rows
+        step = len(self.table) if drawn_together(self._base) else BLOCK
+        for first in range(0, len(self.table), step):
+            yield self._design(rows := slice(first, first + step)), rows
 
     def averages(
         self,

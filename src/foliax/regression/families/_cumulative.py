@@ -15,6 +15,7 @@ FAR = 1e4
 
 class Cumulative(Ordinal):
     name, ordered = "cumulative", True
+    link_variance = Ordinal.link_variance
 
     @property
     def proportional(self) -> bool:

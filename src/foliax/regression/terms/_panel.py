@@ -108,6 +108,10 @@ class Panel(OnLevels):
         parts = [(w, sparse.kron(m, unit)) for w, m in in_time(self.time.series, rho)]
         return from_precision(self.effects(draws), parts, sd**2)
 
+    @property
+    def drawn_together(self) -> bool:
+        return True
+
     def effects(self, draws: Draws) -> Lookup:
         """A new group gets a series from the prior. Past the last time fitted, all
         run on."""

@@ -126,6 +126,10 @@ class Related(Group):
     def _loads(self) -> list[np.ndarray]:
         return [self.covariance.diagonal()[self.index]]
 
+    @property
+    def drawn_together(self) -> bool:
+        return True
+
     def _new(self, draws: Draws, count: int, known: Lookup) -> Lookup:
         new = np.arange(count, len(self.levels))
         check_numbers(

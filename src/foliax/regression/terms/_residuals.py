@@ -195,6 +195,10 @@ class Residuals(Term):
         )
         return term if context.has_residuals else self._as_effects(term, context)
 
+    @property
+    def drawn_together(self) -> bool:
+        return self.latent
+
     def effects(self, draws: Draws) -> Lookup:
         """Those of new times and subjects are drawn together, given the fitted ones."""
         if not self.latent:

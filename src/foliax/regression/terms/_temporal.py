@@ -185,6 +185,10 @@ class Temporal(Field):
             return None
         return from_precision(self.effects(draws), in_time(self.series, rho), sd**2)
 
+    @property
+    def drawn_together(self) -> bool:
+        return True
+
     def effects(self, draws: Draws) -> Lookup:
         """Past the last time fitted, the process runs on."""
         count, known = draws.by_level(self.variable)

@@ -299,6 +299,12 @@ class Term:
         """Any columns that it reads other than through its loadings."""
         return ()
 
+    @property
+    def drawn_together(self) -> bool:
+        """Whether a new level's effects depend on which other new levels the rows have.
+        The rows of one prediction must then be in one design."""
+        return False
+
     def counts(self, groups: Collection[str]) -> bool:
         """Whether a prediction has it, if only these grouping columns are to count."""
         return True
