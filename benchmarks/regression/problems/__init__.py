@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks.regression.problems import core, related, unseen, wider
+from benchmarks.regression.problems import core, related, thesis, unseen, wider
 
 _SUITES = {
     "glm": {
@@ -65,6 +65,11 @@ _SUITES = {
         unseen.epil: "`epil`, negative binomial, 59 groups",
         unseen.chem97: "`Chem97`, nested, 31,022 rows",
         unseen.respiratory: "`respiratory`, logistic, 111 groups",
+    },
+    "thesis": {
+        thesis.swiss_labor: "`SwissLabor`, logistic, 872 rows",
+        thesis.doctor_visits: "`DoctorVisits`, Poisson, 5,190 rows",
+        thesis.recreation: "`RecreationDemand`, negative binomial, 659 rows",
     },
 }
 SUITES = {name: list(suite) for name, suite in _SUITES.items()}
