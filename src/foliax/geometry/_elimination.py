@@ -62,5 +62,5 @@ def _gauss_jordan(matrix: Array, right: Array) -> tuple[Array, Array]:
 
 
 def _cholesky(matrix: Array, right: Array) -> tuple[Array, Array]:
-    factor = jnp.linalg.cholesky(matrix)
+    factor = jnp.linalg.cholesky(matrix, symmetrize_input=False)
     return jax.scipy.linalg.cho_solve((factor, True), right), jnp.diag(factor) ** 2

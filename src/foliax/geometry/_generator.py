@@ -104,6 +104,13 @@ class Generator(abc.ABC):
             gradient, rows = self.gradient(point), directions.T @ self.metric(point)
         return Expansion(value, gradient @ directions, rows @ directions)
 
+    def along(self, directions: Array) -> Callable[[Array], Expansion]:
+        """`expand` along fixed directions, as a function of the point, for many calls.
+
+        Work that does not depend on the point is done here. The function is a pytree.
+        """
+        return Partial(type(self).expand, self, directions=directions)
+
     def __call__(self, point: ArrayLike) -> Array:
         """F, or +∞ outside the domain and wherever the formula is not finite."""
         point = as_point(point)
@@ -151,10 +158,7 @@ class Sum(Generator):
     domain: Callable[[Array], Array] | None = None
 
     def _total(self, part: Callable[[Generator], Any]) -> Any:
-        def add(*parts: Array) -> Any:
-            return sum(w * p for w, p in zip(self.weights, parts, strict=True))
-
-        return jax.tree.map(add, *(part(term) for term in self.terms))
+        return _weighted_sum(self.weights, [part(term) for term in self.terms])
 
     def value(self, point: Array) -> Array:
         return self._total(lambda term: term.value(point))
@@ -167,6 +171,10 @@ class Sum(Generator):
 
     def expand(self, point: Array, directions: Array | None = None) -> Expansion:
         return self._total(lambda term: term.expand(point, directions))
+
+    def along(self, directions: Array) -> Callable[[Array], Expansion]:
+        parts = [term.along(directions) for term in self.terms]
+        return Partial(_expand_sum, self.weights, parts)
 
     def inverse_gradient(self, dual: Array) -> Array | None:
         if len(self.terms) == 1:
@@ -182,6 +190,17 @@ class Sum(Generator):
     @property
     def is_quadratic(self) -> bool:
         return all(term.is_quadratic for term in self.terms)
+
+
+def _weighted_sum(weights: tuple[ArrayLike, ...], trees: list[Any]) -> Any:
+    def add(*parts: Array) -> Any:
+        return sum(w * p for w, p in zip(weights, parts, strict=True))
+
+    return jax.tree.map(add, *trees)
+
+
+def _expand_sum(weights: tuple[ArrayLike, ...], parts: Any, point: Array) -> Expansion:
+    return _weighted_sum(weights, [part(point) for part in parts])
 
 
 class Expanded(Generator):

@@ -5,11 +5,12 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from foliax._pytrees import pytree, static
 from foliax.errors import InputError
-from foliax.geometry._generator import Generator, as_point, as_pytree
+from foliax.geometry._generator import Expansion, Generator, as_point, as_pytree
 
 type Function = Callable[..., Array]
 type Domain = Callable[[Array], Array] | None
@@ -97,6 +98,16 @@ class Quadratic(Generator):
         if precision.ndim == 2:
             return precision.astype(jnp.result_type(precision, point))
         return jnp.diag(precision * jnp.ones_like(point))
+
+    def along(self, directions: Array) -> Callable[[Array], Expansion]:
+        origin = jnp.zeros(len(directions), directions.dtype)
+        at_origin = self.expand(origin, directions)
+        slopes = self.metric(origin) @ directions
+        return Partial(Quadratic._expand, self, at_origin, slopes)
+
+    def _expand(self, at_origin: Expansion, slopes: Array, point: Array) -> Expansion:
+        gradient = at_origin.gradient + point @ slopes
+        return Expansion(self.value(point), gradient, at_origin.metric)
 
     @property
     def is_quadratic(self) -> bool:

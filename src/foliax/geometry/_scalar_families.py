@@ -1,11 +1,15 @@
 """Families with one parameter an outcome, and the regressions built on them."""
 
 import abc
+import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln, logit
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from foliax._pytrees import pytree
@@ -13,8 +17,9 @@ from foliax.errors import InputError
 from foliax.geometry._family import ExponentialFamily
 from foliax.geometry._generator import Expansion, as_point
 
-# The most products of pairs of columns that are worth storing: about 1 MB.
-_MAX_PAIRS = 2**17
+# The most products of pairs of columns that are worth forming for one call, 1 MB, and
+# that are kept for many, 64 MB.
+_MAX_PAIRS, _MAX_STORED = 2**17, 2**23
 
 
 class ScalarFamily(ExponentialFamily):
@@ -141,19 +146,34 @@ class GeneralizedLinear(ExponentialFamily):
         return design.astype(jnp.result_type(design, vector))
 
     def expand(self, point: Array, directions: Array | None = None) -> Expansion:
-        point, weights = as_point(point), jnp.asarray(self.weights)
-        design = self._design(1, point)
-        natural = design @ point
-        means, variances = self.family.moments(natural)
+        point = as_point(point)
+        return self._along(self._design(1, point), directions, _MAX_PAIRS)(point)
+
+    def along(self, directions: Array) -> Callable[[Array], Expansion]:
+        return self._along(self._design(1, directions[:, 0]), directions, _MAX_STORED)
+
+    def _along(
+        self, design: Array, directions: Array | None, room: int
+    ) -> Callable[[Array], Expansion]:
+        """With the products of the pairs of columns of XA, if there is `room` for so
+        many. Under `vmap`, the metrics of all points are then one matrix product."""
         columns = design if directions is None else design @ directions
-        if columns.size * columns.shape[1] <= _MAX_PAIRS:
-            # Under vmap this is one matrix product for all the chains together.
-            pairs = columns[:, :, None] * columns[:, None, :]
-            metric = jnp.tensordot(weights * variances, pairs, 1)
+        weighted = jnp.asarray(self.weights)[..., None] * columns
+        left, right = np.triu_indices(columns.shape[1])
+        if len(columns) * len(left) <= room:
+            metric = Partial(_from_pairs, weighted[:, left] * columns[:, right])
         else:
-            metric = (columns.T * (weights * variances)) @ columns
-        value = jnp.sum(weights * self.family.cumulants(natural))
-        return Expansion(value, (weights * means) @ columns, metric)
+            metric = Partial(_from_columns, weighted, columns)
+        return Partial(GeneralizedLinear._expand, self, design.T, weighted, metric)
+
+    def _expand(
+        self, transposed: Array, weighted: Array, metric: Callable, point: Array
+    ) -> Expansion:
+        # With the point on the left, `vmap` leaves rows last, and transposes nothing.
+        natural = point @ transposed
+        means, variances = self.family.moments(natural)
+        value = jnp.sum(jnp.asarray(self.weights) * self.family.cumulants(natural))
+        return Expansion(value, means @ weighted, metric(variances))
 
     def value(self, point: Array) -> Array:
         point = as_point(point)
@@ -182,3 +202,15 @@ class GeneralizedLinear(ExponentialFamily):
     @property
     def is_quadratic(self) -> bool:
         return self.family.is_quadratic
+
+
+def _from_pairs(pairs: Array, variances: Array) -> Array:
+    """The symmetric matrix whose upper triangle is `variances @ pairs`."""
+    size = math.isqrt(2 * pairs.shape[1])
+    places = np.zeros((size, size), np.int32)
+    places[np.triu_indices(size)] = np.arange(pairs.shape[1])
+    return (variances @ pairs)[np.maximum(places, places.T)]
+
+
+def _from_columns(weighted: Array, columns: Array, variances: Array) -> Array:
+    return (weighted.T * variances) @ columns

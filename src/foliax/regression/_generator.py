@@ -12,11 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from foliax._compiled import jit
 from foliax._pytrees import pytree, static
 from foliax.errors import InputError
 from foliax.geometry import GeneralizedLinear, Generator, Quadratic, ScalarFamily
+from foliax.geometry._generator import Sum
 from foliax.inference import Problem
 from foliax.inference.thesis import Start, check_size
 from foliax.regression.families import ObservationModel
@@ -26,6 +28,8 @@ from foliax.samplers import Approximation, Method
 
 MIN_PRIOR_SHARE = 1e-4
 """Of the curvature, so that flat priors too leave the generator strongly convex."""
+COLUMN_WORK = 0.08
+"""The metric is a matrix product here: 25 columns were measured at two gradients."""
 
 
 def start_of(method: Method, problem: Problem) -> Start:
@@ -34,6 +38,7 @@ def start_of(method: Method, problem: Problem) -> Start:
     standard = Approximation(np.zeros(problem.dimension), np.eye(problem.dimension))
     if method.is_orthogonal and method.generator is None:
         method = replace(method, generator=posterior_generator(problem))
+        return Start(problem, method, standard, COLUMN_WORK)
     return Start(problem, method, standard)
 
 
@@ -52,6 +57,15 @@ class _Loss(ScalarFamily):
 
     def log_bases(self, outcome: Array) -> Array:
         return jnp.zeros_like(outcome)
+
+
+@pytree
+class _Unbounded(Sum):
+    """A sum whose domain is the whole space, which takes no pass over the rows to
+    see."""
+
+    def contains(self, point: ArrayLike) -> Array:
+        return jnp.isfinite(point).all()
 
 
 def posterior_generator(problem: Problem) -> Generator:
@@ -78,7 +92,7 @@ def posterior_generator(problem: Problem) -> Generator:
     secant = gradients[:, :1] - gradients[:, 1:] + np.diag(~free)
     values, axes = np.linalg.eigh((secant + secant.T) / 2)
     prior = axes * np.maximum(values, MIN_PRIOR_SHARE) @ axes.T
-    return likelihood + Quadratic(prior, gradients[:, 0])
+    return _Unbounded((likelihood, Quadratic(prior, gradients[:, 0])), (1.0, 1.0))
 
 
 @jit

@@ -10,8 +10,9 @@ Gaussian approximation sets the units and gradients are taken. The stand-in is t
 from every point of the leaf, as subsamplers need.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -20,8 +21,9 @@ import numpy as np
 from jax import Array, lax
 
 from foliax import geometry
+from foliax._compiled import jit
 from foliax.errors import InputError
-from foliax.geometry import Generator, Status
+from foliax.geometry import Expansion, Generator, Status
 from foliax.samplers._approximation import (
     Approximation,
     conjugate_axes,
@@ -31,9 +33,8 @@ from foliax.samplers._approximation import (
 from foliax.samplers._conjugate import Target
 from foliax.samplers._directions import DirectionRule, Known
 from foliax.samplers._leaf import Leaf, Point
+from foliax.samplers._surface import Surface
 
-TOLERANCE = 1e-6
-"""Of Newton's decrement. One more step follows, so points are off by its square."""
 MAX_GRADIENT = 10.0
 """A steep wall would otherwise fling a trajectory further than any solve can follow."""
 DEPENDENT = 1e-6
@@ -73,6 +74,8 @@ class DualLeaves:
     inverse_basis: Array
     precision: Array
     """The approximation's, in the basis."""
+    prepared: dict[int, Callable[[Array], Expansion]]
+    """The generator `along` so many of the basis's first columns."""
 
     @classmethod
     def of(
@@ -81,8 +84,12 @@ class DualLeaves:
         generator: Generator,
         approximation: Approximation,
         directions: DirectionRule | np.ndarray,
+        held: Iterable[int] = (),
     ) -> Self:
         """`directions` is a rule, or a square matrix whose columns are taken in turn.
+
+        `held` has, for each stage, how many directions come before its last block. The
+        generator is prepared along those of a matrix, which only saves time.
 
         Raises:
             InputError: Unless the generator is strictly convex at the centre.
@@ -103,7 +110,9 @@ class DualLeaves:
             rule = directions
         arrays = [centre, dual, approximation.root, basis, np.linalg.inv(basis)]
         arrays.append(basis.T @ precision @ basis)
-        return cls(target, generator, rule, *jax.device_put(arrays))
+        fixed = rule is None and not generator.is_quadratic
+        prepared = {n: _prepare(generator, basis[:, :n]) for n in held if n and fixed}
+        return cls(target, generator, rule, *jax.device_put(arrays), prepared)
 
     def init(self, position: Array) -> DualState:
         """The state at a position. Outside the generator's domain its density is 0."""
@@ -145,9 +154,19 @@ class DualLeaves:
                 moved = self.init(position + steps @ change)
                 return moved.log_density, moved, jnp.asarray(False)
         else:
-            log_density, level, move = self._surface(state, taken, steps)
+            surface = self._surface(position, taken, first)
+            log_density = state.log_density - surface.log_determinant
+
+            def move(change: Array) -> tuple[Array, DualState, Array]:
+                found = surface.find(steps @ change)
+                moved = DualState(found.point, *self.target.evaluate(found.point))
+                on_leaf = moved.log_density - found.log_determinant
+                unsolved = ~found.solved & ~found.absent
+                return jnp.where(found.solved, on_leaf, -jnp.inf), moved, unsolved
+
             # Where the fixed dual coordinates would put the chain, were G constant.
-            flat += earlier @ (level - self.dual_centre @ taken - flat @ earlier)
+            level = surface.level - self.dual_centre @ taken
+            flat += earlier @ (level - flat @ earlier)
 
         start = flat @ (self.precision @ along)
         stand_in = self.centre + self.basis @ flat
@@ -173,26 +192,16 @@ class DualLeaves:
             )
         return block
 
-    def _surface(
-        self, state: DualState, taken: Array, steps: Array
-    ) -> tuple[Array, Array, Callable[..., tuple[Array, DualState, Array]]]:
-        """A curved leaf's log density at the state, its level, and moves along it."""
-        generator, position = self.generator, state.position
-        _, level, metric = generator.expand(position, taken)
-        metric = geometry.pad_metric(metric, taken)
-        _, log_determinant, convex = geometry.solve_definite(metric, level)
+    def _surface(self, position: Array, taken: Array, first: Array | int) -> Surface:
+        count = taken.shape[1]
+        anew = partial(self.generator.expand, directions=taken)
+        along, used = self.prepared.get(count, anew), jnp.arange(count) < first
+        return Surface.through(self.generator, taken, along, used, position)
 
-        def move(change: Array) -> tuple[Array, DualState, Array]:
-            found = geometry.follow(
-                generator, position, taken, steps @ change, level, tolerance=TOLERANCE
-            )
-            moved = DualState(found.point, *self.target.evaluate(found.point))
-            solved = found.converged & convex
-            absent = (found.status == Status.NO_SOLUTION.value) & convex
-            log_density = moved.log_density - found.log_determinant
-            return jnp.where(solved, log_density, -jnp.inf), moved, ~solved & ~absent
 
-        return state.log_density - log_determinant, level, move
+@jit
+def _prepare(generator: Generator, directions: Array) -> Callable[[Array], Expansion]:
+    return generator.along(directions)
 
 
 def _whitener(precision: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import jax
@@ -25,15 +26,19 @@ from foliax.samplers._sweep import Stage, Sweep
 
 NAMES = ("gibbs", "orthogonal_gibbs", "orthogonal_gradient", "conjugate_directions")
 SCANS = ("systematic", "random")
+ANGLE = 1.85  # Skewed sides need over a quarter turn.
 SUBSAMPLERS: dict[str, Subsampler] = {
     "slice": Slice(),
     "adaptive_rejection": AdaptiveRejection(),
     "random_walk": RandomWalk(),
     "elliptical": Elliptical(),
     "independence": Independence(),
-    "hamiltonian": Hamiltonian(4, angle=1.85),  # Skewed sides need over a quarter turn.
+    "hamiltonian": Hamiltonian(3, 3, angle=ANGLE),
     "nuts": BlackJax(),
 }
+ON_CURVES = Hamiltonian(6, 2, angle=ANGLE)
+"""For curved blocks of one. Each pays for a solve, beside which steps are cheap, and a
+skewed direction has a block to itself, where fewer would stick in its tail."""
 FOR_BLOCKS = Independence | Elliptical | BlackJax
 DEFAULT_BLOCKS = 2  # the fewest in which a leaf depends on the generator
 
@@ -129,13 +134,16 @@ class Method:
                 "its size. samplers.laplace(log_density, start) makes one."
             )
         density: Any = target if hasattr(target, "evaluate") else LogDensity.of(target)  # pyright: ignore[reportArgumentType]
+        stages = self.stages(len(centre))
+        ends = accumulate(stage.size * stage.blocks for stage in stages)
         leaves = DualLeaves.of(
             density,
             self._generator(density, precision),
             Approximation(centre, precision),
             self._directions(len(centre)),
+            held=[end - stage.size for end, stage in zip(ends, stages, strict=True)],
         )
-        return Sweep(leaves, self.stages(len(centre)))
+        return Sweep(leaves, stages)
 
     def stages(self, dimension: int) -> tuple[Stage, ...]:
         """The sweep's blocks, grouped into the loops that are compiled."""
@@ -147,6 +155,8 @@ class Method:
         size = min(size, dimension)
         if move is None:
             move = SUBSAMPLERS["slice" if size == 1 else "hamiltonian"]
+        if move is SUBSAMPLERS["hamiltonian"] and size == 1 and self.is_curved:
+            move = ON_CURVES
         length = min(dimension, size * (self.stop_after or dimension))
         blocks, rest = divmod(length, size)
         counts = [blocks]

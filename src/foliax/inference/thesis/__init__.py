@@ -1,13 +1,12 @@
 """The warm-up of the thesis's named samplers."""
 
 from foliax.inference.thesis._named import (
-    Start,
-    check_size,
     run_method,
     warm_up_method,
     warn_of_failures,
 )
 from foliax.inference.thesis._start import find_start
+from foliax.inference.thesis._work import Start, check_size
 
 __all__ = [
     "Start",

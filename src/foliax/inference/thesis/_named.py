@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,32 +14,13 @@ from foliax.geometry import Generator, Status
 from foliax.inference import Plan, Problem, Result, Settings, run
 from foliax.inference._driver import Chains, Record
 from foliax.inference._warmup import disperse
-from foliax.samplers import (
-    AdaptiveRejection,
-    Approximation,
-    BlackJax,
-    Elliptical,
-    Hamiltonian,
-    Method,
-    Slice,
-    Sweep,
-)
+from foliax.inference.thesis._work import Start
+from foliax.samplers import Approximation, Hamiltonian, Method, Sweep
 from foliax.samplers._approximation import inspect, least_curvature
 
-MAX_DIMENSION = 500  # every leaf takes dense matrices, at a cost of its cube
-MAX_WORK = 1e9
-"""Of one chain's sweep: about a second."""
 MIN_ROUNDS, MAX_ROUNDS = 3, 12  # each 1.3 times as long as the last
-MAX_STEPS = 16  # of leapfrog. Gradients are approximate, so a shorter path does better
+MAX_STEPS = 18  # of leapfrog. Gradients are approximate, so a shorter path does better
 CHECKED_POINTS = 100  # for convexity. Each costs a Hessian
-
-
-class Start(NamedTuple):
-    """What a named sampler starts from. Positions need not be standardised."""
-
-    problem: Problem
-    method: Method
-    approximation: Approximation
 
 
 def run_method(prepare: Callable[[], Start], settings: Settings) -> Result:
@@ -47,46 +28,11 @@ def run_method(prepare: Callable[[], Start], settings: Settings) -> Result:
     start = cache(prepare)
 
     def pose() -> Problem:
-        problem, method, _ = start()
-        return replace(problem, density_work=sweep_work(method, problem))
+        return replace(start().problem, density_work=start().work())
 
     result = run(pose, settings, lambda _, *rest: warm_up_method(start(), *rest))
     warn_of_failures(result)
     return result
-
-
-def check_size(method: Method, problem: Problem) -> None:
-    """Refuse a problem that the method would take hours over."""
-    if problem.dimension > MAX_DIMENSION:
-        raise InputError(
-            f"{method.name} is limited to {MAX_DIMENSION} parameters, and there are "
-            f"{problem.dimension:,}. Use method='auto'."
-        )
-    if (work := sweep_work(method, problem)) > MAX_WORK:
-        raise InputError(
-            f"One sweep of {method.name} would take about {work / 1e9:.2g} seconds for "
-            f"each chain, and the limit is {MAX_WORK / 1e9:g}. Use method='auto', or "
-            "larger blocks with the hamiltonian subsampler."
-        )
-
-
-def sweep_work(method: Method, problem: Problem) -> float:
-    """The counted work of one chain's sweep."""
-    total, end = 0.0, 0
-    for stage in method.stages(problem.dimension):
-        end += stage.size * stage.blocks
-        held, move = end - stage.size, stage.subsampler
-        solve = 6 * (problem.gradient_work * (1 + held / 2) + 0.3 * held**3)
-        solve *= method.is_curved and held > 0
-        points = {Elliptical: 4, BlackJax: 16}.get(type(move), 1)
-        if isinstance(move, Slice | AdaptiveRejection):
-            points = 8 * stage.size
-        block = points * (solve + problem.density_work) + problem.dimension**2
-        block += problem.gradient_work * getattr(move, "kicks", 0)
-        if method.name == "orthogonal_gradient":
-            block += stage.size * (solve + problem.gradient_work)
-        total += stage.blocks * block
-    return total
 
 
 def warn_of_failures(result: Result) -> None:
@@ -113,7 +59,7 @@ def warn_of_failures(result: Result) -> None:
 
 def warm_up_method(start: Start, chains: Chains, random: np.random.Generator) -> Plan:
     """Refit the approximation and tune the subsamplers, until both have settled."""
-    problem, method, approximation = start
+    problem, method, approximation, _ = start
     sweep = method.kernel(problem.target, approximation)
     leaves: Any = sweep.foliation
     centre, root = approximation.centre, approximation.root
@@ -122,7 +68,7 @@ def warm_up_method(start: Start, chains: Chains, random: np.random.Generator) ->
 
     chains.compile(sweep, problem.dimension)
     disperse(problem, sweep, chains, random, lambda z: centre + z @ root.T)
-    work = sweep_work(method, problem)
+    work = start.work()
     share = sum(s.size * s.blocks for s in sweep.stages) / problem.dimension
     length = max(10, max(400, 4 * problem.dimension) / chains.count) / share
     chains.run(sweep, math.ceil(10 / share), work)

@@ -11,7 +11,7 @@ from jax import Array
 from foliax._compiled import jit
 from foliax.errors import InputError
 from foliax.inference import Problem
-from foliax.inference.thesis._named import Start, check_size
+from foliax.inference.thesis._work import Start, check_size
 from foliax.samplers import Approximation, LogDensity, Method, laplace
 
 
