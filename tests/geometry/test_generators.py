@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 from foliax import geometry as geo
 from foliax.errors import InputError
@@ -81,13 +82,14 @@ def test_closed_forms_match_autodiff(name):
 
     def pairs(a, b, directions):
         gradient, metric = jax.grad(formula)(b), jax.hessian(formula)(b)
-        along = f.expand(b, directions)
+        along, prepared = f.expand(b, directions), f.along(directions)(b)
         return {
             "value": (jnp.array([f(b), along.value]), formula(b)),
             "gradient": (f.gradient(b), gradient),
             "metric": (f.metric(b), metric),
             "gradient along": (along.gradient, gradient @ directions),
             "metric along": (along.metric, directions.T @ metric @ directions),
+            "prepared": (ravel_pytree(prepared)[0], ravel_pytree(along)[0]),
             "divergence": (
                 f.divergence(a, b),
                 formula(a) - formula(b) - gradient @ (a - b),

@@ -44,6 +44,7 @@ def softened(point):
     return jnp.sum(jnp.sqrt(1 + point**2)) + 0.1 * (point @ point + point.sum() ** 2)
 
 
+REGRESSION = geometry.GeneralizedLinear(geometry.Poisson(), SMALL.unmix, SMALL.shapes)
 GRADIENT = Method("orthogonal_gradient", subsampler="slice")
 SKEWED = {
     "gibbs": (Method("gibbs"), SMALL),
@@ -64,6 +65,15 @@ SKEWED = {
     "orthogonal gibbs in uneven blocks": (Method("orthogonal_gibbs"), LARGE),
     "another generator": (
         Method("orthogonal_gibbs", geometry.convex(softened), subsampler="random_walk"),
+        SMALL,
+    ),
+    "a regression's generator, in Hamiltonian blocks of one": (
+        Method(
+            "orthogonal_gibbs",
+            REGRESSION + geometry.Quadratic(0.1),
+            subsampler="hamiltonian",
+            block_size=1,
+        ),
         SMALL,
     ),
     "orthogonal gradient": (GRADIENT, SMALL),

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from blackjax.util import run_inference_algorithm
+from scipy import stats
 
 from foliax import InputError, geometry
 from foliax.samplers import (
@@ -18,6 +19,7 @@ from foliax.samplers import (
     Slice,
     laplace,
 )
+from foliax.samplers._surface import Surface
 from tests.samplers.invariance import Bounded, Skewed
 
 TARGET = Skewed.of(3)
@@ -162,6 +164,31 @@ def test_a_leaf_rejects_points_it_lacks_and_counts_failed_solves():
     points = last_leaf_at(saddle, np.array([0.1, 0.0]), [0.5, 3.0])
     assert points.unsolved.tolist() == [False, True]
     assert points.log_density[1] == -np.inf
+
+
+def test_a_leaf_finds_its_points_where_plain_newton_steps_diverge():
+    random = np.random.default_rng(0)
+    design, axes = random.normal(size=(12, 3)), np.eye(3)[:, :2]
+    f = geometry.GeneralizedLinear(geometry.Bernoulli(), design)
+    f += geometry.Quadratic(0.01)
+    start = np.array([0.3, -0.2, 0.1])
+    moves = np.geomspace(0.1, 100, 8)[:, None] * random.normal(size=(8, 3))
+
+    def search(move):
+        surface = Surface.through(f, axes, f.along(axes), np.ones(2, bool), start)
+        found = surface.find(move)
+        plainly = surface._plain_newton(start + move).solved
+        return found, plainly, f.gradient(start), jax.grad(f.value)(found.point)
+
+    found, plainly, level, duals = jax.device_get(jax.jit(jax.vmap(search))(moves))
+    assert plainly.any() and not plainly.all()
+    assert found.solved.all()
+    np.testing.assert_allclose(duals[:, :2], level[:, :2], atol=1e-9)
+    np.testing.assert_allclose(found.point[:, 2], start[2] + moves[:, 2])
+    variances = stats.logistic.pdf(found.point @ design.T)
+    metrics = (design.T * variances[:, None] @ design + 0.01 * np.eye(3))[:, :2, :2]
+    exact = np.linalg.slogdet(metrics)[1]
+    np.testing.assert_allclose(found.log_determinant, exact, atol=1e-5)
 
 
 def test_adaptation_moves_widths_the_right_way():
