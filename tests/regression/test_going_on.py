@@ -12,6 +12,7 @@ import pytest
 import foliax
 from foliax.geometry import Euclidean
 from foliax.priors import Normal
+from foliax.regression.analysis._stored_method import sampler_of
 from foliax.samplers import Hamiltonian, Method
 from tests.regression.analysis.made_up import made_up
 from tests.regression.first_defaults.make import DATA, FAR, GIVEN, OPTIONS, RARE
@@ -140,14 +141,14 @@ def made_with(method):
 )
 def test_a_loaded_fit_has_its_method_with_its_options(method, tmp_path):
     loaded = again(again(made_with(method), tmp_path), tmp_path)
-    assert repr(loaded._recipe.sampler()) == repr(method)
+    assert repr(sampler_of(loaded._recipe.method)) == repr(method)
 
 
 def test_a_method_that_holds_code_must_be_passed_again(tmp_path):
     fit = made_with(method := Method("orthogonal_gibbs", Euclidean()))
     with pytest.raises(foliax.InputError, match="its own generator"):
         again(fit, tmp_path).extend(1)
-    assert again(fit, tmp_path, method=method)._recipe.sampler() is method
+    assert sampler_of(again(fit, tmp_path, method=method)._recipe.method) is method
     with pytest.raises(foliax.InputError, match="made with the method"):
         again(fit, tmp_path, method=Method("gibbs"))
 

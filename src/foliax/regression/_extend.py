@@ -9,6 +9,7 @@ from foliax import inference
 from foliax.errors import InputError
 from foliax.regression._sample import sample
 from foliax.regression.analysis._imputed import draw_prior_values
+from foliax.regression.analysis._stored_method import sampler_of
 from foliax.samplers import Info
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def extend(fit: "Fit", draws: int, *, progress: bool = True) -> "Fit":
             "This fit's rows were split over processes. To extend it, make the same "
             "call again with its checkpoint and more draws."
         )
-    past, method = _past(fit), recipe.sampler()
+    past, method = _past(fit), sampler_of(recipe.method)
     settings = inference.Settings(
         past.ending.chains, past.ending.draws + draws, progress=progress, past=past
     )

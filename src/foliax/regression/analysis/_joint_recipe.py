@@ -13,7 +13,6 @@ from foliax.errors import InputError
 from foliax.inference import trace_name
 from foliax.priors import Prior
 from foliax.regression.analysis._recipe import Kept, Recipe
-from foliax.regression.analysis._stored_method import StoredMethod
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.design import Designs
 from foliax.regression.design._latent import departures
@@ -78,10 +77,6 @@ class JointRecipe:
             rescor=self.rescor,
             across=across,
         )
-
-    def sampler(self) -> Any:
-        stored = isinstance(self.method, StoredMethod)
-        return self.method.restored() if stored else self.method
 
     def recipe_of(self, response: str) -> Recipe:
         return replace(self.parts[response], prior_only=self.prior_only)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from foliax.priors import Prior
-from foliax.regression.analysis._stored_method import StoredMethod
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.data._chunks import chunks
 from foliax.regression.design import Design, redesign
@@ -66,11 +65,6 @@ class Recipe:
             centred_slopes=self.center_slopes,
             across=across,
         )
-
-    def sampler(self) -> Any:
-        """The name or the `Method` to go on with."""
-        stored = isinstance(self.method, StoredMethod)
-        return self.method.restored() if stored else self.method
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,11 @@ class StoredMethod:
         return Method(self.name, **options)
 
 
+def sampler_of(method: Any) -> Any:
+    """From a recipe's `method`, the name or the `Method` to go on with."""
+    return method.restored() if isinstance(method, StoredMethod) else method
+
+
 def store_method(method: Any) -> dict[str, Any]:
     """The keys `method` and `method_options` of a file. A mere name has no options."""
     if isinstance(method, str):
