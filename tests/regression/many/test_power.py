@@ -7,8 +7,10 @@ from scipy import stats
 
 import foliax
 from foliax import InputError
+from foliax.regression.analysis._linear import LinearPredictors
 from foliax.regression.many._simulation import simulated_design
 from foliax.regression.many._study import Study
+from foliax.regression.many._truths import true_values
 from tests.regression.analysis.made_up import made_up
 from tests.shared import SLOW
 
@@ -48,6 +50,30 @@ def test_groups_get_new_effects_in_each_study():
     options = {"sizes": 16, "unit": "subject", "repeats": 25, **QUIET}
     (row,) = model.power("arm[b] > 0", truth, **options).table.itertuples()
     assert abs(row.power - t_test_power(16, 1)) < 3 * row.error
+
+
+@pytest.mark.parametrize(
+    ("right", "family"),
+    [
+        ("subject + (visit | subject)", "gaussian"),
+        ("C(subject) + (1 | subject:visit)", "gaussian"),
+        ("subject + ar1(visit, by=subject)", "gaussian"),
+        ("subject + ar(visit, gr=subject)", "poisson"),
+    ],
+)
+def test_a_predictor_that_also_groups_gets_new_effects(right, family):
+    """The truth's effects are NaN, so that any use of them shows."""
+    data = pilot().assign(y=lambda d: d.visit)
+    stated = foliax.Model(f"y ~ {right}", data, family=family)._stated
+    study = Study.of(stated, simulated_design(stated, ""), None)
+    shown = (n for v in stated.regression.variables()[0] for n in v.element_names)
+    process, values = true_values(stated, study, dict.fromkeys(shown, 0.5), {}, 1, 0)
+    design, truth = study.unseen(study.table, stated.recipe), process.at(values)
+    first, second = (
+        LinearPredictors(design, truth, seed, None)(np.arange(24))["mu"]
+        for seed in (0, 1)
+    )
+    assert np.isfinite(first).all() and (first != second).all()
 
 
 def test_truths_come_from_a_fit_or_the_prior_and_can_be_changed():

@@ -1,7 +1,7 @@
 """The rows of a planned study: the model's own, made fewer or more."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from foliax.errors import InputError, unknown
 from foliax.regression._stated import Stated
 from foliax.regression.analysis import Recipe
 from foliax.regression.design import Design, column_roles, redesign
-from foliax.regression.terms import Related
+from foliax.regression.terms import Group, Related
 
 MAX_CELLS = 10
 """A predictor with more distinct values is a measurement, and is not balanced."""
@@ -29,7 +29,8 @@ class Study:
     nested: tuple[str, ...]
     """The grouping columns whose levels each lie within one unit."""
     exchangeable: tuple[str, ...]
-    """Those whose labels say nothing of their effects, as a species' does on a tree."""
+    """Those whose labels say nothing of their effects, as a species' does on a tree.
+    They need not mean in a plan what they meant in the fit that is its truth."""
 
     @classmethod
     def of(cls, stated: Stated, design: Design, unit: str | None) -> Self:
@@ -56,15 +57,20 @@ class Study:
                 cells = np.unique(cells * len(values) + codes[firsts], False, True)[1]
         every, related = set(), set()
         for term in design.all_terms:
-            own = getattr(term, "grouped_by", ())
+            own = term.grouped_by if isinstance(term, Group) else ()
             (related if isinstance(term, Related) else every).update(own)
         free = tuple(name for name in groups if name in every - related)
         return cls(table, units, cells, nested, free)
 
     def unseen(self, table: pd.DataFrame, recipe: Recipe) -> Design:
-        """With groups that the recipe has not seen, so that they get new effects."""
+        """In which groups get new effects, even if their column is also a predictor,
+        and so must keep its values."""
         table = _relabelled(table, self.exchangeable, -1)
-        return redesign(recipe.formula, recipe.learned, table)
+        design = redesign(recipe.formula, recipe.learned, table)
+        for term in design.all_terms:
+            if getattr(term, "grouped_by", ()) and not isinstance(term, Related):
+                design = design.replacing([term], replace(term, afresh=True))
+        return design
 
     def rows(self, size: int, random: np.random.Generator) -> pd.DataFrame:
         """Whole copies of all units, and then a part that keeps the cells' shares."""

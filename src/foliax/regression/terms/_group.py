@@ -231,6 +231,8 @@ class Group(Term):
             found = [part(levels) for part in parts]
             return found[0] if len(found) == 1 else np.concatenate(found, axis=1)
 
+        if self.afresh:
+            return self._new(draws, 0, known)
         if len(self.levels) == counts[0]:
             return known
         return known_or_new(counts[0], known, self._new(draws, counts[0], known))

@@ -119,14 +119,15 @@ class Panel(OnLevels):
         known = draws.values(self.variable).reshape(-1, self.fitted, width)
         times, series = len(known), Series(self.time.kind, len(known))
         horizons = np.unique(self.time.index[self.time.index >= times]) - (times - 1)
-        fresh = len(horizons) * count + times * (count - self.fitted)
+        held = 0 if self.afresh else self.fitted
+        fresh = len(horizons) * count + times * (count - held)
         check_numbers(fresh * width, f"The new effects of {self.name}")
         random = draws.random(prefix_of(self.predictor), self.name)
         sd, names = self.draws_of(draws, "sigma"), self.rho_names(space is not None)
         area_rho, rho = (self.draws_of(draws, name) for name in names)
-        if count > self.fitted:
-            others = series.draw(random, count - self.fitted, sd=sd, rho=rho)
-            known = np.concatenate([known, others], axis=1)
+        if count > held:
+            others = series.draw(random, count - held, sd=sd, rho=rho)
+            known = np.concatenate([known[:, :held], others], axis=1)
         shock = partial(random.standard_normal, (count, width))
         if space is not None and len(horizons):
             shock = partial(space.graph.shocks(space.kind, area_rho), random, width)

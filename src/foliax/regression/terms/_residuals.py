@@ -204,7 +204,7 @@ class Residuals(Term):
         if not self.latent:
             return lambda levels: np.zeros((len(levels), 1, draws.width))
         (count, known), every = draws.by_level(self.variable), self._levels()[0]
-        if len(every.time) == count:
+        if len(every.time) == (count := 0 if self.afresh else count):
             return known
         needed = np.flatnonzero(np.isin(every.subject, every.subject[count:]))
         check_numbers(len(needed) * draws.width, f"New residuals of {self.name}")

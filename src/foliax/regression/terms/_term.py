@@ -223,6 +223,8 @@ class ModelTerm:
 @dataclass(frozen=True, kw_only=True)
 class Term:
     name: str
+    afresh: bool = False
+    """If it has groups, whether even the fitted ones get new effects."""
 
     section: ClassVar[Literal["population", "groups", "fields", "smooths", "residuals"]]
     """Terms come in that order, and within a section in the formula's."""
