@@ -135,3 +135,33 @@ def test_other_things_are_refused():
         foliax.pool(fits()[0])
     with pytest.raises(foliax.InputError, match="not a DataFrame"):
         foliax.pool([imputed(0), imputed(1)])
+
+
+@functools.cache
+def sampled():
+    """Of tables in which x has opposite effects."""
+    tables = [table().assign(c=lambda d, s=s: d.c + s * d.x) for s in (-3, 3)]
+    options = {"chains": 4, "draws": 600, "progress": False}
+    return [foliax.fit("c ~ x", t, seed=i, **options) for i, t in enumerate(tables)]
+
+
+def test_kfold_averages_each_row_over_the_same_folds():
+    found = foliax.pool(sampled()).kfold(3, seed=3, progress=False)
+    each = [fit.kfold(3, seed=3, progress=False) for fit in sampled()]
+    np.testing.assert_allclose(found.elpd_i, np.mean([e.elpd_i for e in each], 0))
+    for name in ("elpd", "p", "n_folds"):
+        assert found[name] == pytest.approx(np.mean([e[name] for e in each]))
+    for own in each:
+        np.testing.assert_array_equal(found.elpd_i["fold"], own.elpd_i["fold"])
+
+
+def test_extend_goes_on_with_each_fit(tmp_path):
+    pooled = foliax.pool(sampled())
+    pooled.save(tmp_path / "pool.nc")
+    longer = foliax.load(tmp_path / "pool.nc").extend(100, progress=False)
+    assert longer.converged and len(longer.fits) == 2
+    draws = longer.trace["posterior"]["x"]
+    np.testing.assert_array_equal(draws[:, :600], pooled.trace["posterior"]["x"])
+    for i, fit in enumerate(sampled()):
+        own = fit.extend(100, progress=False).trace["posterior"]["x"]
+        np.testing.assert_array_equal(draws[i::2], own)
