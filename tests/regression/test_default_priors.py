@@ -11,9 +11,11 @@ import pytest
 from scipy import special
 
 import foliax
-from foliax.priors import LKJ, Normal, StudentT
+from foliax.priors import LKJ, Constant, Normal, StudentT
+from foliax.regression.analysis._stored_fit import restore_fit, store_fit
 from foliax.regression.design import build_design
 from foliax.regression.terms import _column_scales
+from tests.regression.analysis.made_up import made_up
 from tests.regression.simulate import table
 from tests.regression.textbook import PRIORS
 
@@ -216,3 +218,47 @@ def test_restating_a_default_leaves_a_far_slope_centred(given):
     assert again._stated.regression.terms[2].prior.shift[0] == pytest.approx(
         [0, data.year.mean()]
     )
+
+
+def assert_same_priors(first, second):
+    for name, prior in second.priors.items():
+        assert type(first.priors[name]) is type(prior)
+        assert first.priors[name].arguments == pytest.approx(prior.arguments), name
+
+
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize(
+    ("formula", "family", "name"),
+    [
+        ("y ~ z + {} + (1 | few)", "gaussian", "x"),
+        ("y ~ z + {}", "poisson", "x"),
+        ("y ~ z + {}", "cumulative", "x"),
+        ("y ~ 0 + z + {}", "bernoulli", "x"),
+        ("y ~ z; sigma ~ z + {}", "gaussian", "sigma_x"),
+    ],
+)
+def test_a_constant_coefficient_counts_as_an_offset(formula, family, name, centred):
+    data, options = table(family), {"family": family, "center_predictors": centred}
+    data["added"] = 7 * (data.x - data.x.mean() * (centred and "0 +" not in formula))
+    fixed = foliax.Model(
+        formula.format("x"), data, priors={name: Constant(7)}, **options
+    )
+    assert_same_priors(
+        fixed, foliax.Model(formula.format("offset(added)"), data, **options)
+    )
+
+
+def test_beside_a_constant_intercept_the_others_can_reach_the_response():
+    data = table("gaussian").assign(y=lambda d: d.y + 1000, level=-50.0)
+    fixed = foliax.Model("y ~ (1 | few)", data, priors={"Intercept": Constant(-50)})
+    assert_same_priors(fixed, foliax.Model("y ~ 0 + offset(level) + (1 | few)", data))
+    assert fixed.priors["1|few_sigma"].typical > 1000
+
+
+@pytest.mark.parametrize("given", [{}, {"x": Constant(7)}])
+def test_a_fit_saved_before_constants_counted_keeps_its_priors(given):
+    model, groups = store_fit(made_up("y ~ x + z", priors=given), True)
+    model["defaults"], model["priors"]["z"] = 2, "Normal(0, 123)"
+    loaded = foliax.Fit(*restore_fit((model, groups), None, None))
+    again = loaded._recipe.specify(loaded._training)
+    assert (again.priors["z"] == Normal(0, 123)) == bool(given)

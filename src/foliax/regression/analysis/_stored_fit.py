@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 type Stored = tuple[dict[str, Any], dict[str, xr.Dataset]]
 
-DEFAULTS = 2
+DEFAULTS = 3
 """The edition of the default priors. A file that names none has the first."""
 _DIAGNOSTICS, _ROWS, _ENDING = "foliax_diagnostics", "foliax_rows", "foliax_ending"
 
@@ -157,8 +157,10 @@ def _with_its_own_priors(model: dict[str, Any]) -> dict[str, Any]:
     """Defaults of another edition count as given, so that a refit has the same model.
 
     In the first edition, giving any group prior left the groups' slopes uncentred.
+    The second ignored what a `Constant` coefficient adds, and is otherwise today's.
     """
-    if model.get("defaults") == DEFAULTS:
+    fixes = any(p.startswith("Constant(") for p in model["given_priors"].values())
+    if model.get("defaults") == DEFAULTS or (model.get("defaults") == 2 and not fixes):
         return model
     centring = {"center_slopes": not names_groups(model["given_priors"])}
     return centring | model | {"given_priors": model["priors"]}

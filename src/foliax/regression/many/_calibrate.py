@@ -32,7 +32,10 @@ from foliax.regression.many._simulation import (
     troubles,
     with_response,
 )
+from foliax.regression.model._choices import Choices
+from foliax.regression.model._fixed import as_offsets, find_fixed
 from foliax.regression.model._location import locate
+from foliax.regression.model._specify import exact_names
 
 if TYPE_CHECKING:
     from foliax.regression._model import Model
@@ -220,6 +223,8 @@ def _with_scale_held(design: Design, stated: Stated) -> Design:
     observation = stated.recipe.observation
     observed = observation.observe(design.response)
     weight = design.weights * observed.exposure
-    return replace(
-        design, located=locate(observation, design, weight, observed.y, ALONE)
-    )
+    choices = Choices(stated.recipe.given_priors, exact_names(design))
+    fixed = find_fixed(design, choices, observation.family.intercept_as)
+    moved = as_offsets(design, fixed, stated.recipe.center_predictors, ALONE)
+    located = locate(observation, moved, weight, observed.y, ALONE)
+    return replace(design, located=located)

@@ -53,6 +53,12 @@ class Choices:
         other._own, other.changed = f"{response}_", set()
         return other
 
+    def unmarked(self) -> Self:
+        """For a look at the priors that leaves `changed` as it is."""
+        other = copy(self)
+        other.changed = set()
+        return other
+
     @property
     def prefix(self) -> str:
         """Of the names of one of several responses."""

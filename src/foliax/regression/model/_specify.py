@@ -17,6 +17,7 @@ from foliax.regression.families import LINKS, Family, ObservationModel, choose_f
 from foliax.regression.model._choices import Choices, check_limits
 from foliax.regression.model._compose import composed
 from foliax.regression.model._correlated import correlate, has_residuals
+from foliax.regression.model._fixed import as_offsets, find_fixed
 from foliax.regression.model._location import Location, locate
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
@@ -107,6 +108,8 @@ def _specify_at(
 
     full = design.in_full
     exposed = weight if full is design else full.weights * observed.exposure
+    fixed = find_fixed(design, choices, observation.family.intercept_as)
+    moved = as_offsets(full, fixed, centred, across)
     contexts = {
         name: Context(
             **fields,
@@ -114,11 +117,15 @@ def _specify_at(
             weights=(full.weights, exposed),
             across=across,
             intercept=has_level(design.predictors[name]),
+            fixed=fixed[name].keys(),
+            intercept_fixed=name not in scales
+            and design.predictors[name].population.intercept
+            and 0 in fixed[name],
             centred=centred,
             centred_slopes=centred and centred_slopes,
         )
         for name, fields in chain(
-            _outcomes(observation, full, exposed, observed.y, across),
+            _outcomes(observation, moved, exposed, observed.y, across),
             parameter_outcomes(scales),
         )
     }

@@ -1,6 +1,6 @@
 """What a term knows of a predictor when it chooses its priors."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,6 +56,9 @@ class Context:
     """The user's, then those times each row's exposure."""
     across: AllReduce
     intercept: bool
+    fixed: Collection[int] = ()
+    """The population's columns whose coefficients the user has fixed."""
+    intercept_fixed: bool = False
     intercept_as: str | None = None
     """The family's variable that takes the intercept's place, if any."""
     relative: bool = False
@@ -69,7 +72,7 @@ class Context:
 
     @property
     def spread(self) -> float:
-        """Without an intercept, the other terms must reach the response's level."""
+        """Without a free intercept, the other terms must reach the response's level."""
         return self._reach(self.start)
 
     @property
@@ -78,4 +81,5 @@ class Context:
         return WIDTH * self._reach(self.location)
 
     def _reach(self, location: tuple[float, float]) -> float:
-        return location[1] if self.intercept else float(np.hypot(*location))
+        free = self.intercept and not self.intercept_fixed
+        return location[1] if free else float(np.hypot(*location))

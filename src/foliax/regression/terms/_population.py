@@ -19,7 +19,7 @@ from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.formula._coding import Columns
 from foliax.regression.terms._collinearity import Collinearity, study
 from foliax.regression.terms._column_scales import scale_columns
-from foliax.regression.terms._context import NU, Context, prefix_of
+from foliax.regression.terms._context import NU, Context, Pick, prefix_of
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._shrinkage import shrinkage
 from foliax.regression.terms._term import (
@@ -120,7 +120,9 @@ class Population(Term):
         factor = triangle(self.matrix, weights, weights, means=means, across=across)
         collinearity = study(factor[:, :-1])
         defaults = self._defaults(context, means, spreads, collinearity)
-        priors = self._choose(defaults, context)
+        if context.relative and self.intercept and context.intercept_as is None:
+            defaults[0] = Constant(0.0)
+        priors = self.choose(defaults, context.pick, context.intercept_as is None)
         names, chosen = [prefix + name for name in priors], list(priors.values())
         shared = np.array([p.support == "coefficients" for p in chosen], bool)
         fixed = np.array([isinstance(p, Constant) for p in chosen], bool)
@@ -216,24 +218,28 @@ class Population(Term):
         scale, bulk = scale_columns(self.matrix, at, spreads, context, collinearity)
         widths, centres = context.width / scale, np.zeros(len(scale))
         if self.intercept:
-            distances = np.hypot(bulk, means * (not context.centred))[1:]
-            reach = np.linalg.norm(widths[1:] * distances)
+            distances = np.hypot(bulk, means * (not context.centred))
+            distances[list(context.fixed)] = 0
+            reach = np.linalg.norm(widths[1:] * distances[1:])
             widths[0], centres[0] = np.hypot(context.width, reach), context.location[0]
         normal = collinearity.dependent | (context.link in LIGHT_TAILED)
         every = zip(centres.tolist(), widths.tolist(), normal, strict=True)
         return [Normal(m, s) if light else StudentT(NU, m, s) for m, s, light in every]
 
-    def _choose(self, defaults: list[Prior], context: Context) -> dict[str, Prior]:
+    def choose(
+        self, defaults: Sequence[Prior], pick: Pick, has_intercept: bool
+    ) -> dict[str, Prior]:
+        """Each column's prior. The intercept's is not asked for if the family has
+        another variable in its place."""
         chosen = {}
         for term in self.terms:
             own = defaults[term.columns]
             for name, prior in zip(term.column_names, own, strict=True):
                 if name != "Intercept":
                     names = name, term.name, "coefficients"
-                    prior = context.pick(prior, *names, also=("coefficients", "unit"))
-                elif context.intercept_as is None:
-                    prior = Constant(0.0) if context.relative else prior
-                    prior = context.pick(prior, name, also=("unit",))
+                    prior = pick(prior, *names, also=("coefficients", "unit"))
+                elif has_intercept:
+                    prior = pick(prior, name, also=("unit",))
                 chosen[name] = prior
         return chosen
 
