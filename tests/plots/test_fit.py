@@ -263,7 +263,7 @@ def test_the_report_is_self_contained_and_names_stay_text(odd, tmp_path):
     for text in (f"g[{ODD[0]}]", "g[=1+1]", "do not rely", "Normal(", "Leaving out"):
         assert text in page.text
     assert len(page.sources) == 6
-    assert "Do the priors matter?" in page.text and "share" in page.text
+    assert "Do the priors matter?" in page.text
     words = set()
     for source in page.sources:
         image = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))

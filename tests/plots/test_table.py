@@ -106,7 +106,7 @@ def test_numbers_keep_the_digits_that_matter():
     rows = np.array([[-0.03, -0.05, -0.004], [12.34, 2.2, 22.0], [30, 10, 50]])
     assert interval_texts(rows, alike=True)[:2] == [
         "−0.03 [−0.05, 0.00]",
-        "12 [2, 22]",
+        "12.3 [2.2, 22.0]",
     ]
     rows = np.array([[0.059, 0.0004, 2.411], [1.0021, 1.0012, 1.0031]])
     assert interval_texts(rows, ratios=True) == [

@@ -12,7 +12,7 @@ import numpy as np
 from arviz_stats.base import array_stats  # pyright: ignore
 
 from foliax.plots._figures import BLUE, as_label, label_positions, room_for_ticks
-from foliax.plots._libraries import Axes
+from foliax.plots._libraries import Axes, ticker
 from foliax.plots._survival import kaplan_meier
 from foliax.regression.data import Response
 
@@ -113,9 +113,11 @@ def counts(
             label_positions(axes, labels, room_for_ticks(axes))
             axes.set_xlim(-0.5, top + 0.5)
         else:
-            ticks = range(top, -1, -(1 + 2 * top // room_for_ticks(axes)))[::-1]
+            step = 1 + 2 * top // room_for_ticks(axes)
+            ticks = [*range(0, top - step + 1, step), top]
             axes.set_xticks(ticks, [*map(str, ticks[:-1]), f"≥ {top}"])
             axes.set_yscale("function", functions=(_root, lambda y: y * abs(y)))
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
         most = axes.dataLim.ymax
         axes.set_ylim(0 if labels else -most / 1000, 1.1 * most)
 

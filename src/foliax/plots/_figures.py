@@ -145,7 +145,11 @@ class Sheet:
             self.figure.suptitle(wrapped(title, self.figure.get_figwidth(), 12))
         elif title:
             both = wrapped(title, width_of(first), 10), first.get_title()
-            first.set_title("\n".join(filter(None, both)), fontsize="medium")
+            headed = any(
+                e.get_fontweight() == "bold" for e in first.texts if e.get_text()
+            )
+            text, pad = "\n".join(filter(None, both)), 18 if headed else None
+            first.set_title(text, fontsize="medium", pad=pad)
         return self.figure
 
 

@@ -14,6 +14,7 @@ MAX_DRAWN = 1000
 """A ranking of more is drawn from so many, evenly spaced."""
 _SMALLEST = 4.5  # points. Smaller letters cannot be read in print.
 _DIGIT = 0.6  # The width of a number's characters, on average, in units of their size
+_NARROWEST = 2  # inches. Numbers that would leave the plot less are left out.
 _GAP = 12  # points between columns
 _TEXT: dict[str, Any] = {
     "textcoords": "offset points",
@@ -38,7 +39,7 @@ def interval_texts(
 
     def text(value: float, width: float) -> str:
         decimals = 1 - math.floor(math.log10(width)) if 0 < width < math.inf else 2
-        decimals = max(decimals, 2) if ratios else decimals
+        decimals = max(decimals, 2) if ratios else decimals + (10 <= width < 50)
         if ratios and (value < 2 * 10.0**-decimals or value >= 100):
             return value_text(float(f"{value:.{2 + (value > 1)}g}"))
         if -6 < decimals < 7 and abs(value) < 1e7:
@@ -77,13 +78,16 @@ def write_columns(
     axes: Axes, columns: Sequence[tuple[str, Sequence[str]]], heights: Iterable[float]
 ) -> None:
     """To the right of the rows at these heights: each column's heading and texts."""
-    heights, offset = list(heights), 0.0
+    heights = list(heights)
     size = 0.9 * _letter_size(axes, len(heights))
     beside = dict[str, Any](
         _TEXT, xycoords=axes.get_yaxis_transform(), va="center_baseline"
     )
-    for title, texts in columns:
-        offset += _GAP + _DIGIT * size * max(map(len, [*texts, title]))
+    longest = np.array([max(map(len, [*texts, title])) for title, texts in columns])
+    offsets = np.cumsum(_GAP + _DIGIT * size * longest)
+    if width_of(axes) - offsets[-1] / 72 < _NARROWEST:
+        return
+    for (title, texts), offset in zip(columns, offsets, strict=True):
         axes.annotate(title, (1, 1), (offset, 2), size=size, **_HEADING)
         for y, text in zip(heights, texts, strict=True):
             axes.annotate(text, (1, y), (offset, 0), size=size, color="0.2", **beside)
@@ -159,9 +163,12 @@ def finish_axis(axes: Axes, axis: str, line: float | None, log: bool) -> None:
         ends.append(line)
     if log:
         decades, own = np.ptp(_log(ends)), getattr(axes, f"{axis}axis")
-        steps = (1, 2, 5) if decades < 2.2 else (1, 3) if decades < 3.5 else (1,)
-        locator = ticker.LogLocator(subs=steps, numticks=7)
-        own.set_major_locator(ticker.MaxNLocator(5) if decades < 0.8 else locator)
+        most = int(np.clip(1.2 * width_of(axes), 4, 7))
+        each = most / max(decades, 0.1)  # ticks in a decade
+        steps = (1, 2, 5) if each > 3 else (1, 3) if each > 2 else (1,)
+        locator = ticker.LogLocator(subs=steps, numticks=most)
+        even = ticker.MaxNLocator(most - 1, steps=[1, 2, 5, 10])
+        own.set_major_locator(even if decades < 0.8 else locator)
         own.set_major_formatter("{x:g}")
         own.set_minor_locator(ticker.NullLocator())
 

@@ -25,7 +25,6 @@ from foliax.regression.analysis._times import has_survival_times
 
 MAX_PARAMETERS = 2000  # Nobody reads a longer table.
 MAX_ROWS_FOR_LOO = 50_000  # More would take longer than the rest of the report.
-_LEAST_SENSITIVE = 5  # So many are listed, even if the priors hardly move them.
 LOO_BUDGET = 0.1  # Ten refits, so that a report stays a matter of seconds.
 
 _HEAD = """<!doctype html>
@@ -61,9 +60,9 @@ _COLUMNS = (
     "chains, and is 1 if they agree."
 )
 _SENSITIVITY = (
-    "The most sensitive are listed. The shift is how far the priors pull a parameter, "
-    "in posterior sds, and the share is the part of its precision that they give. The "
-    "error is their Monte Carlo error, and the prior is the one that matters most."
+    "The shift is how far they pull a parameter, in posterior sds, and the share is "
+    "the part of its precision that they give. The error is the Monte Carlo error of "
+    "those, and the prior is the one that matters most."
 )
 _CAPTIONS = {
     "forest": "Each study's own estimate, and the model's, which is shrunk towards the "
@@ -153,18 +152,15 @@ def _sensitivity(fit: Fit) -> Iterator[str]:
         return
     moved = found[found["diagnosis"] != ""]
     if moved.empty:
-        yield tag("p", f"The priors clearly move no parameter. {_SENSITIVITY}")
+        yield tag("p", "No parameter is clearly pulled or narrowed by the priors.")
     else:
         text = f"The priors move {len(moved):,} of {len(found):,} parameters."
+        rows = [
+            [name, *(f"{x:z.2f}" for x in numbers), prior, diagnosis]
+            for name, *numbers, prior, diagnosis in moved[:MAX_PARAMETERS].itertuples()
+        ]
         yield tag("p", f"{text} {_SENSITIVITY}")
-    size = found["shift"].abs().clip(lower=found["share"])
-    rest = size.drop(moved.index).nlargest(max(0, _LEAST_SENSITIVE - len(moved)))
-    order = [*size[moved.index].nlargest(MAX_PARAMETERS).index, *rest.index]
-    rows = [
-        [name, *(f"{x:z.2f}" for x in numbers), prior, diagnosis]
-        for name, *numbers, prior, diagnosis in found.loc[order].itertuples()
-    ]
-    yield f'<div class="scroll">{table(["", *found.columns], rows)}</div>'
+        yield f'<div class="scroll">{table(["", *found.columns], rows)}</div>'
     yield _figure(fit, "prior")
 
 
