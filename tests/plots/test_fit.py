@@ -41,6 +41,21 @@ def test_coefficients_stand_beside_their_names():
     assert_allclose(axes.lines[0].get_xdata(), summary["mean"])
 
 
+def test_ratios_are_named_and_are_those_of_the_table():
+    fit = counts()
+    (axes,) = fit.plot(ratios=True).axes
+    assert (axes.get_xlabel(), axes.get_xscale()) == ("Rate ratio", "log")
+    table = fit.ratios()
+    assert ticks(axes.yaxis) == list(table.index)
+    assert_allclose(axes.lines[0].get_xdata(), table["median"], rtol=1e-5)
+    ends = np.array(axes.collections[0].get_segments())[..., 0]
+    assert_allclose(ends, table[["2.5%", "97.5%"]], rtol=1e-5)
+    with pytest.raises(InputError, match="'Intercept' is no logarithm of a ratio"):
+        fit.plot(ratios=True, names="Intercept")
+    with pytest.raises(InputError, match="not logarithms of ratios"):
+        made_up("z ~ x").plot(ratios=True)
+
+
 def test_dummies_and_the_linear_part_of_a_smooth_are_no_effects():
     data = table(200).assign(firm=[f"f{i % 50}" for i in range(200)])
     fit = made_up("y ~ firm + x + w + s(z)", data, fixed={"firm": 5})
@@ -168,10 +183,10 @@ def test_checks_by_group_show_which_group_the_model_misses():
     (axes,) = fit.plot("predictive", by=labels).axes
     means = data.z.groupby(labels).mean()
     assert_allclose(axes.lines[-1].get_xdata(), means[ticks(axes.yaxis)])
-    assert axes.texts[-1].get_text().startswith("1 of 51 lie outside")
+    assert axes.texts[-1].get_text().startswith("Outside their 95% intervals: 1 of 51")
     (axes,) = fit.plot("predictive", statistic=np.max).axes
     assert axes.lines[0].get_xdata()[0] == data.z.max()
-    assert axes.texts[-1].get_text().endswith("200 lie below and 0 above")
+    assert axes.texts[-1].get_text().endswith("200 below, 0 above")
     usual, odd = fit.plot("predictive", by=data.state == 7).axes
     assert usual.lines[-1].get_xdata().max() < 2 < odd.lines[-1].get_xdata().min()
 

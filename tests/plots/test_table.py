@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from foliax.errors import InputError
 from foliax.plots import plot_table
 from foliax.plots._intervals import interval_texts
-from tests.regression.analysis.made_up import counts
+from tests.regression.analysis.made_up import counts, made_up
 
 
 def estimates(**levels):
@@ -77,6 +77,33 @@ def test_the_tables_of_a_fit():
     assert axes.get_xlabel() == "g"
     assert_allclose(axes.lines[2].get_ydata(), table["mean"]["c"])
     assert "Warning" in plot_table(fit.summary()).axes[0].texts[-1].get_text()
+
+    table = fit.means("kind", ratio=True)
+    (axes,) = plot_table(table).axes
+    assert (axes.get_xscale(), axes.lines[1].get_xdata()[0]) == ("log", 1)
+    assert_allclose(axes.lines[0].get_xdata()[::-1], table["median"])
+    assert axes.get_xlabel() == table.attrs["label"]
+
+    table = fit.group_coefficients("g")
+    first, slopes = plot_table(table).axes
+    assert slopes.get_title() == "term = x" and slopes.get_xlim() != first.get_xlim()
+    labels = texts(slopes.get_yticklabels())
+    assert_allclose(slopes.lines[0].get_xdata(), table["mean"]["x"][labels])
+
+
+def test_ordered_classes_go_from_dark_to_light():
+    table = made_up("grade ~ kind", family="cumulative").means("kind")
+    (axes,) = plot_table(table).axes
+    lightness = [np.dot(line.get_color()[:3], [0.2, 0.7, 0.1]) for line in axes.lines]
+    assert (np.diff(lightness) > 0.2).all()
+    assert_allclose(axes.lines[2].get_ydata(), table["mean"][:, "high"])
+
+
+def test_a_median_survival_beyond_the_horizon_runs_past_the_others():
+    numbers = {"50%": [2.0, 5], "2.5%": [1.0, 4], "97.5%": [3, np.inf]}
+    (axes,) = plot_table(pd.DataFrame(numbers, ["a", "b"])).axes
+    assert axes.collections[0].get_segments()[0][1, 0] > 5
+    assert "5.0 [4.0, inf]" in texts(axes.texts)
 
 
 TABLE = estimates(g=["a", "b"])

@@ -11,17 +11,18 @@ from foliax.plots._estimates import (
     as_estimates,
     draw_estimates,
     has_order,
+    holding,
     is_continuous,
     split_panels,
 )
-from foliax.plots._figures import MAX_PANELS, Sheet, as_label, assignments, part_of
+from foliax.plots._figures import MAX_PANELS, Sheet, as_label, part_of
 from foliax.plots._parameters import Names
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import conditional_effects, explanatory
 from foliax.regression.analysis._columns import distinct, is_number
 from foliax.regression.analysis._conditional import smooths
+from foliax.regression.analysis._summary import predicted
 
-_MAX_HELD = 20  # values, in three lines
 _MAX_CURVES = 50  # More would merge.
 DRAWS = 1000  # Their error does not show in a band.
 
@@ -76,9 +77,7 @@ def _has_many_labels(values: pd.Index) -> bool:
 def held_at(fit: Fit, tables: list[pd.DataFrame]) -> str:
     """What the columns are while they do not vary in these tables."""
     held = {k: v for table in tables for k, v in table.attrs["typical"].items()}
-    shown = [(name, held[name]) for name in fit._roles if name in held][:_MAX_HELD]
-    text = f"Held at {assignments(shown)}" * bool(held)
-    text += f", and {len(held) - len(shown)} more" * (len(held) > len(shown))
+    text = holding({name: held[name] for name in fit._roles if name in held})
     counted = {*held, *tables[0].index.names}
     if left := [as_label(k, 30) for k in fit.group_columns if k not in counted]:
         text += "; effects" if text else "Effects"
@@ -98,14 +97,12 @@ def _in_order(fit: Fit, values: pd.Index) -> bool:
 
 def plotted(fit: Fit, table: pd.DataFrame, options: dict[str, Any]) -> str:
     """What a table of conditional effects holds."""
-    recipe = fit._recipe
-    name = options.get("parameter") or recipe.response
-    scale = {"link": "Linear predictor of", "response": "New"}.get(
-        options.get("kind", "mean"), "Probability of" if recipe.labels else "Mean"
-    )
-    if (labels := recipe.labels) and "class" not in table.index.names:
-        name += "" if options.get("parameter") else f" = {labels[-1]}"
-    return f"{scale} {as_label(name, 30)}"
+    kind, parameter = options.get("kind", "mean"), options.get("parameter")
+    recipe, label = fit._recipe, predicted(fit, kind, parameter)
+    label = f"New {recipe.response}" if kind == "response" else label
+    if recipe.labels and "class" not in table.index.names and not parameter:
+        label += f" = {recipe.labels[-1]}"
+    return as_label(label, 60)
 
 
 def _by_default(

@@ -34,6 +34,7 @@ type Panels = list[tuple[str, pd.DataFrame]]
 """Titles, and tables of `mean`, `low`, `high` and perhaps `observed`."""
 
 MAX_ALONG = 20  # labels. More are easier to read in rows.
+_MAX_HELD = 20  # values, in three lines
 _MAX_BANDS = 10  # More would hide each other.
 _MAX_COLUMNS = 3  # of numbers, beside rows
 _FEW_POINTS = 12  # A band through fewer would claim to know what lies between them.
@@ -42,12 +43,24 @@ _OBSERVED: dict[str, Any] = {"marker": "x", "markersize": 5.5, "linestyle": ""}
 
 def interval_ends(table: pd.DataFrame) -> list[str]:
     """The names of its columns such as "2.5%"."""
-    return [name for name in table if isinstance(name, str) and name.endswith("%")]
+    names = (name for name in table if isinstance(name, str) and name != "50%")
+    return [name for name in names if name.endswith("%")]
+
+
+def middle_of(table: pd.DataFrame) -> str | None:
+    """The name of its column of estimates."""
+    return next((name for name in ("mean", "median", "50%") if name in table), None)
 
 
 def as_estimates(table: pd.DataFrame) -> pd.DataFrame:
-    own = table[["mean", *interval_ends(table)]]
+    own = table[[middle_of(table), *interval_ends(table)]]
     return own.set_axis(["mean", "low", "high"], axis=1)
+
+
+def holding(values: dict[str, Any]) -> str:
+    """Such as "Held at age = 41.2, sex = f"."""
+    text = f"Held at {assignments(list(values.items())[:_MAX_HELD])}" * bool(values)
+    return text + f", and {len(values) - _MAX_HELD} more" * (len(values) > _MAX_HELD)
 
 
 def is_continuous(index: pd.Index) -> bool:
@@ -78,15 +91,17 @@ def draw_estimates(
     sort: bool = False,
     joined: bool = False,
     ratios: bool = False,
+    shared: bool = True,
     ordered: Callable[[pd.Index], bool] = has_order,
 ) -> Sheet:
-    """Draw the panels on one scale, which `label` names.
+    """Draw the panels, with `label` on the axis of their estimates.
 
     Args:
         rows: Whether the first level runs down the page, or along x.
         sort: Whether rows are in the order of their estimates.
         joined: Whether lines join the estimates along x.
         ratios: Whether to write the numbers beside rows as ratios.
+        shared: Whether they are on one scale.
         ordered: Whether the values that take the colours have an order.
     """
     palettes = _palettes(panels, ordered)
@@ -94,9 +109,9 @@ def draw_estimates(
         counts = [len(table.index.unique(0)) for _, table in panels]
         series = max(map(len, palettes.values()))
         height = height_for(counts, min(0.32, 0.06 * series + 0.1), least=1.2)
-        sheet = Sheet.of(ax, len(panels), height=height + 0.6, least=2, sharex=True)
+        sheet = Sheet.of(ax, len(panels), height=height + 0.6, least=2, sharex=shared)
     else:
-        sheet = Sheet.of(ax, len(panels), sharey=True)
+        sheet = Sheet.of(ax, len(panels), sharey=shared)
     for axes, (title, table) in zip(sheet.grid, panels, strict=True):
         palette = palettes[tuple(table.index.names[1:])]
         parts: dict[Any, Any] = {None: table}

@@ -131,7 +131,9 @@ class Sheet:
     def note(self, text: str) -> None:
         """Small print under the panels, or in the user's figure under the first."""
         first, style = self.grid[0], dict[str, Any](fontsize="small", color="0.25")
-        if text and self.own and len(self.grid) > 1 and not self.figure.get_supxlabel():
+        if text and self.own and len(self.grid) > 1:
+            if shared := self.figure.get_supxlabel():  # The note takes its place.
+                plt.setp(self.grid, xlabel=shared)
             self.figure.supxlabel(wrapped(text, self.figure.get_figwidth(), 9), **style)
         elif text:
             style |= {"textcoords": "offset points", "ha": "center", "va": "top"}

@@ -66,7 +66,7 @@ def plot_fit(
         ax: Where to draw: a Matplotlib Axes for each of the plot's panels. For a plot
             of each of several responses, a list with those of each.
         options: `names` chooses parameters, predictors or group terms. `prob` is the
-            intervals' probability, and `ratios` shows exponentials on a log axis.
+            intervals' probability, and `ratios` shows odds, rate or hazard ratios.
 
     Returns:
         The Matplotlib figure. With several responses, the plots of parameters show them

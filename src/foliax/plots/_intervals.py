@@ -122,6 +122,10 @@ def caterpillar(
     count, size = len(labels), _letter_size(axes, len(labels))
     named = count <= MAX_NAMED and size >= _SMALLEST
     numbers = numbers.reshape(len(palette), count, 3)
+    if np.isinf(numbers).any() and (finite := numbers[np.isfinite(numbers)]).size:
+        reach = 0.2 * np.ptp(finite)  # An endless interval runs past all the others.
+        ends = numbers[..., 1:].clip(finite.min() - reach, finite.max() + reach)
+        numbers = np.concatenate([numbers[..., :1], ends], 2)
     order = np.argsort(np.nan_to_num(numbers[0, :, 0], nan=-np.inf), kind="stable")
     order = order if sort or not named else np.arange(count)[::-1]
     shown = order[ranks := evenly(count, MAX_DRAWN)]

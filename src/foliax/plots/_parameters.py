@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError, some, unknown
 from foliax.inference import diagnose
 from foliax.plots._figures import (
     BLUE,
@@ -31,6 +31,8 @@ from foliax.regression.analysis import (
     of_interest,
     summary_columns,
 )
+from foliax.regression.analysis._ratios import ratio_variables
+from foliax.regression.analysis._summary import uncapitalised
 
 type Names = str | Iterable[str] | None
 
@@ -82,16 +84,20 @@ def coefficients(
     """By default the terms of interest: no intercept or sd, whose scale would hide
     them, no set of many dummies, and no part of a smooth, which means nothing alone."""
     summary_columns(prob)
-    chosen, left = _choose(fit, names), []
+    chosen, left, label = _choose(fit, names), [], ""
     if names is None:
         wanted, every = set(of_interest(fit)), described(fit)
         chosen = [p for p in chosen if p.variable in wanted]
         left = [k for k in every if every[k].role in _UNWANTED and k not in wanted]
+    if ratios:
+        chosen, label = _ratios_among(fit, chosen, every=names is not None)
     scores = (abs(p.draws.mean()) / max(p.draws.std(), 1e-300) for p in chosen)
     shown = highest(chosen, scores, MAX_COEFFICIENTS)
     scale = as_ratios if ratios else np.asarray
     draws = np.array([p.draws.ravel() for p in shown])
     wide = scale(moments(draws, prob)[:, [0, 2, 3]])
+    if ratios:
+        wide[:, 0] = scale(np.median(draws, 1))
     narrow = scale(moments(draws, 0.5 if prob > 0.5 else prob / 2)[:, 2:])
     (axes,) = (sheet := Sheet.of(ax, size=(WIDTH, 1.3 + 0.28 * len(shown)))).grid
     places = np.arange(len(shown))
@@ -102,12 +108,31 @@ def coefficients(
     numbers = {"": interval_texts(wide, ratios)}
     name_rows(axes, [as_label(p.name) for p in shown], numbers)
     mark_no_effect(axes, ratios)
+    axes.set_xlabel(label)
     if left:
         more = f" and {len(left) - 4:,} more" * (len(left) > 4)
         listed = ", ".join(as_label(name, 30) for name in left[:4])
         sheet.note(f"Not shown: the coefficients of {listed}{more}")
     part = part_of(len(shown), len(chosen), "parameters: the furthest from 0 in sds")
-    return sheet.titled(f"Means and {100 * prob:g}% intervals{part}")
+    what = "Medians" if ratios else "Means"
+    return sheet.titled(f"{what} and {100 * prob:g}% intervals{part}")
+
+
+def _ratios_among(
+    fit: Fit, chosen: list[Element], every: bool
+) -> tuple[list[Element], str]:
+    """Those that are logarithms of ratios, as `every` one may have to be, and the name
+    of the ratios."""
+    if not (known := ratio_variables(fit)):
+        fit.ratios()  # It says why there are none.
+    kept = [p for p in chosen if p.variable in known]
+    if not kept or (every and len(kept) < len(chosen)):
+        name = next(p.name for p in chosen if p.variable not in known)
+        raise InputError(
+            f"{name!r} is no logarithm of a ratio. These are: {some(list(known))}."
+        )
+    first, *others = dict.fromkeys(known[p.variable] for p in kept)
+    return kept, as_label(", or ".join([first, *map(uncapitalised, others)]), 80)
 
 
 def pairs(fit: Fit, names: Names = None, *, ax: Any = None) -> Sheet:

@@ -202,18 +202,19 @@ def _of_statistic(
     if not axes.get_ylabel():
         axes.set_ylabel(as_label(", ".join(str(n) for n in labels.names if n)))
     outside = (found[:, 0] < numbers[:, 1]) | (found[:, 0] > numbers[:, 2])
-    sheet.note(f"{outside.sum():,} of {len(groups):,} lie outside their 95% intervals")
+    sheet.note(f"Outside their 95% intervals: {outside.sum():,} of {len(groups):,}")
     return sheet
 
 
 def _histogram(observed: float, simulated: np.ndarray, label: str, ax: Any) -> Sheet:
     (axes,) = (sheet := Sheet.of(ax, size=(0.8 * WIDTH, 4))).grid
     if (finite := simulated[np.abs(simulated) < _checks.HUGE]).size:
-        axes.hist(finite, 25, range=ends_of(finite), color=BLUE, alpha=0.6)
+        low, high = np.clip(ends_of(finite), finite.min(), finite.max())
+        axes.hist(finite, 25, range=(low, high), color=BLUE, alpha=0.6)
     axes.axvline(observed, color="k", linewidth=2)
     axes.set(xlabel=label, ylabel="Simulations")
     above, below = (simulated > observed).sum(), (simulated < observed).sum()
-    sheet.note(f"Of {len(simulated)} simulations, {below} lie below and {above} above")
+    sheet.note(f"Of {len(simulated)} simulations: {below} below, {above} above")
     return sheet
 
 

@@ -1,5 +1,6 @@
 """A picture of any table of estimates: averages, means, contrasts or a summary."""
 
+import math
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -13,8 +14,10 @@ from foliax.plots._estimates import (
     as_estimates,
     draw_estimates,
     has_order,
+    holding,
     interval_ends,
     is_continuous,
+    middle_of,
     split_panels,
 )
 from foliax.plots._figures import MAX_PANELS, as_label, assignments, part_of
@@ -23,6 +26,8 @@ from foliax.plots._libraries import Figure
 from foliax.plots._parameters import Names
 
 MAX_COLOURS = 50  # More would merge.
+_TERMS = "term", "column"
+"""The levels of `group_coefficients` and `slopes`, whose values differ in units."""
 _TABLE = ""
 """The level that tells several tables apart, which needs no title."""
 
@@ -40,19 +45,20 @@ def plot_table(
     label: str | None = None,
     ax: Any = None,
 ) -> Figure:
-    """Draw a table's means and intervals.
+    """Draw a table's estimates and intervals.
 
     Args:
         table: What `fit.average`, `means`, `contrasts`, `slopes`, `summary` and the
             like return, or some of its rows. Several in a dict are told apart by
             colour.
         names: Levels of the index: the first runs along an axis, the second takes the
-            colours, and the rest make panels. By default the one with the most values
-            is first. One with a single value goes in the title.
+            colours, and the rest make panels. By default "time" is first, or else the
+            one with the most values. One with a single value goes in the title.
         observed: Values to mark with crosses, such as the raw means that pandas's
             `groupby` gives for the same columns.
         rows: Whether the first level runs down the page, or along x. By default
-            numbers and dates are along x, and so are a few labels that have colours.
+            numbers and dates are along x, and so are a few labels that have colours,
+            unless the estimates are effects or come from several tables.
         sort: Whether rows are in the order of their means. By default they are if
             they are more than 20 and have no order of their own.
         lines: Whether lines join the means along x. By default they do if x has an
@@ -77,7 +83,7 @@ def plot_table(
         raise InputError(f"The table has several rows for {some(list(twice))}.")
     if observed is not None:
         whole = whole.assign(observed=_matched(observed, given[0].index, whole.index))
-    whole, single = _arranged(whole, names, isinstance(table, Mapping))
+    whole, single, drawn = _arranged(whole, names, isinstance(table, Mapping))
     if not (reference is None or isinstance(reference, numbers.Real)):
         raise InputError(f"reference must be a number, not {reference!r}.")
     log = bool(said.get("null") == 1 if log is None else log)
@@ -87,17 +93,18 @@ def plot_table(
     ):
         raise InputError("A logarithmic axis needs positive numbers. Give log=False.")
 
-    first, coloured = whole.index.unique(0), whole.index.nlevels > 1
+    first, coloured = whole.index.unique(0), drawn > 1
     many = len(first) > MAX_ALONG
     if rows is None:
-        compared = whole.index.names[1:2] == [_TABLE]
+        compared = "null" in said or whole.index.names[1:2] == [_TABLE]
         along = is_continuous(first) or (coloured and not many and not compared)
         rows = bool(sort) or not along
     elif sort and not rows:
         raise InputError("Only rows can be sorted. Leave out sort, or rows=False.")
     if lines is None:
         lines = has_order(first) or (coloured and whole.index.names[1] != "class")
-    every = split_panels(whole, list(range(2, whole.index.nlevels)))
+    classes = ["class"] if said.get("ordered") else []
+    every = split_panels(whole, list(range(drawn, whole.index.nlevels)))
     sheet = draw_estimates(
         every[:MAX_PANELS],
         ax,
@@ -106,12 +113,17 @@ def plot_table(
         sort=many and not has_order(first) if sort is None else sort,
         joined=lines,
         ratios=log,
+        shared=not {*whole.index.names[drawn:]} & {*_TERMS},
+        ordered=lambda values: has_order(values) or values.name in classes,
     )
     for axes in sheet.grid:
         finish_axis(axes, "x" if rows else "y", reference, log)
-    if warning := said.get("warning"):
-        sheet.note(f"Warning: {as_label(warning, 300)}")
-    title = f"{single}: means" if single else "Means"
+    notes = [holding(said.get("typical", {})) if len(given) == 1 else ""]
+    warnings = [each.attrs["warning"] for each in given if "warning" in each.attrs]
+    notes += [f"Warning: {as_label(warnings[0], 300)}"] if warnings else []
+    sheet.note("\n".join(filter(None, notes)))
+    what = " or ".join(sorted({"means" if "mean" in e else "medians" for e in given}))
+    title = f"{single}: {what}" if single else what.capitalize()
     part = part_of(len(sheet.grid), len(every), "panels")
     return sheet.titled(f"{title} and {percent:g}% intervals{part}").finish()
 
@@ -125,10 +137,10 @@ def _probability(tables: list[Any]) -> float:
                 f"plot_table takes a DataFrame, or a dict of those, not a "
                 f"{type(each).__name__}."
             )
-        if "mean" not in each or len(ends := interval_ends(each)) != 2:
+        if not middle_of(each) or len(ends := interval_ends(each)) != 2:
             raise InputError(
-                'The table needs the column "mean", and two such as "2.5%" and '
-                f'"97.5%". It has {some(list(each))}.'
+                'The table needs the column "mean" or "median", and two such as "2.5%" '
+                f'and "97.5%". It has {some(list(each))}.'
             )
         low, high = pd.to_numeric([end[:-1] for end in ends], errors="coerce")
         found.add(round(high - low, 8))
@@ -179,8 +191,9 @@ def _matched(observed: Any, own: pd.Index, index: pd.Index) -> np.ndarray:
 
 def _arranged(
     table: pd.DataFrame, names: Names, several: bool
-) -> tuple[pd.DataFrame, str]:
-    """With its levels in the order of the plot, and those of one value as text."""
+) -> tuple[pd.DataFrame, str, int]:
+    """With its levels in the order of the plot; those of one value, as text; and how
+    many levels each panel has."""
     index, known = table.index, list(table.index.names)
     counts = [len(index.unique(i)) for i in range(index.nlevels)]
     chosen = []
@@ -191,12 +204,18 @@ def _arranged(
     left = [i for i in range(index.nlevels) if i not in chosen]
     colouring = [i for i in left if known[i] == "class"]
     colouring = [index.nlevels - 1] * several + colouring
-    left = sorted(left, key=lambda i: (i in colouring, -counts[i], -i))
+    size = [
+        math.inf if k == "time" and n > 1 else n
+        for k, n in zip(known, counts, strict=True)
+    ]
+    apart = [0] if known[0] in _TERMS and 0 in left else []
+    left = sorted(left, key=lambda i: (i in colouring, i in apart, -size[i], -i))
     chosen = chosen or [left.pop(0)]
     left = sorted(left, key=lambda i: [*colouring, i].index(i))
     single = [i for i in left if counts[i] == 1 and known[i] != _TABLE]
     order = [*chosen, *(i for i in left if i not in single)]
-    if order[1:] and counts[order[1]] > MAX_COLOURS:
+    drawn = 1 + any(i not in apart for i in order[1:])
+    if drawn > 1 and counts[order[1]] > MAX_COLOURS:
         raise InputError(
             f"{known[order[1]]!r} has {counts[order[1]]:,} values, but there are only "
             f"{MAX_COLOURS} colours. Choose some of the table's rows."
@@ -204,4 +223,4 @@ def _arranged(
     levels = [index.get_level_values(i) for i in order]
     text = assignments((known[i], index.unique(i)[0]) for i in sorted(single))
     new = pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0]
-    return table.set_axis(new), text
+    return table.set_axis(new), text, drawn

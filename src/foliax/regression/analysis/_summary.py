@@ -61,6 +61,8 @@ def flagged(fit: "Fit", table: pd.DataFrame, **attributes: Any) -> pd.DataFrame:
     """With those attributes, and a warning if the fit did not converge."""
     if not fit.converged:
         table, attributes["warning"] = _Unconverged(table), fit.verdict
+    if "class" in table.index.names:  # A plot colours them in order.
+        attributes["ordered"] = fit._recipe.observation.family.labelling == "ordered"
     table.attrs.update(**attributes)
     return table
 
