@@ -28,9 +28,10 @@ def collapsed_work(start: Approximation) -> float | None:
     """
     (data, *others), effects = start.expander.likelihoods, start.submodel.effects
     observation, last = data.observation, _last(start)
+    has_field = any(effects[key].penalty for key in start.structure.index)
     if (
         others
-        or last is None
+        or (last is None and not has_field)
         or not (observation.family.normal and observation.plain)
         or observation.prior_only
         or not all(each.alike for each in effects.values())
@@ -41,18 +42,18 @@ def collapsed_work(start: Approximation) -> float | None:
         or len(start.hyper) > MAX_HYPERPARAMETERS
     ):
         return None
-    levels, rows = effects[last].levels, start.across.total(len(data.weight))
+    levels = 0 if last is None else effects[last].levels
+    rows = start.across.total(len(data.weight))
     dense = len(start.coefficients) + start.structure.size - levels + 1
     work = (
         5000 + levels * (60 + 6 * dense + dense**2 / 8) + dense**3 / 20 + 20 * dense**2
     )
     count = data.summary[1].sum() if observation.fixed else rows
     needed = FEW_ROWS * start.structure.size >= count
-    wanted = needed or any(effects[key].penalty for key in start.structure.index)
     affordable = work + 10 * rows <= (MAX_WORK_IF_NEEDED if needed else MAX_WORK)
-    if (penalty := effects[last].penalty) and not penalty.markov:
+    if last is not None and (penalty := effects[last].penalty) and not penalty.markov:
         work += 0.12 * levels**2  # The usual coordinates pay for a basis too.
-    return work if wanted and affordable else None
+    return work if (needed or has_field) and affordable else None
 
 
 def collapse(start: Approximation) -> tuple[Collapsed, np.ndarray]:
@@ -64,7 +65,6 @@ def collapse(start: Approximation) -> tuple[Collapsed, np.ndarray]:
     has_sigma = bool(data.observation.fixed)
     last = _last(start)
     effects = start.submodel.effects
-    assert last is not None
     turn = _least_squares(start, start.predicted.spread if has_sigma else 1.0)
     components = [_dense(key, start) for key in effects if key != last]
 
@@ -88,10 +88,14 @@ def collapse(start: Approximation) -> tuple[Collapsed, np.ndarray]:
     ]
     coefficients, offset = np.split(every[:, : len(turn) + 1].toarray(), [-1], axis=1)
     dense = np.hstack([coefficients, *columns, offset])
-    image, penalty = gram @ dense, effects[last].penalty
+    image = gram @ dense
+    if last is None:  # A proper CAR has no basis for all rho. So no levels are last.
+        last, pick, penalty = components[0].key, every[:, :0], None
+    else:
+        pick, penalty = picks[last], effects[last].penalty
 
-    information = picks[last].T @ gram.diagonal()
-    sums = picks[last].T @ image
+    information = pick.T @ gram.diagonal()
+    sums = pick.T @ image
     basis = None
     if penalty and penalty.root is not None:
         information, basis = _eigenbasis(penalty.root, information)

@@ -76,7 +76,7 @@ class Collapsed:
     """(hyperparameters, 1): 1 for the logarithms of sigma and of the sds."""
     coefficients: NormalPrior
     components: tuple[Component, ...]
-    """The last is the one that `integrated` stands for."""
+    """The last is the one that `integrated` stands for, and may be empty."""
     integrated: Exchangeable
     within: np.ndarray
     """The weighted products of the dense columns and the offset, about their means in
@@ -140,7 +140,9 @@ class Collapsed:
             terms=self.hyperparameters.unpack(hyper),
             shift=shift,
             coefficients=xp.matmul(prior.basis, shift) + prior.reference,
-            effects={each.key: each.effects(found) for each, found in pairs},
+            effects={
+                each.key: each.effects(found) for each, found in pairs if each.size
+            },
             log_density=total,
         )
 
