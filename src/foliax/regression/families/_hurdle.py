@@ -54,7 +54,18 @@ class HurdleNegativeBinomial(Hurdle, NegativeBinomial):
     """A negative binomial count is a Poisson number of logarithmic ones."""
 
     name = "hurdle_negativebinomial"
-    parameters = (*NegativeBinomial.parameters, PSI)
+    parameters, drifts = (*NegativeBinomial.parameters, PSI), True
+
+    def drift(self, y: Array, auxiliary: Array) -> tuple[Array, Array]:
+        """As alpha nears 0, the counts above zero tell only μ / alpha. They keep their
+        mean m if μ is nearly in proportion to alpha / (alpha + 1 / (1 + log m))."""
+        mean = xp.maximum(y[:-1], 1).sum() / (len(y) - 1)
+        level = -softplus(-auxiliary[0] - xp.log(1 + xp.log(mean)))
+        return level, 0 * level
+
+    def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
+        """For the same reason, their information on η does not vanish with alpha."""
+        return 0.0, 0.0
 
     def _events(self, mean: Array, *values: Array) -> Array:
         (alpha,) = values
