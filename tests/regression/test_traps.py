@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from foliax.regression.posterior import _build, _row_effects, _search, _switches
-from tests.regression.traps import KINDS, spring
+from tests.regression.traps import KINDS, spring, usual
 from tests.shared import SLOW
 
 QUICK = {
@@ -16,6 +16,8 @@ QUICK = {
     "months_rw2",
     "probit_per_row",
     "torn_groups",
+    "logarithmic_counts",
+    "map_car",
 }
 
 
@@ -23,7 +25,7 @@ QUICK = {
     "kind", [pytest.param(kind, marks=() if kind in QUICK else SLOW) for kind in KINDS]
 )
 def test_each_kind_converges_to_the_truth(kind):
-    for number in range(3):
+    for number in range(3 if KINDS[kind] in usual.KINDS else 1):
         for fit, wrong in spring(kind, number, [number]):
             assert fit.converged
             assert not wrong

@@ -1,18 +1,8 @@
-"""Small problems on which a sampler can settle in the wrong place, each with its truth.
-
-A kind of trap takes a random generator, whose ranges straddle the point at which one
-explanation of the data takes over from the other. Its truth takes the model's priors,
-and gives the moments of some variables, or of their logarithms.
-"""
-
-import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+"""Traps for the usual families, group effects, smooths and series."""
 
 import numpy as np
 from scipy import linalg, special, stats
 
-import foliax
 from foliax.regression.design import build_design
 from tests.regression.quadrature import (
     Moments,
@@ -25,18 +15,7 @@ from tests.regression.quadrature import (
     weights,
 )
 from tests.regression.simulate import MEANS
-
-RATIOS = np.arange(-24, 16, 0.08)
-ESS = 1000
-ERRORS = 4.5
-"""Standard errors at that ESS. One right answer in 100,000 lies beyond them."""
-
-
-class Trap(NamedTuple):
-    formula: str
-    data: dict
-    truth: Callable
-    options: dict = {}  # noqa: RUF012
+from tests.regression.traps.trap import RATIOS, Trap, variance_components
 
 
 def outliers(random, slope=False):
@@ -131,7 +110,7 @@ def unequal_groups(random, small=80):
         variances = 1 / sizes + np.exp(2 * RATIOS)[:, None]
         ones, own = np.ones((len(sizes), 1)), [priors["Intercept"]]
         found = integrate_out(means, ones, variances, own, rest)
-        return _variance_components(priors, "Intercept", "1|g_sigma", RATIOS, *found)
+        return variance_components(priors, "Intercept", "1|g_sigma", RATIOS, *found)
 
     return Trap("y ~ 1 + (1 | g)", {"y": y, "g": g}, truth)
 
@@ -173,7 +152,7 @@ def meta_analysis(random):
     def truth(priors):
         variances = errors**2 + np.exp(2 * RATIOS)[:, None]
         found = integrate_out(y, np.ones((30, 1)), variances, [priors["Intercept"]])
-        return _variance_components(priors, "Intercept", "1|g_sigma", RATIOS, *found)
+        return variance_components(priors, "Intercept", "1|g_sigma", RATIOS, *found)
 
     data = {"y": y, "error": errors, "g": np.arange(30)}
     return Trap("se(y, error) ~ 1 + (1 | g)", data, truth)
@@ -259,7 +238,7 @@ def series(random, kind, seasons=1):
                 share * (1 - share)
             )
             evidence += density[:, None, None]
-        return _variance_components(
+        return variance_components(
             priors,
             names[-1] if columns else None,
             f"{term}_sigma",
@@ -286,7 +265,7 @@ def cycle_smooth(random):
             [priors["Intercept"], priors["x"]],
         )
         found = integrate_out(y @ turn, turn.T @ columns, variances, own, (0, 0))
-        return _variance_components(priors, "x", f"{term}_sigma", RATIOS, *found)
+        return variance_components(priors, "x", f"{term}_sigma", RATIOS, *found)
 
     return Trap(f"y ~ {term}", data, truth)
 
@@ -321,7 +300,7 @@ def effect_per_row(random):
         variances = 1 + np.exp(2 * ratios)[:, None] * x**0
         own = [priors["Intercept"], priors["x"]]
         found = integrate_out(y, columns, variances, own, (0, 0))
-        return _variance_components(priors, "x", "1|g_sigma", ratios, *found)
+        return variance_components(priors, "x", "1|g_sigma", ratios, *found)
 
     return Trap("y ~ x + (1 | g)", {"y": y, "x": x, "g": np.arange(len(x))}, truth)
 
@@ -460,65 +439,19 @@ def prior_in_conflict(random):
     return Trap("y ~ 1", {"y": y}, truth, {"priors": {"Intercept": str(given)}})
 
 
-KINDS = {
-    each.__name__: each
-    for each in (
-        *(outliers, two_lines, torn_levels, torn_groups),
-        *(instruments, gamma_instruments, prior_in_conflict),
-        *(unequal_groups, unequal_groups_of_three, unequal_trials, meta_analysis),
-        *(cycle_smooth, cycle_rw2, cycle_ar1, months_rw1, months_rw2, quarters_ar1),
-        *(effect_per_row, probit_per_row, logit_per_row, uncentred_slopes),
-        tiny_groups,
-    )
-}
-
-
-def spring(kind, number, seeds):
-    """Fit one problem with each seed. Yields the fit, and what it has wrong."""
-    formula, data, truth, options = KINDS[kind](np.random.default_rng(number))
-    model = foliax.Model(formula, data, **options)
-    right = truth(model.priors)
-    for seed in seeds:
-        with warnings.catch_warnings(
-            action="ignore", category=foliax.ConvergenceWarning
-        ):
-            fit = model.fit(seed=seed, progress=False)
-        yield fit, list(faults(fit, right))
-
-
-def faults(fit, right):
-    for key, (mean, sd, kurtosis) in right.items():
-        name, _, label = key.removeprefix("log ").rstrip("]").partition("[")
-        draws = fit.trace["posterior"][name]
-        draws = draws.sel({draws.dims[2]: label}) if label else draws
-        draws = np.log(draws.values) if key.startswith("log ") else draws.values
-        off = abs(draws.mean() - mean) / sd, abs(draws.var() / sd**2 - 1)
-        if not np.max([off[0], off[1] / np.sqrt(kurtosis - 1)]) < ERRORS / np.sqrt(ESS):
-            found = f"{draws.mean():.4g} ± {draws.std():.3g}"
-            yield f"{key} is {found}, not {mean:.4g} ± {sd:.3g}"
-
-
-def _variance_components(
-    priors, last, sd, ratios, log_sigma, evidence, means, variances
-):
-    log_sd = ratios[:, None] + log_sigma
-    log_p, found = (
-        evidence + log_prior_of_log(priors[sd], log_sd),
-        {f"log {sd}": log_sd},
-    )
-    if "sigma" in priors:
-        log_p, found["log sigma"] = (
-            log_p + log_prior_of_log(priors["sigma"], log_sigma),
-            log_sigma,
-        )
-    mass = weights(log_p)
-    found = {key: moments(mass, values) for key, values in found.items()}
-    return found | ({last: moments(mass, means, variances)} if last else {})
-
-
 def _bivariate(covariance, count, scatter):
     """The log density of `count` normal pairs, from their variances and covariance."""
     first, second, cross = covariance
     volume = first * second - cross**2
     squares = scatter[0, 0] * second + scatter[1, 1] * first - 2 * scatter[0, 1] * cross
     return -(count * np.log(volume) + squares / volume) / 2
+
+
+KINDS = (
+    *(outliers, two_lines, torn_levels, torn_groups),
+    *(instruments, gamma_instruments, prior_in_conflict),
+    *(unequal_groups, unequal_groups_of_three, unequal_trials, meta_analysis),
+    *(cycle_smooth, cycle_rw2, cycle_ar1, months_rw1, months_rw2, quarters_ar1),
+    *(effect_per_row, probit_per_row, logit_per_row, uncentred_slopes),
+    tiny_groups,
+)
