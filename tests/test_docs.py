@@ -1,10 +1,13 @@
 """The code in the manual runs, and its links lead somewhere.
 
 A page's Python blocks run in order, in one namespace and an empty folder. A block whose
-first line is a comment such as `# Needs a cluster.` is only compiled.
+first line is a comment such as `# Needs a cluster.` is only compiled. Where a page
+shows what a block prints, the words must match; the numbers differ between processors.
 """
 
+import doctest
 import functools
+import importlib
 import re
 from pathlib import Path
 
@@ -16,6 +19,7 @@ import pytest
 from matplotlib import pyplot as plt
 
 import foliax
+from docs.refresh import BLOCK, run
 from tests.quick import quick_compilation  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
@@ -25,7 +29,11 @@ ABOUT_ANY_FIT = {"analysis.md", "formulas.md", "plots.md"}
 
 
 def blocks(page):
-    return re.findall(r"```python\n(.*?)```", PAGES[page].read_text("utf-8"), re.S)
+    return BLOCK.findall(PAGES[page].read_text("utf-8"))
+
+
+def words(text):
+    return re.findall(r"[^\W\d]{2,}", text)
 
 
 @functools.cache
@@ -64,10 +72,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = dict(any_fit()) if page in ABOUT_ANY_FIT else {}
     x64 = jax.config.jax_enable_x64
     try:
-        for number, block in enumerate(blocks(page), 1):
-            code = compile(block, f"block {number} of {page}", "exec")
-            if not block.startswith("# Needs "):
-                exec(code, names)
+        for _, code, shown in blocks(page):
+            printed = run(code, names)
+            assert not shown or words(printed) == words(shown)
     finally:
         jax.config.update("jax_enable_x64", x64)
         plt.close("all")
@@ -87,3 +94,26 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
             slugs = [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
             assert anchor in slugs
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_section_stands_twice(page):
+    text = re.sub(r"```.*?```", "", PAGES[page].read_text("utf-8"), flags=re.S)
+    headings = re.findall(r"^## (.*)", text, re.M)
+    assert len(set(headings)) == len(headings)
+
+
+def with_examples():
+    source = ROOT / "src"
+    for path in sorted(source.rglob("*.py")):
+        if ">>> " in path.read_text("utf-8"):
+            parts = path.relative_to(source).with_suffix("").parts
+            yield ".".join(parts).removesuffix(".__init__")
+
+
+@pytest.mark.parametrize("module", list(with_examples()))
+def test_docstring_examples_run(module, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    results = doctest.testmod(importlib.import_module(module))
+    assert results.attempted and not results.failed

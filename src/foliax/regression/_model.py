@@ -21,6 +21,11 @@ class Model:
     """A formula, data, a family and priors, checked. Print it to see the priors.
 
     The arguments are those of `foliax.fit`. Later edits to them change nothing.
+
+    Examples:
+        >>> rows = {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}
+        >>> Model("y ~ x", rows, priors={"x": "Normal(0, 5)"}).priors["x"]
+        Normal(mu=0, sigma=5)
     """
 
     def __init__(
@@ -180,6 +185,12 @@ def fit(
 
     Warns:
         ConvergenceWarning: If the draws miss the criteria. They are still returned.
+
+    Examples:
+        >>> rows = {"dose": [1, 2, 3, 4], "dead": [1, 4, 13, 18], "n": [20] * 4}
+        >>> found = fit("p(dead, n) ~ dose", rows, family="binomial", seed=0)
+        >>> found.converged, found.summary().index.tolist()
+        (True, ['Intercept', 'dose'])
     """
     settings = inference.Settings(chains, draws, seed, progress, checkpoint, split)
     found = state(
