@@ -128,7 +128,7 @@ def memory(rows, skipped):
 
 
 def census(rows):
-    """A poll of 48 states, poststratified to 51. With an income no two rows are equal."""
+    """A poll of 48 states, poststratified to 51. An income makes all rows differ."""
     random = np.random.default_rng(0)
 
     def people(count, states):

@@ -41,6 +41,14 @@ Output = Annotated[
     Path | None,
     Option("--output", "-o", help="A .md, .tex, .html, .csv or .json file."),
 ]
+Contrasts = Annotated[
+    Literal["control", "pairwise", "consecutive", "average"] | None,
+    Option(help="Compare the levels."),
+]
+Control = Annotated[str | None, Option(help="The level to compare the others with.")]
+Ratio = Annotated[
+    bool, Option("--ratio", help="Compare as ratios. Odds ratios need --kind link.")
+]
 Digits = Annotated[int | None, Option(min=0, max=15, help="After the decimal point.")]
 Seed = Annotated[int | None, Option(min=0, help="Fixes the effects of new groups.")]
 
@@ -118,6 +126,9 @@ def average(
     weights: Annotated[
         str | None, Option(help="A column, such as each row's number of people.")
     ] = None,
+    contrasts: Contrasts = None,
+    control: Control = None,
+    ratio: Ratio = False,
     kind: Kind = "mean",
     parameter: Parameter = None,
     response: Response = None,
@@ -143,6 +154,9 @@ def average(
             rows,
             by,
             weights,
+            contrasts=contrasts,
+            control=control,
+            ratio=ratio,
             kind=kind,
             include_group_specific=group_effects,
             parameter=parameter,
@@ -162,16 +176,9 @@ def means(
     by: Annotated[
         list[str] | None, _repeatable("column", "Compare within its levels.")
     ] = None,
-    contrasts: Annotated[
-        Literal["control", "pairwise", "consecutive", "average"] | None,
-        Option(help="Compare the levels."),
-    ] = None,
-    control: Annotated[
-        str | None, Option(help="The level to compare the others with.")
-    ] = None,
-    ratio: Annotated[
-        bool, Option("--ratio", help="Compare as ratios. Odds ratios need --kind link.")
-    ] = False,
+    contrasts: Contrasts = None,
+    control: Control = None,
+    ratio: Ratio = False,
     at: Annotated[
         list[str] | None, _repeatable("column=value", "A value of the grid.")
     ] = None,

@@ -44,6 +44,18 @@ def test_times_that_are_drawn_together_stay_together(term, monkeypatch):
     )
 
 
+def test_groups_are_compared_within_others():
+    census = CENSUS[(CENSUS.region != "north") | (CENSUS.kind != "c")]
+    given = {"data": census, "by": ["region", "kind"], "weights": "n", "seed": 1}
+    each = counts().average(**given, summary=False).sel(kind="b")
+    found = counts().average(**given, control="south")
+    gap = each.sel(region="north") - each.sel(region="south")
+    assert_allclose(found.loc["north - south", "b"], [*summary(gap), (gap > 0).mean()])
+    assert found.loc["north - south", "c"].isna().all()
+    with pytest.raises(foliax.InputError, match="groups of by"):
+        counts().average(contrasts="pairwise")
+
+
 def test_equal_rows_are_predicted_once():
     distinct, which = _average.merged(CENSUS[["kind", "g"]])
     assert len(distinct) == 12
@@ -76,6 +88,9 @@ def test_dropped_rows_empty_groups_and_a_formula_without_columns():
     assert_allclose(
         found.loc["south"], summary(plainly(fit, census[10:], census.n[10:]))
     )
+    twice = census.set_axis(np.arange(300) // 2)
+    again = fit.average(twice, "region", twice.n.to_numpy(), missing="drop", seed=1)
+    assert_allclose(again, found)
     with pytest.raises(foliax.InputError, match="10 of 300 rows"):
         fit.average(census)
     fit = made_up("y ~ 1 + (1 | g)")

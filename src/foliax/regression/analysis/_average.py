@@ -1,7 +1,6 @@
 """Predictions averaged over rows within each draw, as in poststratification."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,10 +14,12 @@ from foliax.regression.analysis._columns import (
     read_weights,
     rows_to_predict,
 )
+from foliax.regression.analysis._comparisons import Contrasts, comparisons
 from foliax.regression.analysis._draws import ENOUGH, Draws, choose_seed, in_chunks
 from foliax.regression.analysis._imputed import filled
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._ratios import link_ratio
 from foliax.regression.analysis._summary import (
     as_array,
     estimates,
@@ -51,6 +52,9 @@ def average(
     by: Any = None,
     weights: Any = None,
     *,
+    contrasts: Contrasts = None,
+    control: Any = None,
+    ratio: bool = False,
     kind: Literal["link", "mean"] = "mean",
     include_group_specific: bool = True,
     parameter: str | None = None,
@@ -71,6 +75,8 @@ def average(
         by: Averages within groups: a column's name, a list of names, or a label a row.
         weights: A column's name or a number a row. By default new rows count alike,
             and those fitted by their own weights.
+        contrasts: Compare the levels of the first column of `by`, within those of any
+            others. It is as for `means`, like `control` and `ratio`.
         summary: False gives the draws.
         draws: At most so many in all. By default 4,000, so that the draws of any two
             calls line up.
@@ -81,14 +87,6 @@ def average(
     Returns:
         A table of `mean`, `sd` and an interval, with a row for each group and any
         class. Or the draws, as an array (chain, draw, group, class).
-
-    Examples:
-        >>> import foliax
-        >>> poll = {"vote": [1, 1, 1, 0, 0, 1], "age": ["old"] * 3 + ["young"] * 3}
-        >>> fit = foliax.fit("vote ~ age", poll, family="bernoulli", progress=False)
-        >>> census = {"age": ["old", "young"] * 2, "town": list("AABB")}
-        >>> fit.average(census, by="town", weights=[90, 10, 20, 80]).index.tolist()
-        ['A', 'B']
     """
     rows = Averages(
         fit,
@@ -104,8 +102,34 @@ def average(
         missing=missing,
         horizon=horizon,
     )
-    total = sum(rows.average(design, some) for design, some in rows.blocks())
-    return rows.result(total, summary)
+    if contrasts is None and control is None and not ratio:
+        return rows.result(rows.total(), summary)
+    levels, within, places = _crossing(rows.labels)
+    compared = comparisons(levels, contrasts, control, ratio)
+    name = link_ratio(fit, parameter) if ratio and kind == "link" else None
+    total = rows.total()
+    check_numbers(len(places) * total[0].size, "The groups to compare")
+    total = np.concatenate([total, np.full_like(total[:1], np.nan)])[places]
+    values, index = (
+        compared.of(total, name is not None),
+        crossed(compared.labels, within),
+    )
+    if not summary:
+        return as_array(values, index, rows.classes, rows.draws)
+    label = name or compared.title(rows.label)
+    table = compared.table(fit, values, with_classes(index, rows.classes), prob, label)
+    return table.rename_axis(columns=rows.heading)
+
+
+def _crossing(groups: pd.Index | None) -> tuple[pd.Index, pd.Index | None, np.ndarray]:
+    """The first column's levels, the others', and the place among the groups of each
+    pair of those, or −1 if it has no rows."""
+    if groups is None:
+        raise InputError("Contrasts compare the groups of by, so give that too.")
+    if groups.nlevels == 1:
+        return groups, None, np.arange(len(groups))
+    levels, within = groups.unique(0), groups.droplevel(0).unique().sort_values()
+    return levels, within, groups.get_indexer(crossed(levels, within))
 
 
 class Averages:
@@ -115,6 +139,7 @@ class Averages:
         whole: The formula's columns in all the rows.
         table: The same in the distinct rows that have a weight.
         label: What is predicted.
+        labels: Of the groups, if there are any.
     """
 
     def __init__(
@@ -145,18 +170,20 @@ class Averages:
         few = self._latent or count <= BLOCK
         some = self.base if few else self._design(slice(0, count, count // 32 + 1))
         self._in_one = few or drawn_together(some)
-        self._draws = Draws.enough(fit.trace, draws, count)
+        self.draws = Draws.enough(fit.trace, draws, count)
         is_mean = kind == "mean" and parameter in (None, "mu")
         self._period = restriction(fit, horizon, is_mean)
         if self._period:
-            self._draws = draws_for_curves(fit, draws, count)
+            self.draws = draws_for_curves(fit, draws, count)
             pilot = Predictions(fit._recipe, some, Draws(fit.trace, 8), *self._asked)
             self._nodes = choose_nodes(pilot, self._period)
         found = self._predictions(some)
-        self._classes, self._shape = found.classes, (len(self._empty), *found.shape)
+        self.classes, self._shape = found.classes, (len(self._empty), *found.shape)
         self.check_room(3)
 
     def _read(self, data: Any, by: Any, weights: Any, missing: str) -> None:
+        if missing == "drop" and isinstance(data, pd.DataFrame):
+            data, by, weights = _numbered(data, by, weights)
         # With mi() or me() each row has true values of its own, so no two are equal.
         self._latent = bool(self._fit._recipe.learned.get(LATENT))
         if self._latent:
@@ -169,9 +196,9 @@ class Averages:
             weights = read_weights(weights, whole, data)
         elif (weights := self._fit._weights(data)) is None:
             weights = np.ones(count)
-        self._labels, member = None, np.zeros(count, int)
+        self.labels, member = None, np.zeros(count, int)
         if by is not None:
-            self._labels, member = group_rows(by, whole, data)
+            self.labels, member = group_rows(by, whole, data)
         totals = np.bincount(member, weights)
         self._empty, used = totals == 0, np.flatnonzero(weights)
         if self._latent:
@@ -190,16 +217,15 @@ class Averages:
     def _design(self, rows: slice) -> Design:
         return self._fit._design(self.table.iloc[rows], groups=self.groups)
 
-    def blocks(self) -> Iterator[tuple[Design, slice]]:
-        """Designs that hold the table between them, each with its rows."""
+    def total(self) -> np.ndarray:
+        """The averages of the rows as they are."""
         if self._in_one:
-            yield self.base, slice(None)
-            return
-        for first in range(0, len(self.table), BLOCK):
-            yield self._design(rows := slice(first, first + BLOCK)), rows
+            return self.average(self.base)
+        blocks = (slice(i, i + BLOCK) for i in range(0, len(self.table), BLOCK))
+        return reduce(np.add, (self.average(self._design(at), at) for at in blocks))
 
     def _predictions(self, design: Design) -> Any:
-        found = Predictions(self._fit._recipe, design, self._draws, *self._asked)
+        found = Predictions(self._fit._recipe, design, self.draws, *self._asked)
         if self._period:
             return RestrictedMeans(found, self._period.start, self._nodes)
         return found
@@ -226,17 +252,35 @@ class Averages:
         **attributes: Any,
     ) -> Any:
         """The table or the draws of one average, or of one for each of `effects`."""
-        index = crossed(effects, self._labels)
+        index = crossed(effects, self.labels)
         values = np.reshape(values, (-1, *self._shape[1:]))
         if not summary:
-            return as_array(values, index, self._classes, self._draws)
+            return as_array(values, index, self.classes, self.draws)
         index = pd.Index(["all"], name="rows") if index is None else index
-        index = with_classes(index, self._classes)
+        index = with_classes(index, self.classes)
         table = estimates(self._fit, values, index, self._prob, self.label)
         table.attrs.update(**attributes)
-        if self._period:
-            table.columns.name = f"Time {self._period}"
+        table.columns.name = self.heading
         return table
+
+    @property
+    def heading(self) -> str | None:
+        return self._period and f"Time {self._period}"
+
+
+def _numbered(data: pd.DataFrame, *arguments: Any) -> tuple[Any, ...]:
+    """With the rows numbered, and likewise any argument that has a value for each. So
+    those still match once some are dropped."""
+
+    def numbered(given: Any) -> Any:
+        if isinstance(given, np.ndarray) and given.shape == (len(data),):
+            return pd.Series(given)
+        return given.reset_index(drop=True) if isinstance(given, pd.Series) else given
+
+    series = (each for each in arguments if isinstance(each, pd.Series))
+    if not all(each.index.equals(data.index) for each in series):
+        return data, *arguments
+    return data.reset_index(drop=True), *map(numbered, arguments)
 
 
 def drawn_together(design: Design) -> bool:

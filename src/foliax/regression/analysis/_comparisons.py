@@ -3,18 +3,27 @@
 import itertools
 import numbers
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from foliax.errors import InputError, unknown
-from foliax.regression.analysis._summary import uncapitalised
+from foliax.regression.analysis._summary import (
+    estimates,
+    ratio_estimates,
+    uncapitalised,
+)
 from foliax.regression.data._limits import check_numbers
+
+if TYPE_CHECKING:
+    from foliax.regression._fit import Fit
 
 MAX_CONTRASTS = 1000  # More is a mistake, such as every value of a number.
 KINDS = ("control", "pairwise", "consecutive", "average")
+
+type Contrasts = str | Mapping[str, Any] | None
 
 
 class Comparisons(NamedTuple):
@@ -44,6 +53,16 @@ class Comparisons(NamedTuple):
         signs = 1 - 2 * (self.linear((values < 0).astype(float)) % 2)
         return signs * self.of(abs(values))
 
+    def table(
+        self, fit: "Fit", values: np.ndarray, index: pd.Index, prob: float, label: str
+    ) -> pd.DataFrame:
+        """Of contrasts' draws, with the probability that each is above no effect."""
+        null, summarise = (1, ratio_estimates) if self.ratio else (0, estimates)
+        table = summarise(fit, values, index, prob, label)
+        above = np.where(np.isnan(values), np.nan, values > null).mean(-1)
+        table[f"P(>{null})"], table.attrs["null"] = above.ravel(), null
+        return table
+
     def title(self, label: str) -> str:
         """For an axis, from that of the values."""
         start = "Ratio of" if self.ratio else "Difference in"
@@ -51,9 +70,10 @@ class Comparisons(NamedTuple):
 
 
 def comparisons(
-    levels: pd.Index | None, kind: str | Mapping[str, Any], control: Any, ratio: bool
+    levels: pd.Index | None, kind: Contrasts, control: Any, ratio: bool
 ) -> Comparisons:
-    """One of the `KINDS`, or coefficients by the contrasts' names."""
+    """One of the `KINDS`, by default the first, or coefficients by their names."""
+    kind = "control" if kind is None else kind
     if levels is None:
         raise InputError("Contrasts need the name of a column whose levels to compare.")
     name, texts = ", ".join(map(str, levels.names)), list(map(_text, levels))

@@ -122,7 +122,8 @@ def stacked(tables: Mapping[str, Any]) -> Any:
 
     if any("class" in each.index.names for each in tables.values()):
         tables = {name: with_class(each) for name, each in tables.items()}
-    found = pd.concat(tables, names=["response"])
+    own = type(next(iter(tables.values())))  # It may print with a warning.
+    found = own(pd.concat(tables, names=["response"]))
     for each in tables.values():
         for key, value in each.attrs.items():
             known = found.attrs.get(key, {})

@@ -8,7 +8,7 @@ import pandas as pd
 
 from foliax.errors import InputError, unknown
 from foliax.regression.analysis._average import crossed
-from foliax.regression.analysis._comparisons import comparisons
+from foliax.regression.analysis._comparisons import Contrasts, comparisons
 from foliax.regression.analysis._draws import Draws, choose_seed
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._ratios import link_ratio
@@ -17,7 +17,6 @@ from foliax.regression.analysis._summary import (
     as_array,
     estimates,
     predicted,
-    ratio_estimates,
     summary_columns,
     with_classes,
 )
@@ -33,7 +32,7 @@ def means(
     names: Names = None,
     by: Names = None,
     *,
-    contrasts: str | Mapping[str, Any] | None = None,
+    contrasts: Contrasts = None,
     control: Any = None,
     ratio: bool = False,
     at: Mapping[str, Any] | None = None,
@@ -79,13 +78,6 @@ def means(
     Returns:
         A table with a row for each level or contrast, within each level of `by`.
         Contrasts also have the probability that they are above 0, or ratios above 1.
-
-    Examples:
-        >>> import foliax
-        >>> data = {"y": [1, 2, 4, 3, 5, 7], "arm": ["a"] * 3 + ["b"] * 3}
-        >>> fit = foliax.fit("y ~ arm", data, progress=False)
-        >>> fit.means("arm", contrasts="control").index.tolist()
-        ['b - a']
     """
     summary_columns(prob)
     if kind not in ("link", "mean"):
@@ -94,13 +86,11 @@ def means(
         raise InputError("To give each row a weight of its own, use average().")
     if weights not in WEIGHTS:
         raise unknown("kind of weights", weights, WEIGHTS)
-    if contrasts is None and (ratio or control is not None):
-        contrasts = "control"
     if data is None:
         fit._require_all_rows("Without data, means()")
     grid = ReferenceGrid(fit, names, by, at or {}, data, missing)
     compared = None
-    if contrasts is not None:
+    if ratio or contrasts is not None or control is not None:
         compared = comparisons(grid.levels, contrasts, control, ratio)
     name = link_ratio(fit, parameter) if ratio and kind == "link" else None
     shares, empty = grid.shares(weights)
@@ -119,10 +109,7 @@ def means(
         return as_array(values, index, classes, chosen)
 
     index = pd.Index(["all"], name="rows") if index is None else index
-    index, null = with_classes(index, classes), int(ratio)
-    table = (ratio_estimates if ratio else estimates)(fit, values, index, prob, label)
+    summarise = compared.table if compared else estimates
+    table = summarise(fit, values, with_classes(index, classes), prob, label)
     table.attrs.update(typical=grid.typical, averaged=grid.averaged)
-    if compared:
-        above = np.where(np.isnan(values), np.nan, values > null).mean(-1)
-        table[f"P(>{null})"], table.attrs["null"] = above.ravel(), null
     return table

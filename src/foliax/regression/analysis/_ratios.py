@@ -29,13 +29,6 @@ def ratios(fit: "Fit", prob: float = 0.95) -> pd.DataFrame:
 
     Raises:
         InputError: If the link makes no ratios, as the probit does not.
-
-    Examples:
-        >>> import foliax
-        >>> data = {"ill": [0, 0, 1, 1, 1, 0], "dose": [0, 1, 2, 3, 4, 2]}
-        >>> fit = foliax.fit("ill ~ dose", data, family="bernoulli", progress=False)
-        >>> fit.ratios().loc["dose", "ratio"]
-        'Odds ratio'
     """
     summary_columns(prob)
     parts: list[pd.DataFrame] = []
