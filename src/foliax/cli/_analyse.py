@@ -92,7 +92,7 @@ def table(
     """Put saved fits side by side, as text, Markdown, LaTeX, HTML or CSV."""
     from foliax.cli._estimates import choose_format, write_estimates
 
-    format = choose_format(format, output, fits)
+    chosen = choose_format(format, output, fits)
     if sum([ratios, group is not None, variance_shares]) > 1:
         raise InputError("Give one of --ratios, --group and --variance-shares.")
     stems = [path.stem for path in fits] if fits[1:] else [""]
@@ -110,7 +110,7 @@ def table(
             results = [each.variance_shares(prob=prob) for each in loaded]
         columns = dict(zip(headings, results, strict=True))
         found = foliax.tabulate(columns, term, ratios=ratios, prob=prob, digits=digits)
-        write_estimates(found, format, output)
+        write_estimates(found, chosen, output)
 
 
 @with_file_options
@@ -145,7 +145,7 @@ def average(
     from foliax.cli._estimates import choose_format, write_estimates
     from foliax.cli._predict import one_response, read_census
 
-    format = choose_format(format, output, [fit, *filter(None, [data])])
+    chosen = choose_format(format, output, [fit, *filter(None, [data])])
     result = one_response(foliax.load(fit), response)
     extra = dict.fromkeys(by or (), True) | ({weights: False} if weights else {})
     rows = data and read_census(result, data, options, group_effects, missing, extra)
@@ -165,7 +165,7 @@ def average(
             seed=seed,
             missing=missing,
         )
-        write_estimates(found, format, output, digits)
+        write_estimates(found, chosen, output, digits)
 
 
 def means(
@@ -201,7 +201,7 @@ def means(
     from foliax.cli._estimates import choose_format, write_estimates
     from foliax.cli._predict import one_response
 
-    format = choose_format(format, output, [fit])
+    chosen = choose_format(format, output, [fit])
     result = one_response(foliax.load(fit), response)
     with _reporting([result]):
         found = result.means(
@@ -217,7 +217,7 @@ def means(
             parameter=parameter,
             prob=prob,
         )
-        write_estimates(found, format, output, digits)
+        write_estimates(found, chosen, output, digits)
 
 
 def _values(settings: Sequence[str], rows: Any) -> dict[str, list[Any]]:

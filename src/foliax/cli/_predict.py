@@ -71,7 +71,7 @@ def read_census(
         if dropped := len(table) - len(rows):
             notes.append(f"{dropped:,} of {len(table):,} rows lack a value: left out.")
         # One row of each combination of groups shows which are new.
-        grouping = [k for k in rows if "group" in view._roles[k]]
+        grouping = [k for k in map(str, rows) if "group" in view._roles[k]]
         if groups and grouping:
             few = table.loc[rows.drop_duplicates(grouping).index[:BLOCK]]
             notes += _notes(view, view._design(few, groups=True))

@@ -121,7 +121,7 @@ def average(
     return table.rename_axis(columns=rows.heading)
 
 
-def _crossing(groups: pd.Index | None) -> tuple[pd.Index, pd.Index | None, np.ndarray]:
+def _crossing(groups: Any) -> tuple[pd.Index, pd.Index | None, np.ndarray]:
     """The first column's levels, the others', and the place among the groups of each
     pair of those, or −1 if it has no rows."""
     if groups is None:
@@ -299,7 +299,7 @@ def merged(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
 
 def weighted_sums(found: Any, shares: sparse.csc_array) -> np.ndarray:
     """`shares` (group, row) times the predictions, one chunk of rows at a time."""
-    total = np.zeros((shares.shape[0], int(np.prod(found.shape))))
+    total = np.zeros((np.shape(shares)[0], int(np.prod(found.shape))))
     used = np.flatnonzero(np.diff(shares.indptr))
     for rows, values in in_chunks(lambda at: (at, found(at)), used, found.width):
         own = shares[:, rows]

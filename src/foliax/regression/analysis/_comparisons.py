@@ -1,6 +1,7 @@
 """Contrasts among levels: their labels, and their coefficients."""
 
 import itertools
+import math
 import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,7 +35,7 @@ class Comparisons(NamedTuple):
 
     def linear(self, values: np.ndarray) -> np.ndarray:
         """From a first axis of levels × groups, to one of contrasts × groups."""
-        count, levels = self.matrix.shape
+        count, levels = np.shape(self.matrix)
         check_numbers(3 * count * values.size // levels, f"{count:,} contrasts")
         found = self.matrix @ values.reshape(levels, -1)
         return found.reshape(-1, *values.shape[1:])
@@ -130,7 +131,7 @@ def _coefficients(levels: pd.Index, label: str, given: Any) -> np.ndarray:
         own = {_position(levels, level): value for level, value in given.items()}
         given = [own.get(i, 0) for i in range(len(levels))]
     found = list(given) if pd.api.types.is_list_like(given) else []
-    finite = all(isinstance(x, numbers.Real) and abs(x) < np.inf for x in found)
+    finite = all(isinstance(x, numbers.Real) and math.isfinite(x) for x in found)
     if len(found) != len(levels) or not finite or not any(found):
         raise InputError(
             f"The contrast {label!r} needs a number for each of the {len(levels):,} "
