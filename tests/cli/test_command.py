@@ -68,7 +68,7 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
     options = (
         "--family binomial --link probit --prior dose=Flat() --weights age --missing "
         "drop --no-center-predictors --chains 3 --draws 7 --method m --seed 9 --levels "
-        f"--split rows --checkpoint {file}.run"
+        f"--split rows --checkpoint {file}.run --prob 0.8"
     )
     assert run("fit", FORMULA, file, *options.split()) == (0, "the summary\n", "")
     assert seen == {
@@ -89,6 +89,8 @@ def test_every_option_reaches_the_model(run, file, monkeypatch):
         "adjacency": None,
         "matrices": {},
         "levels": True,
+        "prob": 0.8,
+        "short": True,
         "cache": True,
     }
 

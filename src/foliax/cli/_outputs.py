@@ -83,7 +83,7 @@ def print_fit(
     except InputError as error:
         say_notes([str(error).partition(". ")[0] + "."])
     if not in_json:
-        text = fit.describe(levels, prob, short=True)
+        text = fit.describe(levels=levels, prob=prob, short=True)
         text = text.replace("which describe() lists", "which --levels lists")
         say(text.replace(". summary() has all", ". --levels shows all"))
         if found is not None:
