@@ -19,7 +19,6 @@ from foliax.regression import _special as own
 ROWS, REPEATS = 16_000, 20
 PAIRS = {
     "exp": (elementary.exp, jnp.exp, -5, 5),
-    "log": (elementary.log, jnp.log, 0.01, 100),
     "log1p": (elementary.log1p, jnp.log1p, -0.5, 1),
     "softplus": (own.softplus, jax.nn.softplus, -8, 8),
     "log Φ": (lambda x: own.normal_tails(x)[0], special.log_ndtr, -8, 8),

@@ -1,7 +1,7 @@
-"""The exponential and the logarithm in plain arithmetic, which XLA vectorises.
+"""The exponential and log(1 + x) in plain arithmetic, which XLA vectorises.
 
-In float64 its own logarithm goes one number at a time, and its exponential divides.
-That is on a CPU. An accelerator keeps its own, which also know subnormal numbers.
+On a CPU its own are slower in float64, as `benchmarks/special.py` measures. An
+accelerator keeps its own, which also know subnormal numbers.
 """
 
 import math
@@ -22,8 +22,6 @@ _SHORT = _TAYLOR.convert([-0.347, 0.347], Chebyshev).truncate(11)
 _EXPM1 = _SHORT.convert(kind=Polynomial).coef.tolist()
 _LOG2 = 0.6931471803691238, 1.9082149292705877e-10
 """In two parts, of which the first times an exponent is exact."""
-_FRACTION, _ONE, _WHOLE = 2**52 - 1, 1023 << 52, (1023 + 52) << 52
-"""The bits of a float64's fraction, of 1, and of 2⁵², which counts in whole numbers."""
 
 
 def horner(coefficients: list[float] | tuple[float, ...], x: Array) -> Array:
@@ -55,19 +53,3 @@ def exp(x: Array) -> Array:
 
 
 exp.defjvps(lambda tangent, found, _: tangent * found)
-
-
-@custom_jvp
-def log(x: Array) -> Array:
-    """The logarithm, to a small absolute error."""
-    if not (is_jax(x) and x.dtype == jnp.float64 and on_cpu()):
-        return xp.log(x)
-    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
-    mantissa = jax.lax.bitcast_convert_type(bits & _FRACTION | _ONE, jnp.float64)
-    exponent = jax.lax.bitcast_convert_type(bits >> 52 | _WHOLE, jnp.float64)
-    found = (exponent - (2.0**52 + 1023)) * math.log(2) + log1p(mantissa - 1)
-    edge = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
-    return jnp.where((x > 0) & (x < jnp.inf), found, edge)
-
-
-log.defjvps(lambda tangent, _, x: tangent / x)

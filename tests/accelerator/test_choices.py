@@ -91,7 +91,7 @@ def test_rows_added_as_whole_numbers_lose_only_rounding_at_any_scale():
 
 @pytest.mark.usefixtures("x64", "as_gpu")
 def test_an_accelerator_keeps_its_own_elementary_functions():
-    for function in (_elementary.exp, _elementary.log, _elementary.log1p):
+    for function in (_elementary.exp, _elementary.log1p):
         steps = str(jax.make_jaxpr(lambda x, f=function: f(x))(jnp.ones(2)))
         assert f"= {function.__name__} " in steps
 

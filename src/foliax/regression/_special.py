@@ -12,7 +12,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx, gammaln
 
 from foliax._arrays import Array, custom_jvp, is_jax, special, xp
-from foliax._elementary import exp, horner, log, log1p
+from foliax._elementary import exp, horner, log1p
 
 # log erfcx(z) = log u + g(2u − 1) for u = 2 / (2 + z), with g smooth on [−1, 1].
 _TAIL = Chebyshev.interpolate(
@@ -59,7 +59,7 @@ def _normal_tails(x: Array) -> tuple[Array, Array, Array]:
     """Also the smaller of the two, plus x² / 2."""
     if is_jax(x):
         u = 1 / (1 + xp.abs(x) / math.sqrt(8))
-        scaled = log(u / 2) + horner(_MILLS, 2 * u - 1)
+        scaled = xp.log(u / 2) + horner(_MILLS, 2 * u - 1)
     else:
         scaled = np.log(erfcx(np.abs(x) / math.sqrt(2)) / 2)
     rare = scaled - x * x / 2
@@ -83,7 +83,7 @@ def log_gamma(x: Array) -> Array:
     steps = math.prod((x + i) * inverse for i in range(_SHIFT))
     series = inverse * horner(_STIRLING, inverse * inverse)
     constant = 0.5 * math.log(2 * math.pi)
-    return (x - 0.5) * log(z) - z - log(steps) + series + constant
+    return (x - 0.5) * xp.log(z) - z - xp.log(steps) + series + constant
 
 
 def log_rising(a: Array, count: Array | float) -> Array:
@@ -91,7 +91,7 @@ def log_rising(a: Array, count: Array | float) -> Array:
     plain = log_gamma(a + count) - log_gamma(a)
     if not is_jax(a, count) and np.all(a <= 1e3):
         return plain
-    large = count * log(a) + (a + count - 0.5) * xp.log1p(count / a) - count
+    large = count * xp.log(a) + (a + count - 0.5) * xp.log1p(count / a) - count
     large = large + (1 / (a + count) - 1 / a) / 12
     return xp.where(a > 1e3, large, plain)
 
@@ -102,19 +102,20 @@ def gamma_tails(a: Array, log_x: Array) -> tuple[Array, Array]:
     low = x < a
     rare = xp.where(low, special.gammainc(a, x), special.gammaincc(a, x))
     divisor = xp.where(low, a - a * x / (a + 1), x + 1 - a)
-    return _tails(low, rare, a * log_x - x - log_gamma(a) - log(divisor))
+    return _tails(low, rare, a * log_x - x - log_gamma(a) - xp.log(divisor))
 
 
 @custom_jvp
 def beta_tails(a: Array, b: Array, logit: Array) -> tuple[Array, Array]:
     """Likewise for a beta distribution, at the point with that logit."""
     a, b, logit = xp.broadcast_arrays(a, b, logit)
-    low = logit < log((a + 1) / (b + 1))
+    low = logit < xp.log((a + 1) / (b + 1))
     a, b, logit = xp.where(low, xp.stack([a, b, logit]), xp.stack([b, a, -logit]))
     x = special.expit(logit)
     front = log_rising(b, a) - log_gamma(a + 1) - a * softplus(-logit)
     front = front - b * softplus(logit)
-    return _tails(low, special.betainc(a, b, x), front - log(1 - (a + b) * x / (a + 1)))
+    far = front - xp.log(1 - (a + b) * x / (a + 1))
+    return _tails(low, special.betainc(a, b, x), far)
 
 
 @beta_tails.defjvp
@@ -134,6 +135,6 @@ def _tails(low: Array, rare: Array, far: Array) -> tuple[Array, Array]:
     """`rare` is the mass on the side of `low`. Where it would underflow, `far` is its
     logarithm, from the first step of its continued fraction."""
     rare = xp.minimum(rare, 1 - 1e-16)
-    own = xp.where(rare > 1e-280, log(xp.maximum(rare, 1e-280)), far)
+    own = xp.where(rare > 1e-280, xp.log(xp.maximum(rare, 1e-280)), far)
     other = xp.log1p(-rare)
     return xp.where(low, own, other), xp.where(low, other, own)

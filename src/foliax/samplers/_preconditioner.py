@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 
 type Numbers = Array | np.ndarray
 
@@ -58,12 +58,12 @@ class Frame:
         cosh(tail · asinh(z) + skew) − ½ log(1 + z²)."""
         head, rest = jnp.split(coordinates, [len(self.skew)])
         sign = jnp.where(head < 0, -1, 1)
-        arcsinh = sign * log(sign * head + jnp.sqrt(1 + head**2))
+        arcsinh = sign * jnp.log(sign * head + jnp.sqrt(1 + head**2))
         grown = exp(self.tail * arcsinh + self.skew)
         shrunk = 1 / grown
         moved = [self.directions @ (0.5 * (grown - shrunk)), self.scale * rest]
         stretch = (grown + shrunk) ** 2 / (1 + head**2)
-        return jnp.concatenate(moved) + self.centre, 0.5 * log(stretch).sum()
+        return jnp.concatenate(moved) + self.centre, 0.5 * jnp.log(stretch).sum()
 
     def positions(self, coordinates: np.ndarray) -> np.ndarray:
         """`position` for many points on the last axis, in NumPy."""

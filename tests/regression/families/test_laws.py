@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from foliax._elementary import log
 from foliax.regression._special import beta_tails, gamma_tails
 from foliax.regression.design import build_design
 from foliax.regression.families import (
@@ -157,13 +156,6 @@ def test_counts_without_their_zeros():
     response = replace(case.response, values=case.response.values + 1, bounds=bounds)
     assert case.family.fitted_to(response).only_zeros
     case.assert_log_likelihood(response)
-
-
-def test_the_logarithm(x64):
-    x = np.exp(np.random.default_rng(0).uniform(-700, 700, 1000))
-    x = np.concatenate([x, 1 + np.linspace(-0.5, 1, 100), [0, np.inf, -1, np.nan]])
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(jax.jit(log)(x), np.log(x), rtol=1e-15, atol=1e-15)
 
 
 def test_the_incomplete_betas_slopes(x64):

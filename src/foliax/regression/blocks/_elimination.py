@@ -18,7 +18,6 @@ from functools import reduce
 import numpy as np
 
 from foliax._arrays import Array, rsqrt, solve_lower, xp
-from foliax._elementary import log
 from foliax.regression.blocks._matrices import inverse_root, times
 
 MAX_UNROLLED = 2
@@ -108,7 +107,7 @@ class _Unrolled:
             known = _dot(row[:-1], v + outer) if v or outer else 0
             v.insert(0, inverse * (row[-1] + z - known))
         pairs = zip(self._pivots, v, strict=True)
-        total = sum((log(r) - prior / 2 * x**2).sum(0) for (r, _), x in pairs)
+        total = sum((xp.log(r) - prior / 2 * x**2).sum(0) for (r, _), x in pairs)
         return [_dot(row, v) for row in self._root], total
 
 
@@ -138,7 +137,7 @@ class _Batched:
         own, whole = (
             (np.eye(k)[..., None, None] * each).sum(1) for each in (root, self._factor)
         )
-        self._log_determinant = rest.shape[2] * log(whole / own).mean(1).sum(0)
+        self._log_determinant = rest.shape[2] * xp.log(whole / own).mean(1).sum(0)
 
     @property
     def log_evidence(self) -> Array:

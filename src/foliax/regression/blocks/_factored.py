@@ -11,7 +11,6 @@ import jax
 import numpy as np
 
 from foliax._arrays import Array, rsqrt, split, stack, xp
-from foliax._elementary import log
 from foliax.regression.blocks._absorber import turned
 from foliax.regression.blocks._effects import (
     Key,
@@ -189,4 +188,4 @@ def _draw(
     sds = rsqrt(likelihood.information + _precisions(forms, scale, multiplier))
     unit = xp.log(multiplier * scale.root[0, 0, 0] ** 2) / 2
     found = sds * (sds * likelihood.canonical + noise)
-    return found, column_sums(log(sds)) - len(sds) * unit
+    return found, column_sums(xp.log(sds)) - len(sds) * unit

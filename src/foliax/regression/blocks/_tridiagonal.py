@@ -17,7 +17,6 @@ import numpy as np
 from scipy import linalg
 
 from foliax._arrays import Array, is_jax, rsqrt, split, stack, xp
-from foliax._elementary import log
 from foliax.regression.blocks._effects import (
     Key,
     Placement,
@@ -86,7 +85,7 @@ class Tridiagonal:
         tie = self.tie * weights[-1]
         inverses, solved = self._forward(diagonal, tie, known)
         roots, (first, noise) = xp.sqrt(inverses), split(noise, self._sizes)
-        u, total = roots * solved[0], 0.5 * column_sums(log(inverses))
+        u, total = roots * solved[0], 0.5 * column_sums(xp.log(inverses))
         noise = noise * rsqrt(multiplier)
         if self.sums_to_zero:
             normal, noise = roots * solved[1], stack([0 * noise[:1], noise])

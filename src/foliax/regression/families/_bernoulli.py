@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from foliax._arrays import Array, xp
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 from foliax.regression._special import softplus
 from foliax.regression.data import Response
 from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
@@ -46,7 +46,7 @@ class Bernoulli(ResponseFamily):
         unit = math.sqrt(0.5)
         product = xp.prod(unit + unit * real[:, None] * exp(-xp.abs(eta)), axis=0)
         straight = real @ (statistic[0] * eta - xp.maximum(eta, 0))
-        return straight - log(product) + len(real) * math.log(unit)
+        return straight - xp.log(product) + len(real) * math.log(unit)
 
     def events(self, response: Response, parameter: str | None) -> Events:
         y = response.values

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from foliax._arrays import Array, is_jax, xp
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 from foliax.regression.data import Response
 from foliax.regression.families._family import Auxiliary, Statistic
 from foliax.regression.families._shared import Labelled
@@ -47,7 +47,7 @@ class Categorical(Labelled):
         top = jax.lax.stop_gradient(top) if is_jax(top) else top
         total = sum((exp(each - top) for each in odds), exp(-top))
         chosen = sum(y * each for y, each in zip(statistic, odds, strict=True))
-        return chosen - top - log(total)
+        return chosen - top - xp.log(total)
 
     def mean(self, eta: Array, *others: Array) -> Array:
         return special.softmax([np.zeros_like(eta), eta, *others], axis=0)
@@ -68,4 +68,6 @@ class SideBySide(Categorical):
             is_jax(odds) and odds.dtype == float
         ):  # In the sum, they would not vectorise.
             terms = jax.lax.optimization_barrier(terms)
-        return (statistic[0].mT * odds).sum(1) - top - log(terms[0].sum(1) + terms[1])
+        return (
+            (statistic[0].mT * odds).sum(1) - top - xp.log(terms[0].sum(1) + terms[1])
+        )

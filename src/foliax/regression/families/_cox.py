@@ -16,7 +16,7 @@ from numpy.random import Generator
 
 from foliax import priors
 from foliax._arrays import Array, xp
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.regression.blocks import pytree, static
@@ -163,7 +163,7 @@ class Cox(ResponseFamily):
         seen, *columns = statistic[:3]
         shares, risk = self._shares(auxiliary), exp(eta)
         ending, waiting = (xp.matmul(xp.hstack(each), shares) for each in columns)
-        total = seen * (eta + log(ending)) - risk * waiting
+        total = seen * (eta + xp.log(ending)) - risk * waiting
         for within in statistic[3:]:
             total = total + xp.where(within, log_complement(-risk * ending), 0)
         return total

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 from foliax._arrays import Array, xp
-from foliax._elementary import log
 from foliax.regression._special import normal_tails, softplus
 
 type Tails = tuple[Array, Array]
@@ -56,7 +55,7 @@ def log_chances(link: str, eta: Array) -> Tails:
     if link == "probit":
         return normal_tails(eta)
     hazard = xp.exp(xp.clip(eta, -36, 60))
-    return log(-xp.expm1(-hazard)) + xp.minimum(eta + 36, 0), -hazard
+    return xp.log(-xp.expm1(-hazard)) + xp.minimum(eta + 36, 0), -hazard
 
 
 def wall(inside: Array) -> Array:
@@ -74,4 +73,4 @@ def log_between(lower: Tails, upper: Tails) -> Array:
 def log_complement(log_chance: Array) -> Array:
     """log(1 − p), from log p."""
     tiny = float(np.finfo(log_chance.dtype).tiny)
-    return log(-xp.expm1(xp.minimum(log_chance, -tiny)))
+    return xp.log(-xp.expm1(xp.minimum(log_chance, -tiny)))

@@ -13,7 +13,7 @@ from numpy.random import Generator
 
 from foliax import priors
 from foliax._arrays import Array, xp
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 from foliax.errors import InputError
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.families._bernoulli import Bernoulli
@@ -43,7 +43,7 @@ class _Power(ResponseFamily):
         return super().precision_powers(self._log_mean(eta), auxiliary)
 
     def _log_mean(self, eta: Array) -> Array:
-        return log(xp.where(eta > 0, eta, 1)) / POWERS[self.link]
+        return xp.log(xp.where(eta > 0, eta, 1)) / POWERS[self.link]
 
 
 class IdentityPoisson(_Power, Poisson):
@@ -65,7 +65,7 @@ class LogBernoulli(Bernoulli):
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         inside = xp.where(eta < 0, eta, -1)
-        failure = log(-xp.expm1(inside))
+        failure = xp.log(-xp.expm1(inside))
         return statistic[0] * inside + (1 - statistic[0]) * failure + wall(eta < 0)
 
 

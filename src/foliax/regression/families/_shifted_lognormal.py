@@ -13,7 +13,6 @@ from numpy.random import Generator
 
 from foliax import priors
 from foliax._arrays import Array, log_sigmoid, special, stack, xp
-from foliax._elementary import log
 from foliax.errors import InputError
 from foliax.regression.blocks import pytree
 from foliax.regression.data import AllReduce, Response
@@ -164,7 +163,7 @@ class ShiftedLogNormal(Positive):
             gap = y - self.least + self.least * special.expit(-shift)
         else:
             gap = y - xp.exp(shift)
-        return log(xp.where(gap > 0, gap, 1)), gap > 0
+        return xp.log(xp.where(gap > 0, gap, 1)), gap > 0
 
 
 @pytree

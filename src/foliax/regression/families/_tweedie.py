@@ -19,7 +19,7 @@ from numpy.random import Generator
 
 from foliax import priors
 from foliax._arrays import Array, is_jax, log_sum_exp, xp
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 from foliax.errors import InputError
 from foliax.regression._special import log_gamma
 from foliax.regression.data import AllReduce, Response
@@ -77,7 +77,7 @@ class Tweedie(ResponseFamily):
         (y, log_y), (log_phi, p) = statistic, auxiliary
         number = exp((2 - p) * eta - log_phi) / (2 - p)
         amounts = y * exp((1 - p) * eta - log_phi) / (p - 1)
-        log_peak = (2 - p) * log_y - log_phi - log(2 - p)
+        log_peak = (2 - p) * log_y - log_phi - xp.log(2 - p)
         series = _log_series(log_peak, (2 - p) / (p - 1)) - log_y
         return xp.where(y > 0, series, 0) - number - amounts
 
@@ -105,7 +105,7 @@ class Tweedie(ResponseFamily):
 
 def _log_series(log_peak: Array, shape: Array) -> Array:
     """The terms are largest near j = exp(`log_peak`), with variance j / (1 + a)."""
-    log_z = (1 + shape) * log_peak + shape * log(shape)
+    log_z = (1 + shape) * log_peak + shape * xp.log(shape)
     peak = xp.exp(xp.minimum(log_peak, 40))
     reach = REACH * xp.sqrt(peak / (1 + shape)) + 2
     first = xp.maximum(xp.floor(peak - reach), 1)

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from foliax._arrays import Array, xp
-from foliax._elementary import log
 from foliax.regression.blocks import Scale, pytree
 
 
@@ -56,7 +55,7 @@ class Exchangeable:
         """The effects, and their log prior plus the map's log-determinant."""
         variance = scale.root[0, 0] ** 2
         effects = xp.sqrt(filtered.variances) * noise - (filtered.means * x).sum(2)
-        terms = log(filtered.variances / variance) - effects**2 / variance
+        terms = xp.log(filtered.variances / variance) - effects**2 / variance
         return effects, 0.5 * terms.sum(0)
 
 
@@ -98,7 +97,8 @@ class Autoregressive(Exchangeable):
 
         effects = jax.lax.scan(recede, 0 * step, (fresh, gains), reverse=True)[1]
         changes = effects[1:] - rho * effects[:-1]
-        total = log(variances).sum(0) - jnp.log(variance) - len(changes) * jnp.log(step)
+        total = jnp.log(variances).sum(0) - jnp.log(variance)
+        total -= len(changes) * jnp.log(step)
         total -= effects[0] ** 2 / variance + (changes**2).sum(0) / step
         return effects, 0.5 * total
 

@@ -14,7 +14,6 @@ from typing import Self
 import numpy as np
 
 from foliax._arrays import Array, gather, rsqrt, segment_sum, split, stack, xp
-from foliax._elementary import log
 from foliax.regression.blocks import pytree, static
 from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
 from foliax.regression.posterior._row_effects import scaled
@@ -143,7 +142,7 @@ class LevelEffects:
         )
         return placed._replace(
             effects=placed.effects | {(self.number, 0): [sd * standard]},
-            log_density=placed.log_density + (log(slope) - 0.5 * standard**2).sum(0),
+            log_density=placed.log_density + (xp.log(slope) - 0.5 * standard**2).sum(0),
         )
 
 

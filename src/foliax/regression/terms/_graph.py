@@ -13,7 +13,6 @@ import numpy as np
 from scipy import linalg, sparse
 
 from foliax._arrays import Array, gather, special, xp
-from foliax._elementary import log
 from foliax.regression.blocks import Penalty, column_sums, pytree
 from foliax.regression.terms._field_prior import (
     InSpace,
@@ -244,7 +243,7 @@ class Proper:
             return [alone, self.form.of_islands(x), self.form.of_differences(x)]
 
         weights = xp.stack([rest, xp.ones_like(rho), rho])
-        log_root = 0.5 * (self.counts * log(rest + rho * self.spectrum)).sum(0)
+        log_root = 0.5 * (self.counts * xp.log(rest + rho * self.spectrum)).sum(0)
         return (InSpace(forms, len(self.degrees), weights, log_root),)
 
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from foliax._arrays import Array, rsqrt, special, xp
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 from foliax.errors import unknown
 from foliax.inference import Variable
 from foliax.priors import Gamma
@@ -135,9 +135,9 @@ class _Prior(TermPrior):
         # The square makes the exponential lower tail of log w a normal one.
         sd = 0.85 * rsqrt(shape)
         past = softplus(-sd * local)
-        log_w = log(shape / rate) + sd * local - (past**2 - np.log(2) ** 2) / 3
+        log_w = xp.log(shape / rate) + sd * local - (past**2 - np.log(2) ** 2) / 3
         slope = sd * (1 + 2 / 3 * past * special.expit(-sd * local))
-        total = (half * (log_w - exp(log_w) + 1) + log(slope)).sum(0)
+        total = (half * (log_w - exp(log_w) + 1) + xp.log(slope)).sum(0)
         total = total + len(log_w) * (half * (xp.log(half) - 1) - log_gamma(half))
         scales = exp(-log_w / 2)
         return found._replace(

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 
 from foliax._arrays import Array, rsqrt, split, xp
-from foliax._elementary import log
 from foliax.priors import HalfCauchy, InverseGamma
 from foliax.regression._special import softplus
 from foliax.regression.blocks import pytree
@@ -60,7 +59,7 @@ class HorseshoeScales:
         slab = leading[0] * rsqrt(2 * self.slab_nu)
         total = -self.slab_nu * (slab + xp.exp(-2 * slab) / 2)
         logs, slope = _log_scale(x), (math.pi + x**2) * rsqrt(2 * math.pi + x**2)
-        total = total + (logs - softplus(2 * logs) + log(slope)).sum(0)
+        total = total + (logs - softplus(2 * logs) + xp.log(slope)).sum(0)
         (tau,), logs = split(logs, [1, len(logs) - 1])
         slab, tau = slab + xp.log(self.slab_sigma), tau + xp.log(self.tau_sigma)
         precision = xp.exp(-2 * xp.maximum(tau + logs, -300)) + xp.exp(-2 * slab)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.special
 
 from foliax._arrays import Array, log_sigmoid, log_sum_exp, rsqrt, special, split, xp
-from foliax._elementary import exp, log
+from foliax._elementary import exp
 from foliax.priors import Beta
 from foliax.regression._special import softplus
 from foliax.regression.blocks import pytree
@@ -70,7 +70,7 @@ class R2D2Scales:
             self.log_tau[0] + self.log_tau[1] * tau,
             _log_gamma(x, self.bends),
         )
-        total = (self.shapes[2] * logs - exp(logs) + log(slope)).sum(0)
+        total = (self.shapes[2] * logs - exp(logs) + xp.log(slope)).sum(0)
         whole = log_sum_exp(logs)
 
         def with_sigma(log_sigma: Array | None) -> tuple[Array, dict[str, Array]]:
