@@ -8,7 +8,7 @@ import re
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, NoReturn
 
 import jax
@@ -36,7 +36,8 @@ def join_cluster(
 
     Args:
         coordinator: An address of process 0 and a free port, as in "10.0.0.1:7000".
-            With a loopback address, every socket stays on that address.
+            Each process listens for the others on the network by which it reaches
+            this, so with a loopback address every socket stays on that address.
         processes: How many there are.
         process: This one's number, from 0.
         timeout: In seconds, for the others to arrive, and for one that falls silent.
@@ -55,7 +56,6 @@ def join_cluster(
         raise InputError(f"Cannot find the coordinator {host}: {error}.") from None
     if process == 0:
         _check_free(coordinator, places)
-    address = str(places[0][4][0])
     jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         coordinator_address=coordinator,
@@ -67,7 +67,7 @@ def join_cluster(
         heartbeat_timeout_seconds=timeout,
         shutdown_timeout_seconds=max(timeout, 3600),  # Process 0 may be saving a fit.
     )
-    if ipaddress.ip_address(address).is_loopback:
+    if address := _own_address(places):
         _pin_collectives(address)
     report = sys.excepthook
     sys.excepthook = lambda *error: (report(*error), abandon(1))
@@ -103,8 +103,23 @@ def _check_free(coordinator: str, places: Sequence[tuple]) -> None:
         )
 
 
+def _own_address(places: Sequence[tuple]) -> str | None:
+    """The one from which this machine reaches the coordinator, if that names one."""
+    for family, _, _, _, place in places:
+        address = ipaddress.ip_address(place[0])
+        if address.is_unspecified:
+            return None
+        if address.is_loopback:
+            return place[0]
+        with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as route:
+            route.connect(place)  # This only looks up the route, and sends nothing.
+            return route.getsockname()[0]
+    return None
+
+
 def _pin_collectives(address: str) -> None:
-    """Gloo listens at the host's name, and JAX has no public way to say otherwise."""
+    """Gloo listens at the host's name, which often stands for loopback or for another
+    network, and JAX has no public way to say otherwise."""
     from jax._src import distributed, xla_bridge
     from jax._src.lib import _jax  # pyright: ignore[reportPrivateImportUsage]
 
