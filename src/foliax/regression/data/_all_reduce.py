@@ -89,6 +89,11 @@ class AllReduce:
     def joined(self, values: np.ndarray) -> np.ndarray:
         return np.concatenate(self.gather(values)) if self.shared else values
 
+    def span(self, count: int) -> tuple[int, int]:
+        """Where this process's `count` rows begin once joined, and all rows' count."""
+        counts = self.gather(count)
+        return int(sum(counts[: self.team.index if self.team else 0])), int(sum(counts))
+
     def unique(self, values: np.ndarray) -> np.ndarray:
         return np.unique(self.joined(np.unique(values)))
 

@@ -79,7 +79,7 @@ def _through_link(
         sd = max(sd, np.sqrt(mean) * family.discrete) or mean or 1
         found = float((mean or 0.5 / across.total(weight.sum())) - shift), float(sd)
         return found, found
-    sizes = abs(across.joined(y[weight > 0][:: 1 + len(y) // MAX_ROWS]))
+    sizes = abs(across.joined(y[weight > 0])[:: 1 + across.total(len(y)) // MAX_ROWS])
     small = np.quantile(sizes[sizes > 0], 0.1) if sizes.any() else 1.0
     level, far = float(link(max(mean, across.average(y.clip(0), weight)))), link(small)
     centre = level - float(shift)

@@ -194,12 +194,13 @@ def distinct(surface: Surface, ends: Points) -> Points:
 
 
 def _sample(regression: Regression) -> Likelihood:
-    """The same rows in every process, with the weight of all."""
+    """Some rows, with the weight of all. Default priors rest on them, so processes that
+    share the table all take those that one process would."""
     (data,), across = regression.likelihoods, regression.across
-    if (rows := len(data.weight)) > MAX_ROWS:
-        data = data.take(
-            np.sort(np.random.default_rng(0).choice(rows, MAX_ROWS, False))
-        )
+    first, rows = across.span(own := len(data.weight))
+    if rows > MAX_ROWS:
+        at = np.sort(np.random.default_rng(0).choice(rows, MAX_ROWS, False)) - first
+        data = data.take(at[(at >= 0) & (at < own)])
         data = replace(data, weight=data.weight * rows / MAX_ROWS)
     summary = tuple(map(across.joined, data.summary))
     return replace(data.mapped(across.joined), summary=summary)
