@@ -1,6 +1,8 @@
 """The programs lower for CUDA, which takes no GPU and no compiling."""
 
 import re
+from types import SimpleNamespace
+from unittest.mock import Mock, patch
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +11,37 @@ import pytest
 
 import foliax
 from foliax._compiled import REPEATABLE, jit, trace_state_clean
+from foliax.inference._driver import Chains
 from tests.quick import quick_compilation  # noqa: F401
+from tests.regression import traps
 from tests.regression.kinds import KINDS, model_of
 from tests.regression.simulate import problem_of
 from tests.shared import SLOW
 
-SAMPLING = "advance", "start", "_gradients"
+BLOCKS = {
+    "groups": "Nested",
+    "collapsed": "Collapsed",
+    "row effects": "RowEffects",
+    "tiny groups": "LevelEffects",
+    "crossed": "Following",
+    "series": "Tridiagonal",
+    "fields": "Rotated",
+    "space by time": "Factored Substitution ModeMixing",
+    "smooths by": "PlacedCurves",
+    "classes": "StackedPrior",
+    "missing": "TrueValuesLast",
+    "residuals": "Windows",
+}
+"""What a kind must reach, ..."""
+LIMITS = {
+    "tiny groups": {
+        "posterior._level_fit.MIN_MISFIT": 0,
+        "posterior._level_profile.MAX_VAGUE": 3,
+    },
+    "crossed": {"posterior._crossed.FEW": 0, "posterior._structure.SMALL": 0},
+    "series": {"terms._field_prior.MAX_DENSE": 0, "blocks._sparse.MEETS_DATA": 0},
+}
+"""... and the limits that let a small one do so."""
 
 
 class Lowered(Exception):
@@ -42,56 +69,71 @@ def faults(program, text):
 
 
 @pytest.fixture
-def lowered(monkeypatch):
-    """The faults of each outermost program, by name. Those in `last` do not run."""
-    found, last, seen, choose = {}, [], set(), jit._program
+def lowered(monkeypatch, as_gpu):
+    """The `faults` of each outermost program by its name, and the `classes` among
+    their arguments."""
+    found = SimpleNamespace(faults={}, classes=set())
+    seen, choose = set(), jit._program
 
     def program_of(self, args, kwargs):
         program = choose(self, args, kwargs)
         if trace_state_clean() and program not in seen:
             seen.add(program)
             own = faults(program, for_cuda(program, *args, **kwargs))
-            found.setdefault(program.__name__, []).extend(own)
+            found.faults.setdefault(program.__name__, []).extend(own)
+            found.classes.update(re.findall(r"\w+", str(jax.tree.structure(args))))
         return program
 
-    def ending(method):
-        def call(self, *args, **kwargs):
-            if getattr(self, "__name__", None) in last:
-                self._program(args, kwargs)
-                raise Lowered
-            return method(self, *args, **kwargs)
-
-        return call
-
     monkeypatch.setattr(jit, "_program", program_of)
-    monkeypatch.setattr(jit, "__call__", ending(jit.__call__))
-    monkeypatch.setattr(jit, "lower", ending(jit.lower))
-    return found, last
+    return found
+
+
+def assert_lowers(model, lowered, *blocks):
+    """The fit runs until it would compile its sampler and its gradient."""
+    compile_all, call = Chains.compile, jit.__call__
+
+    def only_lower(self, *args, **kwargs):
+        if not trace_state_clean():
+            return call(self, *args, **kwargs)
+        self._program(args, kwargs)
+        return Mock()
+
+    def end(*args, **kwargs):
+        with patch.multiple(jit, __call__=only_lower, lower=only_lower):
+            compile_all(*args, **kwargs)
+        raise Lowered
+
+    with patch.object(Chains, "compile", end), pytest.raises(Lowered):
+        model.fit(method="conjugate_directions", progress=False)
+    assert "advance" in lowered.faults
+    assert not any(lowered.faults.values()), lowered.faults
+    assert lowered.classes >= set(blocks)
 
 
 @pytest.mark.parametrize(
     "kind", [pytest.param(k, marks=[] if k == "groups" else SLOW) for k in KINDS]
 )
-@pytest.mark.usefixtures("as_gpu")
 def test_a_fit(kind, lowered, monkeypatch):
-    found, last = lowered
-    last += SAMPLING
-    with pytest.raises(Lowered):
-        model_of(kind).fit(method="conjugate_directions", progress=False)
-    assert "advance" in found
-    assert not any(found.values()), found
+    for name, limit in LIMITS.get(kind, {}).items():
+        monkeypatch.setattr(f"foliax.regression.{name}", limit)
+    assert_lowers(model_of(kind), lowered, *BLOCKS.get(kind, "").split())
 
 
 @SLOW
-@pytest.mark.usefixtures("as_gpu")
+def test_a_fit_with_several_modes(lowered):
+    formula, data, _, options = traps.KINDS["torn_groups"](np.random.default_rng(2))
+    assert_lowers(foliax.Model(formula, data, **options), lowered, "Switches")
+
+
+@SLOW
 def test_every_program_of_a_log_density(lowered):
     def log_density(x):
         root = jnp.linalg.cholesky(jnp.eye(2) + 0.1 * jnp.outer(x, x))
         return -jnp.sum(x[np.array([0, 1, 1])] ** 2) - jnp.log(root.diagonal()).sum()
 
     foliax.sample(log_density, np.zeros(2), seed=0, progress=False)
-    assert lowered[0]
-    assert not any(lowered[0].values()), lowered[0]
+    assert lowered.faults
+    assert not any(lowered.faults.values()), lowered.faults
 
 
 @pytest.mark.parametrize(("backend", "sums"), [("cpu", "f32"), ("gpu", "i64")])

@@ -8,7 +8,10 @@ CURVE = {"top_Intercept": Normal(0, 3), "rate_Intercept": Normal(0, 1)}
 KINDS = {
     "groups": ("y ~ x + (1 + z | parent) + (1 | child)", "poisson", {}),
     "many slopes": ("y ~ (kind + x + z | few) + (1 | many)", "gaussian", {}),
-    "collapsed": ("y ~ x + (1 | few)", "gaussian", {}),
+    "collapsed": ("y ~ x + (1 | many)", "gaussian", {}),
+    "row effects": ("y ~ x + (1 | row)", "bernoulli", {}),
+    "series": ("y ~ x + rw1(trials)", "gaussian", {}),
+    "crossed": ("y ~ (1 | many) + (1 | parent)", "poisson", {}),
     "tiny groups": ("y ~ x + (1 | many)", "bernoulli", {}),
     "related": (
         "y ~ (1 | gr(many, cov=A)) + (1 | mm(few, trials)) + (1 | gr(parent, "
@@ -21,7 +24,7 @@ KINDS = {
         "gamma",
         {},
     ),
-    "surfaces": ("y ~ te(x, z) + s(weight, exposure)", "poisson", {}),
+    "surfaces": ("y ~ t2(x, z) + s(weight, exposure)", "poisson", {}),
     "gp": ("y ~ gp(x) + gp(few, by=kind)", "poisson", {}),
     "fields": ("y ~ bym2(parent) + rw2(trials, by=kind) + ar1(child)", "poisson", {}),
     "space by time": ("y ~ car(parent):ar1(few)", "negativebinomial", {}),
@@ -45,6 +48,7 @@ KINDS = {
     "residuals": ("y ~ x + ar(row, gr=floor(0.25 * row))", "gaussian", {}),
     "quantile": ("y ~ x", "asymmetriclaplace", {"priors": {"quantile": Constant(0.8)}}),
     "censored": ("censored(y, status) ~ x; alpha ~ z", "gamma", {}),
+    "shifted": ("y ~ x", "shifted_lognormal", {}),
     "own family": ("y ~ x", LOGISTIC, {}),
 }
 

@@ -1,21 +1,30 @@
 """One of several processes that each hold a share of the rows. It checks as it goes.
 
-python -m tests.regression.shares PORT PROCESSES PROCESS SUMMARY.csv
+python -m tests.regression.shares JOB COORDINATOR PROCESSES PROCESS SUMMARY.csv
 """
 
-import os
 import sys
+from dataclasses import replace
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import foliax
+from foliax._devices import Team
 from foliax.errors import InputError
 from foliax.priors import Flat, Horseshoe, Normal
-from tests.regression.posterior.test_density import gaps
+from foliax.regression import _stated
+from foliax.regression._refine import refined
+from foliax.regression.analysis import Kept
+from foliax.regression.data import ALONE
+from foliax.regression.posterior._target import Posterior
+from foliax.regression.terms import _process
+from tests.regression import traps
+from tests.regression.kinds import model_of
+from tests.regression.posterior.test_density import gaps, plain_targets
 from tests.regression.simulate import MAP, ROWS, problem_of, relatedness, table
-from tests.regression.traps import KINDS
 
 STATED = [
     ("y ~ x * kind + scale(z) + offset(exposure) + (1 + x | few:kind)", "gaussian"),
@@ -44,6 +53,23 @@ DENSE = [
         {},
     ),
 ]
+OTHERS = [
+    *("smooths by", "surfaces", "gp", "fields", "space by time", "R2D2", "monotonic"),
+    *("cox", "quantile", "thresholds", "shifted", "nonlinear", "responses"),
+]
+"""Of `KINDS`, those that `DENSE` lacks."""
+REFUSED = {
+    "missing": r"With mi\(\) or me\(\), processes cannot share",
+    "residuals": "needs all rows in one process",
+}
+
+
+def assert_same_priors(model, whole):
+    assert list(model.priors) == list(whole.priors)
+    assert model._stated.regression.variables() == whole._stated.regression.variables()
+    for name, prior in whole.priors.items():
+        found = model.priors[name].arguments
+        assert found == pytest.approx(prior.arguments, rel=1e-5), (model.formula, name)
 
 
 def check_statements(share):
@@ -57,13 +83,7 @@ def check_statements(share):
         options = {"family": family, "weights": "weight"}
         whole = foliax.Model(formula, data, **options)
         model = foliax.Model(formula, data[share], split="rows", **options)
-        assert list(model.priors) == list(whole.priors)
-        assert (
-            model._stated.regression.variables() == whole._stated.regression.variables()
-        )
-        for name, prior in whole.priors.items():
-            found = model.priors[name].arguments
-            assert found == pytest.approx(prior.arguments, rel=1e-5), (formula, name)
+        assert_same_priors(model, whole)
         assert f"Rows:    {ROWS}" in str(model)
 
     data = table("gaussian").assign(y=lambda d: np.sin(d.row / 3) + d.x / 5)
@@ -72,6 +92,23 @@ def check_statements(share):
     learned = foliax.Model(formula, data[share], split="rows")._stated.recipe.learned
     assert len(whole["s(row)"]["knots"]) > 20
     assert all(learned[s]["knots"] == whole[s]["knots"] for s in ("s(row)", "s(x)"))
+
+
+def check_sampled_priors(process):
+    """Those that rest on a sample of the rows, where the shares differ in size and in
+    kind."""
+    random = np.random.default_rng(0)
+    x = np.sort(random.gamma(3, 0.5, 3000))
+    data = pd.DataFrame({"x": x, "y": random.gamma(30, np.exp(-x / 2) / 15)})
+    own = data[300:] if process else data[:300]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("foliax.regression.model._location.MAX_ROWS", 500)
+        for formula, options in [
+            (["y ~ top * exp(rate * x)", "top ~ 1", "rate ~ 1"], {}),
+            ("y ~ x", {"family": "gamma", "link": "inverse"}),
+        ]:
+            model = foliax.Model(formula, own, split="rows", **options)
+            assert_same_priors(model, foliax.Model(formula, data, **options))
 
 
 def check_refusals(share, process):
@@ -127,26 +164,108 @@ def check_modes(process):
         return problem.dimension, len(problem.modes), problem.switches
 
     for kind, number in (("torn_groups", 2), ("instruments", 1), ("meta_analysis", 0)):
-        formula, data, _, options = KINDS[kind](np.random.default_rng(number))
+        formula, data, _, options = traps.KINDS[kind](np.random.default_rng(number))
         own = {name: np.split(each, [13])[process] for name, each in data.items()}
         assert shape(own, "rows") == shape(data, None), kind
 
 
-def main(port, processes, process, path):
-    jax.config.update("jax_num_cpu_devices", 2)
-    jax.config.update("jax_disable_most_optimizations", True)
-    slow, share = os.environ.get("FOLIAX_SLOW"), slice(None)
-    if processes > 1:
-        foliax.join_cluster(f"127.0.0.1:{port}", processes, process)
-        share = slice(37, None) if process else slice(37)
-        check_statements(share)
-        check_refusals(share, process)
-    check_densities(share, DENSE if slow and processes > 1 else DENSE[:1])
-    if slow and processes > 1:
-        check_modes(process)
+def in_numpy(model, split):
+    """Each mode's target and its dimension. It holds the tiles of this process's
+    devices, and compiles nothing."""
+
+    def own(a):
+        return np.concatenate([each.data for each in a.addressable_shards])
+
+    def local(rows):
+        tiles = jax.tree.map(own, rows.tiles) if rows.mesh else rows.tiles
+        return replace(rows, tiles=tiles, gradient_tiles=None, mesh=None)
+
+    for target, size, _ in plain_targets(problem_of(model, split=split)):
+        likelihoods = tuple(map(local, target.likelihoods))
+        yield jax.device_get(Posterior(target.prior, None, likelihoods)), size
+
+
+def draw_at(target, position, step=1e-6):
+    """The parameters, and their Jacobian."""
+    moves = step * np.eye(len(position), len(position) + 1, 1)
+    draws = np.asarray(target.prior.place(position[:, None] + moves)[2])
+    return draws[:, 0], (draws[:, 1:] - draws[:, :1]) / step
+
+
+def density_at(target, position, across=ALONE):
+    (given, total), _ = target._without_rows(target.prior, position[:, None])
+    rows = sum(e.kernel(*a) for e, a in zip(target.likelihoods, given, strict=True))
+    return float((total + across.total(rows))[0])
+
+
+def density_of(target, draw, jacobian, position):
+    """In other coordinates, in which the `draw` has that `jacobian` and `position`.
+    Newton's method finds it in the target's. If it need not move, the coordinates are
+    the same, and may then hold more than a draw shows."""
+    for step in range(30):
+        found, own = draw_at(target, position)
+        if np.allclose(found, draw, 1e-7, 1e-7):
+            ratios = np.linalg.svdvals(jacobian) / np.linalg.svdvals(own) if step else 1
+            return density_at(target, position) + np.log(ratios).sum()
+        position = position + np.linalg.lstsq(own, draw - found)[0]
+    raise AssertionError("No position has these parameters.")
+
+
+def lopsided(data):
+    """Process 0 has a few rows, without most levels, and without an event."""
+    first = (data.kind == "b") & (data.trials <= 2)
+    return first != bool(jax.process_index())
+
+
+def check_kind(kind):
+    """The parameters have the priors and the posterior density that the whole table
+    gives them, or else the model is refused. Coordinates may differ: rounding alone can
+    turn an eigenbasis."""
+    shared = jax.process_count() > 1
+    share = lopsided if shared else slice(None)
+    if shared and kind in REFUSED:
+        with pytest.raises(InputError, match=REFUSED[kind]):
+            model_of(kind, share, split="rows")
+        return
+    model, whole = model_of(kind, share, split="rows"), model_of(kind)
+    assert_same_priors(model, whole)
+    with jax.enable_x64():
+        modes = list(in_numpy(model, "rows")), list(in_numpy(whole, None))
+        for (target, size), (right, _) in zip(*modes, strict=True):
+            found = []
+            for position in 0.5 * np.random.default_rng(0).normal(size=(3, size)):
+                density = density_at(target, position, model._stated.regression.across)
+                Team("rows").agree(density, there := draw_at(target, position))
+                if jax.process_index() == 0:
+                    found.append(density - density_of(right, *there, position))
+            assert np.ptp(found or 0) < 1e-3, (kind, found)
+
+
+def check_more_knots():
+    """After a fit, a Gaussian process gains the knots that it would with all rows."""
+    data = table("gaussian").assign(y=lambda d: np.sin(3 * d.x) + d.y / 4)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_process, "MIN_KNOTS", 6)
+        patch.setattr(_process, "KNOTS_A_COLUMN", {1.5: 0})
+        patch.setattr(_stated, "refined", lambda *_: None)
+        formula = "y ~ gp(x, kernel='matern32') + (1 | kind)"
+        fit = foliax.fit(formula, data, seed=0, progress=False)
+    own = lopsided(data).to_numpy()
+    rows = Kept(fit._rows.table[own], fit._rows.weights[own])
+    found, right = refined(replace(fit, _rows=rows), "rows"), refined(fit, None)
+    for name, state in right[0].learned.items():
+        if "knots" in state:
+            knots = found[0].learned[name]["knots"]
+            assert len(knots) > len(fit._recipe.learned[name]["knots"])
+            np.testing.assert_allclose(knots, state["knots"])
+    assert found[1].variables() == right[1].variables()
+    assert found[1].row_count == ROWS
+
+
+def check_fit(share, shared, path):
     data = table("bernoulli")[share]
     fit = foliax.fit("y ~ x + kind", data, family="bernoulli", seed=1, split="rows")
-    if processes > 1:
+    if shared:
         options = {"family": "bernoulli", "priors": {"kind[c]": Normal(-3, 1e-3)}}
         held = foliax.fit("y ~ x + kind", data, seed=1, split="rows", **options)
         assert "sigma=0.001) (too low)" in held.notes[-1]
@@ -155,5 +274,32 @@ def main(port, processes, process, path):
     fit.summary().to_csv(path)
 
 
+def main(job, coordinator, processes, process, path):
+    jax.config.update("jax_num_cpu_devices", 2)
+    jax.config.update("jax_disable_most_optimizations", True)
+    process, shared, share = int(process), int(processes) > 1, slice(None)
+    if shared:
+        foliax.join_cluster(coordinator, int(processes), process)
+        share = slice(37, None) if process else slice(37)
+    match job:
+        case "quick":
+            check_refusals(share, process)
+            for kind in ("cox", *REFUSED):
+                check_kind(kind)
+        case "kinds":
+            for kind in OTHERS:
+                check_kind(kind)
+            check_more_knots()
+            check_sampled_priors(process)
+        case "densities":
+            check_statements(share)
+            check_densities(share, DENSE)
+            check_modes(process)
+        case "fit":
+            check_fit(share, shared, path)
+            for kind in () if shared else REFUSED:  # Devices of one process take these.
+                check_kind(kind)
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:4]), sys.argv[4])
+    main(*sys.argv[1:])

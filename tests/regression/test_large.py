@@ -1,15 +1,10 @@
-"""Many rows: slabs, memory, shared programs, and rows across devices and processes."""
+"""Many rows: chunks, memory and shared programs."""
 
-import socket
-import subprocess
-import sys
 import tracemalloc
-from pathlib import Path
 from types import SimpleNamespace
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 
 import foliax
@@ -19,7 +14,6 @@ from foliax.regression.data import _chunks
 from foliax.regression.posterior import _expansion, _tiles, build_problem
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.simulate import problem_of, table
-from tests.shared import SLOW
 
 
 def logistic(rows, columns):
@@ -92,37 +86,3 @@ def test_similar_tables_share_every_program_and_fits_own_their_rows():
         assert fit(logistic(2000, 4)) == fit(logistic(2030, 4)) > 0
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Gloo")
-@pytest.mark.parametrize("processes", [2, pytest.param(1, marks=SLOW)])
-def test_rows_across_devices_and_processes_give_one_posterior(processes, tmp_path):
-    """Each process has two devices. `shares.py` holds most of the checks."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    paths = [tmp_path / f"{i}.csv" for i in range(processes)]
-    command = [
-        sys.executable,
-        "-m",
-        "tests.regression.shares",
-        f"{port}",
-        f"{processes}",
-    ]
-    root = Path(__file__).parents[2]
-    workers = [
-        subprocess.Popen([*command, str(i), path], cwd=root)
-        for i, path in enumerate(paths)
-    ]
-    try:
-        whole = foliax.fit(
-            "y ~ x + kind", table("bernoulli"), family="bernoulli", seed=0
-        )
-        assert [worker.wait(600) for worker in workers] == [0] * processes
-    finally:
-        for worker in workers:
-            worker.kill()
-    assert len({path.read_text() for path in paths}) == 1
-    found, right = pd.read_csv(paths[0], index_col=0), whole.summary()
-    error = right.sd * np.sqrt(1 / found.ess_bulk + 1 / right.ess_bulk)
-    assert (abs(found["mean"] - right["mean"]) < 4 * error).all()
-    assert (abs(found.sd - right.sd) < 4 * error).all()
