@@ -44,6 +44,7 @@ SECTIONS = {
     ],
     "quantiles": ["python -m benchmarks.regression.quantiles"],
     "loo_refits": ["python -m benchmarks.regression.loo_refits"],
+    "evidence": ["python -m benchmarks.evidence"],
     "traps": ["python -m benchmarks.regression.traps"],
     "brms_examples": ["python -m benchmarks.regression.brms_examples"],
     "answer": [f"{ANSWER} glm --limit 90"],

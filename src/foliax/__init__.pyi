@@ -11,6 +11,7 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .inference import use_compile_cache as use_compile_cache
 from .interop import sample as sample
+from .regression._bayes_factor import bayes_factor as bayes_factor
 from .regression._compare import compare as compare
 from .regression._fit import Fit as Fit
 from .regression._load import load as load

@@ -4,6 +4,7 @@ from foliax.inference._cache import use_compile_cache
 from foliax.inference._checkpoint import Subject
 from foliax.inference._diagnostics import Diagnostics, diagnose, ess
 from foliax.inference._ending import Ending, Past
+from foliax.inference._integral import Integral, integrate
 from foliax.inference._marginal import fit_mixture, through_mixture
 from foliax.inference._multimodal import join
 from foliax.inference._placement import cores, in_threads
@@ -24,6 +25,7 @@ __all__ = [
     "MIN_ESS",
     "Diagnostics",
     "Ending",
+    "Integral",
     "Past",
     "Plan",
     "Problem",
@@ -38,6 +40,7 @@ __all__ = [
     "ess",
     "fit_mixture",
     "in_threads",
+    "integrate",
     "join",
     "run",
     "through_mixture",

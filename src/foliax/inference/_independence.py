@@ -125,6 +125,14 @@ def _spent(log_w: np.ndarray) -> float:
     return 1 / max(_efficiency(softmax(log_w)), _efficiency(clipped(log_w)) / 2)
 
 
+def unseen(largest: np.ndarray, log_total: float) -> tuple[float, float]:
+    """The share of the mass beyond the `TAIL` largest log weights, in order, and
+    the shape k of their Pareto tail, by Hill's estimator. Such a tail holds k / (1 − k)
+    times the largest weight beyond that."""
+    k = min(np.mean(largest[1:] - largest[0]), 0.9)
+    return np.exp(largest[0] - log_total) * TAIL**k * k / (1 - k), k
+
+
 class IndependenceChains(Chains):
     """Random numbers are a function of the seed, the stream and the sweep's number."""
 
@@ -146,17 +154,13 @@ class IndependenceChains(Chains):
 
     @property
     def shortfall(self) -> float:
-        """How many times more points would leave only `UNSEEN` of the mass unseen.
-
-        A Pareto tail of shape k, which Hill's estimator gives, holds k / (1 − k) times
-        the largest weight beyond that. This share of the whole falls as n^(k − 1).
-        """
+        """How many times more points would leave only `UNSEEN` of the mass unseen. That
+        share falls as n^(k − 1)."""
         count, log_total = self._seen
         if count < 10 * TAIL:
             return 0.0
-        k = min(np.mean(self._largest[1:] - self._largest[0]), 0.9)
-        unseen = np.exp(self._largest[0] - log_total) * TAIL**k * k / (1 - k)
-        return float(unseen / UNSEEN) ** (1 / (1 - k))
+        share, k = unseen(self._largest, log_total)
+        return float(share / UNSEEN) ** (1 / (1 - k))
 
     def snapshot(self) -> list[np.ndarray]:
         return [self._state, self._largest, self._seen]

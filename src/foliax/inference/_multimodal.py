@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
+from foliax.inference._bridge import drawn_ratios, fresh_ratios
 from foliax.inference._driver import Chains
 from foliax.inference._problem import Plan, Problem
 from foliax.inference._warmup import (
@@ -108,15 +109,8 @@ def _weigh(problem: Problem, chains: Chains, random: np.random.Generator) -> Cho
 def _log_mass(choice: Choice, chains: Chains, random: np.random.Generator) -> float:
     """A mode's log mass, by the geometric bridge (Meng and Wong 1996) from the standard
     normal q to the mode π: with w = π / q, the mass is E_q[√w] / E_π[1 / √w]."""
-    preconditioner, sweep = choice.preconditioner, choice.sweep()
-    sweeps = -(-BRIDGE_DRAWS // chains.count)
-    record = chains.run(sweep, sweeps, choice.work, positions=True)
-    drawn = preconditioner.coordinates(record.values)
-    own = record.log_density + 0.5 * (drawn**2).sum(-1)
-    fresh = []
-    for z in random.standard_normal((sweeps, chains.count, choice.problem.dimension)):
-        chains.place(sweep.foliation, preconditioner.positions(z))
-        fresh.append(chains.log_densities + 0.5 * (z**2).sum(-1))
-    fresh = np.nan_to_num(fresh, nan=-np.inf)
+    sweep, sweeps = choice.sweep(), -(-BRIDGE_DRAWS // chains.count)
+    own = drawn_ratios(sweep, chains, sweeps, choice.work)
+    fresh = fresh_ratios(sweep, chains, sweeps, random)
     above, below = (np.logaddexp.reduce(a / 2, None) for a in (fresh, -own))
-    return float(above - below) + preconditioner.log_volume
+    return float(above - below) + choice.preconditioner.log_volume

@@ -100,7 +100,7 @@ def run(
         if found is None:
             with progress.phase("warmup"):
                 problem = problem.on_device()
-                chains = _chains(problem, settings, seed, progress)
+                chains = make_chains(problem, settings, seed, progress)
                 plan = warm(problem, chains, _warm_up_stream(seed))
             found = _sample(plan, chains, settings, _budget(plan, chains), save)
         store, plan, diagnostics, moments = found
@@ -208,7 +208,7 @@ def _sample(
         return _Sampled(store, plan, *check())
 
 
-def _chains(
+def make_chains(
     problem: Problem, settings: Settings, seed: int, progress: Progress
 ) -> Chains:
     count, batches = settings.chains, 0

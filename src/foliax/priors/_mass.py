@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import special
 
+from foliax.errors import InputError
 from foliax.priors import _numbers as kinds
+from foliax.priors._area import log_area
 from foliax.priors._prior import Prior
 from foliax.priors._restricted import Constant, Truncated, Uniform
 
@@ -20,6 +23,9 @@ RANGES = {
 }
 """Of a parameter, by the link on whose scale it is sampled. The last is the logit of
 (1 + x) / 2."""
+STEPS, POINTS = 50, 2**17
+"""Of a grid: to one scale of a prior, and in all. Cusps and Cauchy tails then cost a
+convolution under 0.1%."""
 
 
 def log_mass(prior: Prior, link: str = "identity") -> float:
@@ -37,6 +43,8 @@ def log_mass(prior: Prior, link: str = "identity") -> float:
     if base.level or isinstance(base, Uniform):
         return math.log(np.ptp(ends.clip(0) if base.positive else ends))
     ends = ends.clip(*base.bounds)
+    if not base.built_in:
+        return _log_own_mass(base, ends, link != "identity" and base.support == "unit")
     if tuple(ends) == base.bounds:
         return base.log_integral
     below, above = tails(base, ends)
@@ -44,10 +52,58 @@ def log_mass(prior: Prior, link: str = "identity") -> float:
     return base.log_integral + float(np.log(share))
 
 
+def log_scales_mass(priors: Iterable[Prior]) -> float:
+    """Of positive parameters."""
+    return sum(log_mass(prior, "log") for prior in priors)
+
+
+def log_lkj_mass(prior: Prior, sizes: Iterable[int]) -> float:
+    """Of correlation matrices of those sizes. Among k variables, each of the k − j − 1
+    partial correlations given j others has B(½, η + (k − j − 2) / 2)."""
+    if not prior.built_in:
+        raise InputError(f"The evidence cannot normalise your own prior {prior}.")
+    later = np.concatenate([np.arange(1, size) for size in sizes])
+    return float(later @ special.betaln(0.5, prior.arguments["eta"] + (later - 1) / 2))
+
+
+def log_centred_mass(prior: Prior, count: int) -> float:
+    """log ∫ δ(x̄) Π exp(log_kernel(xᵢ)), over so many numbers with the mean x̄. It is a
+    convolution, on a grid."""
+    given = prior.arguments
+    if prior.flat:
+        return math.inf
+    if prior.built_in:
+        step = given.get("sigma", given.get("b", 1.0)) / STEPS
+        x = step * np.fft.fftfreq(POINTS, 1 / POINTS)
+        heights = np.exp(prior.log_kernel(x, **given) - prior.log_integral) * step
+        share = np.mean(np.fft.fft(heights) ** count).real
+        if share > 1e-10:  # Rounding is about 1e-16.
+            return math.log(count * share / step) + count * prior.log_integral
+    raise InputError(
+        f"The evidence cannot normalise {prior} for departures that add up to 0. Give "
+        "them a built-in prior that is centred on 0."
+    )
+
+
 def log_dirichlet_mass(alpha: np.ndarray, sizes: Iterable[int]) -> float:
     """Σ log B(α), over runs of so many shares."""
     runs = np.split(np.ravel(alpha), np.cumsum(list(sizes))[:-1])
     return sum(special.gammaln(a).sum() - special.gammaln(a.sum()) for a in runs)
+
+
+def _log_own_mass(prior: Prior, ends: np.ndarray, of_logit: bool) -> float:
+    def kernel(x: np.ndarray) -> np.ndarray:
+        x = special.logit(x) if of_logit else x
+        with jax.enable_x64():  # Users write their own priors in JAX.
+            found = prior.log_kernel(jax.numpy.asarray(x), *prior.arguments.values())
+            return np.asarray(found)
+
+    if math.isnan(found := log_area(kernel, *ends, near=prior.typical)):
+        raise InputError(
+            f"The evidence needs the integral of your own prior {prior}, but that is "
+            "infinite, or its density is too rough for quadrature."
+        )
+    return found
 
 
 def tails(prior: Any, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

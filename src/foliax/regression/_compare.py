@@ -42,7 +42,7 @@ def compare(
         raise InputError(f"compare() needs at least two models, not {len(named)}.")
     results = {name: _result(name, model, budget) for name, model in named.items()}
     for first, second in itertools.combinations(results, 2):
-        if reason := _difference(results[first].elpd_i, results[second].elpd_i):
+        if reason := why_incomparable(results[first].elpd_i, results[second].elpd_i):
             raise InputError(f"{first!r} and {second!r} cannot be compared: {reason}")
     kinds = {name: r.elpd_i.attrs.get("scores") for name, r in results.items()}
     unknown = [name for name, kind in kinds.items() if kind == UNKNOWN]
@@ -107,7 +107,7 @@ def _by_name(models: tuple[Any, ...]) -> dict[Any, Any]:
     }
 
 
-def _difference(first: xr.DataArray, second: xr.DataArray) -> str | None:
+def why_incomparable(first: xr.DataArray, second: xr.DataArray) -> str | None:
     """Why two arrays of scores cannot be compared, as far as both describe theirs."""
     cure = "Fit both to one table, with its incomplete rows dropped beforehand."
     if first.size != second.size:

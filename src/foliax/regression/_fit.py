@@ -14,6 +14,7 @@ from foliax.errors import InputError
 from foliax.inference import Diagnostics, Ending, Variable, trace_name
 from foliax.priors import Prior
 from foliax.regression import analysis
+from foliax.regression._evidence import evidence
 from foliax.regression._extend import extend
 from foliax.regression._kfold import kfold
 from foliax.regression._loo import loo
@@ -63,6 +64,7 @@ class Fit:
     log_likelihood = analysis.log_likelihood
     loo = loo
     kfold = kfold
+    evidence = evidence
     r2 = analysis.r2
     sensitivity = analysis.sensitivity
     to_arviz = analysis.to_arviz

@@ -74,7 +74,8 @@ class Seen(NamedTuple):
 
     def _log_kernel(self, x: np.ndarray) -> np.ndarray:
         base = self.prior.base
-        if base.support == "unit":  # Draws may have been rounded to 0 or 1.
+        as_logit = base.built_in or self.link != "identity"
+        if base.support == "unit" and as_logit:  # Draws may be rounded to 0 or 1.
             x = (1 + x) / 2 if self.link == "stretched" else x
             x = special.logit(np.clip(x, 1e-300, 1 - 1e-16))
         with jax.enable_x64():  # Users write their own priors in JAX.
@@ -89,11 +90,7 @@ def as_priors_see(fit: "Fit", draws: Draws) -> list[Seen]:
         InputError: For a pool, whose fits each have their own priors and centres, and
             for a fit that lacks some of its rows.
     """
-    if "pooled" in fit.trace["posterior"].attrs:
-        raise InputError(
-            "Each fit of a pool has priors of its own, scaled and centred on its own "
-            "table. Ask this of one of its `fits`."
-        )
+    check_not_pooled(fit)
     if (whole := getattr(fit, "_whole", None)) is not None:
         prefix, every = f"{fit._recipe.response}_", Draws(whole.trace, draws.count)
         longer = tuple(f"{k}_" for k in whole.responses if k.startswith(prefix))
@@ -132,6 +129,14 @@ def _owner(name: str, fit: "Fit") -> str:
     """The variable of a prior whose elements have a further axis, as for classes."""
     owners = (v for v in fit._recipe.parameters if name.startswith(f"{v}["))
     return next(owners, name)
+
+
+def check_not_pooled(fit: "Fit") -> None:
+    if "pooled" in fit.trace["posterior"].attrs:
+        raise InputError(
+            "Each fit of a pool has priors of its own, scaled and centred on its own "
+            "table. Ask this of one of its `fits`."
+        )
 
 
 def regression_of(fit: "Fit") -> Regression:

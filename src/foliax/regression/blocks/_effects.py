@@ -45,10 +45,46 @@ class Penalty:
     """Each level's, if there are several."""
     factors: "tuple[Penalty, Penalty] | None" = None
     """Of time and of space, if Q is their Kronecker product."""
+    log_constant: float | None = None
+    """What the `Scale`'s `log_root` leaves out of ½ log |Q|, with |Q| the product of
+    the eigenvalues that are not 0. Without a root, the evidence needs it."""
 
     @property
     def is_sparse(self) -> bool:
         return self.order is not None or self.factors is not None
+
+    @property
+    def rank(self) -> int:
+        """Of one that has no `factors`."""
+        if self.root is not None:
+            return self.root.shape[1]
+        grams = self._constraint_grams()
+        return self.matrices[0].shape[0] - len(grams) * len(self.constraints)
+
+    @property
+    def log_constraint_volume(self) -> float:
+        """½ log |CCᵀ| for the constraints Cx = 0, which takes a density under δ(Cx) to
+        one on that plane."""
+        if self.factors is not None:
+            return self.factors[0].rank * self.factors[1].log_constraint_volume
+        return float(np.linalg.slogdet(self._constraint_grams())[1].sum() / 2)
+
+    def _constraint_grams(self) -> np.ndarray:
+        """CCᵀ in each component that has constraints."""
+        if not len(every := self.constraints):
+            return np.ones((0, 1, 1))
+        labels = (
+            np.zeros(len(every[0]), int) if self.components is None else self.components
+        )
+        grams = np.array([[np.bincount(labels, a * b) for a in every] for b in every]).T
+        return grams[grams[:, 0, 0] > 0]
+
+    def times(self, space: "Penalty") -> "Penalty":
+        """Of space by time, if this is of time."""
+        constant = None
+        if self.log_constant is not None and space.log_constant is not None:
+            constant = space.rank * self.log_constant + self.rank * space.log_constant
+        return Penalty(self.kron(space), factors=(self, space), log_constant=constant)
 
     @classmethod
     def identity(cls, levels: int) -> Self:
@@ -96,7 +132,7 @@ class Scale(NamedTuple):
     forms: Callable[[Array], list[Array]] | None = None
     """xᵀMx for each of those matrices, of (levels, chains), if Q has no fixed root."""
     log_root: Array = 0.0
-    """½ log |Q|, up to a constant."""
+    """½ log |Q|, up to its penalty's `log_constant`."""
     transition: tuple[Array, Array] | None = None
     """ρ and 1 − ρ², for a Markov penalty."""
 
@@ -143,7 +179,7 @@ class Conditional(Protocol):
 
     @property
     def log_volume(self) -> float:
-        """The constant that `place` leaves out of its log-determinant."""
+        """The constant that `place` leaves out of its log density, but for 2π."""
         ...
 
     def in_float32(self) -> Self:

@@ -143,6 +143,7 @@ class EigenbasisBlock:
             companion=companion,
             coupling=coupling,
             anchor=self._anchor,
+            log_constant=self._penalty.log_constant or 0.0,
         )
 
     @property

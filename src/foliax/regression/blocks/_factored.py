@@ -67,6 +67,8 @@ class Factored:
     """The diagonals of its penalty's matrices, for each cell and for each vector."""
     by_level: Quadratic | None
     """Only for `log_evidence`."""
+    log_constant: float
+    """Of its penalties and their constraints."""
 
     @property
     def size(self) -> int:
@@ -83,10 +85,11 @@ class Factored:
 
     @property
     def log_volume(self) -> float:
+        own = float(self.basis.log_volume + self.log_constant)
         if (modes := self.modes) is None:
-            return float(self.basis.log_volume)
+            return own
         each = np.linalg.slogdet(modes.T @ modes)[1] / 2 / modes.shape[1]
-        return float(self.basis.log_volume + self.size * each)
+        return own + float(self.size * each)
 
     def in_float32(self) -> Self:
         if self.stiff:

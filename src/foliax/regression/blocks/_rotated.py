@@ -111,6 +111,8 @@ class Rotated:
     anchor: Anchor | None
     transposed: np.ndarray | None = None
     """Of the basis in float32. XLA's product with a transpose takes thrice as long."""
+    log_constant: float = 0.0
+    """Its penalty's, if there is a coupling."""
 
     @property
     def size(self) -> int:
@@ -129,7 +131,8 @@ class Rotated:
         if self.coupling is None:
             return 0.0
         level = np.ones((len(self.basis), self._sizes[0]))
-        return float(np.linalg.slogdet(np.hstack([self.basis, level]))[1])
+        own = np.linalg.slogdet(np.hstack([self.basis, level]))[1]
+        return float(own + self.log_constant)
 
     def in_float32(self) -> Self:
         basis = np.asarray(self.basis, np.float32)

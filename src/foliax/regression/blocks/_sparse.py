@@ -154,6 +154,7 @@ class SparseBlock:
                 diagonals=np.column_stack([each.diagonal() for each in matrices]),
                 sums=sums,
                 anchor=self._anchor,
+                log_volume=self._log_constant(),
             )
         basis, modes, h = self._basis, self._modes, self._by_cell
         own, *rest = (turned(self._to_modes, each) for each in parts)
@@ -191,6 +192,7 @@ class SparseBlock:
             by_cell=by_cell,
             companion_forms=forms,
             by_level=Quadratic(self._by_level, canonical[:, :1]),
+            log_constant=self._log_constant(),
         )
 
     @property
@@ -214,6 +216,17 @@ class SparseBlock:
         outside = shifts - turned(self._modes, cells)
         whole = np.sum(self._by_level * outside**2) + np.sum(self._by_cell * cells**2)
         return whole - np.sum(self._absorber(self._basis)(shifts) ** 2)
+
+    def _log_constant(self) -> float:
+        """A basis measures effects under δ(Cx). An anchored field has one constraint c,
+        and its level then adds 1 to every effect, which makes the volume c · 1."""
+        own = self._penalties[0]
+        volume = (
+            np.log(np.sum(own.constraints))
+            if self._anchor
+            else own.log_constraint_volume
+        )
+        return float(volume + sum(each.log_constant or 0 for each in self._penalties))
 
     def _use(self, factor: Any) -> None:
         """The data have the share of each vector's precision that the prior leaves."""

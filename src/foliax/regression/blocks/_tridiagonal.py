@@ -47,10 +47,12 @@ class Tridiagonal:
     sums: np.ndarray
     """(matrices, levels): their rows' sums."""
     anchor: Anchor | None
+    log_volume: float
+    """Of its penalty and its constraint."""
     shift: Array = None
     """What main effects add to each level, beyond their mean."""
 
-    basis_size, log_volume = 0, 0.0
+    basis_size = 0
 
     @property
     def size(self) -> int:

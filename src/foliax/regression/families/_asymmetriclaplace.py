@@ -72,6 +72,13 @@ class AsymmetricLaplace(ResponseFamily):
         fixing = replace(context, pick=pick)
         return super().constants(fixed, response, fixing, coefficients)
 
+    def check_density(self, response: Response) -> None:
+        if self.quantile is not None:
+            raise InputError(
+                "A quantile regression has no evidence. Its likelihood is a working "
+                "one, which is adjusted to the data, and no density of the response."
+            )
+
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_b, log_kappa = auxiliary
         upwards, downwards = xp.exp(log_b + log_kappa), xp.exp(log_b - log_kappa)

@@ -19,6 +19,8 @@ from foliax._arrays import Array, xp
 from foliax._elementary import exp
 from foliax.errors import InputError
 from foliax.inference import Variable
+from foliax.priors import Prior
+from foliax.priors._mass import log_dirichlet_mass
 from foliax.regression.blocks import pytree, static
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.data._limits import check_size
@@ -55,7 +57,7 @@ class Cox(ResponseFamily):
     strata: Any = field(default=None, compare=False)
     """Of the rows to predict."""
 
-    name, links = "cox", ("log",)
+    name, links, semiparametric = "cox", ("log",), True
     ratios: ClassVar = {"log": "Hazard ratio"}
     takes_formulas, own_limits, one_mode = False, True, True
     centred_on_data, single_precision, row_work = False, True, 10.0
@@ -252,6 +254,9 @@ class _Shares(TermPrior):
 
     sizes: tuple[int, ...] = static()
     alpha: np.ndarray
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return log_dirichlet_mass(self.alpha, self.sizes)
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         logs = log_shares(self.sizes, free)

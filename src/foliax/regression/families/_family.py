@@ -153,6 +153,9 @@ class ResponseFamily(Traits):
     def constant(self, response: Response) -> np.ndarray | float:
         return 0.0
 
+    def check_density(self, response: Response) -> None:
+        """Refuse the evidence, if the likelihood is not the density of the response."""
+
     def cut_offs(self, bounds: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Inclusive (rows, 2) bounds as `log_tails` takes them, infinite if they cut
         off nothing."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import jax
@@ -14,6 +15,7 @@ from foliax import priors
 from foliax._arrays import Array, is_jax
 from foliax._compiled import jit
 from foliax.errors import InputError, some, unknown
+from foliax.priors._area import log_area
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.families._family import Requirement, ResponseFamily, Statistic
 from foliax.regression.families._links import (
@@ -86,6 +88,9 @@ class Family:
 
 _RANGES = {"real": "identity", "positive": "log", "unit": "logit"}
 _TAILS = "log_cdf", "log_survival"
+SUPPORTS = (-np.inf, np.inf), (0.0, np.inf), (0.0, 1.0), (-np.pi, np.pi)
+COUNTS = 100_000
+"""So many chances are added up. For larger counts, the area serves as well."""
 
 
 @dataclass(frozen=True)
@@ -240,12 +245,45 @@ class Own(ResponseFamily):
             found = own._at_the_start(name, response)[0]
             yield np.asarray(found) <= 1e-9, f"a {name} of 0 or less at the start", y
 
-    def _at_the_start(self, function: str, response: Response) -> tuple[Array, Array]:
+    def check_density(self, response: Response) -> None:
+        """In the first row and where sampling starts, it must add up to 1 over one of
+        the usual ranges, with or without chances of exactly 0 and 1."""
+        at, (y, *known) = (
+            self._start(response),
+            (a[0] for a in self.statistic(response)),
+        )
+        compiled = jit(lambda y: self.by_row("log_likelihood", [y, *known], at))
+
+        def log_density(y: np.ndarray) -> np.ndarray:
+            with jax.enable_x64():
+                return np.array(compiled(y))
+
+        with np.errstate(all="ignore"):
+            chances = np.nan_to_num(np.exp(log_density(np.arange(1.0 * COUNTS))))
+            areas = (np.exp(log_area(log_density, *ends, y)) for ends in SUPPORTS)
+            atoms = 0, chances[0], chances[:2].sum()
+            totals = (area + atom for area in areas for atom in atoms)
+            if (response.values % 1 == 0).all():
+                ends = [2, COUNTS, *(int(n) + 1 for n in known if n >= 0)]
+                sums = [chances[first:end].sum() for first in (0, 1) for end in ends]
+                totals = chain(sums, totals)
+            if not any(abs(total - 1) < 0.01 for total in totals):
+                raise InputError(
+                    f"The evidence needs a density, but that of {self.name!r} does "
+                    "not add up to 1 over the response. Keep all constants in its "
+                    "log_likelihood, and return -inf outside the response's range."
+                )
+
+    def _start(self, response: Response) -> list[Array]:
+        """η and the parameters, on their links' scales."""
         centre = self.observed(response).mean()
         if self.link != "identity":
             centre = 0.0 if self.link in CHANCES else LINKS[self.link](abs(centre) or 1)
         pairs = zip(self.parameters, self.start(1.0), strict=True)
-        at = list(np.array([centre, *(LINKS[p.link](value) for p, value in pairs)]))
+        return list(np.array([centre, *(LINKS[p.link](value) for p, value in pairs)]))
+
+    def _at_the_start(self, function: str, response: Response) -> tuple[Array, Array]:
+        at = self._start(response)
         both = jit(lambda *a: (self.by_row(function, *a), self.slopes(function, *a)))
         try:
             with jax.enable_x64():

@@ -14,6 +14,8 @@ from numpy.random import Generator
 from foliax import priors
 from foliax._arrays import Array, log_sigmoid, special, stack, xp
 from foliax.errors import InputError
+from foliax.priors import Constant, Prior
+from foliax.priors._mass import log_mass, log_scales_mass
 from foliax.regression.blocks import pytree
 from foliax.regression.data import AllReduce, Response
 from foliax.regression.families._family import Auxiliary, Statistic
@@ -170,6 +172,15 @@ class ShiftedLogNormal(Positive):
 class _Shifted(TermPrior):
     priors: Independent
     least: np.ndarray
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """The shift is sampled as a share of the least response. Its prior counts
+        whole, though the likelihood is 0 beyond that."""
+        *scales, shift = priors
+        own = log_mass(shift, "log") - np.log(self.least)
+        if isinstance(shift, Constant):
+            own = log_mass(Constant(shift.value / float(self.least)), "logit")
+        return log_scales_mass(scales) + own
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         logs, logit = free[:-1], free[-1:]

@@ -1,7 +1,7 @@
 """An ordinal family's thresholds and category-specific effects, and their priors."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ import numpy as np
 from foliax._arrays import Array, gather, split, xp
 from foliax.inference import Variable
 from foliax.priors import Prior, StudentT
+from foliax.priors._mass import log_centred_mass, log_mass
 from foliax.regression.blocks import pytree, static
 from foliax.regression.data import Response
 from foliax.regression.terms import Check, Context, ModelTerm, Unpacked
@@ -105,6 +106,17 @@ class Departures:
     centred: bool = static()
     """The thresholds' prior applies at the columns' centres."""
 
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """A column's departures have independent priors, given that the central ones
+        have the mean 0. Each of those adds a step to the first row of `steps`."""
+        count, gaps = self.steps.shape
+        central = np.count_nonzero(np.diff([-1, *self.steps[0], 0]).round(9))
+        return gaps * np.log(self.scales).sum() + sum(
+            log_centred_mass(prior, central)
+            + sum([log_mass(prior)] * (count - central))
+            for prior in priors
+        )
+
     def unpack(self, free: Array) -> tuple[Array, Array]:
         """Their log prior, and the departures: (column, threshold, chain)."""
         gaps = free.reshape(len(self.places), self.steps.shape[1], free.shape[1])
@@ -125,6 +137,14 @@ class Thresholds(TermPrior):
     steps: np.ndarray
     ordered: bool = static()
     departures: Departures | None
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """Of k numbers, 1 in k! are in order. Equidistant thresholds have their prior
+        on the first and the last, which are several gaps apart."""
+        count, (thresholds, gaps) = len(self.places), self.steps.shape
+        total = count * log_mass(priors[0]) - self.ordered * math.lgamma(count + 1)
+        total -= math.log(thresholds - 1) if gaps < thresholds - 1 else 0
+        return total + (self.departures.log_mass(priors[1:]) if self.departures else 0)
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         count, specific = self.steps.shape[1], self.departures

@@ -89,6 +89,8 @@ class Traits:
     known_errors: ClassVar[bool] = False
     own_limits: ClassVar[bool] = False
     """Its kernel and its draws deal with censoring, late entry and strata."""
+    semiparametric: ClassVar[bool] = False
+    """Its density takes its shape from the response before any prior applies."""
     own: ClassVar[bool] = False
     """It is a user's code, which only JAX can run."""
     labelling: ClassVar[Labelling] = False

@@ -64,6 +64,8 @@ def _merge(data: Likelihood, quadratic: bool) -> Likelihood:
     offset = average(rows.offset)
     within = np.average((rows.offset - offset[cell]) ** 2, weights=data.weight)
     rows = {data.predictors[0]: merged.mean._replace(offset=offset)}
+    if data.observation.family.known_errors:  # No normaliser reads the summary.
+        merged = replace(merged, constant=data.constant - within * weight.sum() / 2)
     return replace(merged, rows=rows, summary=(np.sqrt([within]), data.summary[1]))
 
 

@@ -73,6 +73,8 @@ class Likelihood:
     """A `Correlated`, if residuals are. The rows must then stay as they are."""
     starts: tuple[Start, ...] = ()
     """The highest first."""
+    constant: float = 0.0
+    """What its kernels and normalisers leave out of the log-likelihood of all rows."""
 
     @property
     def uncomposed(self) -> Self:

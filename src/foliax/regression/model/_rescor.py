@@ -10,7 +10,8 @@ import numpy as np
 from foliax._arrays import Array, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.priors import LKJ
+from foliax.priors import LKJ, Prior
+from foliax.priors._mass import log_lkj_mass, log_scales_mass
 from foliax.regression.blocks import pytree, static
 from foliax.regression.data import AllReduce
 from foliax.regression.data._chunks import triangle
@@ -185,6 +186,9 @@ class _Prior(TermPrior):
     scales: Independent
     correlations: Independent
     count: int = static()
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return log_scales_mass(priors[:-1]) + log_lkj_mass(priors[-1], [self.count])
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         first, second = pairs_of((self.count,))

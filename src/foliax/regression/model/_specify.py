@@ -23,7 +23,7 @@ from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import Likelihood, Predicted, Regression, Rows
-from foliax.regression.model._true_values import true_value_terms
+from foliax.regression.model._true_values import gaps_constant, true_value_terms
 from foliax.regression.terms import Context, Design, ModelTerm, prefix_of
 
 
@@ -139,8 +139,11 @@ def _specify_at(
     terms += true_value_terms(
         design, observation, contexts["mu"].spread, across, choices.prefix
     )
+    repeats, constant = design.weights, 0.0
     if (noise := design.response.noise) is not None:  # Its model must reach any gaps.
-        used = (weight := np.where(noise > 0, 1.0, weight)) > 0
+        weight, repeats = (np.where(noise > 0, 1.0, w) for w in (weight, repeats))
+        used, constant = weight > 0, gaps_constant(design, contexts["mu"].spread)
+    constant += float(repeats @ np.where(used, observed.constant, 0))
 
     rows = {name: _rows(name, design, terms) for name in contexts}
     rows["mu"] = rows["mu"]._replace(offset=rows["mu"].offset - observed.origin)
@@ -152,6 +155,7 @@ def _specify_at(
         statistic=observed.statistic,
         weight=weight,
         summary=observation.family.summarise(observed.value[used], weight[used]),
+        constant=constant,
     )
     likelihood = composed(likelihood, design, terms)
     likelihood = replace(likelihood, correlated=correlate(design, observation, terms))

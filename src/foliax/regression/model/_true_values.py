@@ -5,7 +5,7 @@ true value from the recorded one is an effect with the loading −1. Its prior i
 measurement's likelihood, N(0, error²), and the response's own model does the rest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from foliax._arrays import Array, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
+from foliax.priors import Prior
 from foliax.regression.blocks import Effects, Indexed, Loadings, Scale, pytree, static
 from foliax.regression.data import AllReduce
 from foliax.regression.families import ObservationModel
@@ -39,6 +40,9 @@ class TrueValues(TermPrior):
     recorded: np.ndarray
     """(levels, 1), as `errors` is."""
     log: bool = static()
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return 0.0
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         def report(effects: list[list[Array]]) -> dict[str, Array]:
@@ -105,6 +109,17 @@ def true_value_terms(
         loadings={"mu": Loadings((Indexed(index, -1.0 * unknown[:, None]),))},
     )
     return [term]
+
+
+def gaps_constant(design: Design, spread: float) -> float:
+    """What takes two things out of the log-likelihood again for each missing value: the
+    density of its measurement, which was never made, and in a family of logarithms the
+    Jacobian of the value that stands in for it."""
+    response: Any = design.response
+    values = response.values[np.isinf(response.noise)]
+    total = len(values) * np.log(NO_INFORMATION * spread * np.sqrt(2 * np.pi))
+    logs = design.learned[LATENT][response.name]["log"]
+    return float(total + (np.log(values).sum() if logs else 0))
 
 
 def with_borrowed(regression: Regression) -> Regression:

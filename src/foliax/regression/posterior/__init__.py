@@ -4,3 +4,4 @@ docs/method.md derives them.
 """
 
 from foliax.regression.posterior._build import build_problem
+from foliax.regression.posterior._normaliser import log_constant, log_volume

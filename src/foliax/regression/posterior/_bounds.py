@@ -41,6 +41,12 @@ class Squeeze:
         picks = np.eye(len(bounds))[:, which]
         return cls(picks, signs, lower, upper, sds[which, None] / 2)
 
+    @property
+    def log_volume(self) -> float:
+        """What makes the normal densities of the fixed entries whole, but for 2π."""
+        fixed = np.asarray(self.lower == self.upper)
+        return float(-np.log(2 * np.asarray(self.softness)[fixed]).sum())
+
     def apply(self, vector: Array) -> tuple[Array, Array]:
         """The whole vector, and the log-determinant."""
         x, s = self.signs * xp.matmul(self.picks.T, vector), self.softness

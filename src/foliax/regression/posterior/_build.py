@@ -301,6 +301,7 @@ def _prior_alone(regression: Regression) -> Regression:
             observation=replace(each.observation, prior_only=True),
             weight=np.zeros(1),
             correlated=None,
+            constant=0.0,
             summary=(each.summary[0][:1], np.zeros(1)),
         )
         for each in regression.likelihoods

@@ -84,7 +84,11 @@ class Collapsed:
     freedom: np.ndarray
     """The number of rows, less the coefficients."""
 
-    basis_size, log_volume = 0, 0.0
+    basis_size = 0
+
+    @property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.coefficients.basis)[1])
 
     @property
     def size(self) -> int:

@@ -29,7 +29,7 @@ def stackable(prior: Prior, observation: ObservationModel) -> bool:
         jax.tree.flatten(each) == jax.tree.flatten(shapes[0]) for each in shapes
     )
     many = (observation.family.copies or 0) >= MIN_COPIES
-    return alike and many and observation.family.discrete
+    return alike and many and observation.family.discrete and not observation.prior_only
 
 
 def stack_prior(prior: Prior) -> Prior:
@@ -66,6 +66,11 @@ class StackedPrior(Prior):
     @property
     def size(self) -> int:
         return self.sizes[1]
+
+    @property
+    def log_volume(self) -> float:
+        every = map(itemgetter, range(len(self.changes)))
+        return sum(jax.tree.map(one, self.maps[0]).log_volume for one in every)
 
     def _place_all(self, position: Array) -> tuple[list[Placed], Array, Named, Array]:
         count, chains = len(self.changes), position.shape[1]

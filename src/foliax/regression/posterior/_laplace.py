@@ -25,6 +25,10 @@ class Preconditioned(Prior):
     centre: Any = None
     root: Any = None
 
+    @property
+    def log_volume(self) -> float:
+        return super().log_volume + np.log(np.diagonal(self.root)).sum()
+
     def place(self, position: Array) -> Parameters:
         size = len(self.root)
         moved = xp.matmul(self.root, position[:size]) + self.centre

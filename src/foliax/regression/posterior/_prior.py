@@ -69,6 +69,11 @@ class Prior:
     def dense(self) -> int:
         return sum(each.dense for each in self.maps)
 
+    @property
+    def log_volume(self) -> float:
+        """What `place` leaves out, unless a `responsibility` puts that back."""
+        return sum(each.log_volume for each in self.maps)
+
     def in_float32(self) -> Self:
         return replace(self, maps=tuple(each.in_float32() for each in self.maps))
 

@@ -155,7 +155,7 @@ class Reparameterisation:
     @property
     def log_volume(self) -> float:
         own = sum(np.linalg.slogdet(a)[1] for a in (self.root, self.coefficients.basis))
-        own += self.crossed.log_volume if self.crossed else 0
+        own += sum(each.log_volume for each in (self.crossed, self.squeeze) if each)
         return float(own + sum(each.log_volume for each in self.blocks))
 
     def in_float32(self) -> Self:

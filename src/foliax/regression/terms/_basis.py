@@ -12,6 +12,7 @@ from foliax._arrays import Array, rsqrt, xp
 from foliax.errors import InputError, prefixed
 from foliax.inference import Variable
 from foliax.priors import HalfStudentT, Prior
+from foliax.priors._mass import log_scales_mass
 from foliax.regression.blocks import Curves, Dense, Loadings, Penalty, Scale, pytree
 from foliax.regression.data import AllReduce
 from foliax.regression.data._limits import MAX_COLUMNS, check_size
@@ -241,6 +242,9 @@ class Shares(TermPrior):
 
     sds: Independent
     shares: np.ndarray
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return log_scales_mass(priors)
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         logs = xp.maximum(free, -300).reshape(self.shares.shape[1], -1, free.shape[1])

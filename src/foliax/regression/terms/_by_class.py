@@ -3,15 +3,17 @@
 Every level of `g` lies in one class of `f`, and its effects are N(0, Σ of that class).
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import batched
 from typing import Any, Self
 
 import numpy as np
 
 from foliax._arrays import Array, gather, split, xp
 from foliax.errors import InputError
+from foliax.priors import Prior
 from foliax.regression.blocks import Scale, pytree
 from foliax.regression.data._levels import check_known
 from foliax.regression.data._texts import check_spellings
@@ -113,6 +115,10 @@ class _Prior(TermPrior):
 
     covariances: tuple[Covariance, ...]
     classes: np.ndarray
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        each = batched(priors, len(priors) // len(self.covariances))
+        return sum(map(Covariance.log_mass, self.covariances, each))
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         count = len(self.covariances)

@@ -10,6 +10,7 @@ from foliax._arrays import Array
 from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.priors import Prior
+from foliax.priors._mass import log_mass
 from foliax.regression.blocks import pytree
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._hyperpriors import Scalars
@@ -63,6 +64,9 @@ def pick_for(name: str, default: Prior, context: Context, *wider: str) -> Prior:
 @pytree
 class Constants(TermPrior):
     scalars: Scalars
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return sum(map(log_mass, priors, self.scalars.links))
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         log_prior, values = self.scalars.unpack(free)

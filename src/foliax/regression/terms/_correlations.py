@@ -1,12 +1,14 @@
 """How one subject's residuals are correlated: in steps, in continuous time, or
 freely."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from foliax._arrays import Array, gather, log_sigmoid, stack, xp
+from foliax.priors import Prior
+from foliax.priors._mass import log_mass
 from foliax.regression.blocks import pytree
 from foliax.regression.blocks._windows import Occasions, Windows
 from foliax.regression.terms._covariance import Covariance
@@ -33,6 +35,9 @@ class Autoregression(Correlation):
     (1 + ρⱼ) / 2 for the partial autocorrelations ρⱼ, so every process is stationary."""
 
     priors: Scalars
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return len(self.priors.links) * log_mass(priors[0], "stretched")
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         rho = xp.tanh(free / 2)
@@ -73,6 +78,9 @@ class Decay(Correlation):
     priors: Scalars
     gap: np.ndarray
 
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return log_mass(priors[0], "logit")
+
     def unpack(self, free: Array, local: Array) -> Unpacked:
         log_prior, rho = self.priors.unpack(free)
         return Unpacked(log_prior, {"rho": rho, "range": -self.gap / log_sigmoid(free)})
@@ -90,6 +98,9 @@ class Unstructured(Correlation):
     """With sds of 1."""
 
     stationary = False
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return self.covariance.log_mass(priors)
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         log_sds = np.zeros((len(self.covariance.scale), free.shape[1]))

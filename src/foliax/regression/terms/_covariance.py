@@ -1,10 +1,13 @@
 """The covariance of a level's effects, and its prior."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
 from foliax._arrays import Array, gather, stack, xp
+from foliax.priors import Prior
+from foliax.priors._mass import log_lkj_mass, log_scales_mass
 from foliax.regression.blocks import Scale, pytree, static
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._term import TermPrior, Unpacked
@@ -65,6 +68,12 @@ class Covariance(TermPrior):
     """(columns, columns): what was first taken off each, in its intercept's row."""
     centred: bool = static()
     """The priors apply with that shift, and not to the user's own columns."""
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """Of the sds' priors, and then of any correlations'."""
+        correlations = [p for p in priors if p.support == "correlations"]
+        total = log_scales_mass(priors[: len(priors) - len(correlations)])
+        return total + sum(log_lkj_mass(prior, self.runs) for prior in correlations)
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         width, (first, second) = len(self.scale), pairs_of(self.runs)

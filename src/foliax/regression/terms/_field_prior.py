@@ -5,13 +5,15 @@ weighted sum of matrices. With T = RᵀR, xᵀ(T ⊗ S)x is the sum of S's form 
 of Rx. So a process in time need only give each Rx, and one in space its forms.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from foliax._arrays import Array, stack, xp
+from foliax.priors import Prior
+from foliax.priors._mass import log_mass
 from foliax.regression.blocks import Penalty, Scale, column_sums, pytree, static
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._hyperpriors import Scalars
@@ -43,6 +45,9 @@ class OneSd(TermPrior):
     scalars: Scalars
     log_typical: np.ndarray
     """(hyperparameters, 1): takes them from the user's units to the sampler's."""
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return sum(map(log_mass, priors, self.scalars.links))
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         log_prior, values = self.scalars.unpack(free - self.log_typical)
@@ -101,6 +106,12 @@ class FieldPrior(OneSd):
     space: Any
     time: Any
     areas: int = static()
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        links = list(self.scalars.links)
+        if self.time is not None and self.time.at(np.zeros(1)).transition:
+            links[-1] = "stretched"
+        return sum(map(log_mass, priors, links))
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         found = super().unpack(free, local)

@@ -110,13 +110,22 @@ class Graph:
                 order=self.order,
                 constraints=[linked * 1.0],
                 components=self.components,
+                log_constant=self._log_root(sizes),
             )
         rank = self.size - len(np.unique(self.components[linked]))
         prior = Intrinsic(self._form(sizes**2), np.array(float(rank)))
         if not bym2:
             return Process((penalty,), prior, float(sizes[0]))
-        unit = Penalty([diagonal(np.ones(self.size))])
+        unit = Penalty([diagonal(np.ones(self.size))], log_constant=0.0)
         return Process((penalty, unit), BYM2(prior, Unrelated(self.size)), link="logit")
+
+    def _log_root(self, sizes: np.ndarray) -> float:
+        """½ log |Q| of an intrinsic process in those units. A component's eigenvalues
+        multiply to its size times the `pinned` determinant, its spanning trees."""
+        counts = np.bincount(self.components)[self.components]
+        ranks = 1 - (self.degrees > 0) / counts
+        trees = np.log(self.pinned.pivots).sum()
+        return (trees + np.sum(np.log(counts) / counts)) / 2 + ranks @ np.log(sizes)
 
     def proper(self, dense: bool) -> Process:
         diagonals = np.vstack([self.degrees, self.degrees == 0])
@@ -124,6 +133,7 @@ class Graph:
             [*map(diagonal, diagonals), self.laplacian],
             diagonal=diagonals.sum(0),
             order=None if dense else self.order,
+            log_constant=np.log(diagonals.sum(0)).sum() / 2,
         )
         spectrum, counts = self._spectrum()
         form, degrees = self._form(np.ones(self.size)), self.degrees

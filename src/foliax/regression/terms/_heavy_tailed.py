@@ -5,7 +5,7 @@ multivariate t with ν degrees of freedom, and the term's sds are its scales. Th
 holds each level's 1 / √w.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -16,10 +16,12 @@ from foliax._arrays import Array, rsqrt, special, xp
 from foliax._elementary import exp
 from foliax.errors import unknown
 from foliax.inference import Variable
-from foliax.priors import Gamma
+from foliax.priors import Gamma, Prior
+from foliax.priors._mass import log_scales_mass
 from foliax.regression._special import log_gamma, softplus
 from foliax.regression.blocks import Moments, Scale, pytree
 from foliax.regression.terms._context import Context
+from foliax.regression.terms._covariance import Covariance
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
 from foliax.regression.terms._hyperpriors import Independent
@@ -113,7 +115,7 @@ class _Prior(TermPrior):
     determine is divided by γ + (1 − γ) r, and so is that effect's mean.
     """
 
-    normal: TermPrior
+    normal: Covariance
     nu: Independent
     log_sds: np.ndarray
     """(columns, 1): where the approximation was made."""
@@ -128,6 +130,10 @@ class _Prior(TermPrior):
         kept, nu = 1 / (self.counted + (1 - self.counted) * r), xp.exp(free[-1])
         counted, squares = self.counted * kept, self.squares * r * kept**2
         return (nu + counted.sum(0)) / 2, (nu + squares.sum(0)) / 2
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """Each w has its whole gamma density."""
+        return self.normal.log_mass(priors[:-1]) + log_scales_mass(priors[-1:])
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         found, nu = self.normal.unpack(free[:-1], local[:0]), xp.exp(free[-1])

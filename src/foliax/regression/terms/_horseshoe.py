@@ -53,6 +53,12 @@ class HorseshoeScales:
         sd = self.tau_sigma * np.exp(_log_scale(own) + _log_scale(tau))
         return sd**-2 + self.least_precision
 
+    def log_mass(self, count: int) -> float:
+        """Of `unpack`'s density for so many coefficients. A half-Cauchy has π / 2."""
+        half = float(self.slab_nu) / 2
+        slab = math.lgamma(half) + (0.5 - half) * math.log(half)
+        return slab + (1 + count) * math.log(math.pi / 2)
+
     def unpack(self, leading: Array, x: Array) -> tuple[Unpacked, Array]:
         """From the coordinates of the slab, and of τ and each λ. With the
         precisions."""

@@ -4,12 +4,15 @@ Short series are effects with a level for each subject and a column for each of 
 rows. Long ones have a level for each row, and a banded precision matrix.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from foliax._arrays import Array, cholesky, gather, stack, xp
+from foliax.priors import Prior
+from foliax.priors._mass import log_scales_mass
 from foliax.regression.blocks import Effects, Indexed, Penalty, Scale, pytree, static
 from foliax.regression.blocks._windows import Occasions, Windows
 from foliax.regression.data._limits import MAX_VARYING
@@ -34,6 +37,10 @@ class Latent(TermPrior):
 
     def scale(self, sd: Array, values: Values) -> Scale:
         raise NotImplementedError
+
+    def log_mass(self, priors: Sequence[Prior]) -> float | None:
+        own = self.correlation.log_mass(priors[1:])
+        return None if own is None else own + log_scales_mass(priors[:1])
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         sd, own = xp.exp(free[:1]), self.correlation.unpack(free[1:], local)
@@ -146,7 +153,13 @@ def _long(
         Effects(
             1,
             count,
-            Penalty(matrices, diagonal=np.ones(count), rough=True, order=order),
+            Penalty(
+                matrices,
+                diagonal=np.ones(count),
+                rough=True,
+                order=order,
+                log_constant=0.0,
+            ),
         ),
         Indexed(places.astype(np.int32), np.ones((count, 1))),
     )

@@ -6,6 +6,7 @@ but independent. So each is a local parameter z, with log sd = T(z), and T is fi
 its posterior on a grid, which makes z nearly standard normal.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ import numpy as np
 from scipy import special
 
 from foliax._arrays import Array, xp
+from foliax.priors import Prior
+from foliax.priors._mass import log_scales_mass
 from foliax.regression.blocks import Scale, pytree
 from foliax.regression.terms._hyperpriors import Independent
 from foliax.regression.terms._term import TermPrior, Unpacked
@@ -37,6 +40,10 @@ class ManySds(TermPrior):
     def of(cls, sds: Independent, starts: Any) -> Self:
         starts = np.array(starts)[:, None]
         return cls(sds, starts, starts + NODES)
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """The slopes are for each step between nodes."""
+        return log_scales_mass(priors) + len(priors) * np.log(SPACING)
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         place = xp.nan_to_num(local + REACH) / SPACING + 1

@@ -19,7 +19,8 @@ import numpy as np
 from foliax._arrays import Array, split, stack, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.priors import Dirichlet
+from foliax.priors import Dirichlet, Prior
+from foliax.priors._mass import log_dirichlet_mass
 from foliax.regression.blocks import Dense, Indexed, Loadings, pytree, static
 from foliax.regression.data._limits import check_size
 from foliax.regression.formula._algebra import Right
@@ -62,6 +63,9 @@ class Shares(TermPrior):
     """Of each mo()'s Dirichlet prior, (steps, 1)."""
     column: int = static()
     """Its coefficient's place among all the population's."""
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return log_dirichlet_mass(np.vstack(self.alphas), map(len, self.alphas))
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         sizes = tuple(map(len, self.alphas))

@@ -87,9 +87,7 @@ class Panel(OnLevels):
         else:
             time, space = self.time.process(True), self.space.process(False)
             (own,) = time.penalties
-            penalties = [
-                Penalty(own.kron(e), factors=(own, e)) for e in space.penalties
-            ]
+            penalties = list(map(own.times, space.penalties))
         axes = {"time": self.time.levels, by: self.members}
         return self._of_processes(
             contexts[self.predictor],
@@ -156,4 +154,5 @@ def _for_each_group(time: Penalty, unit: Penalty) -> Penalty:
         order=None if order is None else (order[:, None] * count + groups).ravel(),
         constraints=[each.repeat(count) for each in time.constraints],
         components=labels,
+        log_constant=time.log_constant and count * time.log_constant,
     )

@@ -16,7 +16,8 @@ import numpy as np
 
 from foliax._arrays import Array, cholesky, xp
 from foliax.errors import InputError
-from foliax.priors import LogNormal
+from foliax.priors import LogNormal, Prior
+from foliax.priors._mass import log_scales_mass
 from foliax.regression.blocks import Curves, Indexed, Loadings, Scale, pytree, static
 from foliax.regression.data import AllReduce
 from foliax.regression.data._limits import check_size
@@ -292,6 +293,9 @@ class _Prior(TermPrior):
     nu: float = static()
     scalars: Independent
     distances: np.ndarray
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        return log_scales_mass(priors)
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         values = xp.exp(free)

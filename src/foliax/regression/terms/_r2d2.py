@@ -63,6 +63,11 @@ class R2D2Scales:
         logs = self.log_tau @ [1, tau] + _log_gamma(own, self.bends)[0]
         return np.exp(-logs.clip(-300))
 
+    def log_mass(self, count: int) -> float:
+        """Of `unpack`'s density for so many coefficients, with that of R²."""
+        own = count * scipy.special.gammaln(self.shapes[2]) - np.log(self.log_tau[1])
+        return own + scipy.special.betaln(*self.shapes[:2])
+
     def unpack(self, leading: Array, x: Array) -> tuple[Unpacked, Array]:
         """From the coordinates of τ and each λ. With the precisions."""
         (tau,), x = split(x, [1, len(x) - 1])

@@ -38,7 +38,14 @@ class Series:
         if self.kind == "ar1":
             diagonals = np.vstack([np.ones(self.size), 2 - path.degrees])
             matrices = [*map(diagonal, diagonals), path.laplacian]
-            penalty = Penalty(matrices, diagonal=diagonals[0], markov=1, order=order)
+            constant = (1 - self.size) * np.log(2)
+            penalty = Penalty(
+                matrices,
+                diagonal=diagonals[0],
+                markov=1,
+                order=order,
+                log_constant=constant,
+            )
             return Process((penalty,), Autoregression(self.size), link="stretched")
 
         # A walk's size grows as length^(degree − ½), to within 1 / length.
@@ -50,12 +57,19 @@ class Series:
         if degree == 2:
             steps = differences(path.edges[:-1], self.size - 1) @ steps
         matrices = [sparse.csr_array(steps.T @ steps * typical**2)]
+        # The differences' eigenvalues multiply to n, or to n² (n² − 1) / 12.
+        product = self.size * (self.size * (self.size**2 - 1) / 12) ** (degree - 1)
+        constant = np.log(product) / 2 + (self.size - degree) * np.log(typical)
         if dense:
-            penalty = Penalty(matrices, root / typical)
+            penalty = Penalty(matrices, root / typical, log_constant=constant)
         else:
             line = np.vander(np.linspace(-1, 1, self.size), degree, increasing=True)
             penalty = Penalty(
-                matrices, order=order, constraints=line.T, walk=degree == 1
+                matrices,
+                order=order,
+                constraints=line.T,
+                walk=degree == 1,
+                log_constant=constant,
             )
         return Process((penalty,), Walk(self.size, degree, np.array(typical)), typical)
 

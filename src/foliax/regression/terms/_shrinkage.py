@@ -6,7 +6,7 @@ own information, so one that the data fix is in effect centred, and one that is 
 is not.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -17,7 +17,7 @@ from scipy import special
 from foliax._arrays import Array, gather, log_sum_exp, rsqrt, segment_sum, split, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.priors import R2D2
+from foliax.priors import R2D2, Prior
 from foliax.regression.blocks import Dense, Effects, Loadings, Moments, Scale, pytree
 from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._context import Context, prefix_of
@@ -100,6 +100,10 @@ class _Prior(TermPrior):
     unit: np.ndarray
     """Of each coefficient, in which it is sampled."""
 
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """The population's other priors are its `Coefficients`'."""
+        return self.scales.log_mass(len(self.unit))
+
     def unpack(self, free: Array, local: Array) -> Unpacked:
         found, precision = self._scales(local, self.moments)
         return found._replace(
@@ -170,6 +174,11 @@ class _Duplicated(_Prior):
         return cls(
             **vars(prior), owners=owners[columns], members=members, places=places
         )
+
+    def log_mass(self, priors: Sequence[Prior]) -> float:
+        """The first of a set of m has 1 / m of the mass. A member has two normals."""
+        shares = np.log(np.bincount(self.owners)).sum()
+        return super().log_mass(priors) + len(self.members) * np.log(2 * np.pi) - shares
 
     def unpack(self, free: Array, local: Array) -> Unpacked:
         count, sets = len(self.variance), gather(self.owners, self.members)

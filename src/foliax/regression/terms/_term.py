@@ -172,6 +172,16 @@ class Unpacked(NamedTuple):
 class TermPrior:
     """A pytree, which holds none of the user's names, so that models share code."""
 
+    def __init_subclass__(cls) -> None:
+        if "unpack" in vars(cls) and "log_mass" not in vars(cls):
+            cls.log_mass = lambda self, priors: None  # An inherited one would be wrong.
+
+    def log_mass(self, priors: Sequence[Prior]) -> float | None:
+        """log ∫ exp(log_prior), over its hyperparameters and local parameters, given
+        its term's `priors`. Only the evidence needs it, and refuses a term that gives
+        None, as any with an `unpack` of its own does by default."""
+        return 0.0
+
     def unpack(self, free: Array, local: Array) -> Unpacked:
         """At (hyperparameters, chains) and (local parameters, chains)."""
         return Unpacked(0.0, {})
