@@ -8,6 +8,8 @@ from scipy import special, stats
 import foliax
 from foliax import InputError
 from foliax.cli import main
+from foliax.regression.analysis import Draws
+from foliax.regression.analysis._integrated import integrated
 from foliax.regression.posterior import _true_values
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.analysis.made_up import made_up
@@ -257,6 +259,26 @@ def test_loo_integrates_the_true_values_out():
     sd = np.sqrt(at["sigma"] ** 2 + at["me(w, e)"] ** 2 * share * e**2)
     wanted = -np.log(np.exp(-normal(y, mean, sd)).mean(1))
     np.testing.assert_allclose(found.loo().elpd_i, wanted, atol=0.02)
+
+
+@pytest.mark.parametrize("sigma", [1, 0.001])
+def test_a_true_value_is_integrated_however_well_the_response_tells_it(sigma):
+    d, slope = table(), "me(w, e)"
+    fixed = {"Intercept": 0, slope: 2, "sigma": sigma, "w_Intercept": 0, "w_sigma": 1}
+    found, share = made_up(f"y ~ {slope}", d, fixed=fixed), 1 / (1 + d.e**2)
+    wanted = normal(d.y, 2 * share * d.w, np.sqrt(sigma**2 + 4 * share * d.e**2))
+    scores = integrated(found, found._training, Draws(found.trace, 100))(d.index)
+    np.testing.assert_allclose(scores, np.tile(wanted, (100, 1)).T, atol=1e-3)
+
+
+def test_a_peak_that_fixed_nodes_miss_leaves_a_row_its_own_draws():
+    d = table()
+    fixed = {"Intercept": 0, "me(w, e)": 1, "me(z, 1)": 1, "sigma": 1e-4}
+    found = made_up(
+        "y ~ me(w, e) + me(z, 1)", d, fixed=fixed | {"w_true": d.y - d.z, "z_true": d.z}
+    )
+    scores = integrated(found, found._training, Draws(found.trace, 8))(d.index)
+    np.testing.assert_allclose(scores, normal(0, 0, 1e-4))
 
 
 def test_prior_draws_of_missing_values_come_from_their_model():
