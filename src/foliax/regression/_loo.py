@@ -100,9 +100,9 @@ def loo(
         "method": METHODS[found.method[position]],
     }
     coordinates = scores["elpd_i"].coords
+    scores |= {k: xr.DataArray(each, coordinates, name=k) for k, each in by_row.items()}
     return LOO(
         **scores,
-        **{k: xr.DataArray(each, coordinates, name=k) for k, each in by_row.items()},
         n_samples=chosen.count,
         warning=bad > 0,
         good_k=good,

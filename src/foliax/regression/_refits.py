@@ -37,13 +37,14 @@ class Refits:
     """
 
     def __init__(self, fit: "Fit", budget: float) -> None:
-        self._fit, self._whole = fit, getattr(fit, "_whole", None) or fit
+        self._fit = fit
+        self._whole: Any = getattr(fit, "_whole", None) or fit
         posterior, found = self._whole.trace["posterior"], self._whole._diagnostics
         chains, length = posterior.sizes["chain"], posterior.sizes["draw"]
         length *= posterior.attrs.get("thin", 1)
         enough = max(MIN_SWEEPS, length * ESS / np.fmax(found.ess.min(), 1))
         sweeps = int(min(length, enough))
-        size = len(self._whole._rows.weights) + len(found.r_hat) + OVERHEAD  # pyright: ignore[reportOptionalMemberAccess]
+        size = len(self._whole._rows.weights) + len(found.r_hat) + OVERHEAD
         self._settings = inference.Settings(chains, sweeps, progress=False)
         self._seed = int(posterior.attrs["seed"])
         self._left = budget * min(MAX_REFITS, MAX_WORK / (chains * sweeps * size))
