@@ -15,7 +15,7 @@ from foliax._arrays import add_rows
 from foliax._compiled import jit
 from foliax.inference._placement import Layout
 from foliax.regression.many import _jobs
-from foliax.regression.posterior import _build, _tiles
+from foliax.regression.posterior import _assembly, _tiles
 from tests.inference.stopped import draws_of, fit
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.compare import assert_moments, moments
@@ -71,7 +71,7 @@ def test_long_tiles_give_the_density_and_gradient_of_short_ones(
 @SLOW
 @pytest.mark.usefixtures("x64", "as_gpu")
 def test_the_product_that_serves_short_tiles_would_overflow_in_long_ones(monkeypatch):
-    monkeypatch.setattr(_build, "LONGEST", math.inf)
+    monkeypatch.setattr(_assembly, "LONGEST", math.inf)
     model = foliax.Model("y ~ x", binary(7001), family="bernoulli")
     assert not np.isfinite(evaluated(model)[1]).any()
 

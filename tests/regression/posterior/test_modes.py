@@ -8,8 +8,9 @@ import foliax
 from foliax import priors
 from foliax.regression.blocks._rotated import Rotated
 from foliax.regression.posterior import _build, _row_effects, _search, _weigh
-from foliax.regression.posterior._approximation import Hold, fork, take_turns
+from foliax.regression.posterior._approximation import Hold
 from foliax.regression.posterior._collapsed import Collapsed
+from foliax.regression.posterior._fitting import fork, take_turns
 from foliax.regression.posterior._integrated import Autoregressive
 from foliax.regression.posterior._reparameterisation import Reparameterisation
 from foliax.regression.posterior._row_effects import RowEffects

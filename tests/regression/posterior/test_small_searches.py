@@ -5,7 +5,7 @@ import pytest
 
 import foliax
 from foliax.regression.posterior import _starts
-from foliax.regression.posterior._approximation import fit, start
+from foliax.regression.posterior._fitting import fit, start
 from foliax.regression.posterior._submodels import find_submodels
 
 pytestmark = pytest.mark.usefixtures("x64")

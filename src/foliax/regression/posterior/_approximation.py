@@ -7,7 +7,6 @@ needs to be exact: a poor approximation costs time, never correctness.
 """
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,8 +24,6 @@ from foliax.regression.blocks import (
     Moments,
 )
 from foliax.regression.data._chunks import chunks, triangle
-from foliax.regression.families._multivariate import Multivariate
-from foliax.regression.model import Regression
 from foliax.regression.posterior._bounds import within
 from foliax.regression.posterior._coefficient_prior import StandIn
 from foliax.regression.posterior._expansion import Expander, Expansion
@@ -43,8 +40,6 @@ from foliax.regression.posterior._system import prior_times, solve_system
 
 MAX_SPREAD = 2.5
 """Four nodes cannot average over a wider sd of a log or logit."""
-MAX_ITERATIONS = 60
-"""Five or ten are usual. Steps are bounded, so a start far out needs more."""
 SETTLED = 0.05
 """A squared step, in sds, which warm-up hardly notices."""
 MAX_EFFECTS = 2**15
@@ -59,46 +54,6 @@ class Hold(NamedTuple):
     """Among the hyperparameters."""
     coefficients: bool = False
     prior_power: Any = 1.0
-
-
-def start(
-    regression: Regression, submodels: Sequence[Submodel]
-) -> list["Approximation"]:
-    """At the model with intercepts alone, or at a nonlinear one's highest peak."""
-    from foliax.regression.posterior._linearised import Linearised  # A subclass.
-    from foliax.regression.posterior._whitened import Whitened
-
-    expander = Expander(regression)
-    kinds = [Linearised if each.composed else Approximation for each in submodels]
-    observation = regression.likelihoods[0].observation
-    if isinstance(observation.family, Multivariate) and not observation.prior_only:
-        kinds[0] = Whitened
-    return [kind(expander, e.sampled) for kind, e in zip(kinds, submodels, strict=True)]
-
-
-def take_turns(every: Sequence["Approximation"]) -> bool:
-    """Move each once, and say whether all moved by a fraction of an sd."""
-    return all([each.iterate() for each in every])  # noqa: C419
-
-
-def fit(every: Sequence["Approximation"]) -> None:
-    for iteration in range(MAX_ITERATIONS):
-        if take_turns(every) and iteration:
-            break
-
-
-def fork(every: Sequence["Approximation"]) -> list["Approximation"]:
-    """Copies that can move on their own."""
-    expander, copies = every[0].expander.fork(), list(map(copy, every))
-    for each in copies:
-        each.expander, each.blocks = expander, list(map(copy, each.blocks))
-        each.hyper, each.hyper_precision = (
-            each.hyper.copy(),
-            each.hyper_precision.copy(),
-        )
-        for block in each.blocks:
-            block.frozen = True
-    return copies
 
 
 class Approximation:

@@ -13,7 +13,8 @@ from scipy.special import softmax
 
 from foliax.regression.blocks import Key
 from foliax.regression.model import Likelihood
-from foliax.regression.posterior._approximation import Approximation, fit
+from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._fitting import fit
 from foliax.regression.posterior._structure import intercepts
 
 CLUSTERS = 4

@@ -111,9 +111,7 @@ def collapse(start: Approximation) -> tuple[Collapsed, np.ndarray]:
     collapsed = Collapsed(
         hyperparameters=start.hyperparameters,
         has_sigma=has_sigma,
-        is_log_scale=np.array(
-            [[e.is_log_scale] for e in start.submodel.described], float
-        ),
+        is_log_scale=start.submodel.is_log_scale,
         coefficients=NormalPrior(
             prior.values(start.coefficients)[:, None],
             prior.values(turn),

@@ -18,8 +18,8 @@ import numpy as np
 
 from foliax._arrays import Array, cholesky, solve_lower, split, xp
 from foliax.regression.blocks import Key, Scale, pytree, static
+from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.posterior._integrated import Autoregressive, Exchangeable
-from foliax.regression.posterior._reparameterisation import Placed
 from foliax.regression.posterior._submodels import Hyperparameters, scales_of
 
 JITTER = 1e-12

@@ -15,8 +15,8 @@ from foliax._arrays import Array, is_jax, split, xp
 from foliax.regression.blocks import pytree, static
 from foliax.regression.families import ObservationModel
 from foliax.regression.families._categorical import SideBySide
+from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.posterior._prior import Named, Prior
-from foliax.regression.posterior._reparameterisation import Placed
 from foliax.regression.posterior._tiles import Tiles
 
 MIN_COPIES = 6

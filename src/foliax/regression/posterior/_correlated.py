@@ -6,7 +6,7 @@ gives the coordinates. Newton's method then finds the correlations and the other
 variance parameters in the exact density, and the two steps alternate.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,10 +18,12 @@ from foliax.inference import Problem
 from foliax.regression.blocks import Dense, Indexed, pytree
 from foliax.regression.model import Likelihood, Regression, Rows
 from foliax.regression.model._correlated import Correlated
-from foliax.regression.posterior._approximation import Approximation, fit, start
+from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._assembly import Assembly, Mapped
+from foliax.regression.posterior._coordinates import Placed
+from foliax.regression.posterior._fitting import fit, start
 from foliax.regression.posterior._laplace import preconditioned
 from foliax.regression.posterior._make_map import make_map
-from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
 from foliax.regression.posterior._search import NEAR, find_modes
 from foliax.regression.posterior._shape_fit import shaped_starts
 from foliax.regression.posterior._shaped_columns import plain_shapes
@@ -29,11 +31,9 @@ from foliax.regression.posterior._submodels import find_submodels
 from foliax.regression.posterior._target import TiledLikelihood, predictor
 from foliax.regression.posterior._weigh import probe, weigh
 
-type Assemble = Callable[
-    [Sequence[tuple[Reparameterisation, np.ndarray, np.ndarray]]], Problem
-]
-"""From each submodel's map, its basis for the coefficients, and its base."""
-
+MANY_HYPERPARAMETERS = 32
+"""With more, an independence move is seldom accepted. That is twice as many as in other
+models, since residuals' correlations rest on many rows, and so are hardly skewed."""
 MAX_ROUNDS = 12
 """Of the alternation. Two or three are usual."""
 SETTLED = 0.1
@@ -80,26 +80,27 @@ class _Mode(NamedTuple):
     fitted: Sequence[Approximation]
 
 
-def correlated_problem(regression: Regression, assemble: Assemble) -> Problem:
+def correlated_problem(assembly: Assembly) -> Problem:
+    regression, submodels = assembly.regression, assembly.submodels
     starts = {
         k: np.array([each.start for each in regression.terms[k].hyperparameters])
         for k in (
             data.correlated.term for data in regression.likelihoods if data.correlated
         )
     }
-    first = _settle(regression, assemble, starts, None)
+    first = _settle(assembly, starts, None)
     there = {k: _free(first.fitted, k) for k in starts}
     others: list[Any] = [(there, each.fitted) for each in find_modes(first.fitted)[1:]]
     for k, free in starts.items():
         series = regression.terms[k].prior.stationary  # pyright: ignore[reportAttributeAccessIssue]
         if series and _owner(first.fitted, k).blocks:
             others.append((there | {k: free + STRONG * np.eye(len(free))[0]}, None))
-    if any(map(plain_shapes, submodels := find_submodels(regression))):
+    if any(map(plain_shapes, submodels)):
         arms = list(shaped_starts(regression, submodels))
         others += [(there, each) for each in arms if len(arms) > 1]
     modes = [first]
     for each in others:
-        found = _settle(regression, assemble, *each)
+        found = _settle(assembly, *each)
         if not any(_near(found.problem, mode.problem) for mode in modes):
             modes.append(found)
     if len(modes) == 1:
@@ -117,16 +118,15 @@ def _free(fitted: Sequence[Approximation], term: int) -> np.ndarray:
 
 
 def _settle(
-    regression: Regression,
-    assemble: Assemble,
+    assembly: Assembly,
     free: dict[int, np.ndarray],
     fitted: Sequence[Approximation] | None,
 ) -> _Mode:
     """From these hyperparameters, by their terms, and any earlier approximation."""
-    turn = 0
+    regression, turn = assembly.regression, 0
     while True:
         fitted = _approximate(regression, free, fitted)
-        problem, volume = _exact(regression, fitted, assemble)
+        problem, volume = _exact(assembly, fitted)
         problem, root = preconditioned(problem, _variances(problem.target))
         prior = jax.device_get(problem.target.prior)  # pyright: ignore[reportAttributeAccessIssue]
         placed = prior.place(np.zeros((problem.dimension, 1))).submodels
@@ -218,17 +218,14 @@ def _innovations(data: Likelihood, values: Any, sigma: Any) -> Likelihood:
 
 
 def _exact(
-    regression: Regression, fitted: Sequence[Approximation], assemble: Assemble
+    assembly: Assembly, fitted: Sequence[Approximation]
 ) -> tuple[Problem, float]:
     """The true density in the approximations' coordinates, and its log volume."""
-    maps, rows = (
-        list(map(make_map, fitted)),
-        (e.rows for e in find_submodels(regression)),
-    )
-    bases = (
-        r.offset + r.matrix @ e.coefficients for r, e in zip(rows, fitted, strict=True)
-    )
-    problem = assemble([(*each, base) for each, base in zip(maps, bases, strict=True)])
+    regression, mode = assembly.regression, []
+    for each, whole in zip(fitted, assembly.submodels, strict=True):
+        base = whole.rows.offset + whole.rows.matrix @ each.coefficients
+        mode.append(Mapped(*make_map(each), base))
+    problem = assembly.problem(mode)
     target: Any = problem.target
     likelihoods, work = list(target.likelihoods), 0
     for number, (tiled, data) in enumerate(
@@ -256,8 +253,9 @@ def _exact(
         target=replace(target, prior=replace(target.prior, maps=tuple(every))),
         density_work=problem.density_work + work,
         gradient_work=problem.gradient_work + 3 * work,
+        needs_gradients=assembly.hyperparameters > MANY_HYPERPARAMETERS,
     )
-    return problem, sum(each.log_volume for each, _ in maps)
+    return problem, sum(each.coordinates.log_volume for each in mode)
 
 
 def _powers(target: Any, number: int, fitted: Approximation) -> np.ndarray:

@@ -11,7 +11,7 @@ and the map's results are taken to η. A₀ and L₀ are their values at a pilot
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import jax
@@ -20,10 +20,15 @@ import numpy as np
 from foliax._arrays import Array, xp
 from foliax.regression.blocks import pytree, static
 from foliax.regression.families import ResponseFamily
-from foliax.regression.posterior._approximation import Approximation, fit
+from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.posterior._edges import StandInModel
+from foliax.regression.posterior._fitting import fit
 from foliax.regression.posterior._level_profile import is_scalable
-from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._reparameterisation import (
+    Extension,
+    Reparameterisation,
+)
 from foliax.regression.posterior._row_effects import scaled
 
 NODES = 32
@@ -102,47 +107,23 @@ def follow_drift(every: Sequence[Approximation]) -> Drift | None:
 
 
 @pytree
-class Drifting:
-    """The `Coordinates` of the predictor itself."""
+class Drifting(Extension):
+    """The `Coordinates` of the predictor itself, from those of the working one."""
 
-    working: Reparameterisation
     drift: Drift
     constants: int = static()
     is_log_scale: np.ndarray
 
     @classmethod
-    def of(
-        cls, working: Reparameterisation, drift: Drift, fitted: Approximation
-    ) -> Self:
-        scales = np.array([[e.is_log_scale] for e in fitted.submodel.described], float)
-        return cls(
-            working, drift, fitted.expander.likelihoods[0].constants or 0, scales
-        )
-
-    @property
-    def size(self) -> int:
-        return self.working.size
-
-    @property
-    def dense(self) -> int:
-        return self.working.dense
-
-    @property
-    def basis_size(self) -> int:
-        return self.working.basis_size
-
-    @property
-    def log_volume(self) -> float:
-        return self.working.log_volume
-
-    def in_float32(self) -> Self:
-        return replace(self, working=self.working.in_float32())
+    def of(cls, rest: Reparameterisation, drift: Drift, fitted: Approximation) -> Self:
+        constants = fitted.expander.likelihoods[0].constants or 0
+        return cls(rest, drift, constants, fitted.submodel.is_log_scale)
 
     def place(self, position: Array) -> Placed:
-        placed = self.working.place(position)
+        placed = self.rest.place(position)
         level, scale = self.drift.at(placed.free[self.constants])
-        placed = scaled(self.working, placed, xp.exp(scale), self.is_log_scale)
+        placed = scaled(self.rest, placed, xp.exp(scale), self.is_log_scale)
         return placed._replace(
-            shift=placed.shift + self.working.coefficients.intercepts[0] * level,
+            shift=placed.shift + self.rest.coefficients.intercepts[0] * level,
             coefficients=placed.coefficients + np.eye(len(placed.shift), 1) * level,
         )

@@ -15,7 +15,8 @@ import numpy as np
 
 from foliax._arrays import Array, gather, rsqrt, segment_sum, split, stack, xp
 from foliax.regression.blocks import pytree, static
-from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._coordinates import Placed
+from foliax.regression.posterior._reparameterisation import Reparameterisation
 from foliax.regression.posterior._row_effects import scaled
 from foliax.regression.posterior._target import Inputs, predictor
 from foliax.regression.posterior._tiles import Part
@@ -95,6 +96,8 @@ class LevelEffects:
     """(location and slopes, monomials, patterns, 1)"""
     number: int = static()
     """Of the effects' term."""
+
+    runs_in_numpy = True
 
     @property
     def size(self) -> int:

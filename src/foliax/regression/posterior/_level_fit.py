@@ -10,6 +10,7 @@ from foliax.regression.blocks import Key, NestedBlock
 from foliax.regression.data._chunks import chunks
 from foliax.regression.model import Regression
 from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._assembly import Mapped
 from foliax.regression.posterior._level_effects import (
     KNOTS,
     MIN_SLOPE,
@@ -28,13 +29,8 @@ LEVEL_WORK, PATTERN_WORK = 10, 20
 """About the nanoseconds of a level's quantile, and of a pattern's polynomials."""
 
 
-def level_effects(
-    regression: Regression, fitted: Approximation
-) -> tuple[LevelEffects, np.ndarray, np.ndarray, float] | None:
-    """The coordinates, their basis, the predictor at their reference, and their work.
-
-    None if no factor's conditionals are far from normal, or its sd is too vague.
-    """
+def level_effects(regression: Regression, fitted: Approximation) -> Mapped | None:
+    """None if no factor's conditionals are far from normal, or its sd is too vague."""
     if (key := _innermost(regression, fitted)) is None:
         return None
     with np.errstate(all="ignore"), suppress(ValueError):  # Overflows, in SciPy.
@@ -43,7 +39,7 @@ def level_effects(
             found, turn = _coordinates(profile)
             work = LEVEL_WORK * len(found.patterns) + PATTERN_WORK * len(found.residual)
             if np.isfinite(found.table).all():
-                return found, turn, profile.fitted.base, work
+                return Mapped(found, turn, profile.fitted.base, work)
     return None
 
 

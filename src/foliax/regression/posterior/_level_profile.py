@@ -13,8 +13,9 @@ import numpy as np
 from foliax._arrays import Array
 from foliax.regression.blocks import Key, NestedBlock
 from foliax.regression.model import Regression
-from foliax.regression.posterior._approximation import Approximation, Hold, fork
+from foliax.regression.posterior._approximation import Approximation, Hold
 from foliax.regression.posterior._expansion import Expander, Expansion
+from foliax.regression.posterior._fitting import fork
 from foliax.regression.posterior._level_effects import (
     Marginal,
 )
@@ -33,7 +34,7 @@ DRAWS = 64
 
 def is_scalable(fitted: Approximation) -> bool:
     """Whether adding 1 to all log scales multiplies all effects' priors by e."""
-    step = np.array([[each.is_log_scale] for each in fitted.submodel.described])
+    step = fitted.submodel.is_log_scale
     before, after = (
         scales_of(fitted.hyperparameters.unpack(fitted.hyper[:, None] + k * step))
         for k in (0, 1)
@@ -191,15 +192,15 @@ class Profile:
             block.study(gram[own, own])
             block.finish()
         rest, turn = make_map(fitted, crossed=False)
-        is_log_scale = np.array([e.is_log_scale for e in fitted.submodel.described])
-        is_log_scale[self.places] = False
+        is_log_scale = fitted.submodel.is_log_scale
+        is_log_scale[self.places] = 0
         data = self.quadrature.data
         marginal = Marginal(
             rest=replace(rest, blocks=tuple(filter(None, rest.blocks))),
             own=self.places,
             centre=-np.linalg.solve(rest.root, rest.stretch(0 * rest.reference)[0]),
             follow=np.linalg.solve(turn, self.follow),
-            is_log_scale=1.0 * is_log_scale[:, None],
+            is_log_scale=is_log_scale,
             latent=np.array(self.latent),
             part=one_tile(data, fitted.base[rows], turn),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from foliax._arrays import Array, log_sum_exp, split, stack, xp
 from foliax.regression.blocks import pytree, static
-from foliax.regression.posterior._reparameterisation import Coordinates, Placed, deal
+from foliax.regression.posterior._coordinates import Coordinates, Placed, deal
 from foliax.regression.posterior._shaped import Shapes
 from foliax.regression.terms._population import CoefficientPrior
 

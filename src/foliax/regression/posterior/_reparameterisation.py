@@ -7,66 +7,18 @@ the first two along the approximation's m-flat leaf. So there is no funnel, and 
 parameterisation to choose. The density in these coordinates is the exact posterior.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol, Self
+from typing import Self
 
 import numpy as np
 
-from foliax._arrays import Array, rsqrt, special, split, stack, xp
-from foliax.regression.blocks import Conditional, Key, pytree, static
+from foliax._arrays import Array, rsqrt, special, stack, xp
+from foliax.regression.blocks import Conditional, pytree, static
 from foliax.regression.posterior._bounds import Squeeze
+from foliax.regression.posterior._coordinates import Placed, deal
 from foliax.regression.posterior._crossed import Crossed, Following
 from foliax.regression.posterior._main_effects import Follower
 from foliax.regression.posterior._submodels import Hyperparameters, scales_of
-from foliax.regression.terms import Unpacked
-
-
-class Placed(NamedTuple):
-    """One submodel at some positions. The last axis is the chain."""
-
-    free: dict[int, Array]
-    """Each term's hyperparameters, unconstrained."""
-    terms: dict[int, Unpacked]
-    shift: Array
-    """The coefficients' distance from the reference, in the map's basis, ..."""
-    coefficients: Array
-    """... and their values, as their priors see them."""
-    effects: dict[Key, list[Array]]
-    log_density: Array
-    """The effects' log prior, plus the map's log-determinant."""
-
-
-class Coordinates(Protocol):
-    """A map from positions, (size, chains), to one submodel's parameters."""
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def dense(self) -> int:
-        """So many leading positions may need a dense preconditioner."""
-        ...
-
-    @property
-    def basis_size(self) -> int: ...
-
-    @property
-    def log_volume(self) -> float:
-        """The constant that `place` leaves out of its log-determinant."""
-        ...
-
-    def in_float32(self) -> Self: ...
-
-    def place(self, position: Array) -> Placed: ...
-
-
-def deal(position: Array, pieces: Sequence[tuple[int, int]]) -> list[Array]:
-    """For pieces of (dense, size) positions. All the dense parts come first, and then
-    the rest in reverse order, so that the first piece ends last."""
-    rests = [size - dense for dense, size in pieces]
-    parts = split(position, [*(dense for dense, _ in pieces), *rests[::-1]])
-    return [stack([parts[i], parts[-1 - i]]) for i in range(len(pieces))]
 
 
 @pytree
@@ -139,6 +91,8 @@ class Reparameterisation:
     """By the number of a field's block."""
     centres: tuple[np.ndarray, ...]
     """The early blocks' effects at the reference, (columns × levels, 1)."""
+
+    runs_in_numpy = True
 
     @property
     def size(self) -> int:
@@ -217,3 +171,31 @@ class Reparameterisation:
         low, high = excess = xp.logaddexp(past, 0)
         slope = 1 + 2 * (excess * special.expit(past)).sum(0)
         return x + high**2 - low**2, xp.log(slope).sum(0)
+
+
+@pytree
+class Extension:
+    """The base of `Coordinates` that take a further step after the usual ones."""
+
+    rest: Reparameterisation
+
+    runs_in_numpy = True
+
+    @property
+    def size(self) -> int:
+        return self.rest.size
+
+    @property
+    def dense(self) -> int:
+        return self.rest.dense
+
+    @property
+    def basis_size(self) -> int:
+        return self.rest.basis_size
+
+    @property
+    def log_volume(self) -> float:
+        return self.rest.log_volume
+
+    def in_float32(self) -> Self:
+        return replace(self, rest=self.rest.in_float32())

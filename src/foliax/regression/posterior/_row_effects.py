@@ -18,7 +18,8 @@ from foliax.regression._special import normal_tails
 from foliax.regression.blocks import pytree, static
 from foliax.regression.model import Regression
 from foliax.regression.posterior._approximation import Approximation
-from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._coordinates import Placed
+from foliax.regression.posterior._reparameterisation import Reparameterisation
 from foliax.regression.posterior._submodels import Submodel
 from foliax.regression.posterior._target import Inputs, predictor
 from foliax.regression.posterior._tiles import Part, one_tile
@@ -49,7 +50,7 @@ class RowEffects:
     number: int = static()
     """Of the effects' term."""
 
-    basis_size = 0
+    basis_size, runs_in_numpy = 0, True
 
     @property
     def size(self) -> int:
@@ -190,9 +191,7 @@ def with_row_effects(
     (prior,) = term.priors.values()
     return RowEffects(
         rest=rest,
-        is_log_scale=np.array(
-            [e.is_log_scale for e in fitted.submodel.described], float
-        )[:, None],
+        is_log_scale=fitted.submodel.is_log_scale,
         part=one_tile(by_level, fitted.base[rows], turn),
         signs=signs,
         prior=term.prior,

@@ -26,7 +26,8 @@ from scipy import linalg, optimize, special
 
 from foliax.regression.data import AllReduce
 from foliax.regression.model import Likelihood, Regression, Rows
-from foliax.regression.posterior._approximation import Approximation, fit, start
+from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._fitting import fit, start
 from foliax.regression.posterior._submodels import find_submodels
 
 PASSES, SETTLED = 6, 1.5

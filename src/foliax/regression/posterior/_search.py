@@ -12,13 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foliax.regression.posterior._approximation import (
-    MAX_ITERATIONS,
-    Approximation,
-    fit,
-    take_turns,
-)
+from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._clusters import Clustered, clustered_levels
+from foliax.regression.posterior._fitting import MAX_ITERATIONS, fit, take_turns
 from foliax.regression.posterior._starts import starts
 
 MAX_STARTS, MAX_MODES = 48, 16

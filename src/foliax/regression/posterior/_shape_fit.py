@@ -14,12 +14,8 @@ from scipy import special
 
 from foliax._arrays import solve_lower
 from foliax.regression.model import Regression
-from foliax.regression.posterior._approximation import (
-    SETTLED,
-    Approximation,
-    fit,
-    start,
-)
+from foliax.regression.posterior._approximation import SETTLED, Approximation
+from foliax.regression.posterior._fitting import fit, start
 from foliax.regression.posterior._scoring import ascend
 from foliax.regression.posterior._shaped_columns import (
     columns_of,

@@ -13,7 +13,7 @@ import numpy as np
 
 from foliax._arrays import Array, cholesky, solve_lower, split, stack, xp
 from foliax.regression.blocks import Key, pytree, static
-from foliax.regression.posterior._reparameterisation import Placed
+from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.terms._monotonic import departure
 
 JITTER = 1e-8

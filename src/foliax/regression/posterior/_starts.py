@@ -7,9 +7,10 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.regression.blocks import Curves
 from foliax.regression.model import Likelihood
-from foliax.regression.posterior._approximation import Approximation, Hold, fit, fork
-from foliax.regression.posterior._approximation import start as begin
+from foliax.regression.posterior._approximation import Approximation, Hold
 from foliax.regression.posterior._clusters import clustered_levels
+from foliax.regression.posterior._fitting import fit, fork
+from foliax.regression.posterior._fitting import start as begin
 from foliax.regression.posterior._linearised import Linearised
 from foliax.regression.posterior._submodels import find_submodels
 from foliax.regression.posterior._subsets import NU, robust_fits, subset_steps

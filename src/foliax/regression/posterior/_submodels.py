@@ -94,6 +94,11 @@ class Submodel:
         return [each for term in self.terms.values() for each in term.hyperparameters]
 
     @property
+    def is_log_scale(self) -> np.ndarray:
+        """(hyperparameters, 1): 1 for logarithms of what is in a predictor's units."""
+        return np.array([each.is_log_scale for each in self.described], float)[:, None]
+
+    @property
     def hyperparameters(self) -> Hyperparameters:
         terms = self.terms.items()
         sizes = tuple((k, len(t.hyperparameters), t.local[0]) for k, t in terms)

@@ -5,8 +5,6 @@ The responsibilities are by the nearness of the level's predictor to each cluste
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +14,11 @@ from foliax._arrays import Array
 from foliax.regression.blocks import Key, pytree, static
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._clusters import CLUSTERS, Clustered, switchable
-from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._coordinates import Placed
+from foliax.regression.posterior._reparameterisation import (
+    Extension,
+    Reparameterisation,
+)
 from foliax.regression.posterior._target import Inputs, predictor
 from foliax.regression.posterior._tiles import Part, one_tile
 from foliax.samplers import Selector
@@ -28,11 +30,11 @@ MAX_BLOCKS = 32
 
 
 @pytree
-class Switches:
+class Switches(Extension):
     """Positions hold those of the `rest`, then one for each switch. Arrays have the
-    switch on their first axis. A spare cluster has a share of 0."""
+    switch on their first axis. A spare cluster has a share of 0. A switch's normal
+    density lacks its 2π in every mode alike."""
 
-    rest: Reparameterisation
     selectors: Selector
     shifts: np.ndarray
     sigmas: np.ndarray
@@ -50,22 +52,6 @@ class Switches:
     @property
     def size(self) -> int:
         return self.rest.size + len(self.shifts)
-
-    @property
-    def dense(self) -> int:
-        return self.rest.dense
-
-    @property
-    def log_volume(self) -> float:
-        """A switch's normal density lacks its 2π in every mode alike."""
-        return self.rest.log_volume
-
-    @property
-    def basis_size(self) -> int:
-        return self.rest.basis_size
-
-    def in_float32(self) -> Self:
-        return replace(self, rest=self.rest.in_float32())
 
     def place(self, position: Array) -> Placed:
         inner, u = jnp.split(position, [self.rest.size])

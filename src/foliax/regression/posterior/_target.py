@@ -14,8 +14,8 @@ from foliax._batching import for_one_chain
 from foliax._compiled import outer_jit
 from foliax.regression.blocks import pytree, static
 from foliax.regression.families import ObservationModel
+from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.posterior._prior import Prior, Responsibility
-from foliax.regression.posterior._reparameterisation import Placed
 from foliax.regression.posterior._tiles import Part, Tiles, fold
 
 FEW_COLUMNS = 8

@@ -21,8 +21,13 @@ from foliax.regression.blocks._elimination import eliminate
 from foliax.regression.families import ObservationModel
 from foliax.regression.model._true_values import TrueValues
 from foliax.regression.posterior._approximation import Approximation
+from foliax.regression.posterior._assembly import Mapped
+from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.posterior._make_map import make_map
-from foliax.regression.posterior._reparameterisation import Placed, Reparameterisation
+from foliax.regression.posterior._reparameterisation import (
+    Extension,
+    Reparameterisation,
+)
 from foliax.regression.posterior._second_modes import check_one_mode
 from foliax.regression.posterior._target import Inputs, predictor
 from foliax.regression.posterior._tiles import Cutting, Part
@@ -91,11 +96,10 @@ class _Reading:
 
 
 @pytree
-class TrueValuesLast:
+class TrueValuesLast(Extension):
     """A unit holds the unknown values of one row of the table. Arrays for the variables
     are (variable, unit), and a value that is known has no information and no noise."""
 
-    rest: Reparameterisation
     keys: tuple[Key, ...] = static()
     readings: tuple[_Reading, ...]
     reference: np.ndarray
@@ -108,18 +112,6 @@ class TrueValuesLast:
     @property
     def size(self) -> int:
         return self.rest.size + sum(map(len, self.units))
-
-    @property
-    def dense(self) -> int:
-        return self.rest.dense
-
-    @property
-    def basis_size(self) -> int:
-        return self.rest.basis_size
-
-    @property
-    def log_volume(self) -> float:
-        return self.rest.log_volume
 
     @property
     def work(self) -> float:
@@ -159,13 +151,8 @@ class TrueValuesLast:
         )
 
 
-def true_values_last(
-    fitted: Approximation,
-) -> tuple[Any, np.ndarray, np.ndarray, float] | None:
-    """The coordinates, their basis, the predictors at their reference, and their work.
-
-    None if there are no such values, or if a Newton step could not be trusted.
-    """
+def true_values_last(fitted: Approximation) -> Mapped | None:
+    """None if there are no such values, or if a Newton step could not be trusted."""
     terms, likelihoods = fitted.submodel.terms, fitted.expander.likelihoods
     keys = [(k, 0) for k, term in terms.items() if isinstance(term.prior, TrueValues)]
     if not (keys and fitted.submodel.composed) or likelihoods[0].observation.prior_only:
@@ -184,7 +171,7 @@ def true_values_last(
     if not all(each.observation.family.concave for each in found.readings):
         return None
     found = replace(found, rest=replace(whole, blocks=tuple(blocks)))
-    return found, turn, fitted.base, found.work
+    return Mapped(found, turn, fitted.base, found.work)
 
 
 def _assemble(

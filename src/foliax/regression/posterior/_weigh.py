@@ -22,7 +22,9 @@ MAX_KEPT = 8
 """Each step evaluates the density of every mode that is kept."""
 
 
-def weigh(modes: Sequence[Problem], log_volumes: Sequence[float]) -> Problem:
+def weigh(
+    modes: Sequence[Problem], log_volumes: Sequence[float], *, large_field: bool = False
+) -> Problem:
     """`log_volumes` are the constants that the modes' densities leave out.
 
     A mode's mass is the mean weight w = π / q of draws from its standard normal q.
@@ -40,7 +42,7 @@ def weigh(modes: Sequence[Problem], log_volumes: Sequence[float]) -> Problem:
         spread = min(upper - middle, np.sqrt(mode.dimension))
         low.append(np.logaddexp.reduce(log_w) - np.log(DRAWS))
         high.append(max(low[-1] + spread, middle + spread**2 / 2))
-        if mode.whitened:
+        if large_field:
             at_centre = probe(mode, 0 * draws[:1])[0][0] + volume
             laplace = max(at_centre, log_w.max()) + LAPLACE_ERROR * mode.dimension
             high[-1] = min(high[-1], laplace)
