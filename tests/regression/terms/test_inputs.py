@@ -13,7 +13,7 @@ from scipy import sparse
 import foliax
 from foliax.priors import LKJ, HalfNormal
 from foliax.regression.design import build_design
-from foliax.regression.terms import _related
+from foliax.regression.terms import _related_matrix
 from tests.regression.analysis.made_up import made_up
 from tests.regression.simulate import relatedness, table
 
@@ -125,7 +125,7 @@ def test_another_spelling_of_a_label_is_pointed_out():
 
 @pytest.mark.parametrize("limit", ["MAX_ENTRIES", "MAX_FIELD_LEVELS"])
 def test_limits(limit, monkeypatch):
-    monkeypatch.setattr(_related, limit, 69)
+    monkeypatch.setattr(_related_matrix, limit, 69)
     with pytest.raises(foliax.InputError, match="the limit is 69"):
         related(A)
 

@@ -22,6 +22,7 @@ from foliax.regression.terms._context import Context
 from foliax.regression.terms._covariance import Covariance
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
+from foliax.regression.terms._group_prior import covariance_prior, standardise
 from foliax.regression.terms._term import (
     Conditional,
     Draws,
@@ -79,9 +80,9 @@ class ByClass(Group):
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         term: Any = super().specify(contexts)
-        measures = self._standardise(contexts)
+        standardised = standardise(self, contexts)
         (labels,) = self.axis.values()
-        each = [self._covariance(contexts, *measures, label) for label in labels]
+        each = [covariance_prior(self, contexts, standardised, k) for k in labels]
         priors = {name: prior for _, own, _ in each for name, prior in own.items()}
         return replace(
             term,

@@ -12,16 +12,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from foliax.errors import InputError, unknown
+from foliax.errors import unknown
 from foliax.inference import Variable
-from foliax.priors import LKJ, Exponential, Prior
 from foliax.regression.blocks import Effects, Indexed, Loadings
 from foliax.regression.formula._algebra import Grouping, product_name
 from foliax.regression.formula._syntax import Node
-from foliax.regression.terms._column_scales import scale_columns
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._covariance import (
-    Covariance,
     correlation_matrices,
     pairs_of,
 )
@@ -33,12 +30,11 @@ from foliax.regression.terms._group_coding import (
     factor_of,
     index_levels,
 )
-from foliax.regression.terms._hyperpriors import Independent
+from foliax.regression.terms._group_prior import covariance_prior, standardise
 from foliax.regression.terms._term import (
     SHARED,
     Conditional,
     Draws,
-    Hyperparameter,
     Lookup,
     ModelTerm,
     Parameter,
@@ -48,9 +44,6 @@ from foliax.regression.terms._term import (
     Term,
     known_or_new,
 )
-
-FAR = 10
-"""A column whose mean is so many sds from zero is far from it."""
 
 
 class Column(NamedTuple):
@@ -185,10 +178,8 @@ class Group(Term):
         return self.grouped_by.issubset(groups)
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
-        shift, scale, matrices = self._standardise(contexts)
-        covariance, priors, described = self._covariance(
-            contexts, shift, scale, matrices
-        )
+        shift, _, matrices = standardised = standardise(self, contexts)
+        covariance, priors, described = covariance_prior(self, contexts, standardised)
         origin = shift * covariance.centred
         far = [
             self._name(self.columns[j], f"|{self.name}") for j in origin.nonzero()[1]
@@ -309,90 +300,6 @@ class Group(Term):
             own.append(Indexed(self.index, matrix, first))
         return {name: Loadings(tuple(own)) for name, own in found.items()}
 
-    def _standardise(
-        self, contexts: Mapping[str, Context]
-    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        """A `Covariance`'s shift and scale, and each bracket's columns after them.
-
-        A slope that is correlated with its predictor's intercept loses its mean if that
-        is far from zero. There the intercepts would be a multiple of the slopes, which
-        would make a thin ridge of the posterior.
-        """
-        shift, scales, matrices = np.zeros((len(self.columns),) * 2), [], []
-        for i, each in enumerate(self.brackets):
-            context, matrix, first = contexts[each.predictor], each.matrix, len(scales)
-            average = partial(context.across.average, weights=context.weights[0])
-            leads = all(b.predictor != each.predictor for b in self.brackets[:i])
-            if leads and each.correlated and each.terms[0].name == "1":
-                means = average(matrix)
-                sds = np.sqrt(average((matrix - means) ** 2))
-                means *= (abs(means) > FAR * sds) & (sds > 1e-12 * abs(means))
-                shift[first, first : first + len(means)], matrix = means, matrix - means
-            scale = np.sqrt(average(matrix**2))
-            ones = np.all(context.across.gather(np.all(matrix == 1, axis=0)), axis=0)
-            scale[(scale == 0) | ones] = 1
-            scales += scale.tolist()
-            matrices.append(matrix / scale)
-        return shift, np.array(scales), matrices
-
-    def _covariance(
-        self,
-        contexts: Mapping[str, Context],
-        shift: np.ndarray,
-        scale: np.ndarray,
-        matrices: Sequence[np.ndarray],
-        label: str | None = None,
-    ) -> tuple[Covariance, dict[str, Prior], tuple[Hyperparameter, ...]]:
-        """With its priors by name, and its hyperparameters. A `label` tells it from the
-        term's other ones.
-
-        An sd's default has the mean that a slope's width would be.
-        """
-        sds: dict[str, Prior] = {}
-        every = (values for matrix in matrices for values in matrix.T)
-        for column, values, unit in zip(self.columns, every, scale, strict=True):
-            context, term = contexts[column.predictor], f"{column.term}|{self.name}"
-            mean = context.across.average(values, context.weights[0])
-            sd = np.sqrt(
-                context.across.average((values - mean) ** 2, context.weights[0])
-            )
-            if sd > 1e-9:
-                measures = values[:, None], np.array([mean]), np.array([sd])
-                unit = unit * scale_columns(*measures, context).scale[0]
-            name = f"{term}_sigma{column.label}"
-            own = _labelled(name, label)
-            default = Exponential(float(unit * self.typical / context.width))
-            chosen = context.pick(default, own, name, f"{term}_sigma", term, "group_sd")
-            sds[prefix_of(column.predictor) + own] = chosen
-        context = contexts[self.columns[0].predictor]
-        name = f"{self.name}_cor"
-        correlations = {}
-        if max(self.runs) > 1:
-            own = _labelled(name, label)
-            correlations[self.prefix + own] = context.pick(
-                LKJ(1.0), own, name, "group_cor"
-            )
-        covariance = Covariance(
-            runs=self.runs,
-            sds=Independent.of(sds.values()),
-            correlations=Independent.of(correlations.values()),
-            scale=scale[:, None],
-            shift=shift if shift.any() else None,
-            centred=context.centred_slopes,
-        )
-        described = []
-        for j, (name, prior) in enumerate(sds.items()):
-            if prior.restricts and shift[j].any():
-                raise InputError(
-                    f"{name!r} cannot take {prior}, since it would apply with the "
-                    f"slopes by {self.name} centred. Centre their columns yourself."
-                )
-            spread = contexts[self.columns[j].predictor].spread / self.typical
-            start = Hyperparameter.sd(spread, j, "group")
-            described.append(start.under(prior, unit=scale[j]))
-        described += [Hyperparameter()] * len(pairs_of(self.runs).T)
-        return covariance, sds | correlations, tuple(described)
-
     def _parameters(self, axis: Mapping[str, Sequence[str]]) -> dict[str, Parameter]:
         """The sds and correlations get a last `axis` if there are several sets."""
         sds, effects = [], []
@@ -414,9 +321,3 @@ class Group(Term):
     def _name(self, column: Column, bar: str = "") -> str:
         prefix = prefix_of(column.predictor).removeprefix(self.prefix)
         return f"{prefix}{column.term}{bar}{column.label}"
-
-
-def _labelled(name: str, label: str | None) -> str:
-    if label is None:
-        return name
-    return f"{name[:-1]}, {label}]" if name.endswith("]") else f"{name}[{label}]"

@@ -7,44 +7,30 @@ are sampled. Given their effects b, others that the matrix holds are
     N(A_nf A_ff⁻¹ b,  Σ ⊗ (A_nn − A_nf A_ff⁻¹ A_fn)).
 """
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from scipy import linalg, sparse
+from scipy import linalg
 
 from foliax._devices import digest
-from foliax.errors import Advice, InputError, some, unknown
+from foliax.errors import Advice, InputError, prefixed, unknown
 from foliax.regression.blocks import Effects, Penalty
-from foliax.regression.data._levels import match
-from foliax.regression.data._limits import MAX_FIELD_LEVELS, check_numbers
-from foliax.regression.data._maps import label_of
-from foliax.regression.data._texts import fold
+from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._values import State
 from foliax.regression.formula._algebra import Grouping
 from foliax.regression.terms._context import Context
 from foliax.regression.terms._given_others import from_precision
 from foliax.regression.terms._group import Group
 from foliax.regression.terms._group_coding import factor_of
-from foliax.regression.terms._term import Conditional, Draws, Lookup, ModelTerm, Site
-
-MAX_ENTRIES = 25_000_000
-"""That are not zero: 5,000 labels if all are related. They add 200 MB to a saved
-fit."""
-ASYMMETRY = 1e-5
-"""In correlations. A file's six digits can differ by so much across the diagonal."""
-SOLVES = 256
-"""So many columns of a precision's inverse are found at a time."""
-
-_FORMS = (
-    "It must be a table with the levels as its index and its columns, a pair of a "
-    "matrix and its labels, or a table of entries in three columns."
+from foliax.regression.terms._related_matrix import (
+    check_labels,
+    covariance_among,
+    learn_matrix,
 )
+from foliax.regression.terms._term import Conditional, Draws, Lookup, ModelTerm, Site
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,37 +62,19 @@ class Related(Group):
     def _with_option(self, piece: Grouping, site: Site) -> Self:
         (keyword, name), text = _option(piece), piece.factor[0].text
         state = site.evaluator.state(text)
-        try:
+        with prefixed(f"In {text}: "):
             if not state:
-                if len(self.levels) > MAX_FIELD_LEVELS:
-                    raise InputError(
-                        f"{len(self.levels):,} levels have rows, and the limit is "
-                        f"{MAX_FIELD_LEVELS:,}."
-                    )
-                state.update(
-                    _learn(site.inputs[name], name), precision=keyword == "prec"
-                )
-                site.evaluator.across.agree(
-                    f"the matrix {name!r}", digest(str(state)).hex()
-                )
-            _check_labels(self.levels, state["labels"], name)
-        except InputError as error:
-            raise error.prefixed(f"In {text}: ") from None
+                state.update(learn_matrix(site.inputs[name], name, len(self.levels)))
+                state["precision"] = keyword == "prec"
+                fingerprint = digest(str(state)).hex()
+                site.evaluator.across.agree(f"the matrix {name!r}", fingerprint)
+            check_labels(self.levels, state["labels"], name)
         return replace(self, state=state)
 
     @cached_property
     def covariance(self) -> np.ndarray:
         """A, among its levels."""
-        packed = io.BytesIO(base64.b64decode(self.state["lower"]))
-        lower = sparse.load_npz(packed)
-        at = _positions(self.levels, self.state["labels"])
-        matrix = sparse.csr_array(lower + sparse.tril(lower, -1).T)
-        if not self.state["precision"]:
-            return matrix[at][:, at].toarray()
-        factor = _factorised(matrix)
-        unit = sparse.eye_array(lower.shape[0], format="csr")
-        parts = np.array_split(at, -(-len(at) // SOLVES))
-        return np.vstack([factor.solve(unit[part].toarray())[:, at] for part in parts])  # pyright: ignore[reportIndexIssue]
+        return covariance_among(self.levels, self.state)
 
     @property
     def typical(self) -> float:
@@ -150,140 +118,3 @@ def _option(piece: Grouping) -> tuple[str, str]:
     if node.kind != "literal" or not isinstance(node.value, str):
         raise InputError(f"In {piece.factor[0].text}: {keyword} takes a matrix's name.")
     return keyword, node.value
-
-
-def _learn(given: Any, name: str) -> State:
-    labels, matrix = _read(given, name)
-    if matrix.nnz > MAX_ENTRIES:
-        raise InputError(
-            f"{name!r} has {matrix.nnz:,} entries that are not 0, and the limit is "
-            f"{MAX_ENTRIES:,}. Leave out levels that you need not predict."
-        )
-
-    def between(entries: Any, k: Any) -> str:
-        return f"row {labels[entries.row[k]]!r}, column {labels[entries.col[k]]!r}"
-
-    if not (finite := np.isfinite(matrix.data)).all():
-        raise InputError(
-            f"{name!r} lacks a number in {between(matrix, finite.argmin())}."
-        )
-    if (diagonal := matrix.diagonal()).min() <= 0:
-        raise InputError(
-            f"{name!r} is not positive definite: its diagonal has {diagonal.min():g} "
-            f"for {labels[diagonal.argmin()]!r}. Distances will not do."
-        )
-    gaps, sds = sparse.coo_array(matrix - matrix.T), np.sqrt(diagonal)
-    if (far := abs(gaps.data) > ASYMMETRY * sds[gaps.row] * sds[gaps.col]).any():
-        raise InputError(f"{name!r} is not symmetric in {between(gaps, far.argmax())}.")
-    try:
-        _factorised(whole := sparse.csr_array(matrix + matrix.T) / 2)
-    except ValueError:
-        raise InputError(
-            f"{name!r} is not positive definite. Two levels may be identical in it, as "
-            "tips with no branch between them are, or its numbers too coarsely rounded."
-        ) from None
-    sparse.save_npz(packed := io.BytesIO(), sparse.tril(whole, format="csr"), False)
-    return {"labels": labels, "lower": base64.b64encode(packed.getvalue()).decode()}
-
-
-def _factorised(matrix: Any) -> Any:
-    """Past a tenth of its entries, LAPACK is quicker than a sparse factorisation."""
-    from foliax.gaussian._factors import factorise
-
-    return factorise(
-        matrix.toarray() if matrix.nnz > matrix.shape[0] ** 2 / 10 else matrix
-    )
-
-
-def _read(given: Any, name: str) -> tuple[list[Any], Any]:
-    """Its labels, and its entries in their order."""
-    if hasattr(given, "to_pandas"):
-        given = given.to_pandas()
-    if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[1]) == 1:
-        cells, rows, columns = given[0], given[1], given[1]
-    elif not isinstance(given, pd.DataFrame):
-        raise InputError(f"{name!r} has no labels. {_FORMS}")
-    elif given.shape[1] == 3 and len(given) > 3:
-        return _read_entries(given, name)
-    else:
-        rows = given.index
-        if given.shape[1] == len(given) + 1:
-            rows, given = given.iloc[:, 0], given.iloc[:, 1:]
-        elif _unlabelled(rows):
-            rows = given.columns
-            if _unlabelled(rows):
-                raise InputError(f"{name!r} has no labels but its positions. {_FORMS}")
-        cells, columns = given.apply(pd.to_numeric, errors="coerce"), given.columns
-    rows, columns = list(map(label_of, rows)), list(map(label_of, columns))
-    try:
-        matrix = sparse.csc_array(
-            cells if sparse.issparse(cells) else np.asarray(cells, float), dtype=float
-        )
-    except (TypeError, ValueError):
-        raise InputError(
-            f"{name!r} holds something other than numbers. {_FORMS}"
-        ) from None
-    if not rows or matrix.shape != (len(rows),) * 2:
-        raise InputError(
-            f"{name!r} has {len(rows):,} labels, and the shape {matrix.shape}. {_FORMS}"
-        )
-    if (order := match(rows, columns)).min() < 0:
-        raise InputError(
-            f"The row {rows[order.argmin()]!r} of {name!r} is not among its columns, "
-            f"{some(columns)}. {_FORMS}"
-        )
-    if (repeated := pd.Index(order).duplicated()).any():
-        raise InputError(f"{name!r} has the label {rows[repeated.argmax()]!r} twice.")
-    return rows, matrix[:, order].tocoo()
-
-
-def _unlabelled(axis: pd.Index) -> bool:
-    return isinstance(axis, pd.RangeIndex) and axis.equals(pd.RangeIndex(len(axis)))
-
-
-def _read_entries(table: pd.DataFrame, name: str) -> tuple[list[Any], Any]:
-    """A row's label, a column's, and a value. One of each symmetric pair is enough."""
-    ends = pd.Series(table.iloc[:, :2].to_numpy(object).ravel())
-    if ends.isna().any():
-        raise InputError(f"An entry of {name!r} lacks a label.")
-    found = ends.map(label_of)
-    codes, texts = pd.factorize(found.map(str))
-    labels, pairs = found.groupby(codes).first().tolist(), np.sort(codes.reshape(-1, 2))
-    values = pd.to_numeric(table.iloc[:, 2], errors="coerce").to_numpy(float)  # pyright: ignore[reportAttributeAccessIssue]
-    _, first, which = np.unique(pairs @ [len(texts), 1], True, True)
-    if (differ := ~np.isclose(values, values[first][which], ASYMMETRY, 0, True)).any():
-        i, j = pairs[differ.argmax()]
-        raise InputError(
-            f"{name!r} has two values for {labels[i]!r} and {labels[j]!r}."
-        )
-    upper: Any = sparse.coo_array((values[first], pairs[first].T), (len(texts),) * 2)
-    return labels, sparse.coo_array(upper + sparse.triu(upper, 1).T)
-
-
-def _positions(levels: Sequence[str], labels: Sequence[Any]) -> np.ndarray:
-    """A column of fractions spells the level 7 as 7.0."""
-    found, whole = match(levels, labels), [each.removesuffix(".0") for each in levels]
-    return (
-        found if found.min() >= 0 else np.where(found < 0, match(whole, labels), found)
-    )
-
-
-def _check_labels(levels: Sequence[str], labels: Sequence[Any], name: str) -> None:
-    positions = _positions(levels, labels)
-    if absent := [level for level, at in zip(levels, positions, strict=True) if at < 0]:
-        spellings = {fold(str(each).replace("_", " ")): each for each in labels}
-        other = spellings.get(fold(absent[0].replace("_", " ")))
-        raise InputError(
-            f"{len(absent):,} of {len(levels):,} levels are not in {name!r}: "
-            f"{some(absent)}. "
-            + (
-                f"Its labels are {some(labels)}."
-                if other is None
-                else f"It has {other!r}: spell them alike."
-            )
-        )
-    if (same := pd.Index(positions).duplicated()).any():
-        raise InputError(
-            f"Two levels are the label {labels[positions[same.argmax()]]!r} of "
-            f"{name!r}."
-        )
