@@ -144,6 +144,11 @@ def cholesky(matrices: Array) -> Array:
     return np.array([cholesky(each) for each in matrices])
 
 
+def log_determinant(triangular: Array) -> Array:
+    """Of each of a stack of Cholesky factors."""
+    return xp.log(xp.diagonal(triangular, axis1=-2, axis2=-1)).sum(-1)
+
+
 def solve_lower(lower: Array, right: Array, *, transposed: bool = False) -> Array:
     """L⁻¹B or L⁻ᵀB, for stacks of matrices of one shape."""
     if is_jax(lower, right):

@@ -272,3 +272,15 @@ def canonical_mean(canonical: Array, moved: Array) -> Array:
     if not len(moved):
         return canonical[..., :1]
     return canonical[..., :1] - xp.matmul(canonical[..., 1:], moved)
+
+
+class Quadratic(NamedTuple):
+    """The likelihood of each of some unknowns, hx − ½ Hx²."""
+
+    information: np.ndarray
+    """(unknowns, 1)"""
+    canonical: np.ndarray
+    """(unknowns, 1 + earlier)"""
+
+    def at(self, x: Array) -> Array:
+        return ((self.canonical[:, :1] - self.information * x / 2) * x).sum(0)

@@ -14,7 +14,14 @@ import numpy as np
 from scipy import linalg, sparse
 
 from foliax.regression.blocks._absorber import Absorber
-from foliax.regression.blocks._effects import Effects, Key, Moments, Penalty, Scales
+from foliax.regression.blocks._effects import (
+    Effects,
+    Key,
+    Moments,
+    Penalty,
+    Quadratic,
+    Scales,
+)
 from foliax.regression.blocks._rotated import Anchor, Companion, Coupling, Rotated
 
 CHEAP = 300
@@ -139,7 +146,7 @@ class EigenbasisBlock:
             basis=basis,
             information=self._information.transpose(1, 2, 0)[..., None],
             canonical=np.einsum("lab,blm->alm", self._whole, at),
-            by_level=(h, canonical) if companion or coupling else None,
+            by_level=Quadratic(h, canonical) if companion or coupling else None,
             companion=companion,
             coupling=coupling,
             anchor=self._anchor,

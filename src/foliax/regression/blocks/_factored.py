@@ -5,7 +5,7 @@ conditional sd, and the mean is exact to first order in the hyperparameters. The
 log-determinant is the sum of those log sds, so the map is exact whatever it misses.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from foliax.regression.blocks._absorber import turned
 from foliax.regression.blocks._effects import (
     Key,
     Placement,
+    Quadratic,
     Scale,
     Scales,
     canonical_mean,
@@ -23,23 +24,17 @@ from foliax.regression.blocks._effects import (
     static,
 )
 from foliax.regression.blocks._mode_mixing import ModeMixing
-from foliax.regression.blocks._rotated import LEADING, Anchor, Companion, Coupling
+from foliax.regression.blocks._rotated import (
+    LEADING,
+    Anchor,
+    Companion,
+    Coupling,
+    noiseless_evidence,
+)
 from foliax.regression.blocks._sparse_basis import SparseBasis
 
 ENTRY_COST = 4
 """An entry of a sparse factor costs about as much as so many of a dense basis."""
-
-
-class Quadratic(NamedTuple):
-    """The likelihood of each of some unknowns, hx − ½ Hx²."""
-
-    information: np.ndarray
-    """(unknowns, 1)"""
-    canonical: np.ndarray
-    """(unknowns, 1 + earlier)"""
-
-    def at(self, x: Array) -> Array:
-        return ((self.canonical[:, :1] - self.information * x / 2) * x).sum(0)
 
 
 @pytree
@@ -152,14 +147,8 @@ class Factored:
         return Placement(effects, total + scale.log_prior(b), level)
 
     def log_evidence(self, scales: Scales) -> Array:
-        """The density with no noise stands in for it."""
         assert self.by_level is not None
-        none, noise = np.zeros((0, 1)), np.zeros((self.size, 1))
-        effects, total, level = self.place(scales, noise, np.ones(1), none, none)
-        b = effects[self.key][0] - (level[1] if level else 0)
-        if (other := self.companion) is not None:
-            b = b + other.in_field_order(effects[other.key][0])
-        return total + self.by_level.at(b)
+        return noiseless_evidence(self, scales, self.by_level, self.companion)
 
     @property
     def _sizes(self) -> tuple[int, int, int]:

@@ -1,7 +1,6 @@
 """How effects reach a linear predictor's rows."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,14 +50,3 @@ class Loadings(NamedTuple):
 
     indexed: tuple[Indexed, ...] = ()
     dense: tuple[Dense, ...] = ()
-
-    def joined(self, other: Self, term: int) -> "Loadings":
-        """With those of a term, under its number in the model."""
-
-        def numbered(loading: Any) -> Any:
-            return replace(loading, key=(term, loading.key[1]))
-
-        return Loadings(
-            (*self.indexed, *map(numbered, other.indexed)),
-            (*self.dense, *map(numbered, other.dense)),
-        )

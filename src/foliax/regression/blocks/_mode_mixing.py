@@ -8,7 +8,7 @@ data.
 
 import numpy as np
 
-from foliax._arrays import Array, cholesky, gather, solve_lower, xp
+from foliax._arrays import Array, cholesky, gather, log_determinant, solve_lower, xp
 from foliax.regression.blocks._effects import pytree
 
 MAX_MIXED = 100
@@ -39,6 +39,5 @@ class ModeMixing:
         noise = noise if self.order is None else gather(noise, self.order)
         maps = noise.reshape(count, -1, noise.shape[1]).transpose(2, 0, 1)
         found = xp.matmul(matrix, maps).transpose(1, 2, 0).reshape(len(noise), -1)
-        logs = xp.log(xp.diagonal(root, axis1=1, axis2=2)).sum(1)
         found = found if self.places is None else gather(found, self.places)
-        return found, -maps.shape[2] * logs
+        return found, -maps.shape[2] * log_determinant(root)

@@ -13,7 +13,15 @@ from typing import Self
 
 import numpy as np
 
-from foliax._arrays import Array, cholesky, rsqrt, solve_lower, stack, xp
+from foliax._arrays import (
+    Array,
+    cholesky,
+    log_determinant,
+    rsqrt,
+    solve_lower,
+    stack,
+    xp,
+)
 from foliax.regression.blocks._effects import (
     Key,
     Placement,
@@ -143,7 +151,7 @@ class _Cholesky:
         else:
             whole = xp.matmul(root.mT, xp.matmul(information, root))
         self._factor = cholesky(whole + np.eye(root.shape[2]))
-        self.log_roots = xp.log(xp.diagonal(self._factor, 0, 2, 3)).sum(2)
+        self.log_roots = log_determinant(self._factor)
 
     def standard(self, canonical: Array, some: slice) -> Array:
         right = self._times(canonical.mT[..., None], some, transposed=True)

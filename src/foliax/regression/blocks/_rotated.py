@@ -10,6 +10,7 @@ from foliax._arrays import Array, gather, split, xp
 from foliax.regression.blocks._effects import (
     Key,
     Placement,
+    Quadratic,
     Scale,
     Scales,
     canonical_mean,
@@ -104,7 +105,7 @@ class Rotated:
     """(K, K, vectors, 1)"""
     canonical: np.ndarray
     """(K, vectors, 1 + earlier)"""
-    by_level: tuple[np.ndarray, np.ndarray] | None
+    by_level: Quadratic | None
     """Those two for the levels themselves, with a companion or a coupling."""
     companion: Companion | None
     coupling: Coupling | None
@@ -183,20 +184,10 @@ class Rotated:
         return Placement(effects, total)
 
     def log_evidence(self, scales: Scales) -> Array:
-        """Where the conditional is not exact, its density with no noise stands in. That
-        is exact in slope."""
-        root, none = scales[self.key].root, np.zeros((0, 1))
-        if self.by_level is None:
-            return eliminate(
-                self.information, self.canonical[..., :1], root
-            ).log_evidence
-        noise = np.zeros((self.size, 1))
-        effects, total, level = self.place(scales, noise, np.ones(1), none, none)
-        b = effects[self.key][0] - (level[1] if level else 0)
-        if (other := self.companion) is not None:
-            b = b + other.in_field_order(effects[other.key][0])
-        h, canonical = self.by_level
-        return total + ((canonical[:, :1] - h * b / 2) * b).sum(0)
+        if self.by_level is not None:
+            return noiseless_evidence(self, scales, self.by_level, self.companion)
+        canonical, root = self.canonical[..., :1], scales[self.key].root
+        return eliminate(self.information, canonical, root).log_evidence
 
     @property
     def _sizes(self) -> tuple[int, int, int]:
@@ -207,6 +198,19 @@ class Rotated:
         if self.transposed is None:
             return xp.matmul(self.basis, x)
         return _times(self.basis, self.transposed, x)
+
+
+def noiseless_evidence(
+    field: Any, scales: Scales, by_level: Quadratic, companion: Companion | None = None
+) -> Array:
+    """The density of a field's `Conditional` with no noise, given its levels'
+    likelihood. It is the log evidence if that is exact, and else has the same slope."""
+    none, noise = np.zeros((0, 1)), np.zeros((field.size, 1))
+    effects, total, level = field.place(scales, noise, np.ones(1), none, none)
+    b = effects[field.key][0] - (level[1] if level else 0)
+    if companion is not None:
+        b = b + companion.in_field_order(effects[companion.key][0])
+    return total + by_level.at(b)
 
 
 @jax.custom_vjp

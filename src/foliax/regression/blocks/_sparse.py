@@ -15,8 +15,15 @@ import numpy as np
 from scipy import linalg, sparse
 
 from foliax.regression.blocks._absorber import Absorber, turned
-from foliax.regression.blocks._effects import Effects, Key, Moments, Penalty, Scales
-from foliax.regression.blocks._factored import Factored, Quadratic
+from foliax.regression.blocks._effects import (
+    Effects,
+    Key,
+    Moments,
+    Penalty,
+    Quadratic,
+    Scales,
+)
+from foliax.regression.blocks._factored import Factored
 from foliax.regression.blocks._mode_mixing import MAX_MIXED, ModeMixing
 from foliax.regression.blocks._rotated import Anchor, Companion, Coupling
 from foliax.regression.blocks._sparse_basis import SparseBasis

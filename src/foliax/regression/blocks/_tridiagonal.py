@@ -20,14 +20,14 @@ from foliax._arrays import Array, is_jax, rsqrt, split, stack, xp
 from foliax.regression.blocks._effects import (
     Key,
     Placement,
+    Quadratic,
     Scales,
     canonical_mean,
     column_sums,
     pytree,
     static,
 )
-from foliax.regression.blocks._factored import Quadratic
-from foliax.regression.blocks._rotated import Anchor
+from foliax.regression.blocks._rotated import Anchor, noiseless_evidence
 
 _lapack: Any = linalg.lapack
 
@@ -105,12 +105,7 @@ class Tridiagonal:
         return Placement({self.key: [b]}, total + scale.log_prior(b), level)
 
     def log_evidence(self, scales: Scales) -> Array:
-        """That is the density with no noise."""
-        none, noise = np.zeros((0, 1)), np.zeros((self.size, 1))
-        effects, total, level = self.place(scales, noise, np.ones(1), none, none)
-        return total + self.by_level.at(
-            effects[self.key][0] - (level[1] if level else 0)
-        )
+        return noiseless_evidence(self, scales, self.by_level)
 
     @property
     def _sizes(self) -> tuple[int, int]:

@@ -125,7 +125,7 @@ def modelled_rows(model: Design, table: Table) -> np.ndarray:
     """The rows in which its response's true value is known or is a parameter."""
     name = model.response.name
     found = ~table.missing([name])[name] & (not model.learned[LATENT][name]["errors"])
-    found[slice(None) if model.positions is None else model.positions] = True
+    found[model.places] = True
     return found
 
 
@@ -135,13 +135,8 @@ def link_rows(design: Design, models: Mapping[str, Design]) -> Design:
     for name in {term.name for term in departures(design)}:
         model = models[name]
         assert model.response.noise is not None
-        theirs, own = (
-            np.arange(len(e.rows)) if e.positions is None else e.positions
-            for e in (model, design)
-        )
-        _, rows, levels = np.intersect1d(
-            own, theirs[model.response.noise > 0], True, True
-        )
+        unknown = model.places[model.response.noise > 0]
+        _, rows, levels = np.intersect1d(design.places, unknown, True, True)
         design.learned[LATENT][name] |= {
             "rows": rows.tolist(),
             "levels": levels.tolist(),

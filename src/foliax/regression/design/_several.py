@@ -42,12 +42,7 @@ class Designs:
     @classmethod
     def of(cls, parts: Mapping[str, Design]) -> Self:
         """From designs whose `positions` are in one table."""
-        given = {
-            name: np.arange(len(each.rows))
-            if each.positions is None
-            else each.positions
-            for name, each in parts.items()
-        }
+        given = {name: each.places for name, each in parts.items()}
         used = reduce(np.union1d, given.values())
         weights, found = np.zeros(len(used)), {}
         for name, each in parts.items():

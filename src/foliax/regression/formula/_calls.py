@@ -86,7 +86,7 @@ def check_functions(node: Node, vocabulary: Vocabulary) -> None:
 
 
 def _check_additions(node: Node) -> None:
-    if node.kind == "chain" and node.value == ("|",):
+    if node.chains("|"):
         for added in (node.arguments[1], *node.arguments[1].arguments):
             if added.calls(*_ADDITIONS) and node.arguments[0].kind != "literal":
                 advice = _ADDITIONS[added.value]

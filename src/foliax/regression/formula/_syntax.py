@@ -38,6 +38,16 @@ class Node:
     def calls(self, *functions: str) -> bool:
         return self.kind == "call" and self.value in functions
 
+    def chains(self, *operators: str) -> bool:
+        """Whether it is a chain of exactly these."""
+        return self.kind == "chain" and self.value == operators
+
+    @property
+    def factors(self) -> tuple["Node", ...]:
+        """Those of `a:b:c`, or else itself."""
+        crossed = self.kind == "chain" and set(self.value) == {":"}
+        return self.arguments if crossed else (self,)
+
 
 class Vocabulary(NamedTuple):
     """What the kinds of term add to the language."""
@@ -316,7 +326,7 @@ class _Parser:
 
 def add(first: Node, second: Node) -> Node:
     """first + second, in which b + (a - b) is just a."""
-    difference = second.kind == "chain" and second.value == ("-",)
+    difference = second.chains("-")
     if difference and second.arguments[1] == first:
         return second.arguments[0]
     return _chain([first, second], ["+"])

@@ -94,10 +94,8 @@ class Surface:
 
     def log_priors(self, free: np.ndarray) -> np.ndarray:
         """Of each coefficient."""
-        values, found = self.values(free)
-        parts = zip(self._density.places, self._density.by_kind(values), strict=True)
-        for places, each in parts:
-            found[places] += each
+        values, log_slopes = self.values(free)
+        found = log_slopes + self._density.by_entry(values)
         return np.where(np.isnan(found), -np.inf, found)
 
     def linear(self, free: np.ndarray) -> np.ndarray:

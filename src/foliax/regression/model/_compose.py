@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from foliax.errors import InputError
-from foliax.regression.blocks import Loadings
 from foliax.regression.families._composition import Composition
 from foliax.regression.formula._expression import Expression, mapped
-from foliax.regression.model._regression import Likelihood, Rows
+from foliax.regression.model._regression import Likelihood, Rows, loadings_of
 from foliax.regression.terms import Design, ModelTerm, prefix_of
 from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._composite import composites
@@ -66,7 +65,5 @@ def _helper(
             f"{listed(others)} cannot be fixed, or shrunk with other coefficients. "
             "Give each a prior of its own, such as Normal(0, 1)."
         )
-    loadings = Loadings()
-    for number, term in enumerate(terms):
-        loadings = loadings.joined(term.loadings.get(name, Loadings()), number)
+    loadings = loadings_of(terms, name)
     return Rows(matrix[:, free], np.zeros(len(matrix)), *loadings)

@@ -1,7 +1,7 @@
 """A regression as plain data: likelihoods, which read predictors, which terms feed."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -12,7 +12,7 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.inference import Variable
 from foliax.priors import Prior
-from foliax.regression.blocks import Dense, Indexed
+from foliax.regression.blocks import Dense, Indexed, Loadings
 from foliax.regression.data import AllReduce
 from foliax.regression.data._chunks import take
 from foliax.regression.families import ObservationModel
@@ -35,6 +35,15 @@ class Rows(NamedTuple):
             for each in (self.indexed, self.dense)
         )
         return self._replace(indexed=indexed, dense=dense)
+
+
+def loadings_of(terms: Sequence[ModelTerm], predictor: str) -> Loadings:
+    """Of all terms, each under its number in the model."""
+    every = [(k, t.loadings.get(predictor, Loadings())) for k, t in enumerate(terms)]
+    return Loadings(
+        tuple(replace(a, key=(k, a.key[1])) for k, own in every for a in own.indexed),
+        tuple(replace(a, key=(k, a.key[1])) for k, own in every for a in own.dense),
+    )
 
 
 class Predicted(NamedTuple):

@@ -11,7 +11,6 @@ import numpy as np
 from foliax._process import one_blas_thread
 from foliax.errors import InputError
 from foliax.priors import Prior
-from foliax.regression.blocks import Loadings
 from foliax.regression.data import ALONE, AllReduce
 from foliax.regression.families import LINKS, Family, ObservationModel, choose_family
 from foliax.regression.model._choices import Choices, check_limits
@@ -22,7 +21,13 @@ from foliax.regression.model._location import Location, locate
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
 from foliax.regression.model._propriety import check_proper
-from foliax.regression.model._regression import Likelihood, Predicted, Regression, Rows
+from foliax.regression.model._regression import (
+    Likelihood,
+    Predicted,
+    Regression,
+    Rows,
+    loadings_of,
+)
 from foliax.regression.model._true_values import gaps_constant, true_value_terms
 from foliax.regression.terms import Context, Design, ModelTerm, prefix_of
 
@@ -202,9 +207,7 @@ def _outcomes(
 
 
 def _rows(name: str, design: Design, terms: list[ModelTerm]) -> Rows:
-    loadings = Loadings()
-    for number, term in enumerate(terms):
-        loadings = loadings.joined(term.loadings.get(name, Loadings()), number)
+    loadings = loadings_of(terms, name)
     (own,) = (t.coefficients for t in terms if t.coefficients and t.name == name)
     return Rows(own.matrix, design.predictors[name].offset + own.offset, *loadings)
 

@@ -68,14 +68,10 @@ class StandIn:
         reach = np.where(
             self._positive, gap, np.hypot(gap, np.linalg.norm(basis, axis=1))
         )
-        at, logs = self.centres + reach, np.empty((len(gap), 3))
+        at = self.centres + reach
         room = np.where(self._positive, self.bounds[:, 1] - at, np.inf)
         step = np.maximum(at + STEP * np.minimum(reach, room) - at, np.spacing(abs(at)))
-        points = at[:, None] + np.outer(step, [-1, 0, 1])
-        for places, each in zip(
-            self._density.places, self._density.by_kind(points), strict=True
-        ):
-            logs[places] = each
+        logs = self._density.by_entry(at[:, None] + np.outer(step, [-1, 0, 1]))
         slope = power * (logs[:, 2] - logs[:, 0]) / (2 * step)
         bend = power * (logs @ [1, -2, 1]) / step**2
         push, stiffness = barrier(self.values(coefficients), self.bounds)

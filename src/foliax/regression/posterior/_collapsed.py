@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foliax._arrays import Array, cholesky, solve_lower, split, xp
+from foliax._arrays import Array, cholesky, log_determinant, solve_lower, split, xp
 from foliax.regression.blocks import Key, Scale, pytree, static
 from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.posterior._integrated import Autoregressive, Exchangeable
@@ -123,14 +123,10 @@ class Collapsed:
             log_sigma = hyper[0] + xp.log(residual) - xp.log(self.freedom) / 2
         hyper, sigma = ratios + self.is_log_scale * log_sigma, xp.exp(log_sigma)
 
-        x, log_determinant = self._place_dense(
-            squares / sigma[:, None, None] ** 2, noise
-        )
+        x, log_dense = self._place_dense(squares / sigma[:, None, None] ** 2, noise)
         standard = xp.column_stack([x, np.ones(len(x))]) / sigma[:, None]
         own, log_own = self.integrated.draw(filtered, standard, rest, scales[last.key])
-        total = (
-            total + log_determinant + log_own - (count - len(prior.basis)) * log_sigma
-        )
+        total = total + log_dense + log_own - (count - len(prior.basis)) * log_sigma
         total = total - 0.5 * (standard[:, None] * penalty * standard[..., None]).sum(
             (1, 2)
         )
@@ -160,7 +156,7 @@ class Collapsed:
             block = each.precision(scales[each.key])
             margins = first, len(self.within) - (first := first + each.size)
             penalty = penalty + xp.pad(block, ((0, 0), margins, margins))
-            total = total + _log_root(cholesky(block))
+            total = total + log_determinant(cholesky(block))
         return penalty, total
 
     def _place_dense(self, squares: Array, noise: Array) -> tuple[Array, Array]:
@@ -174,13 +170,9 @@ class Collapsed:
         gradient = xp.pad(prior.gradient, margin) - squares[:, :-1, -1]
         centre = solve_lower(root, gradient[..., None])
         x = solve_lower(root, centre + noise.T[..., None], transposed=True)
-        return x[..., 0], -_log_root(root)
+        return x[..., 0], -log_determinant(root)
 
 
 def _jittered(matrices: Array) -> Array:
     diagonal = np.eye(matrices.shape[-1])
     return matrices * (1 + JITTER * diagonal) + 1e-200 * diagonal
-
-
-def _log_root(root: Array) -> Array:
-    return xp.log(xp.diagonal(root, axis1=1, axis2=2)).sum(1)

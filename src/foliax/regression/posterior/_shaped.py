@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foliax._arrays import Array, cholesky, solve_lower, split, stack, xp
+from foliax._arrays import (
+    Array,
+    cholesky,
+    log_determinant,
+    solve_lower,
+    split,
+    stack,
+    xp,
+)
 from foliax.regression.blocks import Key, pytree, static
 from foliax.regression.posterior._coordinates import Placed
 from foliax.regression.terms._monotonic import departure
@@ -71,7 +79,7 @@ class Reshaping(NamedTuple):
         canonical = xp.matmul(self.slopes.T, slope) - along @ self.coefficients
         centre = solve_lower(root, canonical)
         value = (self.coefficients * (first + slope)).sum((1, 2))
-        value = (value + (centre**2).sum((1, 2))) / 2 - _log_determinant(root)
+        value = (value + (centre**2).sum((1, 2))) / 2 - log_determinant(root)
         return Conditioned(root, centre, follow, value)
 
 
@@ -105,7 +113,7 @@ class Shear:
         return placed._replace(
             shift=shift + step,
             coefficients=placed.coefficients + xp.matmul(self.basis, step),
-            log_density=placed.log_density - _log_determinant(given.root),
+            log_density=placed.log_density - log_determinant(given.root),
         )
 
 
@@ -149,7 +157,3 @@ class Shapes:
                 both = slopes[:, None] * departures
                 effects[each.number, 0] = [both.reshape(-1, both.shape[2])]
         return placed._replace(effects=effects)
-
-
-def _log_determinant(roots: Array) -> Array:
-    return xp.log(xp.diagonal(roots, axis1=1, axis2=2)).sum(1)

@@ -77,7 +77,7 @@ class Areal(Field):
                 "car(area) for brms's escar, icar(area) for its icar and esicar, or "
                 "bym2(area)."
             )
-        nested = (a.kind == "chain" and a.value == ("|",) for a in node.arguments)
+        nested = (a.chains("|") for a in node.arguments)
         if dict(node.keywords).keys() & {"by", "gr"} or any(nested):
             raise InputError(
                 f"{node.text} is not supported. All rows share one map, whatever their "

@@ -82,6 +82,11 @@ class Design(Predictor):
         return {"mu": self} | self.others
 
     @property
+    def places(self) -> np.ndarray:
+        """Its `positions`, even if all the table's rows are here."""
+        return np.arange(len(self.rows)) if self.positions is None else self.positions
+
+    @property
     def in_full(self) -> Self:
         """With the weights that default priors are scaled to."""
         if self.full_weights is None:

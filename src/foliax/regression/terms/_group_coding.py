@@ -55,9 +55,7 @@ def factor_of(piece: Grouping) -> tuple[Product, dict[str, Node]]:
             f"In {node.text}: gr() takes a grouping factor and one option, as in "
             "gr(species, cov=A)."
         )
-    (inner,) = node.arguments
-    crossed = inner.kind == "chain" and set(inner.value) == {":"}
-    return inner.arguments if crossed else (inner,), options
+    return node.arguments[0].factors, options
 
 
 def code_brackets(

@@ -45,7 +45,7 @@ class Independent:
         every = (prior.base for prior in priors)
         return cls.of(_Share(**p.arguments) if type(p) is Beta else p for p in every)
 
-    def by_kind(self, values: Array) -> list[Array]:
+    def _by_kind(self, values: Array) -> list[Array]:
         """The log density of each entry, in the order of `places`."""
         several = len(self.kinds) > 1
         every = zip(self.kinds, self.places, self.arguments, strict=True)
@@ -54,8 +54,15 @@ class Independent:
             for kind, at, given in every
         ]
 
+    def by_entry(self, values: np.ndarray) -> np.ndarray:
+        """The log density of each entry, in NumPy."""
+        found = np.empty(values.shape)
+        for places, each in zip(self.places, self._by_kind(values), strict=True):
+            found[places] = each
+        return found
+
     def log_density(self, values: Array) -> Array:
-        return sum(each.sum(0) for each in self.by_kind(values))
+        return sum(each.sum(0) for each in self._by_kind(values))
 
     def log_density_of_logs(self, logs: Array) -> Array:
         return self.log_density(xp.exp(logs)) + logs.sum(0)

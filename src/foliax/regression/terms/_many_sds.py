@@ -62,9 +62,7 @@ class ManySds(TermPrior):
         """`of` are the `PlacedCurves`."""
         grid = self.starts + GRID
         logs = of.by_curve(Scale.of_sd(np.exp(grid))) + grid
-        every = self.sds.by_kind(np.exp(grid))
-        for places, each in zip(self.sds.places, every, strict=True):
-            logs[places] += each
+        logs += self.sds.by_entry(np.exp(grid))
         masses = special.softmax(logs, 1) + 1e-14
         below = np.cumsum(masses, 1) / (masses.sum(1, keepdims=True) + 1e-14)
         ends = grid + (GRID[1] - GRID[0]) / 2

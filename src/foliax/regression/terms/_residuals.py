@@ -85,9 +85,7 @@ class Residuals(Term):
             subjects, subject = ("",), np.zeros(len(evaluator.rows), int)
             with prefixed(f"In {node.text}: "):
                 if group := given.get("gr"):
-                    crossed = group.kind == "chain" and set(group.value) == {":"}
-                    factors = group.arguments if crossed else (group,)
-                    subjects, subject = index_levels(factors, evaluator)
+                    subjects, subject = index_levels(group.factors, evaluator)
             found[node] = cls(
                 name=node.text,
                 predictor=site.predictor,

@@ -48,7 +48,7 @@ class Temporal(Field):
     @classmethod
     def arguments(cls, node: Node) -> dict[str, Node]:
         """The `time`, and any `by`."""
-        nested = (a.kind == "chain" and a.value == ("|",) for a in node.arguments)
+        nested = (a.chains("|") for a in node.arguments)
         if "gr" in dict(node.keywords) or any(nested):
             raise InputError(
                 f"{node.text} is not supported. For a series in each group, write "
