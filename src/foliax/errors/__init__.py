@@ -113,3 +113,10 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
 def some(items: Sequence[object], most: int = 3) -> str:
     """The first few, quoted for a message."""
     return ", ".join(map(repr, items[:most])) + (", …" if len(items) > most else "")
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first dozen, unquoted for a message."""
+    names = list(names)
+    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+    return ", ".join(names[:12]) + more

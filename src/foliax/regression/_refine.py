@@ -10,7 +10,7 @@ from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._linear import LinearPredictors, TermDraws
 from foliax.regression.data import AllReduce, together
 from foliax.regression.model import Regression
-from foliax.regression.terms import Process
+from foliax.regression.terms import GaussianProcess
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -24,7 +24,9 @@ def refined(fit: Any, split: Split) -> tuple[Any, Regression] | None:
     split, all of the cluster must ask."""
     recipe = fit._recipe
     parts = recipe.parts if isinstance(recipe, JointRecipe) else {None: recipe}
-    if not any(Process.is_rough(s) for e in parts.values() for s in e.learned.values()):
+    if not any(
+        GaussianProcess.is_rough(s) for e in parts.values() for s in e.learned.values()
+    ):
         return None
     with one_blas_thread(), together(split) as across:
         found = {k: _finer(fit if k is None else fit[k], across) for k in parts}
@@ -41,7 +43,7 @@ def _finer(fit: "Fit", across: AllReduce) -> dict[str, Any]:
     classes = fit._recipe.observation.family.copies
     predictors = LinearPredictors(design, draws, 0, classes)
     for term in design.all_terms:
-        if isinstance(term, Process) and term.is_rough(term.state):
+        if isinstance(term, GaussianProcess) and term.is_rough(term.state):
             state = term.refined(TermDraws(draws, classes), predictors, across)
             own = learned[term.name]  # Several formulas may share it.
             if len(state.get("knots", ())) > len(own["knots"]):

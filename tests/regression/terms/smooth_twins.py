@@ -32,7 +32,7 @@ def smooth_twin(term, name, log_prior, at):
         return total, values.reshape(-1, len(levels or [0]))
 
     total, sds = scalars("_sigma", penalties, levels)
-    if kind == "Process":
+    if kind == "GaussianProcess":
         more, (lengths,) = scalars("_length_scale", levels)
         knots, kernel = term.state["knots"], term.options.get("kernel", "exp_quad")
         covariances = [

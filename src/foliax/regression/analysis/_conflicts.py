@@ -14,6 +14,7 @@ from scipy import special
 
 from foliax import priors
 from foliax._devices import Split
+from foliax.errors import listed
 from foliax.priors._mass import tails
 from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._linear import LinearPredictors
@@ -25,7 +26,6 @@ from foliax.regression.families import Distribution
 from foliax.regression.families._links import INVERSES, LINKS
 from foliax.regression.model import Regression
 from foliax.regression.terms import Check
-from foliax.regression.terms._collinearity import listed
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit

@@ -172,13 +172,14 @@ class SparseBlock:
             slope = rest[0] / self._spare
             by_cell = Quadratic(h, slope + h * (own + rest[0]))
             forms = self._spare_forms, self._spare_forms[basis.kept]
-            pull = (1 - self._information) * at[:, :1]
+            from_prior = (1 - self._information) * at[:, :1]
             companion = Companion(
                 key=self.keys[1],
                 order=self._order,
                 variance=self._spare[basis.kept],
                 rate=self._rate,
-                tilt=self._rate * pull - basis.transposed(self._through * slope[:, :1]),
+                tilt=self._rate * from_prior
+                - basis.transposed(self._through * slope[:, :1]),
             )
         return Factored(
             key=self.keys[0],

@@ -24,7 +24,7 @@ NEITHER = (False, False)
 ROUNDING = 1e-4
 """A truncated row is a difference of two logarithms. Where rounding in them would pass
 this, the likelihood falls away, since rounding could otherwise make false peaks."""
-IMPOSSIBLE = 1e200
+HUGE = 1e200
 """Stands for infinity in a row, since a weight of 0 would turn that into NaN."""
 
 
@@ -211,7 +211,7 @@ class ObservationModel:
         if self.composition and not self.prior_only:
             etas = self.composition.apply(etas, statistic[1])[: len(self.predictors)]
             found = replace(self, composition=None).kernel(statistic[0], etas, fixed)
-            return xp.where(xp.isfinite(found), found, -IMPOSSIBLE)
+            return xp.where(xp.isfinite(found), found, -HUGE)
         family, eta, auxiliary = self.family, etas[0], self.auxiliary(etas[1:], fixed)
         if self.prior_only:
             return xp.zeros_like(eta)
@@ -240,7 +240,7 @@ class ObservationModel:
             return self.family.unweighted_sum(weight, statistic, etas[0])
         total = weight @ self.kernel(statistic, etas, fixed)
         if self.composition:
-            return xp.where(total > -(IMPOSSIBLE**0.5), total, -np.inf)
+            return xp.where(total > -(HUGE**0.5), total, -np.inf)
         return total
 
     def normaliser(self, summary: Statistic, fixed: Array) -> Array:

@@ -106,25 +106,30 @@ class Surface:
         """The family's predictors."""
         return self._composition.apply(linear, self._columns)[: len(self.spreads)]
 
-    def at(self, free: np.ndarray, fixed: np.ndarray, pull: Any = None) -> Points:
-        """`pull` is as for `climb`."""
+    def at(self, free: np.ndarray, fixed: np.ndarray, constraint: Any = None) -> Points:
+        """`constraint` is as for `climb`."""
         heights = self._log_likelihood(self.composed(self.linear(free)), fixed)
         heights = heights + self.log_priors(free).sum(0)
-        if pull is not None:
-            heights -= 0.5 * ((pull[0] * self.values(free)[0]).sum(0) - pull[1]) ** 2
+        if constraint is not None:
+            heights -= (
+                0.5
+                * ((constraint[0] * self.values(free)[0]).sum(0) - constraint[1]) ** 2
+            )
         heights = np.where(np.isfinite(heights), heights, -np.inf)
         return Points(free, fixed, heights, np.zeros(len(heights), bool))
 
-    def climb(self, free: np.ndarray, fixed: np.ndarray, pull: Any = None) -> Points:
-        """With a `pull` (a, b), each start also has the penalty ½ (aᵀvalues − b)²."""
-        found = self.at(free.copy(), fixed.copy(), pull)
+    def climb(
+        self, free: np.ndarray, fixed: np.ndarray, constraint: Any = None
+    ) -> Points:
+        """A soft `constraint` (a, b) gives each start the penalty ½ (aᵀvalues − b)²."""
+        found = self.at(free.copy(), fixed.copy(), constraint)
         damping = np.full(len(found.heights), 0.01)
         active = np.flatnonzero(found.heights > -np.inf)
         for iteration in range(ITERATIONS):
             if not len(active):
                 break
             here = found.take(active)
-            own = pull and [each[..., active] for each in pull]
+            own = constraint and [each[..., active] for each in constraint]
             gradient, precision = self.expand(here, own)
             step = _damped_step(gradient, precision, damping[active])
             there = self.at(here.free + step, here.fixed, own)
@@ -141,7 +146,9 @@ class Surface:
             active = active[~settled & (damping[active] < 1e9)]
         return found
 
-    def expand(self, at: Points, pull: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def expand(
+        self, at: Points, constraint: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and Gauss-Newton's precision, (start, ·, ·)."""
         values, log_slopes = self.values(at.free)
         etas, slopes = self._composition.linearise(self.linear(at.free), self._columns)
@@ -166,9 +173,13 @@ class Surface:
             )
             gradient = gradient + (slope[:, None] @ jacobian)[:, 0].T
             precision = precision + (bend[..., None] * jacobian).mT @ jacobian
-        if pull is not None:
-            gradient = gradient - pull[0] * ((pull[0] * values).sum(0) - pull[1])
-            precision = precision + pull[0].T[..., None] * pull[0].T[:, None]
+        if constraint is not None:
+            gradient = gradient - constraint[0] * (
+                (constraint[0] * values).sum(0) - constraint[1]
+            )
+            precision = (
+                precision + constraint[0].T[..., None] * constraint[0].T[:, None]
+            )
 
         scales = np.exp(log_slopes)
         step = STEP * np.where(log_slopes == 0, np.abs(at.free) + 1e-3, 1)

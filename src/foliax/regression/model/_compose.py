@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from foliax.errors import InputError
+from foliax.errors import InputError, listed
 from foliax.regression.families._composition import Composition
 from foliax.regression.formula._expression import Expression, mapped
 from foliax.regression.model._regression import Likelihood, Rows, loadings_of
 from foliax.regression.terms import Design, ModelTerm, prefix_of
-from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._composite import composites
 
 

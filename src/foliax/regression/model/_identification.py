@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foliax.errors import listed
 from foliax.regression.model._regression import Likelihood, Regression
 from foliax.regression.terms import prefix_of
-from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._covariance import Covariance, pairs_of
 
 DISPERSIONS = ("sigma", "alpha", "kappa", "phi", "lam", "b")

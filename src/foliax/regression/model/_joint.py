@@ -123,12 +123,12 @@ def _join(
             if not (tagged and group and group.shared):
                 places[number] = len(terms), None
                 axis = {} if number in part.constants else part.axis
-                terms.append(_named(term, name, axis))
+                terms.append(named_after(term, name, axis))
                 continue
             if numbers.setdefault(term.name, len(terms)) == len(terms):
                 terms.append(_last(joint_term(shared[term.name]).specify(contexts)))
             places[number] = numbers[term.name], group.shared.columns
-        likelihoods += [_placed(each, name, places) for each in part.likelihoods]
+        likelihoods += [renumbered(each, name, places) for each in part.likelihoods]
     return terms, likelihoods
 
 
@@ -138,7 +138,7 @@ def _last(term: ModelTerm) -> ModelTerm:
     return replace(term, predictors=term.predictors[::-1], parameters=parameters)
 
 
-def _named(term: ModelTerm, response: str, axis: Mapping[str, Any]) -> ModelTerm:
+def named_after(term: ModelTerm, response: str, axis: Mapping[str, Any]) -> ModelTerm:
     """With the response's name before its own names."""
 
     def keys[T](given: Mapping[str, T]) -> dict[str, T]:
@@ -164,7 +164,9 @@ def _named(term: ModelTerm, response: str, axis: Mapping[str, Any]) -> ModelTerm
     )
 
 
-def _placed(data: Likelihood, response: str, places: Mapping[int, Place]) -> Likelihood:
+def renumbered(
+    data: Likelihood, response: str, places: Mapping[int, Place]
+) -> Likelihood:
     """Reading the joint model's predictors and terms."""
 
     def numbered(loading: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from foliax.errors import prefixed
 from foliax.regression.model._choices import Choices
-from foliax.regression.model._joint import _named, _placed
+from foliax.regression.model._joint import named_after, renumbered
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import Regression
 from foliax.regression.model._specify import specify_response
@@ -29,8 +29,10 @@ def with_measured(
             )
             check_proper(part, y)
         places = {k: (len(regression.terms) + k, None) for k in part.terms}
-        terms = {places[k][0]: _named(term, name, {}) for k, term in part.terms.items()}
-        likelihoods = (_placed(each, name, places) for each in part.likelihoods)
+        terms = {
+            places[k][0]: named_after(term, name, {}) for k, term in part.terms.items()
+        }
+        likelihoods = (renumbered(each, name, places) for each in part.likelihoods)
         predictors = {predictor_of(name, k): at for k, at in part.predictors.items()}
         regression = replace(
             regression,

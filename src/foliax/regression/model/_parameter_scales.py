@@ -10,12 +10,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from foliax.errors import InputError
+from foliax.errors import InputError, listed
 from foliax.priors import Normal
 from foliax.regression.model._climb import Points, Surface, covariance_of
 from foliax.regression.model._location import Location
 from foliax.regression.model._pilot import APART, Level, Pilot, distinct
-from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._context import WIDTH
 
 ERRORS = 4
@@ -86,8 +85,8 @@ def _pinned(pilot: Pilot, scales: Mapping[str, Location]) -> dict[str, Location]
     profile = peaks.take(0 * which)
     for share in (0.25, 1):
         targets, stiffness = centres[which, 0] + share * distances, 30 / abs(distances)
-        pull = weights[:, which] * stiffness, targets * stiffness
-        profile = surface.climb(profile.free, profile.fixed, pull)
+        constraint = weights[:, which] * stiffness, targets * stiffness
+        profile = surface.climb(profile.free, profile.fixed, constraint)
     high = profile.heights > peaks.heights[0] - RULED_OUT
     loose = high.reshape(2, -1).any(0) | ~(errors < np.minimum(SINGULAR * alone, 1e90))
     if loose.any():

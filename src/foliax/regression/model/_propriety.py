@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from foliax.errors import InputError
+from foliax.errors import InputError, listed
 from foliax.priors import Cauchy, Flat, HalfCauchy, HalfStudentT, Prior, StudentT
 from foliax.regression.blocks import Indexed
 from foliax.regression.data._chunks import triangle
 from foliax.regression.model._regression import Regression
-from foliax.regression.terms._collinearity import listed, spans_last, study
+from foliax.regression.terms._collinearity import spans_last, study
 
 HEAVY = Flat | Cauchy | StudentT | HalfCauchy | HalfStudentT
 

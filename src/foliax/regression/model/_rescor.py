@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from foliax._arrays import Array, xp
-from foliax.errors import InputError
+from foliax.errors import InputError, listed
 from foliax.inference import Variable
 from foliax.priors import LKJ, Prior
 from foliax.priors._mass import log_lkj_mass, log_scales_mass
@@ -26,7 +26,7 @@ from foliax.regression.families._multivariate import (
 from foliax.regression.families._t import StudentT
 from foliax.regression.model._regression import Likelihood, Regression, Rows
 from foliax.regression.terms import ModelTerm, TermPrior, Unpacked
-from foliax.regression.terms._collinearity import listed, study
+from foliax.regression.terms._collinearity import study
 from foliax.regression.terms._context import Pick
 from foliax.regression.terms._covariance import correlations_root, pairs_of
 from foliax.regression.terms._hyperpriors import Independent

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from foliax import inference
-from foliax.errors import InputError
+from foliax.errors import InputError, listed
 from foliax.inference import Problem
 from foliax.regression.blocks import in_one_shape
 from foliax.regression.data import ALONE
@@ -44,7 +44,6 @@ from foliax.regression.posterior._submodels import Submodel
 from foliax.regression.posterior._switches import in_blocks, with_switches
 from foliax.regression.posterior._true_values import true_values_last
 from foliax.regression.posterior._weigh import probe, weigh
-from foliax.regression.terms._collinearity import listed
 
 MANY_HYPERPARAMETERS = 16
 """Each is a little skewed, and with more an independence move is seldom accepted."""

@@ -29,7 +29,7 @@ from foliax.regression.posterior._structure import intercepts, parent_of
 
 PROBES = 4
 """Random shifts of the main effects. With many levels one would do."""
-LEAST_SHARE = 1e-6
+MIN_SHARE = 1e-6
 """Of their information, the part that is always left."""
 
 
@@ -113,7 +113,7 @@ def seen_through_field(fitted: Any, block: Block, final: bool) -> Block:
     field, parent = fitted.blocks[found[0]], found[1]
     whole = np.bincount(parent, field.information, block.size // len(block.keys))
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(whole), PROBES))
-    left = max(field.left_over(signs[parent]) / PROBES, LEAST_SHARE * whole.sum())
+    left = max(field.left_over(signs[parent]) / PROBES, MIN_SHARE * whole.sum())
     variance = 0.0
     for _ in range(40 * bool(left)):  # Newton's method on 1 / total rises to its root.
         kept = whole / (1 + variance * whole)

@@ -11,13 +11,12 @@ so √(2π) is counted once for all of them, in the integral of a `Problem`.
 import math
 from typing import Any
 
-from foliax.errors import InputError
+from foliax.errors import InputError, listed
 from foliax.inference import Problem
 from foliax.priors._mass import log_mass
 from foliax.regression.model import Regression
 from foliax.regression.posterior._submodels import find_submodels
 from foliax.regression.terms import ModelTerm
-from foliax.regression.terms._collinearity import listed
 
 
 def log_constant(regression: Regression) -> float:

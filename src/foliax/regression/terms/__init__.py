@@ -16,7 +16,7 @@ from foliax.regression.terms._heavy_tailed import HeavyTailed
 from foliax.regression.terms._membership import Membership
 from foliax.regression.terms._monotonic import shapes_of, share_shapes
 from foliax.regression.terms._population import Coefficients, Population
-from foliax.regression.terms._process import Process
+from foliax.regression.terms._process import GaussianProcess
 from foliax.regression.terms._related import Related
 from foliax.regression.terms._residual_kinds import Continuous, Steps, Visits
 from foliax.regression.terms._smooth import Smooth
@@ -50,7 +50,7 @@ KINDS: list[type[Term]] = [
     ThinPlate,
     Smooth,
     Tensor,
-    Process,
+    GaussianProcess,
     Specific,
     Curve,
 ]

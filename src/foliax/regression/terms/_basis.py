@@ -164,7 +164,7 @@ class BasisTerm(Penalised):
         return (self.by.node,) if self.by and self.by.labels else ()
 
     @property
-    def most_columns(self) -> int:
+    def max_columns(self) -> int:
         return MAX_COLUMNS // self.count
 
     @property

@@ -1,10 +1,11 @@
 """How far each column of the design follows from the others."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
+
+from foliax.errors import listed
 
 DEPENDENT = 1e-10
 """A unit column this close to the span of the others counts as inside it."""
@@ -88,12 +89,6 @@ def spans_last(matrix: np.ndarray, rank: int) -> bool:
         basis = np.asarray(linalg.qr(_unit(matrix[:, :-1]), pivoting=True)[0])
         left = last @ basis[:, rank:]
     return bool(np.linalg.norm(left) <= 1e-13 * np.linalg.norm(last))
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
-    return ", ".join(names[:12]) + more
 
 
 def _unit(matrix: np.ndarray) -> np.ndarray:

@@ -114,7 +114,7 @@ class Unstructured(Correlation):
         return gather(values["cor"], i * visits - i * (i + 3) // 2 + j - 1)
 
 
-class Process:
+class ResidualProcess:
     """A correlation at some draws, for predictions. It has variance 1."""
 
     def __init__(self, kind: type[Correlation], values: Values, memory: float) -> None:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from foliax.regression.blocks._windows import Occasions
 from foliax.regression.terms._context import prefix_of
-from foliax.regression.terms._correlations import Process
+from foliax.regression.terms._correlations import ResidualProcess
 from foliax.regression.terms._graph import Graph, diagonal
 from foliax.regression.terms._series import Series
 from foliax.regression.terms._term import Conditional, Lookup, Priors
@@ -98,7 +98,7 @@ def of_bym2(
 
 
 def of_residuals(
-    effects: Lookup, every: Occasions, process: Process, sd: np.ndarray
+    effects: Lookup, every: Occasions, process: ResidualProcess, sd: np.ndarray
 ) -> Conditional:
     """Each latent residual given the others of its window."""
     sides = (side(every, process.memory) for side in (every.before, every.after))

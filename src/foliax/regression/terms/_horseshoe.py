@@ -37,7 +37,7 @@ class HorseshoeScales:
         )
 
     @property
-    def least_precision(self) -> float:
+    def min_precision(self) -> float:
         return float(self.slab_sigma) ** -2
 
     def checks(self, names: list[str], draws: Draws, held: Any) -> Iterator[Check]:
@@ -51,7 +51,7 @@ class HorseshoeScales:
     def precision(self, tau: float, own: np.ndarray) -> np.ndarray:
         """A coefficient's, at those coordinates of τ and λ, with a typical slab."""
         sd = self.tau_sigma * np.exp(_log_scale(own) + _log_scale(tau))
-        return sd**-2 + self.least_precision
+        return sd**-2 + self.min_precision
 
     def log_mass(self, count: int) -> float:
         """Of `unpack`'s density for so many coefficients. A half-Cauchy has π / 2."""

@@ -69,7 +69,7 @@ sd of 1, 95% lies between a sixtieth of that extent and the whole."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Process(BasisTerm):
+class GaussianProcess(BasisTerm):
     """Its state has the `knots`, the `length` scale of their weights, and the largest
     share of the variance that they then leave to a row, which is 0 if it is exact."""
 
@@ -115,7 +115,7 @@ class Process(BasisTerm):
         needed = max((each.needed[0] for each in pilots), default=0)
         count = max(MIN_KNOTS, KNOTS_A_COLUMN[self._nu] * needed)
         state = self._with_knots(evaluator.across.joined(self.x), count)
-        if self.is_rough(state) and count > GROWTH * self._most_knots:
+        if self.is_rough(state) and count > GROWTH * self._max_knots:
             raise self._too_fine()  # The check would say so only after a long fit.
         return state
 
@@ -165,16 +165,16 @@ class Process(BasisTerm):
             return {}
         x, count = across.joined(self.x), len(self.state["knots"])
         length = float(np.quantile(lengths, 0.25, axis=1).min())
-        while count < self._most_knots:
-            count = min(int(GROWTH * count), self._most_knots)
+        while count < self._max_knots:
+            count = min(int(GROWTH * count), self._max_knots)
             state = self._with_knots(x, count, length)
-            if missed(state) <= TOLERANCE / (SPARE if count < self._most_knots else 1):
+            if missed(state) <= TOLERANCE / (SPARE if count < self._max_knots else 1):
                 return state
         raise self._too_fine()
 
     def _too_fine(self) -> InputError:
         return InputError(
-            f"{self.name} varies too finely for the {self._most_knots:,} knots that it "
+            f"{self.name} varies too finely for the {self._max_knots:,} knots that it "
             "can have. Round its variables, so that there are no more distinct places "
             "than that, or use a smoother kernel, a spline s() or a field."
         )
@@ -259,8 +259,8 @@ class Process(BasisTerm):
         return Knots(self._nu, np.array(self.state["knots"]))
 
     @property
-    def _most_knots(self) -> int:
-        return min(MAX_KNOTS, self.most_columns)
+    def _max_knots(self) -> int:
+        return min(MAX_KNOTS, self.max_columns)
 
     @cached_property
     def _interpolated(self) -> tuple[np.ndarray, np.ndarray]:
@@ -283,7 +283,7 @@ class Process(BasisTerm):
         return draws.values(names[0]), draws.values(names[1])
 
     def _with_knots(self, x: np.ndarray, count: float, length: float = 0.0) -> State:
-        return choose_knots(self._nu, x, count, self._most_knots, length)
+        return choose_knots(self._nu, x, count, self._max_knots, length)
 
 
 @pytree

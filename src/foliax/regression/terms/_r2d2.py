@@ -35,7 +35,7 @@ class R2D2Scales:
     """The numbers of `_log_gamma`."""
 
     name, variables = "R2D2", ("R2", "phi")
-    least_precision = 0.25
+    min_precision = 0.25
     """Of the normal that stands in for a large coefficient's prior."""
 
     @classmethod

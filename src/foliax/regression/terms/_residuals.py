@@ -25,7 +25,7 @@ from foliax.regression.formula._evaluate import Evaluator
 from foliax.regression.formula._syntax import Node
 from foliax.regression.terms import _correlations
 from foliax.regression.terms._context import Context, prefix_of
-from foliax.regression.terms._correlations import Correlation, Process
+from foliax.regression.terms._correlations import Correlation, ResidualProcess
 from foliax.regression.terms._given_others import of_residuals
 from foliax.regression.terms._group_coding import index_levels
 from foliax.regression.terms._hyperpriors import Independent
@@ -167,9 +167,9 @@ class Residuals(Term):
                 "names, has one row at a time."
             )
 
-    def process(self, draws: Draws) -> Process:
+    def process(self, draws: Draws) -> ResidualProcess:
         values = {key: draws.values(f"{self.variable}_{key}") for key in self.keys}
-        return Process(self.correlation, values, self.memory)
+        return ResidualProcess(self.correlation, values, self.memory)
 
     def specify(self, contexts: Mapping[str, Context]) -> ModelTerm:
         context = contexts[self.predictor]

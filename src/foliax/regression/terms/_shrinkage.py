@@ -15,11 +15,10 @@ import numpy as np
 from scipy import special
 
 from foliax._arrays import Array, gather, log_sum_exp, rsqrt, segment_sum, split, xp
-from foliax.errors import InputError
+from foliax.errors import InputError, listed
 from foliax.inference import Variable
 from foliax.priors import R2D2, Prior
 from foliax.regression.blocks import Dense, Effects, Loadings, Moments, Scale, pytree
-from foliax.regression.terms._collinearity import listed
 from foliax.regression.terms._context import Context, prefix_of
 from foliax.regression.terms._horseshoe import HorseshoeScales
 from foliax.regression.terms._r2d2 import R2D2Scales
@@ -54,7 +53,7 @@ def shrinkage(
     found = _Prior(
         scales=scales,
         moments=np.tile([[0.0], [1.0]], 1 + len(firsts)),
-        variance=np.full(len(firsts), 1 / scales.least_precision / count),
+        variance=np.full(len(firsts), 1 / scales.min_precision / count),
         unit=(unit * signs)[:, None],
     )
     if len(firsts) < count:
@@ -139,7 +138,7 @@ class _Prior(TermPrior):
         weights = special.softmax(weights, axis=1)
         moments = np.hstack([tau, _moments(GRID, weights)])
         variance = 1 / (1 / (weights * variance).sum(1) - h[:, 0]).clip(
-            self.scales.least_precision
+            self.scales.min_precision
         )
         moved = np.mean(((moments[0] - self.moments[0]) / moments[1]) ** 2)
         return replace(self, moments=moments, variance=variance), float(moved)

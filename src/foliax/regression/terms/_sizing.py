@@ -33,7 +33,7 @@ def size_smooths(design: Design, evaluator: Evaluator, ordered: bool) -> Design:
     room, pilots = MAX_CHOSEN_VALUES // int(across.total(len(design.rows))), {}
     every = [each for smooths in own.values() for each in smooths]
     for each in every:
-        limit = min(room // each.count, each.most_columns)
+        limit = min(room // each.count, each.max_columns)
         limit = int(np.clip(limit, MIN_KNOTS, MAX_KNOTS))
         pilots[each.name] = each.pilots(across, limit, each.name in free)
     given = {
