@@ -9,7 +9,7 @@ import xarray as xr
 
 from foliax import inference
 from foliax._devices import Split
-from foliax.errors import InputError, bare, some
+from foliax.errors import InputError, some
 from foliax.priors import Prior
 from foliax.regression._fit import Fit
 from foliax.regression._joint_fit import JointFit
@@ -25,10 +25,13 @@ from foliax.regression.data import AllReduce, together
 from foliax.regression.data._table import Table
 from foliax.regression.design import Design, build_design, build_designs
 from foliax.regression.families import Family, labelling
-from foliax.regression.families._choose import on_link_scale, parameter_names
+from foliax.regression.families._choose import (
+    imputes_logarithms,
+    on_link_scale,
+    parameter_names,
+)
 from foliax.regression.formula._several import split_responses
 from foliax.regression.model import Regression, specify, specify_several
-from foliax.regression.model._true_values import POSITIVE
 from foliax.regression.terms import vocabulary
 
 if TYPE_CHECKING:
@@ -189,7 +192,7 @@ def _several(
     options: Mapping[str, Any],
 ) -> Stated:
     labelled: Any = {name: labelling(each) for name, (each, _) in families.items()}
-    positive = [k for k, (each, _) in families.items() if bare(str(each)) in POSITIVE]
+    positive = [k for k, (each, _) in families.items() if imputes_logarithms(each)]
     designs = build_designs(
         formulas, table, labelled, positive, across=across, **options
     )

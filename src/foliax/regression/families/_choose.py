@@ -74,6 +74,11 @@ def labelling(family: str | Family) -> Labelling:
     return not isinstance(family, Family) and _kind(family).labelling
 
 
+def imputes_logarithms(family: str | Family) -> bool:
+    """Whether `mi()` samples the logarithms of its responses."""
+    return not isinstance(family, Family) and _kind(family).true_values == "log"
+
+
 def parameter_names(family: str | Family) -> list[str]:
     """Of its parameters besides the mean."""
     return _family(family, None, 2, False).formulas

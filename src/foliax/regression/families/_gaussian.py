@@ -23,7 +23,7 @@ class Gaussian(ResponseFamily):
     name, links, parameters = "gaussian", ("identity",), (SIGMA,)
     residual = continuous = concave = elementary = normal = True
     affine = single_precision = True
-    row_work, tail_work = 1.0, 15.0
+    row_work, tail_work, true_values = 1.0, 15.0, "identity"
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         return -0.5 * (eta * xp.exp(-auxiliary[0])) ** 2
@@ -70,6 +70,7 @@ class KnownErrors(ResponseFamily):
 
     name, links, row_work = "gaussian", ("identity",), 1.0
     residual = concave = normal = known_errors = True
+    true_values = "identity"
     affine = single_precision = True
 
     def requirements(self, response: Response) -> Iterator[Requirement]:

@@ -14,7 +14,7 @@ from foliax.regression.families._links import Tails, log_complement
 class Laplace(Gaussian):
     name, parameters = "laplace", (Auxiliary("b", plateau="low"),)
     concave = affine = single_precision = elementary = kinked = True
-    row_work, tail_work = 2.0, 10.0
+    row_work, tail_work, true_values = 2.0, 10.0, "identity"
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         return -xp.abs(eta) * xp.exp(-auxiliary[0])

@@ -12,7 +12,7 @@ from foliax.regression.families._shared import Positive
 
 
 class LogNormal(Positive, Gaussian):
-    name = "lognormal"
+    name, true_values = "lognormal", "log"
     ratios: ClassVar = {"identity": "Ratio of medians"}
 
     def constant(self, response: Response) -> Array | float:

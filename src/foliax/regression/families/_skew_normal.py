@@ -27,6 +27,7 @@ class SkewNormal(ResponseFamily):
     name, links, row_work = "skew_normal", ("identity",), 20.0
     parameters = SIGMA, Auxiliary("alpha", "identity", "none")
     residual = continuous = single_precision = elementary = affine = True
+    true_values = "identity"
 
     def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
         centred = response.values - across.average(response.values, weights)

@@ -18,7 +18,7 @@ from foliax.regression.families._links import Tails
 class StudentT(Gaussian):
     name, parameters = "t", (SIGMA, Auxiliary("nu"))
     concave = affine = single_precision = student_t = True
-    row_work, tail_work = 9.0, 2000.0
+    row_work, tail_work, true_values = 9.0, 2000.0, "identity"
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_sigma, log_nu = auxiliary

@@ -5,14 +5,14 @@ kernel of its own. So a family that sets none is slower, and never wrong.
 """
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from foliax.regression.formula._labels import Labelling
 from foliax.regression.terms._constants import Auxiliary
 
 SHORTCUTS = (
     "affine concave log_concave single_precision elementary normal student_t binary "
-    "link_variance"
+    "link_variance true_values"
 )
 
 
@@ -73,6 +73,9 @@ class Traits:
     link_variance: Any = False
     """A method, if it has a residual variance on the link's scale. It takes the rows
     fitted, their weights, and the auxiliary parameters by name."""
+    true_values: ClassVar[Literal["identity", "log", False]] = False
+    """The scale on which `mi()` samples unknown responses, if it can. The kernel must
+    see only the residual on that scale."""
     one_mode: ClassVar[bool] = False
     """Its parameters cannot give the posterior a second mode."""
     single_peaked: ClassVar[tuple[str, ...]] = ()

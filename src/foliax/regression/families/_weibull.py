@@ -17,7 +17,7 @@ class Weibull(Positive):
     name, links, parameters = "weibull", ("log",), (Auxiliary("alpha"),)
     residual = concave = elementary = True
     affine = single_precision = True
-    tail_work = 5.0
+    tail_work, true_values = 5.0, "log"
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_hazard = self._log_hazard(-eta, auxiliary[0])

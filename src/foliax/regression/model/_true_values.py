@@ -18,17 +18,14 @@ from foliax.priors import Prior
 from foliax.regression.blocks import Effects, Indexed, Loadings, Scale, pytree, static
 from foliax.regression.data import AllReduce
 from foliax.regression.families import ObservationModel
+from foliax.regression.families._choose import FAMILIES
+from foliax.regression.families._traits import Traits
 from foliax.regression.formula._latent import LATENT
 from foliax.regression.model._regression import Likelihood, Regression, Rows
 from foliax.regression.terms import Design, ModelTerm, TermPrior, Unpacked
 from foliax.regression.terms._latent import Borrowed, check_weights, true_values
 from foliax.regression.terms._term import Parameter
 
-ON_THE_LINE, POSITIVE = (
-    ("gaussian", "t", "laplace", "skew_normal"),
-    ("lognormal", "weibull"),
-)
-"""The families that can have unknown values."""
 NO_INFORMATION = 1e6
 """The error of a missing value, in the response's sds. It changes a log density by
 about 1e-12, which is rounding."""
@@ -67,8 +64,8 @@ def true_value_terms(
     if (noise := response.noise) is None:
         return []
     state, unknown = design.learned[LATENT][response.name], noise > 0
-    allowed = ("gaussian",) if state["errors"] else (*ON_THE_LINE, *POSITIVE)
-    if family.name not in allowed or not family.residual:
+    if not _can_model(family, state["errors"]):
+        allowed = (k for k, e in FAMILIES.items() if _can_model(e, state["errors"]))
         raise InputError(
             f"The {family.name} family with the {family.link} link cannot model the "
             "true "
@@ -120,6 +117,13 @@ def gaps_constant(design: Design, spread: float) -> float:
     total = len(values) * np.log(NO_INFORMATION * spread * np.sqrt(2 * np.pi))
     logs = design.learned[LATENT][response.name]["log"]
     return float(total + (np.log(values).sum() if logs else 0))
+
+
+def _can_model(family: Traits | type[Traits], errors: bool) -> bool:
+    """Values that are measured with `errors` must be normal."""
+    if errors:
+        return family.normal and family.true_values == "identity"
+    return bool(family.true_values)
 
 
 def with_borrowed(regression: Regression) -> Regression:
