@@ -1,5 +1,6 @@
 """After a fit, check the Gaussian processes that have fewer knots than places."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,15 +20,16 @@ DRAWS = 400
 """They give a variance to within 7%."""
 
 
+def can_refine(recipe: Any) -> bool:
+    """Whether any process has fewer knots than places."""
+    states = (state for e in _parts(recipe).values() for state in e.learned.values())
+    return any(map(GaussianProcess.is_rough, states))
+
+
 def refined(fit: Any, split: Split) -> tuple[Any, Regression] | None:
     """The recipe and the model to fit in its place, if a process has too few. With rows
     split, all of the cluster must ask."""
-    recipe = fit._recipe
-    parts = recipe.parts if isinstance(recipe, JointRecipe) else {None: recipe}
-    if not any(
-        GaussianProcess.is_rough(s) for e in parts.values() for s in e.learned.values()
-    ):
-        return None
+    recipe, parts = fit._recipe, _parts(fit._recipe)
     with one_blas_thread(), together(split) as across:
         found = {k: _finer(fit if k is None else fit[k], across) for k in parts}
         if all(found[k] == each.learned for k, each in parts.items()):
@@ -35,6 +37,10 @@ def refined(fit: Any, split: Split) -> tuple[Any, Regression] | None:
         parts = {k: replace(each, learned=found[k]) for k, each in parts.items()}
         recipe = parts[None] if None in parts else replace(recipe, parts=parts)
         return recipe, recipe.specify(replace(fit, _recipe=recipe)._training, across)
+
+
+def _parts(recipe: Any) -> Mapping[Any, Any]:
+    return recipe.parts if isinstance(recipe, JointRecipe) else {None: recipe}
 
 
 def _finer(fit: "Fit", across: AllReduce) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from foliax.errors import InputError, some
 from foliax.priors import Prior
 from foliax.regression._fit import Fit
 from foliax.regression._joint_fit import JointFit
-from foliax.regression._refine import refined
+from foliax.regression._refine import can_refine, refined
 from foliax.regression._sample import sample
 from foliax.regression._subject import subject_of
 from foliax.regression.analysis import JointKept, JointRecipe, Kept, Recipe
@@ -54,11 +54,17 @@ class Stated(NamedTuple):
 
     @property
     def reviewed(self) -> bool:
-        """Whether `sample` may do more than draw: note a prior's conflict with the
-        data, or refine a term other than a group's."""
-        terms = self.regression.terms.values()
-        other = any(term.effects and not term.grouping for term in terms)
-        return other or bool(self.regression.given or self.regression.parts)
+        """Whether `sample` may do more than draw. If not, the draws alone serve."""
+        return bool(self.regression.parts or self._with_priors) or can_refine(
+            self.recipe
+        )
+
+    @property
+    def _with_priors(self) -> dict[str | None, Regression]:
+        """The whole model and each response's, if it has priors of the user's, which
+        may conflict with the data."""
+        every = {None: self.regression, **self.regression.parts}
+        return {name: each for name, each in every.items() if each.given}
 
     def sample(
         self,
@@ -84,9 +90,8 @@ class Stated(NamedTuple):
             rows,
             result.ending,
         )
-        if not (prior_only or result.interrupted) and (
-            finer := refined(found, settings.split)
-        ):
+        refinable = can_refine(recipe) and not (prior_only or result.interrupted)
+        if refinable and (finer := refined(found, settings.split)):
             file = settings.checkpoint and f"{settings.checkpoint}.finer"
             noted = replace(finer[1], notes=regression.notes)  # As on dropped rows.
             again = self._replace(recipe=finer[0], regression=noted)
@@ -94,10 +99,10 @@ class Stated(NamedTuple):
         result.warn(regression.all_variables)
         if prior_only:
             draw_prior_values(found)
-        notes = conflict_notes(found, regression, settings.split)
-        for name, part in regression.parts.items():
-            own = conflict_notes(found[name], part, settings.split)
-            notes += [f"For {name}: {note}" for note in own]
+        notes = []
+        for name, part in self._with_priors.items():
+            own = conflict_notes(found[name] if name else found, part, settings.split)
+            notes += [f"For {name}: {note}" if name else note for note in own]
         description = "\nNote: ".join([recipe.description, *notes])
         recipe = replace(recipe, description=description)
         return replace(found, notes=(*found.notes, *notes), _recipe=recipe)
