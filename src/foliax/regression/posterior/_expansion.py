@@ -42,6 +42,27 @@ class Expansion(NamedTuple):
     curvature: np.ndarray
 
 
+class _Rows(NamedTuple):
+    statistic: Any
+    weight: Array
+    etas: list[Array]
+    spreads: list[Array]
+    """Of the predictors that move."""
+
+
+class _Nodes(NamedTuple):
+    which: Array
+    """(predictors, those that move): 1 where they are the same."""
+    points: Array
+    """(those that move, nodes), in spreads."""
+    shares: Array
+
+
+type _Summary = tuple[Any, Array]
+"""What the normaliser is summed over, and whether these rows are to count it. Only the
+first of all do."""
+
+
 class Expander:
     """What all Gaussian approximations share: the likelihoods, and where each
     stands."""
@@ -129,10 +150,10 @@ class Expander:
             every = moved
         which = np.array([[slot == each for each in moved] for slot in every], float)
         # An even number: a node at the centre would let an exact fit shrink a scale.
-        nodes = _nodes(4 if rows < 100_000 else 2, len(moved))
+        nodes = _Nodes(which, *_nodes(4 if rows < 100_000 else 2, len(moved)))
         here = [self.etas[slot] for slot in every], list(map(spreads.get, every))
         observation, statistic = soften(observation, data, *here, self.across)
-        given = (
+        given = _Rows(
             statistic,
             data.weight,
             [etas[slot] for slot in every],
@@ -142,17 +163,10 @@ class Expander:
         compiled = observation.family.own or len(fixed) > most
         compiled |= rows * (observation.family.row_work + 5) > MAX_UNCOMPILED
         if not compiled:
-            first = self.across.leads
+            summary = data.summary, self.across.leads
             with np.errstate(all="ignore"):
                 found = _by_differences(
-                    observation,
-                    *given,
-                    which,
-                    nodes,
-                    data.summary,
-                    first,
-                    fixed,
-                    slopes,
+                    observation, given, nodes, summary, fixed, slopes=slopes
                 )
             by_row = dict(zip(moved, found[1], strict=False))
             return self.across.total(found[0]), None, by_row
@@ -164,9 +178,10 @@ class Expander:
             part = jax.tree.map(
                 partial(window, first=chunk.start, length=length), given
             )
-            part[1][real:], first = 0, np.array(self.across.leads and not chunk.start)
+            part.weight[real:] = 0
+            summary = data.summary, np.array(self.across.leads and not chunk.start)
             value, gradient, found = _by_gradients(
-                observation, *part, which, nodes, data.summary, first, fixed
+                observation, part, nodes, summary, fixed
             )
             sums += np.append(value, gradient)
             if slopes:
@@ -187,99 +202,73 @@ def _nodes(order: int, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _at_nodes(
     observation: ObservationModel,
-    statistic: Any,
-    etas: Sequence[Array],
-    which: Array,
+    rows: _Rows,
+    nodes: _Nodes,
     steps: Array,
     fixed: Array,
 ) -> Array:
-    """The kernel, (node, row, column of `fixed`), for `steps` (predictor, node,
-    row)."""
-    statistic = jax.tree.map(lambda a: a[:, None], statistic)
+    """The kernel, (node, row, column of `fixed`), for steps (predictor, node, row)."""
+    statistic = jax.tree.map(lambda a: a[:, None], rows.statistic)
     moved = [
         (eta + sum(map(xp.multiply, own, steps)))[..., None]
-        for eta, own in zip(etas, which, strict=True)
+        for eta, own in zip(rows.etas, nodes.which, strict=True)
     ]
     return observation.kernel(statistic, moved, fixed)
 
 
 def _by_differences(
     observation: ObservationModel,
-    statistic: Any,
-    weight: Array,
-    etas: list[Array],
-    spreads: list[Array],
-    which: Array,
-    nodes: tuple[Array, Array],
-    summary: Any,
-    first: bool,
+    rows: _Rows,
+    nodes: _Nodes,
+    summary: _Summary,
     fixed: Array,
+    *,
     slopes: bool,
 ) -> tuple[Array, Array]:
-    kernel = partial(_at_nodes, observation, statistic, etas, which)
-    spread = np.array(spreads)[:, None]
-    steps = nodes[0][..., None] * spread
-    value = nodes[1] @ (weight @ kernel(steps, fixed))
-    value = value + first * observation.normaliser(summary, fixed)
+    kernel = partial(_at_nodes, observation, rows, nodes)
+    spread = np.array(rows.spreads)[:, None]
+    steps = nodes.points[..., None] * spread
+    value = nodes.shares @ (rows.weight @ kernel(steps, fixed))
+    value = value + summary[1] * observation.normaliser(summary[0], fixed)
     if not slopes:
         return value, []
     nudges = STEP * np.eye(len(spread))[..., None, None] * spread
     changes = [
         kernel(steps + each, fixed) - kernel(steps - each, fixed) for each in nudges
     ]
-    found = np.array(changes)[..., 0] * nodes[1][:, None] * weight / (2 * STEP * spread)
-    return value, _averaged(observation, found, etas[0], which, nodes[0], spread)
+    found = np.array(changes)[..., 0] * nodes.shares[:, None] * rows.weight
+    return value, _averaged(observation, rows, nodes, found / (2 * STEP * spread))
 
 
 @partial(jit, static_argnums=0)
 def _by_gradients(
     observation: ObservationModel,
-    statistic: Any,
-    weight: Array,
-    etas: list[Array],
-    spreads: list[Array],
-    which: Array,
-    nodes: tuple[Array, Array],
-    summary: Any,
-    first: Array,
+    rows: _Rows,
+    nodes: _Nodes,
+    summary: _Summary,
     fixed: Array,
 ) -> tuple[Array, Array, Array]:
-    """Only the `first` chunk counts the normaliser."""
-
     def average(steps: Array, fixed: Array) -> Array:
-        kernel = _at_nodes(observation, statistic, etas, which, steps, fixed)[..., 0]
-        return (
-            kernel @ weight @ nodes[1]
-            + first * observation.normaliser(summary, fixed)[0]
-        )
+        kernel = _at_nodes(observation, rows, nodes, steps, fixed)[..., 0]
+        rest = summary[1] * observation.normaliser(summary[0], fixed)[0]
+        return kernel @ rows.weight @ nodes.shares + rest
 
-    spread = xp.stack(spreads)[:, None]
-    value, (found, gradient) = jax.value_and_grad(average, (0, 1))(
-        nodes[0][..., None] * spread, fixed
-    )
-    return (
-        value,
-        gradient,
-        _averaged(observation, found, etas[0], which, nodes[0], spread),
-    )
+    steps = nodes.points[..., None] * xp.stack(rows.spreads)[:, None]
+    value, (found, gradient) = jax.value_and_grad(average, (0, 1))(steps, fixed)
+    return value, gradient, _averaged(observation, rows, nodes, found)
 
 
 def _averaged(
-    observation: ObservationModel,
-    slopes: Array,
-    mean: Array,
-    which: Array,
-    points: Array,
-    spread: Array,
+    observation: ObservationModel, rows: _Rows, nodes: _Nodes, slopes: Array
 ) -> Array:
-    """The slope and the curvature, (predictor, 2, row), from each node's weighted
-    slope."""
-    points = points[..., None]
-    curvature = xp.maximum(-(points * slopes).sum(1) / spread[:, 0], 0)
+    """The slope and the curvature, (predictor, 2, row), from the weighted slopes at the
+    nodes."""
+    points, spread = nodes.points[..., None], xp.stack(rows.spreads)
+    curvature = xp.maximum(-(points * slopes).sum(1) / spread, 0)
     # An outlier has no curvature, yet holds η near y. So does any row beside a kink.
     if share := observation.family.student_t / 2 + observation.family.kinked / 10:
-        secant = -(slopes * (mean + points * spread)).sum(1) / (
-            mean**2 + spread[:, 0] ** 2
-        )
-        curvature = xp.maximum(curvature, which[0][:, None] * secant * share)
+        mean = rows.etas[0]
+        secant = -(slopes * (mean + points * spread[:, None])).sum(1)
+        secant = secant / (mean**2 + spread**2)
+        curvature = xp.maximum(curvature, nodes.which[0][:, None] * secant * share)
     return xp.stack([slopes.sum(1), curvature], 1)
