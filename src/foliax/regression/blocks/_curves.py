@@ -50,10 +50,8 @@ class DenseExpansion(NamedTuple):
 
     def marginal(self, count: int) -> Self:
         """Of the first so many. The rest follow them along their conditional mean."""
-        (own, rest), (precision, prior, gradient) = (
-            (slice(count), slice(count, None)),
-            self,
-        )
+        own, rest = (slice(count), slice(count, None))
+        precision, prior, gradient = self
         follow = -np.linalg.solve(precision[rest, rest], precision[rest, own])
         image = prior[rest, own] + prior[rest, rest] @ follow
         return type(self)(

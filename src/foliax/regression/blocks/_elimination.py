@@ -3,8 +3,8 @@
 A level has the log-likelihood hᵀx − ½ xᵀHx in x = (b, o): its own K effects, and those
 of the levels that it lies in. Effects are b = Λv, with v ~ N(0, I / p), which is stable
 when an sd nears zero: there v is the usual non-centred parameter, and where the data
-are strong b is in effect centred. With RRᵀ = pI + ΛᵀH_bbΛ and (B, c) = R⁻¹Λᵀ(H_bo,
-h_b),
+are strong b is in effect centred. With RRᵀ = pI + ΛᵀH_bbΛ and (B, c) =
+R⁻¹Λᵀ(H_bo, h_b),
 
     v = R⁻ᵀ(c − Bo + z) for standard normal z,
 
@@ -151,9 +151,8 @@ class _Batched:
             right = right - times(self._rest[:, :-1], xp.stack(outer)[:, None])
         effects = times(self._factor.swapaxes(0, 1), right)
         squares = (times(self._inverse, effects) ** 2).sum((0, 1, 2))
-        return list(
-            xp.unstack(effects[:, 0])
-        ), self._log_determinant - prior / 2 * squares
+        total = self._log_determinant - prior / 2 * squares
+        return list(xp.unstack(effects[:, 0])), total
 
 
 def _dot(first: list[Array], second: list[Array]) -> Array:

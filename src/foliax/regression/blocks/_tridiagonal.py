@@ -1,11 +1,10 @@
-"""Placing a long series of order 1 by its exact factor, which each chain finds for
-itself.
+"""Placing a long series of order 1 by its exact factor, which each chain finds anew.
 
-A fixed basis suits only one rho, and weak data leave rho vague, as a series that
-all but meets its data does sigma. But the conditional's
-precision is tridiagonal, so P = LDLᵀ takes one pass, and x = L⁻ᵀD^(−½)u another. A walk
-or an anchored series sums to zero, so u is orthogonal to a = D^(−½)L⁻¹1. A reflection
-takes the noise there.
+A fixed basis suits only one rho and one sigma. Weak data leave rho vague, and a series
+that all but meets its data leaves sigma so. But the conditional's precision is
+tridiagonal, so P = LDLᵀ takes one pass, and x = L⁻ᵀD^(−½)u another. A walk or an
+anchored series sums to zero, so u is orthogonal to a = D^(−½)L⁻¹1. A reflection takes
+the noise there.
 """
 
 from dataclasses import replace

@@ -71,8 +71,7 @@ def with_response(table: Table, name: str) -> tuple[Table, list[str]]:
     gaps = table.missing([name])[name]
     note = (
         f"{name!r} is missing in {gaps.sum():,} of {len(gaps):,} rows, which add "
-        "nothing "
-        "to the posterior. Predictions for those rows impute it."
+        "nothing to the posterior. Predictions for those rows impute it."
     )
     return table.within(~gaps), [note] * bool(gaps.any())
 

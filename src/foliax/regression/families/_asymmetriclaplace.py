@@ -57,8 +57,7 @@ class AsymmetricLaplace(ResponseFamily):
         if not (isinstance(given, priors.Constant) and 0 < given.value < 1):
             raise InputError(
                 f"'quantile' takes a Constant between 0 and 1, not {given}. To "
-                "estimate "
-                "it, give 'kappa' a prior or none."
+                "estimate it, give 'kappa' a prior or none."
             )
         kappa = priors.Constant(math.sqrt(given.value / (1 - given.value)))
         if KAPPA not in fixed or context.pick(kappa, "kappa") != kappa:

@@ -67,9 +67,8 @@ class Atoms(ResponseFamily):
         (y, value, *own), inner = statistic, self.inner
         density = inner.kernel(tuple(own), eta, auxiliary)
         density = density + inner.normaliser(value, auxiliary)
-        return xp.where(self.informs(y), density, 0) + self.log_chance(
-            y, *auxiliary[1:]
-        )
+        chance = self.log_chance(y, *auxiliary[1:])
+        return xp.where(self.informs(y), density, 0) + chance
 
     def constant(self, response: Response) -> Array | float:
         inside = replace(response, values=self._inside(response.values))

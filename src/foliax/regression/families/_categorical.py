@@ -64,10 +64,8 @@ class SideBySide(Categorical):
         fixed = jax.lax.stop_gradient(odds) if is_jax(odds) else odds
         top = xp.maximum(fixed.max(1), 0)
         terms = exp(odds - top[:, None]), exp(-top)
-        if (
-            is_jax(odds) and odds.dtype == float
-        ):  # In the sum, they would not vectorise.
+        # Within the sum, they would not vectorise.
+        if is_jax(odds) and odds.dtype == float:
             terms = jax.lax.optimization_barrier(terms)
-        return (
-            (statistic[0].mT * odds).sum(1) - top - xp.log(terms[0].sum(1) + terms[1])
-        )
+        total = terms[0].sum(1) + terms[1]
+        return (statistic[0].mT * odds).sum(1) - top - xp.log(total)

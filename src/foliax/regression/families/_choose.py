@@ -92,7 +92,7 @@ def on_link_scale(
 ) -> tuple[str | Sequence[str], str | None]:
     """The formula and the link, where a nonlinear formula gives a probability or a rate
     itself: under the identity link that is `logit(…)` or `log(…)` under the usual
-        one."""
+    one."""
     if isinstance(family, Family) or str(link).casefold() != "identity":
         return formula, link
     usual = (kind := _kind(family)).links[0]

@@ -105,16 +105,15 @@ class Ordinal(Labelled):
         ):
             raise InputError(
                 "Only ratios of disc are identified, so it is 1 at the reference "
-                "level. "
-                "Remove the `0 +` or `- 1` from its formula."
+                "level. Remove the `0 +` or `- 1` from its formula."
             )
         far = np.abs(columns.mean(0)) > FAR_FROM_ZERO * columns.std(0)
         for term in disc.terms:
             if (far & ~np.isin(columns, (0, 1)).all(0))[term.columns].any():
                 raise InputError(
                     "disc is 1 where its predictors are 0, which is far from all "
-                    "values "
-                    f"of {term.name}. Centre that in disc's formula, with center()."
+                    f"values of {term.name}. Centre that in disc's formula, with "
+                    "center()."
                 )
         return replace(self, discriminating=True)
 

@@ -248,10 +248,8 @@ class Own(ResponseFamily):
     def check_density(self, response: Response) -> None:
         """In the first row and where sampling starts, it must add up to 1 over one of
         the usual ranges, with or without chances of exactly 0 and 1."""
-        at, (y, *known) = (
-            self._start(response),
-            (a[0] for a in self.statistic(response)),
-        )
+        at = self._start(response)
+        y, *known = (a[0] for a in self.statistic(response))
         compiled = jit(lambda y: self.by_row("log_likelihood", [y, *known], at))
 
         def log_density(y: np.ndarray) -> np.ndarray:

@@ -102,9 +102,8 @@ class CurvedGaussian(Gaussian):
         raise InputError(f"se() needs the identity link, not {self.link}.")
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
-        return super().kernel(
-            (), self._mean(eta) - statistic[0], auxiliary
-        ) + self._wall(eta)
+        residual = self._mean(eta) - statistic[0]
+        return super().kernel((), residual, auxiliary) + self._wall(eta)
 
     def normaliser(self, value: Array, auxiliary: Array) -> Array:
         return -auxiliary[0]

@@ -1,5 +1,4 @@
-"""y is inverse Gaussian with mean μ = exp(η) and shape λ, lam: its variance is μ³ /
-λ."""
+"""y is inverse Gaussian with mean μ = exp(η), shape λ (lam) and variance μ³ / λ."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self

@@ -51,8 +51,7 @@ def read_latent(node: Node, left: bool = False) -> tuple[Node, Node | None]:
     if "error" in given and not left:
         raise InputError(
             f"In {node.text}: give the errors on the left of that column's own "
-            "formula, "
-            f"and write mi({given['x'].text}) here."
+            f"formula, and write mi({given['x'].text}) here."
         )
     return given["x"], given.get("error")
 

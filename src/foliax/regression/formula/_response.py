@@ -131,8 +131,7 @@ def _read_given(node: Node, weights: Weights | None) -> Left:
     if not (node.arguments and names and distinct):
         raise InputError(
             f"{node.text} must have the response, and then columns with a name each, "
-            "as "
-            "in given(y, size, dose=log(d))."
+            "as in given(y, size, dose=log(d))."
         )
     left, columns = read_left(node.arguments[0]), {_GIVEN + k: v for k, v in named}
     return replace(left, weights=weights or left.weights, known=left.known | columns)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from foliax.errors import InputError
 from foliax.errors._spellings import mistyped
 from foliax.regression.formula._response import read_left
-from foliax.regression.formula._syntax import Vocabulary, _sides, _split
+from foliax.regression.formula._syntax import Vocabulary, formulas_in, sides_of
 
 
 def split_responses(
@@ -20,9 +20,8 @@ def split_responses(
     response before it, is a parameter of that response. `a_sigma` is always a's. If
     the `columns` are not known, they are taken to be the names on the left alone.
     """
-    items = formula if isinstance(formula, list | tuple) else [formula]
-    texts = [text for item in items for text in _split(item)]
-    sides = [_sides(text, vocabulary, columns or ()) for text in texts]
+    texts = formulas_in(formula)
+    sides = [sides_of(text, vocabulary, columns or ()) for text in texts]
     used = {name for _, right in sides for name in right.columns()}
     if guessed := columns is None:
         columns = {name for left, _ in sides for name in left.columns()} - used

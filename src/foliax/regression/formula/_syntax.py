@@ -134,12 +134,11 @@ def parse(
     Inside a call `pi` is the number, unless it is one of the `columns`. Given those, a
     nonlinear formula becomes a term.
     """
-    items = formula if isinstance(formula, list | tuple) else [formula]
-    first, *rest = [text for item in items for text in _split(item)] or [""]
-    left, right = _sides(first, vocabulary, columns)
+    first, *rest = formulas_in(formula) or [""]
+    left, right = sides_of(first, vocabulary, columns)
     others = {}
     for text in rest:
-        parameter, terms = _sides(text, vocabulary, columns)
+        parameter, terms = sides_of(text, vocabulary, columns)
         if parameter.kind != "column":
             raise InputError(
                 f"A further formula has a parameter on its left, as in 'sigma ~ x', "
@@ -155,6 +154,12 @@ def parse(
     return Formula("; ".join([first, *rest]), left, right, others)
 
 
+def formulas_in(given: Any) -> list[str]:
+    """They may come in a list, and between semicolons."""
+    items = given if isinstance(given, list | tuple) else [given]
+    return [text for item in items for text in _split(item)]
+
+
 def _split(formula: Any) -> list[str]:
     if not isinstance(formula, str):
         raise InputError(
@@ -167,13 +172,12 @@ def _split(formula: Any) -> list[str]:
 
 def wrapped(formula: str | Sequence[str], function: str) -> list[str]:
     """The formulas, with that function of the first one's right side."""
-    items = formula if isinstance(formula, list | tuple) else [formula]
-    first, *rest = (text for item in items for text in _split(item))
+    first, *rest = formulas_in(formula)
     cut = next(match.end() for match in _TOKEN.finditer(first) if match[0] == "~")
     return [f"{first[:cut]} {function}({first[cut:].strip()})", *rest]
 
 
-def _sides(
+def sides_of(
     formula: str, vocabulary: Vocabulary, columns: Collection[str]
 ) -> tuple[Node, Node]:
     if "~" not in formula or formula.lstrip().startswith("~"):

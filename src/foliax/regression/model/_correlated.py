@@ -74,8 +74,7 @@ def correlate(
     if (weights != weights[first][subject]).any():
         raise InputError(
             f"With {term.name} a weight multiplies a whole subject's log-likelihood, "
-            "so "
-            "a subject's rows must have the same one, or 0."
+            "so a subject's rows must have the same one, or 0."
         )
     y = design.response.values[used]
     if sizes.max() > 1 and (y == y[first][subject]).all():
@@ -86,9 +85,8 @@ def correlate(
     if observation.family.student_t and (len(sizes) < 2 or "nu" in observation.varying):
         raise InputError(
             f"With {term.name} the t family draws one scale for all of a subject's "
-            "rows. "
-            "That needs several subjects, and a nu with no formula. For one series "
-            "with outliers, use ar1()."
+            "rows. That needs several subjects, and a nu with no formula. For one "
+            "series with outliers, use ar1()."
         )
     rows = np.arange(len(used))
     index = np.vstack([rows, own.before(own, term.memory)])

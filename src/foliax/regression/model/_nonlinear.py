@@ -33,10 +33,8 @@ def with_pilot(
     if not (parameters := nonlinear_parameters(design.all_terms)):
         return specify(design, {})
     if observation.family.intercept_as and has_level(design) and not design.terms:
-        terms, ones = (
-            (Columns("Intercept", slice(0, 1)),),
-            np.ones((len(design.rows), 1)),
-        )
+        terms = (Columns("Intercept", slice(0, 1)),)
+        ones = np.ones((len(design.rows), 1))
         own = replace(design.population, terms=terms, matrix=ones)
         design = replace(design, population=own)
     curves = (term for term in design.effects if isinstance(term, Curve))
@@ -44,8 +42,8 @@ def with_pilot(
         if not _adds_parameter(curve.expression):
             raise InputError(
                 "The baseline hazard's level is the intercept, which a nonlinear "
-                "formula "
-                f"lacks. Write 'level + {curve.name}', and add the formula 'level ~ 1'."
+                f"formula lacks. Write 'level + {curve.name}', and add the formula "
+                "'level ~ 1'."
             )
     # The order of the formulas is that of the predictors and of their terms.
     parameters = [name for name in design.others if name in parameters]

@@ -118,9 +118,8 @@ def _with_groups(
             count = members.shape[1] * each.values.shape[1]
             room = min(MAX_EFFECTS, len(members) / 2) + len(peaks.free) - len(priors)
             if count <= room:
-                columns = (members - 1 / members.shape[1])[..., None] * each.values[
-                    :, None
-                ]
+                centred = members - 1 / members.shape[1]
+                columns = centred[..., None] * each.values[:, None]
                 own = np.eye(len(data.predictors), 1, -level.place)[..., None]
                 matrices.append(own * columns.reshape(len(members), -1))
                 priors += [Normal(0, scales[name][1])] * count

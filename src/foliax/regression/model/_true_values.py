@@ -68,9 +68,8 @@ def true_value_terms(
         allowed = (k for k, e in FAMILIES.items() if _can_model(e, state["errors"]))
         raise InputError(
             f"The {family.name} family with the {family.link} link cannot model the "
-            "true "
-            f"values of {response.name!r}. Use {' or '.join(allowed)}, or impute them "
-            "elsewhere and join the fits with foliax.pool."
+            f"true values of {response.name!r}. Use {' or '.join(allowed)}, or impute "
+            "them elsewhere and join the fits with foliax.pool."
         )
     if across.shared:
         raise InputError("With mi() or me(), processes cannot share the rows.")

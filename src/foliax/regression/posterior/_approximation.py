@@ -198,9 +198,8 @@ class Approximation:
             if turn is None
             else np.hstack([follow[:, :cut], follow[:, cut:] @ turn])
         )
-        for block, span in list(zip(self.blocks, structure.spans, strict=True))[
-            len(spans) :
-        ]:
+        late = slice(structure.early, None)
+        for block, span in zip(self.blocks[late], structure.spans[late], strict=True):
             own = follow[span.start - cut : span.stop - cut]
             block = seen_through_field(self, block, final=turn is not None)
             found.append(block.conditional(np.column_stack([self.effects[span], -own])))
@@ -230,13 +229,10 @@ class Approximation:
         elif link == "log":  # Other columns, such as a factor's, must stand in.
             ones = np.ones(len(rows.offset))
             factor = triangle(rows.matrix, centre * ones, ones, across=self.across)
-            fitted = np.linalg.lstsq(factor[:, :-1] / own.spreads, factor[:, -1], 1e-3)[
-                0
-            ]
-            if self.across.every(
-                np.allclose(rows.matrix @ (fitted / own.spreads), centre, atol=3)
-            ):
-                found = fitted / own.spreads
+            columns, level = factor[:, :-1] / own.spreads, factor[:, -1]
+            fitted = np.linalg.lstsq(columns, level, 1e-3)[0] / own.spreads
+            if self.across.every(np.allclose(rows.matrix @ fitted, centre, atol=3)):
+                found = fitted
         return found, basis
 
     def _publish(self) -> None:

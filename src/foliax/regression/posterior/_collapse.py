@@ -137,9 +137,8 @@ def search_region(
     sds = np.where(collapsed.is_log_scale[:, 0], 5.0, 3.5)
     if collapsed.has_sigma:
         sds[0] = 0.2 + 1 / np.sqrt(collapsed.freedom)
-    return start.hyper - collapsed.is_log_scale[
-        :, 0
-    ] * collapsed.has_sigma * start.hyper[0], sds
+    log_sigma = collapsed.has_sigma * start.hyper[0]
+    return start.hyper - collapsed.is_log_scale[:, 0] * log_sigma, sds
 
 
 def _last(start: Approximation) -> Key | None:

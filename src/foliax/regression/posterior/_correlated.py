@@ -51,10 +51,8 @@ class CorrelatedLikelihood(TiledLikelihood):
 
     def read(self, placed: Sequence[Placed]) -> tuple[Any, Array]:
         inputs, fixed = super().read(placed)
-        return (
-            inputs,
-            placed[self.owners[0]].terms[self.correlated.term].values,
-        ), fixed
+        values = placed[self.owners[0]].terms[self.correlated.term].values
+        return (inputs, values), fixed
 
     def predictors(self, inputs: Any) -> list[Array]:
         parts, statistic, _ = jax.tree.map(lambda a: a[0], self.tiles)

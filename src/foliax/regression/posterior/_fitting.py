@@ -43,10 +43,8 @@ def fork(every: Sequence[Approximation]) -> list[Approximation]:
     expander, copies = every[0].expander.fork(), list(map(copy, every))
     for each in copies:
         each.expander, each.blocks = expander, list(map(copy, each.blocks))
-        each.hyper, each.hyper_precision = (
-            each.hyper.copy(),
-            each.hyper_precision.copy(),
-        )
+        each.hyper = each.hyper.copy()
+        each.hyper_precision = each.hyper_precision.copy()
         for block in each.blocks:
             block.frozen = True
     return copies

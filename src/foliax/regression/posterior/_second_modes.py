@@ -53,6 +53,5 @@ def check_one_mode(found: "TrueValuesLast", fitted: Approximation) -> None:
                 f"The formula rises and falls with {term.name!r}, and in "
                 f"{apart.any(1).sum():,} rows that leaves its true value two separate "
                 "possibilities, which foliax cannot sample. Impute it elsewhere, and "
-                "join "
-                "the fits with foliax.pool."
+                "join the fits with foliax.pool."
             )

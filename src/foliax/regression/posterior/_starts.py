@@ -191,9 +191,8 @@ def _by_response(mode: Sequence[Approximation]) -> Iterator[Sequence[Approximati
         fit(alone := begin(part, find_submodels(part)))
         _check_switches(name, alone, mode)
         i = next(i for i, each in enumerate(mode) if name in each.submodel.predictors)
-        columns = mode[i].submodel.columns[
-            list(mode[i].submodel.predictors).index(name)
-        ]
+        submodel = mode[i].submodel
+        columns = submodel.columns[list(submodel.predictors).index(name)]
         places = _named_constants(mode[i])
         for own, *_ in _parts_of_the_rows(alone):
             start, coefficients = fork(mode), mode[i].coefficients.copy()

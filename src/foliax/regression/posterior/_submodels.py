@@ -163,11 +163,9 @@ class Submodel:
 def find_submodels(regression: Regression) -> list[Submodel]:
     """The first has the first likelihood's mean. Copies of a predictor get one each."""
     tied = {name: {name} for name in regression.predictors}
-    ties, sources, composed = (
-        [t.predictors for t in regression.terms.values()],
-        {},
-        set(),
-    )
+    ties = [t.predictors for t in regression.terms.values()]
+    sources = {}
+    composed = set()
     for data in regression.likelihoods:
         if composition := data.observation.composition:
             names = data.predictors

@@ -87,9 +87,8 @@ class TiledLikelihood:
             slopes, more = jax.grad(rows, (0, 1))(
                 list(map(predictor, inputs, tile.parts)), fixed
             )
-            return list(map(_add_gradient, totals[0], tile.parts, slopes)), totals[
-                1
-            ] + more
+            summed = list(map(_add_gradient, totals[0], tile.parts, slopes))
+            return summed, totals[1] + more
 
         total = fold(
             add, jax.tree.map(xp.zeros_like, rounded), self.gradient_tiles, self.mesh

@@ -234,11 +234,9 @@ def _assemble(
 
     units = tuple(np.split(unit_of, firsts[1:-1]))
     shape = len(keys), count
-    reference, errors, noises = (
-        np.zeros(shape),
-        np.ones(shape),
-        np.full(shape, firsts[-1]),
-    )
+    reference = np.zeros(shape)
+    errors = np.ones(shape)
+    noises = np.full(shape, firsts[-1])
     for k, (key, at) in enumerate(zip(keys, units, strict=True)):
         prior: Any = submodel.terms[key[0]].prior
         reference[k, at], errors[k, at] = references[k], prior.errors[:, 0]

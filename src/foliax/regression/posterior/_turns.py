@@ -57,10 +57,8 @@ def turning_fits(mean: Approximation) -> list[np.ndarray]:
             * math.tau
             * np.round((values - mean.prior.centres[:, None]) / math.tau)
         )
-    length, steps = (
-        np.real(resultant(changes)).clip(0, 1 - 1e-12),
-        np.linalg.solve(mean.basis, changes),
-    )
+    length = np.real(resultant(changes)).clip(0, 1 - 1e-12)
+    steps = np.linalg.solve(mean.basis, changes)
     heights = -count / 2 * np.log1p(-(length**2)) * (2 - length)
     heights += (
         mean.prior_gradient @ steps

@@ -42,10 +42,8 @@ class Whitened(Linearised):
         i, j = np.tril_indices(rows.shape[1])
         values = np.append(self._whitening[:, i, j], np.ones(len(others)))
         places = np.append(rows[:, i], others), np.append(rows[:, j], others)
-        turn, structure = (
-            sparse.csr_array((values, places), (size,) * 2),
-            self.structure,
-        )
+        turn = sparse.csr_array((values, places), (size,) * 2)
+        structure = self.structure
         products = {k: turn @ getattr(structure, k) for k in ("matrix", "columns")}
         return replace(structure, **products), turn @ self.rows.matrix
 
@@ -78,11 +76,9 @@ class Whitened(Linearised):
         """Chunks of rows: their weights, their patterns, the residuals at the nodes as
         (response, node, row), and the predictors of sigmas."""
         data: Any = self.expander.likelihoods[0]
-        family, (pattern,), weight = (
-            data.observation.family,
-            data.statistic,
-            data.weight,
-        )
+        family = data.observation.family
+        (pattern,) = data.statistic
+        weight = data.weight
         residuals, second = self._eta[self._means()].T, self._of_means()
         count = family.count
         sigmas = [self.expander.etas[0, i] for i in range(count, len(data.predictors))]

@@ -139,10 +139,8 @@ class Areal(Field):
     @classmethod
     def _over_map(cls, node: Node, site: Site, piece: Node) -> Self:
         evaluator = site.evaluator
-        areas, state = (
-            evaluator.variable(cls.argument(node)),
-            evaluator.state(node.text),
-        )
+        areas = evaluator.variable(cls.argument(node))
+        state = evaluator.state(node.text)
         with prefixed(f"In {piece.text}: "):
             factor = as_factor(areas)
             if not state:

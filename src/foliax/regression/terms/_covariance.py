@@ -53,8 +53,8 @@ class Covariance(TermPrior):
     """Its hyperparameters are the logarithms of the sds, then the inverse hyperbolic
     tangents of the canonical partial correlations r (Lewandowski et al. 2009).
 
-    The correlations' Cholesky factor has the entries rᵢⱼ Πₖ₍ⱼ √(1 − rᵢₖ²), with rᵢᵢ =
-    1.
+    The correlations' Cholesky factor has the entries rᵢⱼ Πₖ₍ⱼ √(1 − rᵢₖ²), with
+    rᵢᵢ = 1.
     """
 
     runs: tuple[int, ...] = static()

@@ -1,5 +1,4 @@
-"""The right side of a nonlinear formula, such as `top / (1 + exp((middle - t) /
-w))`."""
+"""The right side of a nonlinear formula, such as `top / (1 + exp(middle - t))`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

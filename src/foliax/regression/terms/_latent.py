@@ -139,8 +139,7 @@ def with_latents(
     for node in latents_in(*others):
         raise InputError(
             f"{node.text} can be in population terms and in nonlinear formulas, but "
-            "not "
-            "in a group term, a smooth, a field or an offset."
+            "not in a group term, a smooth, a field or an offset."
         )
     for each in (each for each in right.terms if any(latents_in(*each))):
         if any(variable.calls("mo", "cs", "strata") for variable in each):
@@ -177,10 +176,8 @@ def with_latents(
         return mapped(found, leaf)
 
     if curves:
-        (curve,), data = (
-            (e for e in effects if isinstance(e, Curve)),
-            curves[0].arguments[1:],
-        )
+        (curve,) = (e for e in effects if isinstance(e, Curve))
+        data = curves[0].arguments[1:]
 
         def leaf(each: Expression) -> Expression:
             if each[0] != "column":
@@ -196,10 +193,8 @@ def with_latents(
 
     changes = []
     for product, matrix in _slopes(nodes, plans, population, site).items():
-        name, own = (
-            f"{site.predictor}`{product_name(product)}`",
-            departures.get(product[0]),
-        )
+        name = f"{site.predictor}`{product_name(product)}`"
+        own = departures.get(product[0])
         if own and len(product) == 1 and not own.log:
             change = "predictor", own.helper
         else:

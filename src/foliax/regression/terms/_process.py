@@ -97,10 +97,8 @@ class GaussianProcess(BasisTerm):
 
     def pilots(self, across: AllReduce, limit: int, search: bool) -> list[Binned]:
         if self.x.shape[1] > 1:
-            ladder, basis = (
-                Ladder([_thin_plate.SIZES], limit),
-                _thin_plate.thin_plate_pilot,
-            )
+            ladder = Ladder([_thin_plate.SIZES], limit)
+            basis = _thin_plate.thin_plate_pilot
             return [
                 PilotSurface(self.x, basis, ladder, by, across)
                 for by in self.multipliers
@@ -204,10 +202,8 @@ class GaussianProcess(BasisTerm):
         sds, priors, described = self._sds(context, self._by_axis)
         # An sd trades with its length scale, and a knee would bend that ridge.
         described = [each._replace(plateau="none") for each in described]
-        lengths, extent = (
-            self._named("_length_scale", self._by_axis),
-            self.state["extent"],
-        )
+        lengths = self._named("_length_scale", self._by_axis)
+        extent = self.state["extent"]
         own = self._picked(context, lengths, LogNormal(np.log(TYPICAL * extent), 1.0))
         apart, size = distances(knots, knots), len(knots)
         # Too short a start climbs to the mode. Too long a one takes all for noise.

@@ -71,19 +71,16 @@ class R2D2Scales:
     def unpack(self, leading: Array, x: Array) -> tuple[Unpacked, Array]:
         """From the coordinates of τ and each λ. With the precisions."""
         (tau,), x = split(x, [1, len(x) - 1])
-        tau, (logs, slope) = (
-            self.log_tau[0] + self.log_tau[1] * tau,
-            _log_gamma(x, self.bends),
-        )
+        tau = self.log_tau[0] + self.log_tau[1] * tau
+        logs, slope = _log_gamma(x, self.bends)
         total = (self.shapes[2] * logs - exp(logs) + xp.log(slope)).sum(0)
         whole = log_sum_exp(logs)
 
         def with_sigma(log_sigma: Array | None) -> tuple[Array, dict[str, Array]]:
             log_sigma = self.log_sigma if log_sigma is None else log_sigma
             odds = tau + whole + 2 * (self.log_spread - log_sigma)
-            beta = self.shapes[0] * log_sigmoid(odds) + self.shapes[1] * log_sigmoid(
-                -odds
-            )
+            a, b = self.shapes[:2]
+            beta = a * log_sigmoid(odds) + b * log_sigmoid(-odds)
             return beta, {"scales": special.expit(odds)[None]}
 
         found = Unpacked(total, {"lambda": exp(logs - whole)}, with_sigma=with_sigma)
@@ -92,8 +89,8 @@ class R2D2Scales:
 
 def _log_gamma(x: Array, bends: Array) -> tuple[Array, Array]:
     """a + b · asinh(x) − c · softplus(−x)², and its slope. With suitable numbers it is
-    nearly the logarithm of a gamma quantile at Φ(x), whose lower tail is −x² / (2
-    shape).
+    nearly the logarithm of a gamma quantile at Φ(x), whose lower tail is
+    −x² / (2 shape).
     """
     (a, b, c), low = bends, softplus(-x)
     slope = b * rsqrt(1 + x**2) + 2 * c * low * special.expit(-x)

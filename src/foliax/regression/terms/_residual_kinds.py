@@ -41,17 +41,15 @@ class Steps(Residuals):
         if type(order) is not int or not 1 <= order <= MAX_ORDER:
             raise InputError(f"p must be a whole number from 1 to {MAX_ORDER}.")
         state["p"], times = order, evaluator.variable(given["time"])
-        return place_times(state.setdefault("grid", {}), times, evaluator.in_own_zone)[
-            1
-        ]
+        grid = state.setdefault("grid", {})
+        return place_times(grid, times, evaluator.in_own_zone)[1]
 
     def _learn(self, gaps: np.ndarray, design: Any) -> None:
         if (stride := np.gcd.reduce(gaps.astype(int))) > 1:
             raise InputError(
                 f"In {self.name}: the subjects' times together make a grid on which "
                 f"each subject's are a multiple of {stride} steps apart. Count the "
-                "time "
-                "from each subject's first row, or use car1()."
+                "time from each subject's first row, or use car1()."
             )
 
     def _correlation(self, context: Context) -> Described:

@@ -78,10 +78,8 @@ class Residuals(Term):
     def build(cls, pieces: Sequence[Node], site: Site) -> dict[Any, Term]:
         found, evaluator = {}, site.evaluator
         for node in pieces:
-            given, state = (
-                bind(node, cls.signature).arguments,
-                evaluator.state(node.text),
-            )
+            given = bind(node, cls.signature).arguments
+            state = evaluator.state(node.text)
             subjects, subject = ("",), np.zeros(len(evaluator.rows), int)
             with prefixed(f"In {node.text}: "):
                 if group := given.get("gr"):

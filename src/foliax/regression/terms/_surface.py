@@ -52,10 +52,8 @@ class Surface(BasisTerm):
         ]
 
     def resized(self, pilots: Sequence[Any], evaluator: Evaluator) -> State:
-        ladder, needed = (
-            pilots[0].ladder,
-            max((each.needed for each in pilots), key=prod),
-        )
+        ladder = pilots[0].ladder
+        needed = max((each.needed for each in pilots), key=prod)
         size = ladder.spare(needed)
         if size == needed != tuple(self.state["most"]):
             evaluator.notes.append(

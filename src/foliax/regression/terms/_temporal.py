@@ -123,8 +123,7 @@ class Temporal(Field):
             if node.calls("rw2") and state["count"] > MAX_RW2:
                 raise InputError(
                     f"There are {state['count']:,} steps, and the limit is "
-                    f"{MAX_RW2:,}. "
-                    f"Use coarser times, or a smooth, s({times.name})."
+                    f"{MAX_RW2:,}. Use coarser times, or a smooth, s({times.name})."
                 )
         index = index.astype(np.int32)
         plain = (
