@@ -11,6 +11,7 @@ from foliax.regression._special import beta_tails, gamma_tails
 from foliax.regression.design import build_design
 from foliax.regression.families import (
     Distribution,
+    _distribution,
     choose_family,
     labelling,
     restore_family,
@@ -97,7 +98,7 @@ class Case:
         return draws
 
 
-@pytest.mark.parametrize(
+every_family = pytest.mark.parametrize(
     ("family", "link"),
     [
         *((name, None) for name in FAMILIES if name not in (*PARTS, "cox")),
@@ -106,6 +107,9 @@ class Case:
         (LOGISTIC, None),
     ],
 )
+
+
+@every_family
 def test_log_likelihood_draws_and_mean(family, link):
     case = Case(family, link)
     case.assert_log_likelihood(case.response)
@@ -119,6 +123,38 @@ def test_log_likelihood_draws_and_mean(family, link):
     assert np.all(np.abs(draws.mean(-1) - mean) < 4.7 * draws.std(-1) / DRAWS**0.5)
     custom = family if family is LOGISTIC else None
     assert restore_family(case.family.spec, custom).spec == case.family.spec
+
+
+def with_kernel_off(family, place):
+    """Its kernel reads η, or the parameter at that later `place`, 0.01% too large."""
+
+    class Broken(type(family)):
+        def kernel(self, statistic, eta, auxiliary):
+            eta, *auxiliary = (
+                each * 1.0001 if i == place else each
+                for i, each in enumerate([eta, *auxiliary])
+            )
+            return family.kernel(statistic, eta, auxiliary)
+
+    return Broken(**vars(family))
+
+
+@every_family
+def test_scipy_exposes_a_kernel_that_is_a_little_off(family, link, monkeypatch):
+    """So the rows and the `VALUES` leave no argument of a kernel without effect."""
+    plain = _distribution._pointwise.__wrapped__  # NumPy needs no compiling.
+    monkeypatch.setattr(_distribution, "_pointwise", plain)
+    case = Case(family, link)
+    right = case.family
+
+    def assert_with(place):
+        case.family = replace(right, family=with_kernel_off(right.family, place))
+        case.assert_log_likelihood(case.response)
+
+    assert_with(None)
+    for place in range(1 + len(right.family.parameters)):
+        with pytest.raises(AssertionError, match="Not equal to tolerance"):
+            assert_with(place)
 
 
 @pytest.mark.parametrize("family", [*ENDED, "gaussian log", "poisson identity"])

@@ -41,6 +41,7 @@ def same(first, second):
     [
         ("y ~ t + x", {"family": "negativebinomial"}),
         ("y ~ x + (1 | t)", {"center_predictors": False}),
+        ("y ~ s(x, k=4)", {}),
         ("y ~ x", {"priors": {"x": "Normal(0, 1)"}, "weights": np.arange(72) % 3}),
         (["y ~ t", "x ~ t"], {"weights": {"survey": 1.5 + np.arange(72)}}),
     ],
