@@ -17,7 +17,7 @@ from benchmarks.evidence.bridged import BRIDGED, by_r
 from benchmarks.evidence.exact import EXACT, conjugate
 from benchmarks.regression.problems import PROBLEMS, TITLES
 
-LARGER = "verbagg", "grouseticks", "chem97"
+LARGER = "verbagg", "horseshoe_hitters"
 """They have no reference, and are only timed."""
 
 

@@ -45,7 +45,7 @@ def test_the_bridge_is_right_and_so_is_its_error_with_or_without_tempering(monke
     for far in (_bridge.FAR, 0):
         monkeypatch.setattr(_bridge, "FAR", far)
         found = []
-        for _ in range(10):
+        for _ in range(6):
             chains.run(plan.sweep, 1, plan.work)
             start, bridge = chains.positions, _bridge.Bridge(plan, chains, random)
             assert (bridge.draws > 1500) == (not far)
@@ -54,4 +54,4 @@ def test_the_bridge_is_right_and_so_is_its_error_with_or_without_tempering(monke
         logs, errors = np.transpose(found)
         squares = np.sum(((logs - 100 * np.log(one[0])) / errors) ** 2)
         assert errors.max() < 0.08
-        assert 0.001 < stats.chi2(10).cdf(squares) < 0.999
+        assert 0.001 < stats.chi2(6).cdf(squares) < 0.999

@@ -153,10 +153,12 @@ def _span(below: np.ndarray, above: np.ndarray) -> tuple[float, np.ndarray, np.n
     def log_mean(values: np.ndarray) -> float:
         return np.logaddexp.reduce(values, None) - math.log(values.size)
 
+    def imbalance(ratio: float) -> float:
+        up, down = map(log_mean, logs(ratio))
+        return up - down
+
     ends = min(below.max(), above.min()) - 50, max(below.max(), above.max()) + 50
-    ratio: Any = optimize.brentq(
-        lambda r: np.subtract(*map(log_mean, logs(r))), *ends, maxiter=2000
-    )
+    ratio: Any = optimize.brentq(imbalance, *ends, maxiter=2000)
     up, down = (np.exp(each - log_mean(each)) for each in logs(ratio))
     return ratio, up, down
 

@@ -8,7 +8,7 @@ and added up, so it does not matter how seldom a chain would pass between them.
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import softmax
@@ -73,7 +73,7 @@ def integrate(
             suited = problem.batched and not problem.needs_gradients
             plan = plan_independence(problem, random, PLANNED) if suited else None
         if plan is not None:
-            step: Sequence = plan.sweep  # pyright: ignore[reportAssignmentType]
+            step: Any = plan.sweep
             proposals, _, tries = step
             with progress.phase("sampling"):
                 parts = [_Importance(each, random) for each in proposals]
@@ -107,7 +107,7 @@ def _add_up(
         excess = variances.sum() / goal**2
         if not excess > 1 or draws.sum() >= most:
             return float(np.logaddexp.reduce(logs)), math.sqrt(variances.sum())
-        worst = np.argmax(variances / draws)
+        worst = int(np.argmax(variances / draws))
         more = draws[worst] * np.clip(1.1 * excess - 1, 0.25, 3)
         parts[worst].extend(min(more, most - draws.sum()))
 

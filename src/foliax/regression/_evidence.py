@@ -104,9 +104,8 @@ def subject_of(fit: "Fit") -> Subject:
         family.check_density(own.response)
         shaped += [family.name] * family.semiparametric
         for name, each in own.measured.items():
-            measured[name] = np.hstack(
-                [each.response.values, each.response.noise]
-            ).tobytes()  # pyright: ignore
+            recorded: Any = each.response.values, each.response.noise
+            measured[name] = np.hstack(recorded).tobytes()
     counted = np.flatnonzero(design.weights)
     labels = {"row": design.rows[counted].to_flat_index().to_numpy()}
     marks = describe_scores(fit, counted) | {"left_out": "rows"}

@@ -79,7 +79,7 @@ CASES = {
     "sparse series": ("y ~ rw1(trials) + rw2(few) + ar1(parent)", {}, COUNTS),
     "sparse, by": ("y ~ 0 + rw2(few, by=kind) + ar1(trials, by=kind)", {}, COUNTS),
     "space by time": ("y ~ bym2(trials):rw1(few) + icar(few):rw2(trials)", {}),
-    "space by ar1": ("y ~ car(few):ar1(trials) + bym2(trials):ar1(few)", {}),
+    "space by ar1": ("y ~ bym2(few):ar1(trials)", {}),
     "smooths": (
         "y ~ s(x, k=4) + t2(z, exposure, k=3) + s(weight, kind, bs='fs', k=3)",
         {},

@@ -79,8 +79,8 @@ class Seen(NamedTuple):
             x = (1 + x) / 2 if self.link == "stretched" else x
             x = special.logit(np.clip(x, 1e-300, 1 - 1e-16))
         with jax.enable_x64():  # Users write their own priors in JAX.
-            x = x if base.built_in else jax.numpy.asarray(x)
-            return np.asarray(base.log_kernel(x, *base.arguments.values()))
+            given = x if base.built_in else jax.numpy.asarray(x)
+            return np.asarray(base.log_kernel(given, *base.arguments.values()))
 
 
 def as_priors_see(fit: "Fit", draws: Draws) -> list[Seen]:

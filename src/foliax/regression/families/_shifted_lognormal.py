@@ -177,7 +177,7 @@ class _Shifted(TermPrior):
         """The shift is sampled as a share of the least response. Its prior counts
         whole, though the likelihood is 0 beyond that."""
         *scales, shift = priors
-        own = log_mass(shift, "log") - np.log(self.least)
+        own = log_mass(shift, "log") - float(np.log(self.least))
         if isinstance(shift, Constant):
             own = log_mass(Constant(shift.value / float(self.least)), "logit")
         return log_scales_mass(scales) + own

@@ -110,7 +110,7 @@ class Departures:
         """A column's departures have independent priors, given that the central ones
         have the mean 0. Each of those adds a step to the first row of `steps`."""
         count, gaps = self.steps.shape
-        central = np.count_nonzero(np.diff([-1, *self.steps[0], 0]).round(9))
+        central = int(np.count_nonzero(np.diff([-1, *self.steps[0], 0]).round(9)))
         return gaps * np.log(self.scales).sum() + sum(
             log_centred_mass(prior, central)
             + sum([log_mass(prior)] * (count - central))

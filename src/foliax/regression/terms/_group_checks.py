@@ -53,7 +53,7 @@ def group_checks(
     each = iter(names)
     for i in range(sds.shape[1]):
         for j, values in enumerate(sds[:, i, None]):
-            scored = (moves[j], partial(levels, j)) if moves else ()
-            yield Check(next(each), values, "log", *scored)._replace(is_sd=True)
+            own = moves[j] if moves else None
+            yield Check(next(each), values, "log", own, partial(levels, j), is_sd=True)
         if len(first):
             yield Check(next(each), pairs[:, i], runs=runs)
