@@ -157,6 +157,16 @@ def test_scipy_exposes_a_kernel_that_is_a_little_off(family, link, monkeypatch):
             assert_with(place)
 
 
+def test_a_family_with_true_values_sees_the_residual_on_their_scale():
+    y, scales = np.array([0.5, 3.0]), {"identity": np.positive, "log": np.log}
+    kinds = [e for e in (*FAMILIES.values(), *RELINKED.values()) if e.true_values]
+    assert {each.true_values for each in kinds} == scales.keys()
+    for kind in kinds:
+        assert kind.residual
+        origin = kind(kind.links[0]).origin(y)
+        np.testing.assert_array_equal(origin, scales[kind.true_values](y))
+
+
 @pytest.mark.parametrize("family", [*ENDED, "gaussian log", "poisson identity"])
 def test_censored_and_truncated_rows(family):
     case = Case(*family.split())
