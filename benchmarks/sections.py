@@ -63,10 +63,14 @@ SECTIONS = {
     ],
     "million": ["python -m benchmarks.regression.analysis --rows 1000000"],
     "census": ["python -m benchmarks.regression.analysis --census 1000000"],
-    "thesis_blocks": [
-        "python -m benchmarks.thesis.blocks 3:hamiltonian 1:hamiltonian 1:slice"
+    "thesis": [f"{RATE} thesis --method orthogonal_gibbs"],
+    "thesis_skewed": [
+        "python -m benchmarks.thesis.skewed ordinary separated rare total"
     ],
-    "thesis_growth": ["taskset -c 0 python -m benchmarks.thesis.growth 5 10 20 50 100"],
+    "thesis_blocks": [
+        "python -m benchmarks.thesis.blocks 5:hamiltonian 1:hamiltonian 1:slice"
+    ],
+    "thesis_growth": ["taskset -c 0 python -m benchmarks.thesis.growth 5 20 100"],
     "gaussian": [
         f"{GAUSSIAN} {case} --repeat 3"
         for case in [

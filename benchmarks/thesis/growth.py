@@ -1,6 +1,6 @@
 """How a sweep of Orthogonal Gibbs grows with the number of parameters p.
 
-    python -m benchmarks.thesis.growth 5 10 20 50 100
+    python -m benchmarks.thesis.growth 5 20 100
 
 The target is a logistic regression on 500 simulated rows, in its posterior geometry,
 with the Hamiltonian subsampler. Prints the processor time of one chain's sweep, in a
