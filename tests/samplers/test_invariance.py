@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from examples.thesis_bias import as_printed
-from foliax import geometry
+from foliax import InputError, geometry
 from foliax.samplers import DualLeaves, LogDensity, Method, _rejection, metropolis
 from tests.samplers.invariance import (
     Bounded,
@@ -23,10 +23,10 @@ SMALL, LARGE, BOUNDED, TWO_MODES = Skewed.of(3), Skewed.of(5), Bounded(), TwoMod
 DENSITIES = {each: LogDensity.of(each.log_density) for each in (BOUNDED, TWO_MODES)}
 
 
-def skewed(method, target=SMALL):
+def skewed(method, target=SMALL, draws=()):
     """With an approximation that is a little off, as any real one is."""
     density = LogDensity.of(Skewed.log_density, target)
-    return method.kernel(density, (target.mode - 0.1, 0.8 * target.precision))
+    return method.kernel(density, (target.mode - 0.1, 0.8 * target.precision), draws)
 
 
 class ByLevel(NamedTuple):
@@ -44,7 +44,6 @@ def softened(point):
     return jnp.sum(jnp.sqrt(1 + point**2)) + 0.1 * (point @ point + point.sum() ** 2)
 
 
-REGRESSION = geometry.GeneralizedLinear(geometry.Poisson(), SMALL.unmix, SMALL.shapes)
 GRADIENT = Method("orthogonal_gradient", subsampler="slice")
 SKEWED = {
     "gibbs": (Method("gibbs"), SMALL),
@@ -67,15 +66,6 @@ SKEWED = {
         Method("orthogonal_gibbs", geometry.convex(softened), subsampler="random_walk"),
         SMALL,
     ),
-    "a regression's generator, in Hamiltonian blocks of one": (
-        Method(
-            "orthogonal_gibbs",
-            REGRESSION + geometry.Quadratic(0.1),
-            subsampler="hamiltonian",
-            block_size=1,
-        ),
-        SMALL,
-    ),
     "orthogonal gradient": (GRADIENT, SMALL),
 }
 
@@ -85,6 +75,16 @@ def test_a_skewed_target_is_unchanged(name):
     method, target = SKEWED[name]
     verdict = assert_invariant(skewed(method, target), target, travel=0.4)
     assert not verdict.info.failed_solves.any()
+
+
+def test_a_regressions_generator_in_hamiltonian_blocks_of_one_changes_nothing():
+    rates = geometry.GeneralizedLinear(geometry.Poisson(), SMALL.unmix, SMALL.shapes)
+    generator = rates + geometry.Quadratic(0.1)
+    method = Method("orthogonal_gibbs", generator, None, "hamiltonian", block_size=1)
+    kernel = skewed(method, draws=SMALL.exact(np.random.default_rng(1), 20))
+    assert not assert_invariant(kernel, SMALL).info.failed_solves.any()
+    with pytest.raises(InputError, match="rows of 3 numbers"):
+        skewed(method, draws=np.zeros(3))
 
 
 @pytest.mark.parametrize(

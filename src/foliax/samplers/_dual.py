@@ -5,9 +5,9 @@ the block while the coordinates along A follow by Newton's method, and the densi
 the leaf is π / det(AᵀGA).
 
 A leaf depends only on the spans of the directions, so they are made conjugate under the
-metric at a fixed centre. That metric also gives each leaf a flat stand-in, on which the
-Gaussian approximation sets the units and gradients are taken. The stand-in is the same
-from every point of the leaf, as subsamplers need.
+metric at a fixed centre, or its average. That metric also gives each leaf a flat
+stand-in, on which the Gaussian approximation sets the units and gradients are taken.
+The stand-in is the same from every point of the leaf, as subsamplers need.
 """
 
 from collections.abc import Callable, Iterable
@@ -70,7 +70,7 @@ class DualLeaves:
     root: Array
     """Of the approximation's covariance."""
     basis: Array
-    """Conjugate under the metric at the centre."""
+    """Conjugate under the metric at the centre, or its average."""
     inverse_basis: Array
     precision: Array
     """The approximation's, in the basis."""
@@ -85,11 +85,13 @@ class DualLeaves:
         approximation: Approximation,
         directions: DirectionRule | np.ndarray,
         held: Iterable[int] = (),
+        draws: Iterable[np.ndarray] = (),
     ) -> Self:
         """`directions` is a rule, or a square matrix whose columns are taken in turn.
 
         `held` has, for each stage, how many directions come before its last block. The
         generator is prepared along those of a matrix, which only saves time.
+        The stand-ins take its average metric over `draws`, or else the centre's.
 
         Raises:
             InputError: Unless the generator is strictly convex at the centre.
@@ -102,6 +104,8 @@ class DualLeaves:
             )
         if not is_definite(metric):
             raise InputError(geometry.explain(Status.NOT_CONVEX))
+        if not generator.is_quadratic:
+            dual, metric = _linearised(generator, centre, draws) or (dual, metric)
         rule, basis = None, conjugate_axes(metric)
         if isinstance(directions, np.ndarray):
             turn, triangle = np.linalg.qr(np.linalg.solve(basis, directions))
@@ -197,6 +201,24 @@ class DualLeaves:
         anew = partial(self.generator.expand, directions=taken)
         along, used = self.prepared.get(count, anew), jnp.arange(count) < first
         return Surface.through(self.generator, taken, along, used, position)
+
+
+def _linearised(
+    generator: Generator, centre: np.ndarray, draws: Iterable[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The η₀ and Ḡ of ∇F(θ) ≈ η₀ + Ḡ(θ − centre), on average over the draws.
+
+    A separated regression's metric is tiny at the centre, and all its curvature lies
+    in the walls. None if the draws give no definite metric.
+    """
+    count, dual, metric, position = 0, 0, 0, 0
+    for draw in draws:
+        _, gradient, own = inspect(generator, draw)
+        count, position = count + 1, position + draw
+        dual, metric = dual + gradient, metric + own
+    if not count or not is_definite(metric := np.asarray(metric) / count):
+        return None
+    return dual / count + metric @ (centre - position / count), metric
 
 
 @jit

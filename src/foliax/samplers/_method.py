@@ -121,9 +121,11 @@ class Method:
         self,
         target: Callable[[Array], Array] | Target,
         approximation: Approximation | tuple[ArrayLike, ArrayLike],
+        draws: ArrayLike = (),
     ) -> Sweep:
         """The sweep for a log density of a vector, given a centre and a precision.
 
+        Rough `draws` of the target, in rows, fit curved leaves' stand-ins to it.
         Call this outside `jit`. What it returns is a pytree, for use inside.
         """
         centre, precision = (np.asarray(each, float) for each in approximation)
@@ -133,6 +135,9 @@ class Method:
                 "The approximation must be a vector and a positive-definite matrix of "
                 "its size. samplers.laplace(log_density, start) makes one."
             )
+        draws = np.asarray(draws, float)
+        if len(np.atleast_1d(draws)) and draws.shape[1:] != centre.shape:
+            raise InputError(f"The draws must be rows of {len(centre)} numbers each.")
         density: Any = target if hasattr(target, "evaluate") else LogDensity.of(target)  # pyright: ignore[reportArgumentType]
         stages = self.stages(len(centre))
         ends = accumulate(stage.size * stage.blocks for stage in stages)
@@ -142,6 +147,7 @@ class Method:
             Approximation(centre, precision),
             self._directions(len(centre)),
             held=[end - stage.size for end, stage in zip(ends, stages, strict=True)],
+            draws=draws,
         )
         return Sweep(leaves, stages)
 

@@ -20,6 +20,7 @@ from foliax.samplers._approximation import inspect, least_curvature
 
 MIN_ROUNDS, MAX_ROUNDS = 3, 12  # each 1.3 times as long as the last
 MAX_STEPS = 18  # of leapfrog. Gradients are approximate, so a shorter path does better
+AVERAGED_POINTS = 200  # for the generator's mean metric. Each costs a Hessian
 CHECKED_POINTS = 100  # for convexity. Each costs a Hessian
 
 
@@ -78,7 +79,8 @@ def warm_up_method(start: Start, chains: Chains, random: np.random.Generator) ->
         if record.info.failed_solves.any():
             _check_convex(leaves.generator, random.choice(positions, CHECKED_POINTS))
         approximation, change = _refit(approximation, positions, share)
-        refitted = method.kernel(problem.target, approximation).foliation
+        some = positions[:: math.ceil(len(positions) / AVERAGED_POINTS)]
+        refitted = method.kernel(problem.target, approximation, some).foliation
         # Steps tuned to units that have just changed much would be wrong again.
         sweep = replace(
             _tuned(sweep, record) if change < 1 else sweep, foliation=refitted
