@@ -61,7 +61,7 @@ def test_curved_leaves_follow_a_ridge_of_two_rates():
 @SLOW
 def test_hamiltonian_moves_cross_the_curved_leaves_of_a_separated_regression():
     """With the centre's metric for their stand-ins, the ESS a draw is 0.02."""
-    options = {"chains": 32, "draws": 1000, "seed": 0, "progress": False}
+    options = {"chains": 16, "draws": 3000, "seed": 0, "progress": False}
     named, _ = skewed.logistic("separated")("orthogonal_gibbs", None, **options)
     draws = np.stack(list(named.values()), -1)
     assert diagnose(draws).ess_bulk.min() > 0.06 * draws[..., 0].size

@@ -116,7 +116,7 @@ class DualLeaves:
         arrays.append(basis.T @ precision @ basis)
         fixed = rule is None and not generator.is_quadratic
         prepared = {n: _prepare(generator, basis[:, :n]) for n in held if n and fixed}
-        return cls(target, generator, rule, *jax.device_put(arrays), prepared)
+        return cls(target, generator, rule, *jax.device_put([*arrays, prepared]))
 
     def init(self, position: Array) -> DualState:
         """The state at a position. Outside the generator's domain its density is 0."""

@@ -1,7 +1,7 @@
 """The named samplers: each is a choice of generator, directions and subsampler."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -121,7 +121,7 @@ class Method:
         self,
         target: Callable[[Array], Array] | Target,
         approximation: Approximation | tuple[ArrayLike, ArrayLike],
-        draws: ArrayLike = (),
+        draws: ArrayLike | Sequence[ArrayLike] = (),
     ) -> Sweep:
         """The sweep for a log density of a vector, given a centre and a precision.
 
