@@ -10,7 +10,7 @@ import json
 import sys
 
 from benchmarks.regression import rate
-from benchmarks.regression.problems import chimpanzees
+from benchmarks.regression.problems.core import chimpanzees
 from benchmarks.regression.samplers import measure, run_foliax
 from foliax.samplers import Method
 
