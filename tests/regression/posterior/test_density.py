@@ -120,7 +120,6 @@ def test_crossed_nested_and_correlated_groups(formula, family, gradients):
 @pytest.mark.parametrize("outer", ["(1 | parent)", "(1 | child) + (1 + z | parent)"])
 def test_a_factor_that_follows_a_smaller_one(monkeypatch, outer):
     """At the reference, the effects' noise is then standard normal."""
-    monkeypatch.setattr("foliax.regression.posterior._crossed.FEW", 0)
     monkeypatch.setattr("foliax.regression.posterior._structure.SMALL", 0)
     monkeypatch.setattr("foliax.regression.posterior._collapse.FEW_ROWS", 0)
     formula = f"y ~ 0 + (1 + x | many) + {outer}"

@@ -22,10 +22,9 @@ ITERATIONS = 30
 """Of the power method. An eigenvalue that matters stands out in far fewer."""
 LEAST = 1e-3
 """A smaller eigenvalue depends too much on the sds to be undone once and for all."""
-FEW, MAX_FOLLOWED, MAX_MET = 200, 2500, 12
-"""Of the smaller block's effects: fewer offset the larger's in only a few directions,
-and more need too large a dense factor. Each that a level meets costs a pass over
-all."""
+MAX_FOLLOWED, MAX_MET = 2500, 12
+"""Of the smaller block's effects: more need too large a dense factor, and each that a
+level meets costs a pass over all."""
 
 
 @pytree
@@ -50,7 +49,7 @@ class Crossed:
 
 @pytree
 class Following:
-    """Where two blocks offset each other in hundreds of directions, as when pupils all
+    """Where two blocks offset each other in many directions, as when pupils all
     but nest in schools, the noise of the smaller is given its marginal covariance
     CCᵀ = (I − BᵀB)⁻¹, and that of the larger follows it, by −B."""
 
@@ -101,7 +100,7 @@ def find_crossed(
 
     lone = [i for i, block in nested.items() if len(block.keys) == 1]
     small, large, *more = sorted(nested, key=lambda i: nested[i].size)
-    if not more and large in lone and FEW < nested[small].size <= MAX_FOLLOWED:
+    if not more and large in lone and nested[small].size <= MAX_FOLLOWED:
         between = gram[structure.spans[large], structure.spans[small]]
         found = _following((small, large), root(large).T @ between @ root(small))
         if found is not None:
