@@ -34,12 +34,25 @@ def test_each_kind_converges_to_the_truth(kind):
 @SLOW
 @pytest.mark.parametrize(
     ("kind", "number", "seeds"),
-    [("torn_groups", 100, [300]), ("quarters_ar1", 111, [333, 334, 335])],
+    [
+        ("torn_groups", 100, [300]),
+        ("quarters_ar1", 111, [333, 334, 335]),
+    ],
 )
-def test_a_level_between_two_clusters_and_a_long_ridge(kind, number, seeds):
+def test_a_level_between_two_clusters_and_long_ridges(kind, number, seeds):
     for fit, wrong in spring(kind, number, seeds):
         assert fit.converged
         assert not wrong
+
+
+def test_a_thin_arm_is_followed_in_the_fit_and_in_its_extension():
+    """Residuals with a correlation near 1 can stand in for the subjects' levels. Local
+    moves never found that arm, which holds about 1% of the mass."""
+    ((fit, wrong),) = spring("level_or_memory", 5, [5])
+    assert fit.converged and not wrong
+    longer = fit.extend(2000, progress=False)
+    assert longer.converged
+    assert 0.006 < (longer.trace["posterior"]["sigma"] > 1.85).mean() < 0.03
 
 
 def test_the_truth_exposes_a_fit_that_looks_for_one_mode(monkeypatch):

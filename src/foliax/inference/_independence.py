@@ -39,6 +39,9 @@ MAX_SWEEPS = 8000
 """Chains that have not converged by then are held by a tail that needs local moves."""
 TRIALS = 512, 1024, 2048, 3072, 4096, 4096
 """The points of each round of fitting a proposal."""
+MORE_TRIALS, PATCHINGS = 6, 10
+"""Each round reaches about one sd further into a tail. Together they cost half as many
+points as the chains that fell short."""
 GOOD, FAIR = 0.65, 0.5
 """Rounds end at this share of effective points, or at the lower one if they are dear.
 The wider parts of a proposal hold it under about 0.8."""
@@ -70,10 +73,13 @@ def budget(problem: Problem) -> float:
 
 @np.errstate(all="ignore")
 def plan_independence(
-    problem: Problem, random: np.random.Generator, draws: float | None
+    problem: Problem,
+    random: np.random.Generator,
+    draws: float | None,
+    thorough: bool = False,
 ) -> Plan | None:
     """None if so many `draws` in all would take longer than the budget. Without
-    `draws` there is always a plan."""
+    `draws` there is always a plan. A `thorough` one looks far longer for tails."""
     reuse_freed_memory()
     proposals = list(map(Proposal.standard, problem.modes or [problem]))
     work = proposals[0].work
@@ -85,7 +91,8 @@ def plan_independence(
     )
     if draws and not max(variances) < math.log(MAX_SPENT):
         return None
-    fits = (_fit(each, random, affordable) for each in proposals)
+    fit = _fit_thoroughly if thorough else _fit
+    fits = (fit(each, random, affordable) for each in proposals)
     proposals, log_weights = zip(*fits, strict=True)
     masses = softmax([log_sum_exp(each) - math.log(len(each)) for each in log_weights])
     shares = np.maximum(masses, MIN_SHARE) / np.maximum(masses, MIN_SHARE).sum()
@@ -111,6 +118,19 @@ def _fit(
             break
         if i and not _efficiency(clipped(log_w)) > 2 / MAX_SPENT:
             break
+    return proposal, log_w
+
+
+def _fit_thoroughly(
+    proposal: Proposal, random: np.random.Generator, affordable: int
+) -> tuple[Proposal, np.ndarray]:
+    """Likewise, with more rounds, and then with patches."""
+    proposal, log_w = _fit(proposal, random, affordable)
+    count = max(TRIALS[0], min(TRIALS[-1], affordable))
+    for _ in range(MORE_TRIALS):
+        proposal, log_w = proposal.trial(random, count)
+    for _ in range(PATCHINGS):
+        proposal = proposal.patched(random, count)
     return proposal, log_w
 
 

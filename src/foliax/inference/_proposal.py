@@ -12,6 +12,7 @@ skewed.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -38,6 +39,9 @@ means and covariances."""
 SIGNIFICANT = 2.5
 """In standard errors. A smaller change to a moment would add more noise than it
 fits."""
+PATCHES, PATCH_SD, PATCH_SHARE = 3, 0.6, 0.05
+"""Of the normals that a round adds. They are narrower than the bulk, whose sd is 1, and
+ten rounds leave it over half of the proposals."""
 CALL_WORK, CALL_NUMBERS, MIN_WIDTH, MAX_WIDTH = 2e7, 1e5, 32, 1024
 """Of one call of the target. Wide calls share Python's cost, narrow ones fit the
 cache."""
@@ -135,13 +139,7 @@ class Proposal:
 
     def trial(self, random: np.random.Generator, count: int) -> tuple[Self, np.ndarray]:
         """The proposal fitted to about so many of its points, and their log weights."""
-
-        def some(own: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-            found = self.draw(own, self.width)
-            return found.noise, found.log_weights
-
-        found = self._calls(random, some, count)
-        noise, log_w = map(np.hstack, zip(*found, strict=True))
+        noise, log_w = self._points(random, count)
         if not np.isfinite(log_w).mean() > 0.5:
             return self, log_w
         fitted = self._with_moments(noise, clipped(log_w))
@@ -149,11 +147,37 @@ class Proposal:
             fitted = fitted._with_mixture(noise[:first].T, log_w, random)
         return fitted, log_w
 
+    def patched(self, random: np.random.Generator, count: int) -> Self:
+        """With further normals where so many of its points had their largest weights
+        (Raftery and Bao 2010).
+
+        Round by round those follow a thin arm of the hyperparameters' posterior, which
+        a fit to clipped weights never learns of.
+        """
+        noise, log_w = self._points(random, count)
+        h, one = (
+            noise[: self.problem.hyperparameters].T,
+            _normal(self.problem, PATCH_SD),
+        )
+        patches = [one._replace(means=h[[i]]) for i in np.argsort(log_w)[-PATCHES:]]
+        shares = 1 - PATCH_SHARE, *[PATCH_SHARE / PATCHES] * PATCHES
+        mixture = NormalMixture.join([self.mixture, *patches], shares)
+        return replace(self, mixture=mixture)
+
     def each(self, function: Any, items: Any) -> list[Any]:
         """Map over calls of the target, in threads if their arrays are large enough for
         NumPy to let go of Python's lock for long."""
         threaded = self.width < MAX_WIDTH and len(items) > 1
         return in_threads(function, items) if threaded else list(map(function, items))
+
+    def _points(self, random: np.random.Generator, count: int) -> Iterator[np.ndarray]:
+        """The noise of about so many, and their log weights."""
+
+        def some(own: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+            found = self.draw(own, self.width)
+            return found.noise, found.log_weights
+
+        return map(np.hstack, zip(*self._calls(random, some, count), strict=True))
 
     def _calls(self, random: np.random.Generator, function: Any, points: int) -> Any:
         return self.each(function, random.spawn(math.ceil(points / self.width)))

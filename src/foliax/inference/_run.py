@@ -155,9 +155,16 @@ def _warm_up_stream(seed: int) -> np.random.Generator:
 
 
 def _by_independence(
-    problem: Problem, settings: Settings, seed: int, progress: Progress
+    problem: Problem,
+    settings: Settings,
+    seed: int,
+    progress: Progress,
+    restarts: int = 0,
 ) -> _Sampled | None:
     """None if that would take longer, or has not converged in as long.
+
+    Cheap chains that fall short get a second try, with a thorough proposal. What holds
+    them may be a thin arm of the posterior, which local moves would miss unnoticed.
 
     A run goes on as it began. One with a checkpoint, or split, is meant to be long.
     """
@@ -172,9 +179,9 @@ def _by_independence(
     draws = count * (settings.draws or _first_goal(count, problem.dimension))
     with progress.phase("warmup"):
         random = _warm_up_stream(seed)
-        plan = _independence.plan_independence(
-            problem, random, None if ending else draws + _independence.START * count
-        )
+        thorough = bool(ending.restarts if ending else restarts)
+        wanted = None if ending else draws + _independence.START * count
+        plan = _independence.plan_independence(problem, random, wanted, thorough)
         if plan is None:
             return None
         chains = _independence.IndependenceChains(count, seed, progress, plan.sweep)
@@ -183,9 +190,13 @@ def _by_independence(
     sweeps = int(2 * _independence.budget(problem) / plan.work / count)
     budget = min(sweeps, _independence.MAX_SWEEPS, _budget(plan, chains))
     found = _sample(plan, chains, settings, budget, None)
+    found.store.restarts = restarts
     enough = settings.draws is None or draws >= 4 * MIN_ESS
     if enough and not found.store.interrupted and need(*found[2:]).max() > 1:
-        return None
+        hyperparameters = (problem.modes or [problem])[0].hyperparameters
+        if thorough or not hyperparameters or sweeps < 2 * _independence.MAX_SWEEPS:
+            return None
+        return _by_independence(problem, settings, seed, progress, restarts=1)
     return found
 
 

@@ -127,9 +127,9 @@ def level_or_memory(random):
     return Trap("y ~ (1 | g) + ar(t, gr=g)", {"y": y, "g": g, "t": t}, truth)
 
 
-def a_row_an_area(random, kind):
+def a_row_an_area(random, kind, side=7):
     """On a map with one row an area, the field can take all the noise, or none."""
-    across, down = np.divmod(np.arange(49), 7)
+    across, down = np.divmod(np.arange(side**2), side)
     touch = abs(across - across[:, None]) + abs(down - down[:, None]) == 1
     y = random.normal(random.choice([0, 1, 4]) * np.sin(across / 2) * np.cos(down))
     degrees = np.diag(touch.sum(1))
@@ -139,14 +139,14 @@ def a_row_an_area(random, kind):
     def covariance(rho):
         if kind == "car":
             return np.linalg.inv(degrees - rho * touch)
-        return rho * smooth + (1 - rho) * np.eye(49)
+        return rho * smooth + (1 - rho) * np.eye(side**2)
 
     def truth(priors):
         cases = [(covariance(rho), None) for rho in SHARES]
         log_weights = of_shares(priors[f"{kind}(area)_rho"])
         return gaussian(priors, y, f"{kind}(area)_sigma", cases, log_weights)
 
-    data = {"y": y, "area": np.arange(49)}
+    data = {"y": y, "area": np.arange(side**2)}
     return Trap(f"y ~ {kind}(area)", data, truth, {"adjacency": np.argwhere(touch)})
 
 
