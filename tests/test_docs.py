@@ -62,7 +62,28 @@ def tutorial(names):
     assert -names["ranking"].elpd_diff["pooled"] > 2.5 * names["ranking"].dse["pooled"]
 
 
-OUTCOMES = {f"{check.__name__}.md": check for check in (flows, gaussian, tutorial)}
+def trial(names):
+    """Beside `nlme::gls` with `corSymm` and `varIdent`, whose errors are about 2."""
+    found = names["differences"]["mean"]
+    np.testing.assert_allclose(found, [-3.10, -2.66, -1.78, -0.18], atol=0.5)
+
+
+def survey(names):
+    assert names["covered"].sum() >= 44
+    assert names["errors"]["Model"].std() < names["errors"]["Poll"].std() / 2
+
+
+def meta_analysis(names):
+    """Beside `metafor::rma`, whose errors are 0.18 and 0.007."""
+    pooled, slope = (names[key].summary()["mean"] for key in ("pooled", "by_latitude"))
+    assert abs(pooled["Intercept"] + 0.7145) < 0.06
+    assert abs(slope["latitude"] + 0.0291) < 0.004
+
+
+OUTCOMES = {
+    f"{check.__name__.replace('_', '-')}.md": check
+    for check in (flows, gaussian, tutorial, trial, survey, meta_analysis)
+}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
