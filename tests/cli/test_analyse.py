@@ -33,6 +33,21 @@ def test_a_census_is_averaged(run, saved, tmp_path):
     assert_allclose(found, fit.average(census, "part", "w", seed=1))
 
 
+def test_a_files_labels_have_the_order_that_they_were_fitted_in(run, saved, tmp_path):
+    DATA.to_csv(file := tmp_path / "census.csv", index=False)
+    out = run("average", saved[1], file, "--by", "grade", "--contrasts", "consecutive")
+    assert "mid - low" in out[1] and "high - mid" in out[1]
+    found = saved[0].means("grade", data=DATA.astype({"grade": str}))
+    assert found.index.tolist() == ["low", "mid", "high"]
+
+
+def test_a_column_named_class_beside_the_responses_classes(run, tmp_path):
+    made_up("grade ~ x", family="cumulative").save(path := tmp_path / "fit.nc")
+    DATA.rename(columns={"kind": "class"}).to_csv(file := tmp_path / "census.csv")
+    out = run("average", path, file, "--by", "class", "--format", "csv")[1]
+    assert out.startswith('"class_input","class","mean"')
+
+
 def test_means_and_their_contrasts(run, saved):
     fit, path = saved
     options = "--control", "mid", "--ratio", "--at", "x=2", "--at", "g=007"
@@ -60,6 +75,7 @@ def test_tables_and_summaries(run, saved, tmp_path):
     [
         (["table", "--ratios", "--variance-shares"], "Give one of"),
         (["table", "-o", "t.xlsx"], "Give --format"),
+        (["table", "--format", "csv", "-o", "other.nc"], "no name for a table"),
         (["means", "--at", "x"], "Cannot read --at"),
         (["means", "--at", "x=high"], "takes a number"),
         (["summary", "--prob", 95], "between 0 and 1"),

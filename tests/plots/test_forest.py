@@ -88,3 +88,11 @@ def test_no_new_study_without_an_independent_effect_for_it():
         assert labels(fit.plot("forest").axes[0])[-1] == "Pooled"
     with pytest.raises(InputError, match="standard errors"):
         made_up("x ~ (1 | g)").plot("forest")
+
+
+def test_an_axis_of_ratios_has_their_name():
+    fit = made_up("se(x, w) ~ (1 | study)", STUDIES)
+    logged = made_up("se(log(z), w) ~ 1", STUDIES)
+    figures = [fit.plot("forest", ratios=each) for each in (True, "Odds ratio")]
+    figures.append(logged.plot("forest", ratios=True))
+    assert [e.axes[0].get_xlabel() for e in figures] == ["Ratio", "Odds ratio", "z"]

@@ -140,3 +140,21 @@ def test_numbers_keep_the_digits_that_matter():
         "0.06 [0.0004, 2.41]",
         "1.0021 [1.0012, 1.0031]",
     ]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "kind", "expected"),
+    [
+        ("p(y, 30) ~ x", "binomial", "mean", "Probability of y"),
+        ("p(y, 30) ~ x", "binomial", "response", "New y"),
+        ("grade ~ x", "cumulative", "link", "Linear predictor of grade"),
+    ],
+)
+def test_a_curves_axis_names_the_response(formula, family, kind, expected):
+    (axes,) = made_up(formula, family=family).plot("conditional", kind=kind).axes
+    assert axes.get_ylabel() == expected
+
+
+def test_the_kind_of_plot_may_be_a_keyword():
+    figure = made_up("y ~ x").plot(kind="conditional", names="x")
+    assert figure.get_suptitle().startswith("Conditional")

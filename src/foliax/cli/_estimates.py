@@ -8,7 +8,7 @@ import pandas as pd
 from foliax._files import replacing
 from foliax.cli import _outputs
 from foliax.cli._console import say, say_notes
-from foliax.cli._tables import choose_writer, write_table
+from foliax.cli._tables import choose_writer, is_other_format, write_table
 from foliax.errors import InputError
 from foliax.regression._tabulate import FORMATS, Tabulated, tabulate
 
@@ -20,6 +20,11 @@ def choose_format(
 ) -> str:
     """Before any work, which also checks where the output goes."""
     _outputs.check({"--output": output}, inputs)
+    if given and is_other_format(output):
+        raise InputError(
+            f"{output} is no name for a table in {given}. End it in one of "
+            f"{', '.join(_FORMATS)}."
+        )
     if given or output is None:
         return given or "text"
     if output.suffix.lower() not in _FORMATS:
@@ -52,8 +57,12 @@ def write_estimates(
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    """With the index as columns. One that is named as a result is gains a suffix."""
-    names = [f"{name}_input" if name in table else name for name in table.index.names]
+    """With the index as columns. One that is named as a later one gains a suffix."""
+    names: list[str] = []
+    for name in map(str, table.index.names[::-1]):
+        while name in names or name in table:
+            name += "_input"
+        names.insert(0, name)
     return pd.DataFrame(table).rename_axis(names).reset_index()
 
 

@@ -24,9 +24,15 @@ _ROWS = 20_000
 """So many rows are formatted at a time, which bounds the memory."""
 
 
+def is_other_format(path: Path | None) -> bool:
+    """Whether it is named like a saved fit, or like data that are only read."""
+    others = *FORMATS, *WORKBOOKS, ".gz", ".zip", ".tsv", ".nc"
+    return path is not None and path.suffix.lower() in others
+
+
 def choose_writer(path: Path | None, in_json: bool) -> Writer:
     suffix = "" if path is None else path.suffix.lower()
-    if suffix in (*FORMATS, *WORKBOOKS, ".gz", ".zip", ".tsv", ".nc"):
+    if is_other_format(path):
         raise InputError(f"Tables are written as .csv or .json, not as {suffix}.")
     return _json if in_json or suffix == ".json" else _csv
 

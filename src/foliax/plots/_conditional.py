@@ -50,7 +50,7 @@ def conditional(
     sheet = draw_estimates(
         panels,
         ax,
-        plotted(fit, tables[0], options),
+        plotted(fit, options),
         rows=rows,
         sort=not _in_order(fit, panels[0][1].index.unique(0)),
         ordered=partial(_in_order, fit),
@@ -95,14 +95,10 @@ def _in_order(fit: Fit, values: pd.Index) -> bool:
     return has_order(values) or has_order(fitted)
 
 
-def plotted(fit: Fit, table: pd.DataFrame, options: dict[str, Any]) -> str:
+def plotted(fit: Fit, options: dict[str, Any]) -> str:
     """What a table of conditional effects holds."""
     kind, parameter = options.get("kind", "mean"), options.get("parameter")
-    recipe, label = fit._recipe, predicted(fit, kind, parameter)
-    label = f"New {recipe.response}" if kind == "response" else label
-    if recipe.labels and "class" not in table.index.names and not parameter:
-        label += f" = {recipe.labels[-1]}"
-    return as_label(label, 60)
+    return as_label(predicted(fit, kind, parameter), 60)
 
 
 def _by_default(

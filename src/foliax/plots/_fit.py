@@ -42,7 +42,8 @@ _PASSED_ON = {"conditional": conditional_effects, "surface": conditional_effects
 
 def plot_fit(
     fit: Fit,
-    kind: str = "coefficients",
+    kind: str | None = None,
+    /,
     *,
     response: Any = None,
     ax: Any = None,
@@ -51,12 +52,13 @@ def plot_fit(
     """Draw a fit. `fit.plot` calls this.
 
     Args:
-        kind: One of these, with its options:
+        kind: One of these, by default the first, with its options:
 
             - "coefficients": `names`, `prob`, `ratios`
             - "trace", "rank", "pairs", "prior": `names`
             - "predictive": `by`, `statistic`, `seed`
-            - "conditional", "surface": those of `conditional_effects`
+            - "conditional", "surface": those of `conditional_effects`, such as
+              `kind="link"`
             - "groups": `names`, `prob`
             - "forest": `labels`, `by`, `at`, `sort`, `ratios`, `prob`, `seed`
             - "map": `names`, `shapes`
@@ -73,6 +75,8 @@ def plot_fit(
         together, and the others give a dict with a figure for each response that has
         what is asked for.
     """
+    if kind is None:  # Only after the kind of plot is the keyword that of a prediction.
+        kind = str(options.pop("kind", "coefficients"))
     if kind not in KINDS:
         raise unknown("kind of plot", kind, KINDS)
     allowed = list(inspect.signature(_PASSED_ON.get(kind, KINDS[kind])).parameters)[1:]

@@ -76,7 +76,7 @@ def forecast(
         axes.plot(x, fan[-1, at], color=BLUE)
         axes.set_title(as_label(labels[member]), fontsize="medium")
         label_positions(axes, ahead.levels[first:], room_for_ticks(axes) // 2)
-    sheet.label(y=as_label(fit._recipe.response))
+    sheet.label(y=as_label(fit._recipe.outcome))
     part = part_of(len(shown), len(every), "series")
     return sheet.titled(f"Forecast, with 50%, 80% and 95% intervals{part}")
 

@@ -62,7 +62,7 @@ def forest(
     by: str | bool = True,
     at: Mapping[str, Any] | None = None,
     sort: bool = False,
-    ratios: bool = False,
+    ratios: bool | str = False,
     prob: float = 0.95,
     seed: int | None = 0,
     ax: Any = None,
@@ -71,8 +71,10 @@ def forest(
     interval for the true effect in a new study, which is new in every grouping.
 
     A moderator that is a factor makes subgroups, each with its own diamond. For the
-    diamonds other moderators are held, as in `conditional_effects`.
+    diamonds other moderators are held, as in `conditional_effects`. `ratios` may be
+    their name, such as "Odds ratio".
     """
+    quantity, ratios = _quantity(fit, ratios), bool(ratios)
     summary_columns(prob)
     design, at = fit._training, dict(at or {})
     if (errors := design.response.standard_errors) is None:
@@ -129,8 +131,7 @@ def forest(
     axes = sheet.grid[0]
     keys = _draw(axes, every, heading, ratios)
     mark_no_effect(axes, ratios, reach=1)
-    name = as_label(design.response.name)
-    axes.set_xlabel(f"exp({name})" if ratios else name)
+    axes.set_xlabel(as_label(quantity, 80))
     notes = [f"Pooled at {assignments(held.items())}"] if held else []
     sheet.note("\n".join([*_spreads(fit, prob, ratios), *notes]))
     if sheet.own:
@@ -138,6 +139,17 @@ def forest(
     part = part_of(len(order), total, "estimates, evenly spaced in size")
     source = "Prior draws" if fit.prior_only else "Meta-analysis"
     return sheet.titled(f"{source}, with {100 * prob:g}% intervals{part}")
+
+
+def _quantity(fit: Fit, ratios: bool | str) -> str:
+    """The axis's name. The data say what kind of ratio it is only in `log(odds)`."""
+    if not ratios:
+        return fit._recipe.response
+    if isinstance(ratios, str):
+        return ratios
+    value = fit._recipe.left.value
+    logged = value and value.calls("log", "np.log") and not value.arguments[1:]
+    return value.arguments[0].text.strip("`") if value and logged else "Ratio"
 
 
 def _subgroups(fit: Fit, table: pd.DataFrame, by: Any, known: list[str]) -> list[str]:

@@ -54,6 +54,7 @@ def on_map(
     means = [draws.mean((0, 1)) for _, draws in shown]
     reach = np.abs(means).max()
     for axes, (title, _), mean in zip(grid, shown, means, strict=False):
+        title *= len(grid) > 1 or title != name  # It would come twice.
         colours = _draw(axes, paths, mean, title, "RdBu_r")
         colours.set_clim(-reach, reach)
     bar = {"shrink": 0.7, "aspect": 30, "location": "bottom"}

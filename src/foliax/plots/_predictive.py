@@ -1,6 +1,7 @@
 """Predictive checks: the observed responses beside ones that the model simulates."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,8 @@ def predictive(
     parts = [own[_sample_rows(design.weights[own], most, random)] for own in whole]
     rows, ends = np.hstack(parts), np.cumsum(list(map(len, parts)))
     groups = np.split(np.arange(len(rows)), ends[:-1])
-    response, table = design.response.take(rows), design.table.iloc[rows]
+    response = replace(design.response.take(rows), name=fit._recipe.outcome)
+    table = design.table.iloc[rows]
 
     def simulate(kind: Any) -> np.ndarray:
         draws = predict(fit, table, kind, seed=seed, draws=_DRAWS).values

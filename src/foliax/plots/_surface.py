@@ -58,7 +58,7 @@ def surface(fit: Fit, names: Names = None, *, ax: Any = None, **options: Any) ->
     grid = np.reshape(np.array(sheet.grid, object), shape)
     dots = rows.iloc[:: 1 + len(rows) // _MAX_DOTS]
     maps = (
-        (plotted(fit, table, options), "viridis", lambda t: t.iloc[:, 0]),
+        (plotted(fit, options), "viridis", lambda t: t.iloc[:, 0]),
         (
             f"Width of the {percent:g}% interval",
             "Oranges",

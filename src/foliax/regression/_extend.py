@@ -33,7 +33,7 @@ def extend(fit: "Fit", draws: int, *, progress: bool = True) -> "Fit":
     recipe, before = fit._recipe, fit.trace["posterior"].attrs
     if fit._rows is None:
         raise InputError("This fit was saved without its rows, so it cannot go on.")
-    if before.get("split") == "rows" and before["processes"] > 1:
+    if fit._rows_were_split:
         raise InputError(
             "This fit's rows were split over processes. To extend it, make the same "
             "call again with its checkpoint and more draws."

@@ -21,7 +21,6 @@ from foliax.regression._loo import loo
 from foliax.regression.analysis import Draws, Kept, Recipe
 from foliax.regression.analysis._columns import as_table, check_groups
 from foliax.regression.analysis._imputed import with_imputed
-from foliax.regression.analysis._log_prior import _is_split
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.analysis._r2 import explained_shares
 from foliax.regression.data._table import Table
@@ -165,7 +164,7 @@ class Fit:
         lines = [*head, model, sampled, f"Seed:    {posterior.attrs['seed']}", ""]
         return "\n".join([*lines, analysis.summary_text(table), *[rest] * bool(rest)])
 
-    def plot(self, kind: str = "coefficients", **options: Any) -> Any:
+    def plot(self, kind: str | None = None, /, **options: Any) -> Any:
         """Draw the fit. `foliax.plots.plot_fit` lists the kinds and their options."""
         from foliax import plots
 
@@ -250,8 +249,14 @@ class Fit:
         values = draws.values.reshape(*draws.shape[:2], -1)
         return Variable(name, axes).element_names, values
 
+    @property
+    def _rows_were_split(self) -> bool:
+        """Over processes, so that it holds only its own."""
+        made = self.trace["posterior"].attrs
+        return made.get("split") == "rows" and made["processes"] > 1
+
     def _require_all_rows(self, what: str) -> None:
-        if _is_split(self.trace["posterior"].attrs):
+        if self._rows_were_split:
             raise InputError(
                 f"{what} needs all the rows fitted, but this fit's were split over "
                 "processes, and it holds only its own."

@@ -41,8 +41,7 @@ def kfold(
     from arviz_stats.utils import ELPDDataLOOKFold
 
     fit._require_posterior("kfold()")
-    made = fit.trace["posterior"].attrs
-    if made.get("split") == "rows" and made["processes"] > 1:
+    if fit._rows_were_split:
         raise InputError("kfold() needs all rows, but they were split over processes.")
     design, recipe, seed = fit._training, fit._recipe, choose_seed(seed)
     counted = np.flatnonzero(design.weights)

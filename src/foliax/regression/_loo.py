@@ -76,9 +76,8 @@ def loo(
     good = min(1 - 1 / math.log10(chosen.count), 0.7)
     found = _Estimates(examples, elpd, within, first.copy(), 0 * examples + PSIS, good)
 
-    made = fit.trace["posterior"].attrs
     cure = f"loo(budget={10 * budget or 1:g}) allows more work on them."
-    if made.get("split") == "rows" and made["processes"] > 1:
+    if fit._rows_were_split:
         cure = "Mending them needs all rows, but those were split over processes."
     elif budget and (first > good).any():
         found.integrate(fit, min(chosen.count, INTEGRATED_DRAWS), budget, progress)

@@ -21,7 +21,7 @@ from foliax.inference import trace_name
 from foliax.regression._fit import Fit
 from foliax.regression._joint_fit import JointFit, ResponseFit
 from foliax.regression.analysis import Draws, Kept, _pooling, choose_seed
-from foliax.regression.analysis._columns import labels_of, read_weights
+from foliax.regression.analysis._columns import are_names, keys_of, read_weights
 from foliax.regression.analysis._elpd import totals
 from foliax.regression.analysis._file import write
 from foliax.regression.analysis._stored_fit import Stored, store_fit, store_trace
@@ -175,11 +175,16 @@ def _over_all_tables(function: Any) -> Any:
             given["data"], own = fit._completed.table, fit._rows.table
             at = np.asarray(fit._completed.positions)
             by, weights = given.get("by"), given.get("weights")
-            if not (by is None or isinstance(by, str) or len(by) != len(own)):
-                given["by"] = labels_of(by, own, None).take(at).reset_index(drop=True)
-            if weights is not None and function.__name__ != "means":
-                shares = read_weights(weights, own, None) / np.bincount(at)
-                given["weights"] = shares[at]
+            by_row = function.__name__ != "means"
+            if by_row and not (by is None or are_names(by, own)):
+                keys = pd.concat(keys_of(by, own), axis=1)
+                given["by"] = keys.take(at).reset_index(drop=True)
+            if by_row and weights is not None:
+                if isinstance(weights, str):  # They may be imputed too.
+                    weights = read_weights(weights, given["data"], None)
+                else:
+                    weights = read_weights(weights, own, None)[at]
+                given["weights"] = weights / np.bincount(at)[at]
         return function(**given)
 
     return method

@@ -77,6 +77,8 @@ def tabulate(
         )
     if not (digits is None or (isinstance(digits, int) and 0 <= digits <= 15)):
         raise InputError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
+    if not isinstance(labels or {}, Mapping):
+        raise InputError("labels must be a dict of words, by the names they replace.")
     names = [names] if isinstance(names, str) else names and list(names)
     columns, roles = {}, {}
     for heading, each in results.items():

@@ -111,6 +111,80 @@ def test_several_responses_and_pools():
     assert_allclose(pool.average(summary=False), plainly(pool, both, None))
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + me(z, w)"])
+def test_values_for_every_row_serve_after_some_are_dropped(formula):
+    fit, census = made_up(formula), CENSUS.assign(x=CENSUS.x.where(CENSUS.n != 4))
+    expected = fit.average(census.dropna(), "region", "n", seed=1)
+    region, n, columns = census.region, census.n, census.to_dict("list")
+    for given in [
+        (census, region, n),
+        (census, census[["region"]], n.tolist()),
+        (census, [region], n.to_numpy()),
+        (columns, region.tolist(), "n"),
+        (columns, "region", n.to_numpy()),
+    ]:
+        assert_allclose(fit.average(*given, missing="drop", seed=1), expected)
+    census = census.set_axis(np.arange(300) + 1000)
+    with pytest.raises(foliax.InputError, match="'n' is missing in row 1005"):
+        fit.average(census, weights=census.n.mask(census.n == 5), missing="drop")
+
+
+def test_names_are_not_taken_for_labels_nor_gaps_for_a_group():
+    found = counts().average(CENSUS[:2], ["region", "n"])
+    assert found.index.tolist() == [("north", 0), ("south", 1)]
+    data = DATA.assign(x=DATA.x.round().mask(DATA.index == 7))
+    with pytest.raises(foliax.InputError, match="'x' is missing in row 7"):
+        made_up(["y ~ mi(x)", "mi(x) ~ 1"], data)["y"].average(by="x")
+
+
+def test_a_pools_rows_keep_their_labels_and_weights():
+    data = DATA.assign(y=DATA.y.where(DATA.index > 19))
+    tables = [data.assign(x=data.x.where(data.index < 55, k)) for k in (1, 5)]
+    pool = foliax.pool(made_up("y ~ x", e, missing="drop") for e in tables)
+    both = pd.concat(tables).dropna()
+    some = both[both.kind == "b"]
+    found = pool.average(by=DATA.kind, summary=False).sel(kind="b")
+    assert_allclose(found, plainly(pool, some, None))
+    found = pool.average(missing="drop", summary=False)
+    assert_allclose(found, plainly(pool, both, None))
+    tables = [DATA.assign(z=DATA.z.where(DATA.index < 55, k)) for k in (1, 50)]
+    pool, both = foliax.pool(made_up("y ~ z", e) for e in tables), pd.concat(tables)
+    found = pool.average(weights="z", summary=False)
+    assert_allclose(found, plainly(pool, both, both.z))
+
+
+def test_a_response_is_averaged_by_anothers_columns_in_its_own_rows():
+    data = DATA.assign(y=DATA.y.where(DATA.index > 9)).set_axis(np.arange(60) // 2)
+    joint = made_up(["y ~ x + g", "z ~ g + kind"], data)
+    some = data.dropna().query("kind == 'b' and g == 'q'")
+    for by in (["g", "kind"], data[["g", "kind"]]):
+        found = joint.average(by=by, weights=data.w).loc["y", "q", "b"]
+        assert_allclose(found, summary(plainly(joint["y"], some, some.w)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "expected"),
+    [
+        ("p(y, trials) ~ x", "binomial", "Probability of y"),
+        ("cbind(y, trials) ~ x", "binomial", "Probability of y"),
+        ("answer ~ x", "bernoulli", "Probability of answer = yes"),
+        ("grade ~ x", "cumulative", "Probability of grade"),
+        ("y ~ x", "asymmetriclaplace", "Quantile of y"),
+    ],
+)
+def test_a_table_says_what_it_holds(formula, family, expected):
+    data = DATA.assign(answer=np.resize(["no", "yes"], 60))
+    assert made_up(formula, data, family=family).average().attrs["label"] == expected
+
+
+def test_a_restricted_mean_says_its_horizon():
+    data, formulas = DATA.assign(seen=DATA.h > 0), ["Surv(w, seen) ~ kind", "z ~ kind"]
+    heading = f"Time up to {data.w.max():g}"
+    joint = made_up(formulas, data, family=["weibull", "gaussian"])
+    assert joint.average().columns.name == f"w: {heading}"
+    assert made_up(formulas[0], data, family="cox").means().columns.name == heading
+
+
 def test_contrasts_take_weights_and_give_draws():
     fit = counts()
     found = fit.contrasts("kind", data=CENSUS, weights="n", seed=1, summary=False)

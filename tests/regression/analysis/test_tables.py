@@ -34,6 +34,8 @@ def test_ratios_are_exponentials_of_coefficients_alone():
         ("Surv(w, seen) ~ x", "weibull", None, {"x": "Time ratio"}),
         ("w ~ x + s(z)", "gamma", None, {"x": "Ratio of means"}),
         ("log(w) ~ x", "gaussian", None, {"x": "Ratio of geometric means"}),
+        ("se(log(w), z) ~ x", "gaussian", None, {"x": "Ratio of geometric means"}),
+        ("log(w) ~ x", "asymmetriclaplace", None, {"x": "Ratio of quantiles"}),
         ("y ~ x; sigma ~ z", "gaussian", None, {"sigma_z": "Ratio of sigma"}),
         (["y ~ x", "ill ~ x"], ["t", "bernoulli"], None, {"ill_x": "Odds ratio"}),
         ("grade ~ x", "cumulative", None, {"x": "Odds ratio"}),
@@ -70,6 +72,23 @@ def test_a_groups_coefficients_add_the_populations_in_any_coding():
     assert_allclose(found.loc["sigma_Intercept", "p"], summary(expected))
     with pytest.raises(foliax.InputError, match="g, h"):
         counts().group_coefficients()
+
+
+def test_a_slope_that_varies_without_the_intercept_has_the_populations_too():
+    fit = made_up("y ~ scale(x) + (0 + x | g)")
+    low, high = np.moveaxis(fit.predict({"x": [0, 1], "g": "q"}).values, 2, 0)
+    assert_allclose(fit.group_coefficients().loc["x", "q"], summary(high - low))
+
+
+def test_no_source_of_variance_replaces_another_of_its_name():
+    fixed = {"1|g_sigma": 1, "g_nu": 4, "x|g_sigma": 3, "sigma": 2}
+    fixed |= {"1|population_sigma": 5, "1|residual_sigma": 7}
+    data = DATA.assign(x=np.sign(DATA.x), population=DATA.h, residual=DATA.time)
+    formula = "y ~ (1 | gr(g, dist='t')) + (0 + x | g) + (1|population) + (1|residual)"
+    found = made_up(formula, data, (2, 4), fixed).variance_shares(population=True)
+    expected = {"population": 0, "g": 2 + 9, "residual": 4}
+    expected |= {"population (groups)": 25, "residual (groups)": 49}
+    assert (89 * found["mean"]).to_dict() == pytest.approx(expected)
 
 
 def test_labels_several_responses_and_pools():

@@ -11,6 +11,7 @@ from foliax.errors import InputError
 from foliax.regression.analysis._columns import (
     as_table,
     group_rows,
+    in_fitted_order,
     read_weights,
     rows_to_predict,
 )
@@ -72,7 +73,8 @@ def average(
 
     Args:
         data: The rows to average over. By default, those fitted.
-        by: Averages within groups: a column's name, a list of names, or a label a row.
+        by: Averages within groups: a column's name, a list of names, a label a row, or
+            a list or DataFrame of those.
         weights: A column's name or a number a row. By default new rows count alike,
             and those fitted by their own weights.
         contrasts: Compare the levels of the first column of `by`, within those of any
@@ -182,23 +184,24 @@ class Averages:
         self.check_room(3)
 
     def _read(self, data: Any, by: Any, weights: Any, missing: str) -> None:
-        if missing == "drop" and isinstance(data, pd.DataFrame):
-            data, by, weights = _numbered(data, by, weights)
         # With mi() or me() each row has true values of its own, so no two are equal.
         self._latent = bool(self._fit._recipe.learned.get(LATENT))
         if self._latent:
             self.base = self._fit._design(data, groups=self.groups, missing=missing)
-            self.whole, read = filled(self.base), []
+            given, read, kept = self.base.table, [], self.base.positions
+            self.whole = filled(self.base)
         else:
-            self.whole, read = rows_to_predict(self._fit, data, self.groups, missing)
+            given, read, kept = rows_to_predict(self._fit, data, self.groups, missing)
+            self.whole = given
+        given, self.whole = (in_fitted_order(self._fit, e) for e in (given, self.whole))
         whole, count = self.whole, len(self.whole)
         if weights is not None:
-            weights = read_weights(weights, whole, data)
+            weights = read_weights(weights, given, data, kept)
         elif (weights := self._fit._weights(data)) is None:
             weights = np.ones(count)
         self.labels, member = None, np.zeros(count, int)
         if by is not None:
-            self.labels, member = group_rows(by, whole, data)
+            self.labels, member = group_rows(by, given, data, kept)
         totals = np.bincount(member, weights)
         self._empty, used = totals == 0, np.flatnonzero(weights)
         if self._latent:
@@ -268,21 +271,6 @@ class Averages:
         return self._period and f"Time {self._period}"
 
 
-def _numbered(data: pd.DataFrame, *arguments: Any) -> tuple[Any, ...]:
-    """With the rows numbered, and likewise any argument that has a value for each. So
-    those still match once some are dropped."""
-
-    def numbered(given: Any) -> Any:
-        if isinstance(given, np.ndarray) and given.shape == (len(data),):
-            return pd.Series(given)
-        return given.reset_index(drop=True) if isinstance(given, pd.Series) else given
-
-    series = (each for each in arguments if isinstance(each, pd.Series))
-    if not all(each.index.equals(data.index) for each in series):
-        return data, *arguments
-    return data.reset_index(drop=True), *map(numbered, arguments)
-
-
 def drawn_together(design: Design) -> bool:
     """Whether blocks of rows would each draw other effects for their new levels."""
     return any(term.drawn_together for term in design.all_terms)
@@ -301,11 +289,18 @@ def weighted_sums(found: Any, shares: sparse.csc_array) -> np.ndarray:
     """`shares` (group, row) times the predictions, one chunk of rows at a time."""
     total = np.zeros((np.shape(shares)[0], int(np.prod(found.shape))))
     used = np.flatnonzero(np.diff(shares.indptr))
-    for rows, values in in_chunks(lambda at: (at, found(at)), used, found.width):
-        own = shares[:, rows]
-        present, places = np.unique(own.indices, return_inverse=True)
-        own = sparse.csc_array((own.data, places, own.indptr))
-        total[present] += own @ values.reshape(len(rows), -1)
+    # In the order of their groups, a chunk's rows add to few of the sums.
+    used = used[np.argsort(shares.indices[shares.indptr[used]], kind="stable")]
+    shares, every = shares[:, used], np.arange(len(used))
+    # Holding a chunk while the next is made keeps malloc from returning its pages.
+    for at, values in in_chunks(lambda at: (at, found(used[at])), every, found.width):
+        ends = shares.indptr[at[0] : at[-1] + 2]
+        own = slice(ends[0], ends[-1])
+        present, places = np.unique(shares.indices[own], return_inverse=True)
+        matrix = shares.data[None, own]
+        if len(present) > 1:
+            matrix = sparse.csc_array((matrix[0], places, ends - ends[0]))
+        total[present] += matrix @ values.reshape(len(at), -1)
     return total.reshape(-1, *found.shape)
 
 

@@ -101,10 +101,18 @@ def _population(design: Design, term: Any, draws: TermDraws) -> np.ndarray:
 
 def _spanned(fixed: np.ndarray, varying: np.ndarray) -> Iterator[tuple[int, Any]]:
     """Each fixed column that is a combination of the varying ones, with that. So the
-    two may be coded differently, as in `f + (0 + f | g)` or `scale(x) + (x | g)`."""
-    inverse = np.linalg.pinv(varying)
+    two may be coded differently, as in `f + (0 + f | g)` or `scale(x) + (x | g)`.
+
+    A constant may be left over, as in `scale(x) + (0 + x | g)`: it changes no slope.
+    """
+    bases = varying, np.column_stack([varying, np.ones(len(varying))])
+    inverses = [np.linalg.pinv(basis) for basis in bases]
     for j, column in enumerate(fixed.T):
-        same = (varying == column[:, None]).all(0)
-        found = np.eye(len(same))[same.argmax()] if same.any() else inverse @ column
-        if abs(varying @ found - column).max() <= 1e-8 * abs(column).max():
-            yield j, found
+        if (same := (varying == column[:, None]).all(0)).any():
+            yield j, np.eye(len(same))[same.argmax()]
+            continue
+        for basis, inverse in zip(bases, inverses, strict=True):
+            found = inverse @ column
+            if abs(basis @ found - column).max() <= 1e-8 * abs(column).max():
+                yield j, found[: len(same)]
+                break

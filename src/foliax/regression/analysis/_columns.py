@@ -9,6 +9,7 @@ import pandas as pd
 from foliax.errors import InputError, unknown
 from foliax.regression.data._table import Table, read_column
 from foliax.regression.design._usage import columns_to_predict
+from foliax.regression.formula._evaluate import COLUMNS
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -36,9 +37,9 @@ def check_groups(fit: "Fit", table: Table) -> None:
 
 def rows_to_predict(
     fit: "Fit", data: Any, groups: bool, missing: str
-) -> tuple[pd.DataFrame, list[str]]:
-    """The table of `fit._design(data)` without the cost of its terms, and the columns
-    on which a row's mean depends."""
+) -> tuple[pd.DataFrame, list[str], np.ndarray | None]:
+    """The table of `fit._design(data)` without the cost of its terms, the columns on
+    which a row's mean depends, and its rows' positions in `data` unless it has all."""
     recipe = fit._recipe
     wanted = columns_to_predict(recipe.formula, recipe.learned, groups)
     table = Table.of(fit._kept.table if data is None else data)
@@ -50,10 +51,23 @@ def rows_to_predict(
         and (wanted[name].required or (own and table.has_values(name)))
     ]
     if data is None:
-        return fit._kept.table, names
+        return fit._kept.table, names, None
     if groups:
         check_groups(fit, table)
-    return table.select(names, {}, missing, skip_empty=len(table.names) > 1)[1], names
+    _, rows, _, kept = table.select(names, {}, missing, skip_empty=len(table.names) > 1)
+    return rows, names, kept
+
+
+def in_fitted_order(fit: "Fit", table: pd.DataFrame) -> pd.DataFrame:
+    """With an ordered factor's order in its column of texts, as a file has it."""
+    ordered = {}
+    for name, column in table.items():
+        levels = fit._recipe.learned[COLUMNS].get(name, {}).get("levels", ())
+        texts = [level for level in levels if isinstance(level, str)]
+        if texts != sorted(texts) and isinstance(column.dtype, pd.StringDtype):
+            new = sorted({*column.dropna().unique()} - {*texts})
+            ordered[name] = pd.CategoricalDtype([*texts, *new], ordered=True)
+    return table.astype(ordered) if ordered else table
 
 
 def predictors(fit: "Fit", names: str | Iterable[str]) -> list[str]:
@@ -96,25 +110,50 @@ def like(column: pd.Series, values: Any) -> pd.Index:
 
 
 def group_rows(
-    by: Any, table: pd.DataFrame, data: Any = None
+    by: Any, table: pd.DataFrame, data: Any = None, kept: np.ndarray | None = None
 ) -> tuple[pd.Index, np.ndarray]:
     """The groups that `by` makes, and each row's position among them.
 
-    `by` is a column's name, a list of names, or one label a row. `table` holds some of
-    the columns and rows of `data`.
+    `by` is a column's name, a list of names, one label a row, or a list or DataFrame of
+    those. `table` holds some of the columns of `data`, in the rows that are `kept`.
     """
-    names = isinstance(by, list | tuple) and all(isinstance(each, str) for each in by)
-    names = names and (len(by) != len(table) or all(each in table for each in by))
-    keys = [labels_of(each, table, data) for each in (by if names else [by])]
-    if not keys:
-        raise InputError("by names no column.")
+    keys = keys_of(by, table, data, kept)
     grouped = keys[0].groupby(keys, observed=True)
     return grouped.size().index, grouped.ngroup().to_numpy()
 
 
-def read_weights(weights: Any, table: pd.DataFrame, data: Any) -> np.ndarray:
+def keys_of(
+    by: Any, table: pd.DataFrame, data: Any = None, kept: np.ndarray | None = None
+) -> list[pd.Series]:
+    """Each of the columns of labels in `by`."""
+    if isinstance(by, pd.DataFrame):
+        by = [column for _, column in by.items()]
+    elif isinstance(by, str) or not (are_names(by, table, data) or _has_columns(by)):
+        by = [by]
+    if not by:
+        raise InputError("by names no column.")
+    return [labels_of(each, table, data, kept=kept) for each in by]
+
+
+def _has_columns(by: Any) -> bool:
+    """Whether it is a list of columns of labels, and perhaps names, as pandas takes."""
+    listed = by if isinstance(by, list | tuple) else ()
+    return any(isinstance(each, pd.Series | np.ndarray) for each in listed)
+
+
+def are_names(by: Any, table: pd.DataFrame, data: Any = None) -> bool:
+    """Whether it names columns, and is not a label for each row."""
+    if not (isinstance(by, list | tuple) and all(isinstance(e, str) for e in by)):
+        return isinstance(by, str)
+    known = {*table, *(() if data is None else Table.of(data).names)}
+    return len(by) < len(table) or known.issuperset(by)
+
+
+def read_weights(
+    weights: Any, table: pd.DataFrame, data: Any, kept: np.ndarray | None = None
+) -> np.ndarray:
     """From a column's name or one number a row."""
-    column = labels_of(weights, table, data, "weights")
+    column = labels_of(weights, table, data, "weights", kept)
     if column.dtype.kind not in "biuf":
         raise InputError(f"The weights {column.name!r} are not all numbers.")
     values = column.to_numpy(float)
@@ -128,8 +167,19 @@ def read_weights(weights: Any, table: pd.DataFrame, data: Any) -> np.ndarray:
     return values
 
 
-def labels_of(by: Any, table: pd.DataFrame, data: Any, what: str = "by") -> pd.Series:
-    """A value for each row of the table, from the argument named `what`."""
+def labels_of(
+    by: Any,
+    table: pd.DataFrame,
+    data: Any,
+    what: str = "by",
+    kept: np.ndarray | None = None,
+) -> pd.Series:
+    """A value for each row of the table, from the argument named `what`.
+
+    If only some rows of `data` are `kept`, it may also have a value for each of all.
+    """
+    every = None if kept is None or data is None else Table.of(data)
+    at = slice(None) if kept is None else kept
     if isinstance(by, str):
         if by not in table and data is None:
             raise InputError(
@@ -137,9 +187,12 @@ def labels_of(by: Any, table: pd.DataFrame, data: Any, what: str = "by") -> pd.S
                 f"formula's columns; for another, pass its values: {what}=data[{by!r}]."
             )
         by = (table[by] if by in table else read_column(data, by)).rename(by)
+    if every and isinstance(by, pd.Series) and by.index.equals(every.index([])):
+        by = by.iloc[at]  # Its labels may come twice.
     if not isinstance(by, pd.Series):
         name = getattr(by, "name", None)
         by = read_column({what: by}, what).rename(name)
+        by = by.iloc[at] if every and len(by) == every.count else by
         if len(by) != len(table):
             raise InputError(
                 f"{what} has {len(by):,} values, but {len(table):,} rows are used."

@@ -2,18 +2,17 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from foliax.errors import InputError
-from foliax.regression.analysis._columns import is_number, predictors
+from foliax.regression.analysis._columns import are_names, is_number, predictors
 from foliax.regression.analysis._draws import choose_seed
 from foliax.regression.analysis._times import has_survival_times
-from foliax.regression.data._table import collected
+from foliax.regression.data._table import collected, read_column
 from foliax.regression.formula._evaluate import COLUMNS
 from foliax.regression.formula._syntax import parse
 from foliax.regression.terms import vocabulary
@@ -100,12 +99,17 @@ def _numbers(fit: Any) -> list[str]:
 
 
 def _own_groups(by: Any, table: pd.DataFrame, own: Any) -> Any:
-    """For one response's rows, from a column or labels of all the rows."""
-    if isinstance(by, str):
-        return table[by].iloc[own.positions] if by in table else by
-    if len(by) != len(table) or isinstance(by, pd.Series):
+    """For one response's rows, from labels of all the rows or the others' columns."""
+    if are_names(by, table):
+        names = {by} if isinstance(by, str) else {*by}
+        if names <= {*own.table} or not names <= {*table}:
+            return by
+        by = table[by if isinstance(by, str) else list(by)]
+    if isinstance(by, pd.Series | pd.DataFrame):
+        return by.iloc[own.positions] if by.index.equals(table.index) else by
+    if not isinstance(by, Sized) or len(by) != len(table):
         return by
-    return np.asarray(by)[own.positions]
+    return read_column({"by": by}, "by").array[own.positions]
 
 
 def stacked(tables: Mapping[str, Any]) -> Any:
@@ -130,4 +134,7 @@ def stacked(tables: Mapping[str, Any]) -> Any:
             found.attrs[key] = known | value if isinstance(value, dict) else value
     if len({each.attrs.get("label") for each in tables.values()}) > 1:
         del found.attrs["label"]
+    headings = {name: each.columns.name for name, each in tables.items()}
+    if len({*headings.values()}) > 1:  # Such as the horizon of a survival time.
+        found.columns.name = "; ".join(f"{k}: {v}" for k, v in headings.items() if v)
     return found

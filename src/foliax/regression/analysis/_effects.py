@@ -68,7 +68,7 @@ def slopes(
             default it is the end of the follow-up; `math.inf` gives the whole mean.
         draws: As for `loo`. The other arguments are those of `predict_summary`.
     """
-    if per not in DAYS:
+    if not isinstance(per, str) or per not in DAYS:
         raise unknown("unit of time", per, DAYS)
     rows = Averages(
         fit,
@@ -92,6 +92,8 @@ def slopes(
         raise InputError("No predictor is a number. For labels, use contrasts().")
 
     def slope(name: str) -> np.ndarray:
+        if name not in table and fit._roles[name] - {"label", "group"}:
+            raise InputError(f"{name!r} has no effect without the group effects.")
         if name not in table or not is_number(fit, table[name]):
             raise InputError(
                 f"{name!r} serves as labels, so it has no slope. Use contrasts()."

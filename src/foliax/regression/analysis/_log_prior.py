@@ -111,8 +111,7 @@ def as_priors_see(fit: "Fit", draws: Draws) -> list[Seen]:
 def log_prior(fit: "Fit", draws: Draws) -> dict[str, xr.Dataset]:
     """ArviZ's group of that name, with the sum over each variable's elements. It is
     empty if the fit has no one set of priors."""
-    attributes = fit.trace["posterior"].attrs
-    if "pooled" in attributes or _is_split(attributes):
+    if "pooled" in fit.trace["posterior"].attrs or fit._rows_were_split:
         return {}
     owners = {
         e: name for name in fit._recipe.parameters for e in fit._variable(name)[0]
@@ -141,13 +140,9 @@ def check_not_pooled(fit: "Fit") -> None:
 
 def regression_of(fit: "Fit") -> Regression:
     """The fit's model again, from its rows."""
-    if _is_split(fit.trace["posterior"].attrs):
+    if fit._rows_were_split:
         raise InputError("This needs all rows, but they were split over processes.")
     return fit._recipe.specify(fit._training)
-
-
-def _is_split(attributes: Any) -> bool:
-    return attributes.get("split") == "rows" and attributes["processes"] > 1
 
 
 def checks_of(

@@ -20,6 +20,7 @@ from foliax.regression.analysis._summary import (
     summary_columns,
     with_classes,
 )
+from foliax.regression.analysis._times import choose_period
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -111,5 +112,7 @@ def means(
     index = pd.Index(["all"], name="rows") if index is None else index
     summarise = compared.table if compared else estimates
     table = summarise(fit, values, with_classes(index, classes), prob, label)
+    if fit._recipe.observation.family.own_limits and kind == "mean":
+        table.columns.name = f"Time {choose_period(fit, None, None)}"
     table.attrs.update(typical=grid.typical, averaged=grid.averaged)
     return table

@@ -9,9 +9,6 @@ from foliax.errors import InputError
 from foliax.regression.analysis._interest import described
 from foliax.regression.analysis._summary import ratio_estimates, summary_columns
 from foliax.regression.analysis._times import has_survival_times
-from foliax.regression.formula._evaluate import COLUMNS
-from foliax.regression.formula._syntax import parse
-from foliax.regression.terms import vocabulary
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -69,16 +66,15 @@ def ratio_name(fit: "Fit", parameter: str | None = None) -> str | None:
         link = next((p.link for p in family.parameters if p.name == parameter), None)
         names = {"log": f"Ratio of {parameter}", "logit": f"Odds ratio of {parameter}"}
         return names.get(link or "")
-    if set(family.relative) & set(
-        recipe.observation.varying
-    ):  # They scale its effects.
+    if {*family.relative} & {*recipe.observation.varying}:  # They scale its effects.
         return None
     name = family.ratios.get(family.link)
     if name and not family.own and not family.own_limits and has_survival_times(fit):
         return "Time ratio"
-    left = parse(recipe.formula, vocabulary(), recipe.learned[COLUMNS]).left
-    if family.link == "identity" and left.calls("log", "np.log"):
-        return None if name or left.arguments[1:] else "Ratio of geometric means"
+    value = recipe.left.value
+    if family.link == "identity" and value and value.calls("log", "np.log"):
+        of = "quantiles" if family.predicts_quantile else "geometric means"
+        return None if name or value.arguments[1:] else f"Ratio of {of}"
     return name
 
 

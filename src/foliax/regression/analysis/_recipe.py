@@ -13,7 +13,11 @@ from foliax.regression.data._chunks import chunks
 from foliax.regression.design import Design, redesign
 from foliax.regression.design._latent import as_fitted
 from foliax.regression.families import Family, ObservationModel
+from foliax.regression.formula._evaluate import COLUMNS
+from foliax.regression.formula._response import Left, read_left
+from foliax.regression.formula._syntax import parse
 from foliax.regression.model import Regression, specify
+from foliax.regression.terms import vocabulary
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,19 @@ class Recipe:
     def labelled(self) -> bool:
         """Whether the response is one of several labels, and so has no mean."""
         return bool(self.observation.family.labelling)
+
+    @property
+    def left(self) -> Left:
+        """The left side of its formula, taken apart."""
+        return read_left(parse(self.formula, vocabulary(), self.learned[COLUMNS]).left)
+
+    @property
+    def outcome(self) -> str:
+        """The response's name for a reader: of a binomial, that of its successes."""
+        left = self.left
+        if left.value and "trials" in left.known and not self.labelled:
+            return left.value.text.strip("`")
+        return self.response
 
     @property
     def identity(self) -> tuple[Any, ...]:

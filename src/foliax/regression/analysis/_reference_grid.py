@@ -16,7 +16,13 @@ from foliax.regression.analysis._average import (
     drawn_together,
     weighted_sums,
 )
-from foliax.regression.analysis._columns import as_table, distinct, like, predictors
+from foliax.regression.analysis._columns import (
+    as_table,
+    distinct,
+    in_fitted_order,
+    like,
+    predictors,
+)
 from foliax.regression.analysis._comparisons import Comparisons
 from foliax.regression.analysis._conditional import typical_grid
 from foliax.regression.analysis._draws import Draws
@@ -59,7 +65,7 @@ class ReferenceGrid:
         self._groups = asked if asked.intersection(fit.group_columns) else set()
         data = as_table(collected(data))
         self._base = fit._design(data, groups=bool(self._groups), missing=missing)
-        rows = self._rows = filled(self._base)
+        rows = self._rows = in_fitted_order(fit, filled(self._base))
         fixed = {k for k, roles in fit._roles.items() if roles - {"response", "group"}}
         wanted = (name for name in map(str, rows) if name in asked | fixed)
         self._factors = list(filter(self._has_levels, wanted))

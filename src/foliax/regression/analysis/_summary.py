@@ -72,10 +72,14 @@ def predicted(fit: "Fit", kind: str, parameter: str | None) -> str:
     recipe = fit._recipe
     if parameter not in (None, "mu"):
         return f"Linear predictor of {parameter}" if kind == "link" else str(parameter)
-    if kind == "link":
-        return f"Linear predictor of {recipe.response}"
-    chance = recipe.labelled or recipe.observation.family.binary
-    return f"{'Probability of' if chance else 'Mean'} {recipe.response}"
+    name, family = recipe.outcome, recipe.observation.family
+    if recipe.labels and not recipe.labelled:  # The second of two counts as 1.
+        name += f" = {recipe.labels[-1]}"
+    if kind != "mean":
+        return f"{'New' if kind == 'response' else 'Linear predictor of'} {name}"
+    if recipe.labelled or family.binary:
+        return f"Probability of {name}"
+    return f"{'Quantile of' if family.predicts_quantile else 'Mean'} {name}"
 
 
 def uncapitalised(label: str) -> str:

@@ -108,7 +108,7 @@ def survival(
     elif by is None:
         labels, member = pd.Index(["all"], name="rows"), np.zeros(len(design.rows), int)
     else:
-        labels, member = group_rows(by, design.table, data)
+        labels, member = group_rows(by, design.table, data, design.positions)
     parts = []
     for curves in _averages(found, every, period.start, member):
         whole, asked = np.split(curves, [len(nodes) + 1])

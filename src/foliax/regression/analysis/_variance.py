@@ -75,7 +75,10 @@ def _variances(fit: "Fit", draws: Draws, population: bool) -> dict[str, np.ndarr
     for term in design.effects:
         if term.section == "groups":
             own: Any = term
-            found[term.name] = own.variance(TermDraws(draws, None), "mu", weights)
+            # A factor may have several terms, and the name of another source.
+            name = term.name + " (groups)" * (term.name in ("population", "residual"))
+            variance = own.variance(TermDraws(draws, None), "mu", weights)
+            found[name] = found.get(name, 0) + variance
         elif term.section == "fields" or getattr(term, "latent", False):
             found[term.name] = _over_rows(design, [term], False, draws, weights)
         elif term.section != "residuals":

@@ -76,6 +76,11 @@ class Table:
     def names(self) -> list[str]:
         return list(self._positions)
 
+    @property
+    def count(self) -> int:
+        """Of its rows."""
+        return len(as_series(self._columns[0]))
+
     def position(self, name: str) -> int:
         positions = self._positions.get(tidy(name))
         if positions is None:
@@ -143,7 +148,7 @@ class Table:
         given = sources | {**arrays}
         columns = {n: Column(n.strip("`"), source) for n, source in given.items()}
         first = next(iter(columns.values()), None)
-        count = len(first.series if first else as_series(self._columns[0]))
+        count = len(first.series) if first else self.count
         for column in columns.values():
             if first and len(column.series) != count:
                 raise InputError(

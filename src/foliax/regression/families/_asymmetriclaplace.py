@@ -29,6 +29,7 @@ class AsymmetricLaplace(ResponseFamily):
     name, links, row_work = "asymmetriclaplace", ("identity",), 3.0
     parameters = Auxiliary("b"), KAPPA
     residual = continuous = affine = single_precision = elementary = kinked = True
+    predicts_quantile = True
 
     @property
     def state(self) -> dict[str, Any]:

@@ -70,6 +70,8 @@ class Traits:
         "softmax": "Odds ratio",
     }
     """By link, what the exponential of a coefficient is."""
+    predicts_quantile: ClassVar[bool] = False
+    """What stands for its mean is a quantile."""
     link_variance: Any = False
     """A method, if it has a residual variance on the link's scale. It takes the rows
     fitted, their weights, and the auxiliary parameters by name."""
