@@ -285,9 +285,9 @@ def merged(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     return table[~pd.Index(which).duplicated()], which
 
 
-def weighted_sums(found: Any, shares: sparse.csc_array) -> np.ndarray:
-    """`shares` (group, row) times the predictions, one chunk of rows at a time."""
-    total = np.zeros((np.shape(shares)[0], int(np.prod(found.shape))))
+def weighted_sums(found: Any, shares: Any) -> np.ndarray:
+    """Sparse `shares` (group, row), held by column, times the predictions."""
+    total = np.zeros((shares.shape[0], int(np.prod(found.shape))))
     used = np.flatnonzero(np.diff(shares.indptr))
     # In the order of their groups, a chunk's rows add to few of the sums.
     used = used[np.argsort(shares.indices[shares.indptr[used]], kind="stable")]

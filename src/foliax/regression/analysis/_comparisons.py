@@ -35,7 +35,7 @@ class Comparisons(NamedTuple):
 
     def linear(self, values: np.ndarray) -> np.ndarray:
         """From a first axis of levels × groups, to one of contrasts × groups."""
-        count, levels = np.shape(self.matrix)
+        count, levels = self.matrix.shape  # pyright: ignore[reportGeneralTypeIssues]
         check_numbers(3 * count * values.size // levels, f"{count:,} contrasts")
         found = self.matrix @ values.reshape(levels, -1)
         return found.reshape(-1, *values.shape[1:])

@@ -168,7 +168,7 @@ class ReferenceGrid:
                 for design, rows in self._blocks()
             )
 
-        example, count = at(first, kind, own), np.shape(shares)[0]
+        example, count = at(first, kind, own), shares.shape[0]  # pyright: ignore[reportOptionalSubscript]
         check_numbers(3 * count * example.width, f"{count:,} marginal means")
         direct = regrid or recipe.labelled or observation.family.own_limits
         if kind == "link" or direct or own not in observation.predictors:
