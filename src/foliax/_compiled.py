@@ -42,6 +42,8 @@ sooner, and they run no slower. A processor with narrower vectors uses its wides
 ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 """XLA can split each operation over spare cores, which changes no result. The split
 loops are nearly twice as slow, so that pays only with cores to spare."""
+UNOPTIMISED = {"xla_backend_optimization_level": 0}
+"""For a program that is `seldom` run: half the compiling, for a third of the speed."""
 REPEATABLE = {
     "xla_gpu_deterministic_ops": True,
     "xla_gpu_enable_scatter_determinism_expander": True,
@@ -94,7 +96,9 @@ class jit:
 
     def _for_accelerator(self) -> dict[str, Any]:
         """A program within another takes that one's options, and may have none."""
-        options = {k: v for k, v in self._options.items() if k != "one_core"}
+        options = {
+            k: v for k, v in self._options.items() if k not in ("one_core", "seldom")
+        }
         return options | {"compiler_options": REPEATABLE if trace_state_clean() else {}}
 
 
@@ -105,6 +109,7 @@ class outer_jit(jit):
         options = dict(self._options)
         tuned = SHORT_LOOPS if _short_loops.get() else {}
         tuned = tuned | (ONE_CORE if options.pop("one_core", False) else {})
+        tuned = tuned | (UNOPTIMISED if options.pop("seldom", False) else {})
         return options | {"compiler_options": tuned}
 
 
@@ -149,6 +154,16 @@ def holding_programs(reusable: bool = True) -> Iterator[None]:
         in_use.clear()
         if len(_programs) < held:
             return_free_memory()
+
+
+@contextmanager
+def holding_briefly() -> Iterator[None]:
+    """Within a fit, for programs that hold a user's data, and that no other can use."""
+    token = _in_use.set({})
+    try:
+        yield
+    finally:
+        _in_use.reset(token)
 
 
 def _keep(used: dict[Hashable, Any]) -> None:

@@ -32,7 +32,7 @@ def test_a_dict_of_arrays_on_any_scale_in_float64():
     with jax.enable_x64(False):
         trace = sample(log_density, {"tiny": 0, "far": np.zeros((2, 3))})
     posterior = trace["posterior"]
-    assert posterior["far"].shape == (8, 1000, 2, 3)
+    assert posterior["far"].shape == (16, posterior.sizes["draw"], 2, 3)
     assert posterior.attrs["converged"]
     assert_moments(posterior["far"], 1e9, 1)
     assert_moments(posterior["tiny"], 0, 1e-6)

@@ -26,7 +26,7 @@ PRIORS = {
 @pytest.fixture(autouse=True)
 def short_trials(monkeypatch):
     """A hasty plan must be as right as a careful one, and saves most of the time."""
-    monkeypatch.setattr("foliax.inference._warmup._affordable", lambda work: 256)
+    monkeypatch.setattr("foliax.inference._warmup._affordable", lambda *_: 256)
     monkeypatch.setattr("foliax.inference._warmup.ROUNDS", 2)
 
 

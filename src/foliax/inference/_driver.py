@@ -14,7 +14,7 @@ from foliax._devices import Split
 from foliax.inference import _programs
 from foliax.inference._placement import Layout, Placement, cores
 from foliax.inference._progress import Progress
-from foliax.samplers import Foliation, Info, Sweep
+from foliax.samplers import Foliation, Info, Sweep, Target
 
 CALL_WORK = 1e8
 """About how much work one compiled call does, so that Ctrl-C and progress are prompt.
@@ -51,6 +51,8 @@ class Chains:
     """
 
     independent = False
+    spare_work = 2e8
+    """Draws of so much work cost little beside compiling, needed or not."""
 
     @property
     def shortfall(self) -> float:
@@ -87,6 +89,10 @@ class Chains:
         """How many numbers a draw holds."""
         return self._states[self._mine[0]].draw.shape[1]
 
+    def trial_draws(self, sweep: Sweep, work: float) -> float:
+        """What one of warm-up's trials can afford: a tenth of a second's work."""
+        return 1e8 / work
+
     def snapshot(self) -> list[np.ndarray]:
         """The leaves of the states, with axes (batch, chain, ...)."""
         leaves = zip(*map(jax.tree.leaves, self._states.values()), strict=True)
@@ -113,19 +119,24 @@ class Chains:
         states = self._each_batch(start, positions)
         self._states = dict(zip(self._mine, states, strict=True))
 
-    def map(self, function: Callable[[Any], Array], rows: np.ndarray) -> np.ndarray:
-        """Apply a compiled function of one batch of positions to many of them."""
-        parts = self._each_batch(lambda _, batch: function(batch), rows)
+    def gradients(self, target: Target, rows: np.ndarray) -> np.ndarray:
+        """The target's gradient at many positions."""
+        parts = self._each_batch(lambda _, x: _programs.gradients(target, x), rows)
         whole = self.placement.collect(parts, self._batches_of(rows))
         return np.concatenate(list(whole))[: len(rows)]
 
     def compile(
         self, sweep: Sweep, dimension: int, *others: Callable, still: bool = False
     ) -> None:
-        """Compile the sweep, and `others` that `map` will take, side by side.
+        """Compile the sweep, and `others` of a batch of positions, side by side.
 
         If it can stand `still`, it also places the chains, which spares a program.
         """
+        self._compile(sweep, dimension, *others, still=still)
+
+    def _compile(
+        self, sweep: Sweep, dimension: int, *others: Callable, still: bool = False
+    ) -> None:
         structure = jax.tree.structure(sweep)
         if structure in self._compiled:
             return
@@ -191,7 +202,7 @@ class Chains:
         """
         width, dimension = self._states[self._mine[0]].position.shape
         size, thin = dimension if positions else self.recorded, span.step
-        self.compile(sweep, dimension)
+        self._compile(sweep, dimension)
         hosted = [a for a in jax.tree.leaves(sweep) if not isinstance(a, Array)]
         self.placement.team.agree(stream, span.start, span.stop, work, hosted)
         placed = self.placement.put_each(sweep, self._mine)

@@ -157,6 +157,7 @@ class IndependenceChains(Chains):
     """Random numbers are a function of the seed, the stream and the sweep's number."""
 
     independent = True
+    spare_work = 0.0
 
     def __init__(self, count: int, seed: int, progress: Progress, step: Any) -> None:
         super().__init__(Layout(count, 1), seed, progress)

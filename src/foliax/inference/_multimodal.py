@@ -38,7 +38,7 @@ chain. Above this rate, gradients do not repay their compiling."""
 def warm_up(problem: Problem, chains: Chains, random: np.random.Generator) -> Plan:
     """Bring the chains to the posterior from dispersed starts, and freeze a plan."""
     if problem.modes:
-        choice = _weigh(problem, chains, random)
+        choice = weigh(problem, chains, random)
     elif problem.selector is not None:
         choice = _selector_first(problem)
         disperse(problem, choice.sweep(), chains, random)
@@ -78,7 +78,7 @@ def _selector_first(problem: Problem) -> Choice:
     return Choice(problem, Frame.standard(problem.dimension, 1), singles=1)
 
 
-def _weigh(problem: Problem, chains: Chains, random: np.random.Generator) -> Choice:
+def weigh(problem: Problem, chains: Chains, random: np.random.Generator) -> Choice:
     """Warm up and weigh each mode, and share the chains among them by their masses."""
     choices, log_masses, ends = [], [], []
     for mode in problem.modes:

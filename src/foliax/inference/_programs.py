@@ -1,4 +1,4 @@
-"""The two compiled programs: to start a batch of chains, and to advance it."""
+"""The compiled programs: to start or advance a batch of chains, and for gradients."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,12 +11,17 @@ from jax import Array
 
 from foliax._batching import over_chains
 from foliax._compiled import outer_jit
-from foliax.samplers import Foliation, Hamiltonian, Info, Stage, Sweep
+from foliax.samplers import Foliation, Hamiltonian, Info, Stage, Sweep, Target
 
 
 @outer_jit
 def start(foliation: Foliation, positions: Array) -> Any:
     return over_chains(foliation.init)(positions)
+
+
+@outer_jit
+def gradients(target: Target, positions: Array) -> Array:
+    return over_chains(target.gradient)(positions)
 
 
 def still(

@@ -69,9 +69,13 @@ class _Sampled(NamedTuple):
 
 @holding_programs()
 def run(
-    prepare: Callable[[], Problem], settings: Settings, warm: WarmUp = warm_up
+    prepare: Callable[[], Problem],
+    settings: Settings,
+    warm: WarmUp = warm_up,
+    kind: type[Chains] = Chains,
 ) -> Result:
-    """Sample the problem that `prepare` makes, whose time counts as warm-up.
+    """Sample the problem that `prepare` makes, whose time counts as warm-up, with
+    chains of some `kind`.
 
     BLAS runs on one thread throughout: its sums would otherwise depend on the number of
     cores, and its idle threads would spin beside the chains.
@@ -100,7 +104,7 @@ def run(
         if found is None:
             with progress.phase("warmup"):
                 problem = problem.on_device()
-                chains = make_chains(problem, settings, seed, progress)
+                chains = make_chains(problem, settings, seed, progress, kind)
                 plan = warm(problem, chains, _warm_up_stream(seed))
             found = _sample(plan, chains, settings, _budget(plan, chains), save)
         store, plan, diagnostics, moments = found
@@ -220,16 +224,21 @@ def _sample(
 
 
 def make_chains(
-    problem: Problem, settings: Settings, seed: int, progress: Progress
+    problem: Problem,
+    settings: Settings,
+    seed: int,
+    progress: Progress,
+    kind: type[Chains] = Chains,
 ) -> Chains:
     count, batches = settings.chains, 0
     if settings.past is not None:
         count, batches = settings.past.ending.chains, settings.past.ending.batches
+    count = count or settings.usual_chains
     count = count or _default_chains(problem, settings, independent=False)
     layout = Layout.choose(problem.density_work, count, settings.split)
     layout = replace(layout, batches=batches or layout.batches)
     check_size(settings, problem.dimension, layout.chains)
-    return Chains(layout, seed, progress, settings.split)
+    return kind(layout, seed, progress, settings.split)
 
 
 def _default_chains(problem: Problem, settings: Settings, independent: bool) -> int:
@@ -270,8 +279,7 @@ def _until_converged(
     again.
     """
     if not store.goal:
-        # After compiling, more draws than are needed cost little if they are cheap.
-        cheap = min(1000, 2e8 / (plan.work * chains.count)) * (not chains.independent)
+        cheap = min(1000, chains.spare_work / (plan.work * chains.count))
         wanted = int(max(_first_goal(chains.count, chains.recorded), cheap))
         if wanted * chains.count * plan.work > DEAR:
             wanted = int(0.6 * wanted)

@@ -13,7 +13,7 @@ MAX_CHAINS = 4096  # each needs its own warm-up, and 200 draws for R-hat
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `foliax.fit`, and then three that foliax fills in."""
+    """The arguments of `foliax.fit`, and then four that foliax fills in."""
 
     chains: int | None = None
     draws: int | None = None
@@ -26,6 +26,8 @@ class Settings:
     """Draws to go on from, where there is no checkpoint. `draws` counts them."""
     fixed: tuple[int, ...] = ()
     """The places in a draw of constants, which need not converge."""
+    usual_chains: int = 0
+    """How many run if neither `chains` nor a past says. With 0 the engine chooses."""
 
     def __post_init__(self) -> None:
         for name, least in (("chains", 1), ("draws", 1), ("seed", 0)):

@@ -8,11 +8,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 
-from foliax._batching import over_chains
-from foliax._compiled import outer_jit
 from foliax.errors import InputError
+from foliax.inference import _programs
 from foliax.inference._diagnostics import diagnose
 from foliax.inference._driver import Chains, Record
 from foliax.inference._preconditioner import fit_preconditioner
@@ -24,7 +22,6 @@ from foliax.samplers import (
     Independence,
     Stage,
     Sweep,
-    Target,
 )
 
 LEAPFROG_STEPS = (0, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128)
@@ -111,7 +108,7 @@ def one_mode(problem: Problem, chains: Chains, random: np.random.Generator) -> C
 
 def enter(choice: Choice, chains: Chains, still: bool = False) -> None:
     """Compile what `improve` will need first."""
-    gradients = partial(_gradients, choice.problem.target)
+    gradients = partial(_programs.gradients, choice.problem.target)
     others = [] if choice.problem.whitened else [gradients]
     chains.compile(choice.sweep(), choice.problem.dimension, *others, still=still)
 
@@ -119,7 +116,6 @@ def enter(choice: Choice, chains: Chains, still: bool = False) -> None:
 def improve(choice: Choice, chains: Chains) -> Choice:
     """Learn the preconditioner, the steps and the blocks, from burnt-in chains."""
     problem = choice.problem
-    gradients = partial(_gradients, problem.target)
     first = try_out(choice, chains)
     best, left = choice, np.zeros(0)
     least = first.cost if first.acceptance >= ACCEPTANCE else math.inf
@@ -128,11 +124,13 @@ def improve(choice: Choice, chains: Chains) -> Choice:
     for turn in range(ROUNDS):
         if least < (1.3 if turn else 1.15) * problem.density_work:
             break
-        draws = max(_affordable(choice.work), min(4 * problem.dense, 2000))
+        draws = max(_affordable(choice, chains), min(4 * problem.dense, 2000))
         record = _run(choice, chains, min(draws * (turn + 1), 4000))
         positions = record.values.reshape(-1, problem.dimension)
         preconditioner, divergences = fit_preconditioner(
-            positions, chains.map(gradients, positions), choice.preconditioner
+            positions,
+            chains.gradients(problem.target, positions),
+            choice.preconditioner,
         )
         choice = replace(choice, preconditioner=preconditioner)
         chains.place(choice.sweep().foliation, chains.positions)
@@ -253,7 +251,7 @@ def tune_steps(choice: Choice, chains: Chains) -> tuple[Choice, float]:
 
 def try_out(choice: Choice, chains: Chains) -> Trial:
     """A short run. Unlike its acceptance, `holding` charges for where chains stick."""
-    record = _run(choice, chains, _affordable(choice.work), local=1e-9)
+    record = _run(choice, chains, _affordable(choice, chains), local=1e-9)
     rejection = 1 - record.info.acceptance[..., choice.singles]
     held, holding = rejection, 1.0
     for lag in range(1, rejection.shape[1]):
@@ -290,11 +288,6 @@ def _run(choice: Choice, chains: Chains, draws: int, **options: float) -> Record
     return chains.run(choice.sweep(**options), sweeps, choice.work, positions=True)
 
 
-def _affordable(work: float) -> int:
-    """How many draws one trial takes: about a tenth of a second's work."""
-    return int(np.clip(1e8 / work, 128, 2000))
-
-
-@outer_jit
-def _gradients(target: Target, positions: Array) -> Array:
-    return over_chains(target.gradient)(positions)
+def _affordable(choice: Choice, chains: Chains) -> int:
+    """How many draws one trial takes."""
+    return int(np.clip(chains.trial_draws(choice.sweep(), choice.work), 128, 2000))

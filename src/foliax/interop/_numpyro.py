@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax.core import Tracer
 from numpyro import distributions, handlers
 from numpyro.infer import init_to_feasible, util
 
-from foliax._compiled import jit
+from foliax._compiled import holding_briefly, jit
 from foliax.errors import InputError, unknown
 from foliax.interop._posterior import (
     Posterior,
@@ -43,22 +43,29 @@ def of_numpyro(
             return jnp.asarray(shaped(name, init[name], shape))
         return init_to_feasible(site)
 
+    known: list[dict[str, Any]] = []
+
     # NumPyro's own start-up would run the model one small program at a time.
-    @jit
     def inspect() -> list[Values]:
+        """Fills `known`, and returns those of its entries that must be computed."""
         started = handlers.substitute(bound, substitute_fn=begin)
         sites = handlers.trace(started).get_trace()
         _check(sites, init)
         dims.update({k: _plates(v) for k, v in sites.items() if v["type"] in SHOWN})
         latent = {name: site for name, site in sites.items() if _is_latent(site)}
-        return [
-            OrderedDict((name, _unconstrained(site)) for name, site in latent.items()),
-            {site["name"]: jnp.asarray(site["value"]) for site in _observed(sites)},
+        known[:] = [
+            {name: _unconstrained(site, name in init) for name, site in latent.items()},
+            {site["name"]: site["value"] for site in _observed(sites)},
             {k: _in_use(v["fn"]) for k, v in latent.items() if _is_imputed(k, sites)},
+        ]
+        return [
+            {k: v for k, v in each.items() if isinstance(v, Tracer)} for each in known
         ]
 
     try:
-        start, observed, in_use = jax.device_get(inspect())
+        with holding_briefly():
+            program = jit(inspect)
+            computed = program() if any(program.eval_shape()) else [{}] * 3
     except (TypeError, IndexError) as error:
         if not any(isinstance(each, pd.Series) for each in (*args, *kwargs.values())):
             raise
@@ -66,6 +73,10 @@ def of_numpyro(
             f"The model failed with {error!r:.200}. If it computes or indexes with a "
             "pandas Series, which JAX cannot, give that as .to_numpy()."
         ) from error
+    start, observed, in_use = (
+        {name: np.array(value) for name, value in (each | more).items()}
+        for each, more in zip(known, computed, strict=True)
+    )
     for name in init:
         if not np.isfinite(start[name]).all():
             raise InputError(f"init is outside the support of {name!r}.")
@@ -97,8 +108,11 @@ def _observed_series(site: Any) -> np.ndarray | None:
     return value.to_numpy() if isinstance(value, pd.Series) else None
 
 
-def _unconstrained(site: Any) -> Any:
-    return distributions.biject_to(site["fn"].support).inv(site["value"])
+def _unconstrained(site: Any, given: bool) -> Any:
+    transform = distributions.biject_to(site["fn"].support)
+    if given:
+        return transform.inv(site["value"])
+    return np.zeros(transform.inverse_shape(np.shape(site["value"])))
 
 
 def _is_imputed(name: str, sites: Mapping[str, Any]) -> bool:

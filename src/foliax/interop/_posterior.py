@@ -64,19 +64,22 @@ class Posterior:
             for v, (first, last) in zip(variables, bounds, strict=True)
         }
 
+    @property
+    def origin(self) -> np.ndarray:
+        """The start, as one vector."""
+        return np.concatenate([a.ravel() for a in self.start.values()])
+
+    def of_vector(self, position: Array) -> Array:
+        return jnp.asarray(self.log_density(self.named(position)), float)
+
     def flatten(self) -> tuple[LogDensity, np.ndarray]:
-        """The density of one vector, and the start as that vector.
+        """The density of one vector for a named method, and the start.
 
         It is a new function each time, so JAX never reuses data that it closed over
         before, and is compiled, so the user's code is traced once.
         """
-
-        @jit
-        def of_vector(position: Array) -> Array:
-            return jnp.asarray(self.log_density(self.named(position)), float)
-
-        start = np.concatenate([a.ravel() for a in self.start.values()])
-        return LogDensity.of(lambda position: of_vector(position)), start
+        compiled = jit(lambda position: self.of_vector(position))
+        return LogDensity.of(lambda position: compiled(position)), self.origin
 
 
 def numbers(name: Any, values: Any) -> np.ndarray:

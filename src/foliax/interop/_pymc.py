@@ -99,4 +99,5 @@ def _in_jax(model: Any, outputs: Any) -> Callable[[Values], Any]:
         ) from error
     shared = [each.get_value() for each in function.get_shared()]
     names = [model.values_to_rvs[value].name for value in model.value_vars]
-    return lambda values: function.vm.jit_fn(*(values[n] for n in names), *shared)
+    plain = function.vm.jit_fn.__wrapped__  # Compiled, it would hide its data.
+    return lambda values: plain(*(values[n] for n in names), *shared)

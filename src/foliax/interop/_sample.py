@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,8 +18,14 @@ from foliax._compiled import holding_programs, jit
 from foliax._devices import Split
 from foliax.errors import InputError, unknown
 from foliax.geometry import Generator
-from foliax.inference import Problem, Settings, Subject
-from foliax.inference.density import START_RADIUS, pose, run_density
+from foliax.inference import Settings, Subject, in_threads
+from foliax.inference.density import (
+    START_RADIUS,
+    Density,
+    pose,
+    pose_density,
+    run_density,
+)
 from foliax.inference.thesis import find_start, run_method, warn_of_failures
 from foliax.interop._posterior import Posterior, check_call, of_function
 from foliax.interop._trace import Reporter
@@ -26,14 +33,16 @@ from foliax.samplers import DirectionRule, LogDensity, Method, Subsampler
 from foliax.samplers._method import NAMES
 
 TRIED_STARTS = 100  # as many as Stan tries
+CHAINS, CHAINS_WITH_DRAWS = 16, 8
+"""The first fill one call of the density. The second are enough for R-hat."""
 
 
 def sample(
     log_density: Any,
     init: ArrayLike | Mapping[str, ArrayLike] | None = None,
     method: str | Method = "auto",
-    chains: int | None = 8,
-    draws: int | None = 1000,
+    chains: int | None = None,
+    draws: int | None = None,
     seed: int | None = 0,
     *,
     args: Sequence[Any] | None = None,
@@ -60,8 +69,8 @@ def sample(
             arrays. For a model it is optional, and may name only some parameters.
         method: "auto", "gibbs", "orthogonal_gibbs", "orthogonal_gradient" or
             "conjugate_directions". The last is "auto" unless it is given options.
-        chains: How many independent chains to run.
-        draws: For each chain, after warm-up. None runs until the draws have converged.
+        chains: How many independent chains to run: by default 16, or 8 with `draws`.
+        draws: For each chain, after warm-up. By default, enough to converge.
         seed: Fixes the draws, whatever the number of cores.
         args, kwargs: What a NumPyro model is called with, as they are.
         dims, coords: The names of each variable's axes, and the labels along each
@@ -93,9 +102,10 @@ def sample(
         "scan": scan,
         "stop_after": stop_after,
     }
+    settings = replace(settings, usual_chains=CHAINS_WITH_DRAWS if draws else CHAINS)
     named = _choose(method, {k: v for k, v in options.items() if v is not None})
     try:
-        with holding_programs(reusable=False), jax.enable_x64():
+        with holding_programs(reusable=named is None), jax.enable_x64():
             posterior = _read(log_density, init, args, kwargs)
             known = [*posterior.start, *posterior.dims]
             for name in (dims or {}).keys() - known:
@@ -147,27 +157,38 @@ def _read(
 def _sample(
     posterior: Posterior, method: Method | None, settings: Settings
 ) -> xr.DataTree:
-    reporter = Reporter(posterior, (settings.chains or 1) * (settings.draws or 1))
-    target, start = posterior.flatten()
-    variables = posterior.variables
+    variables, start = posterior.variables, posterior.origin
+    shape = (TRIED_STARTS if posterior.report else 1, len(start))
+    offsets = np.random.default_rng(0).uniform(-START_RADIUS, START_RADIUS, shape)
+    offsets[0] = 0
+    starts, explain = start + offsets, posterior.explain
     shapes = [(variable.name, variable.shape) for variable in variables]
     text = re.sub(r" at 0x\w+", "", repr((shapes, method)))
-    subject = Subject(text, partial(_log_densities, target))
-    settings = replace(settings, subject=subject)
-
-    def prepare() -> tuple[Problem, np.ndarray]:
-        shape = (TRIED_STARTS if posterior.report else 1, len(start))
-        offsets = np.random.default_rng(0).uniform(-START_RADIUS, START_RADIUS, shape)
-        offsets[0] = 0
-        return pose(target, start + offsets, posterior.explain)
-
+    reporter = Reporter(
+        posterior, (settings.chains or settings.usual_chains) * (settings.draws or 1)
+    )
+    began = time.perf_counter()
     if method is None:
-        names = [name for variable in variables for name in variable.element_names]
-        result = run_density(prepare, settings, names)
+        density = Density.of(posterior.of_vector, start)
+        in_threads(lambda task: task(), [lambda: density.program, reporter.compile])
+        compiled = time.perf_counter()
+        settings = replace(settings, subject=Subject(text, lambda x: density(x)[0]))
+        result = run_density(
+            partial(pose_density, density, starts, explain), settings, variables
+        )
         if posterior.report is None:  # In a model a NaN is an overflow, far out.
             warn_of_failures(result)
     else:
-        result = run_method(lambda: find_start(method, *prepare()), settings)
+        target = posterior.flatten()[0]
+        reporter.compile()
+        compiled = time.perf_counter()
+        settings = replace(
+            settings, subject=Subject(text, partial(_log_densities, target))
+        )
+        result = run_method(
+            lambda: find_start(method, *pose(target, starts, explain)), settings
+        )
+    result.attributes["compile_time"] += compiled - began
     result.warn(variables)
     return reporter.trace(result)
 

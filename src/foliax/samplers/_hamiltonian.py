@@ -17,6 +17,7 @@ from jax import Array
 from jax.scipy.special import ndtr
 from numpy.polynomial.legendre import leggauss
 
+from foliax._arrays import xp
 from foliax.samplers._leaf import Info, Leaf, Point, metropolis, normal_noise
 
 SHORTEST_TURN = 0.02
@@ -89,10 +90,10 @@ class Independence:
 
     def _share(self, uniform: Array) -> Array:
         """This step's share of the angle: short, or jittered against resonance."""
-        short = jnp.exp(math.log(SHORTEST_TURN) * uniform / self.local)
-        width = jnp.minimum(0.06 * self.angle**2, 0.6)
+        short = xp.exp(math.log(SHORTEST_TURN) * uniform / self.local)
+        width = xp.minimum(0.06 * self.angle**2, 0.6)
         jitter = 1 + width * (2 * (uniform - self.local) / (1 - self.local) - 1)
-        return jnp.where(uniform < self.local, short, jitter)
+        return xp.where(uniform < self.local, short, jitter)
 
     def _travel(self, phase: Phase, angle: Array, acceleration: Callable) -> Phase:
         return _turn(phase, jnp.cos(angle), jnp.sin(angle))

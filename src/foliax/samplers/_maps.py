@@ -1,6 +1,7 @@
 """Changes of coordinates, and a target seen through them."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement, permutations
 from typing import Any, Protocol
 
@@ -75,10 +76,11 @@ class Affine:
     def whiten(self, positions: Any, gradients: Any) -> tuple[Any, Any]:
         """z = S⁻¹(x − centre) and Sᵀg, for positions x, gradients g and the `root`
         S."""
-        return (
-            self._stretched((positions - self.centre) / self.scale, -1),
-            self._stretched(gradients * self.scale, 1),
-        )
+        z = self._stretched((positions - self.centre) / self.scale, -1)
+        return z, self.pull_back(gradients)
+
+    def pull_back(self, gradients: Any) -> Any:
+        return self._stretched(gradients * self.scale, 1)
 
     def restore(self, coordinates: Any, gradients: Any) -> tuple[Any, Any]:
         """The inverse of `whiten`."""
@@ -140,13 +142,23 @@ _PERMUTATION: Any = {"unique_indices": True, "mode": "promise_in_bounds"}
 
 def features(s: Any) -> Any:
     """1, s and the hinges softplus(2sᵢ − knot), then products of those."""
-    xp, count = s.__array_namespace__(), s.shape[-1]
-    each = [s[..., i : i + 1] for i in range(count)]
-    hinges = [xp.logaddexp(2 * x - KNOTS, 0.0) for x in each]
-    products = [a * b for a, b in combinations_with_replacement(each, 2)]
+    xp, (*batch, count) = s.__array_namespace__(), s.shape
+    hinges = xp.logaddexp(2 * s[..., None] - KNOTS, 0.0).reshape(*batch, -1)
+    terms = xp.concatenate([xp.ones_like(s[..., :1]), s, hinges], axis=-1)
+    first, second = _factors(count)
+    return xp.concatenate([terms, terms[..., first] * terms[..., second]], axis=-1)
+
+
+@cache
+def _factors(count: int) -> np.ndarray:
+    """The places, among the other features, of the two factors of each product."""
+    pairs = [*combinations_with_replacement(range(1, 1 + count), 2)]
     if count <= MAX_CROSSED:
-        products += [each[i] * hinges[j] for i, j in permutations(range(count), 2)]
-    return xp.concatenate([xp.ones_like(each[0]), s, *hinges, *products], axis=-1)
+        hinges = np.arange(1 + count, linear_features(count)).reshape(count, -1)
+        pairs += [
+            (1 + i, k) for i, j in permutations(range(count), 2) for k in hinges[j]
+        ]
+    return np.transpose(pairs)
 
 
 def linear_features(latent_dim: int) -> int:

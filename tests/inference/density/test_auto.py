@@ -7,7 +7,7 @@ from scipy import stats
 
 import foliax
 from foliax import ConvergenceWarning, InputError
-from foliax.inference.density import _auto
+from foliax.inference.density import _flow
 from tests.regression.compare import (
     assert_matches_grid,
     assert_moments,
@@ -41,6 +41,30 @@ def test_neals_funnel(size):
     assert_normal(posterior["x"].values[..., 0] * np.exp(-v / 2))
 
 
+@pytest.mark.parametrize("size", [6, pytest.param(30, marks=SLOW)])
+def test_an_oblique_funnel(size):
+    random = np.random.default_rng(size)
+    turns = np.linalg.qr(random.normal(size=(2, size, size)))[0]
+    matrix = turns[0] * np.exp(0.5 * random.normal(size=size)) @ turns[1]
+
+    def log_density(x):
+        return funnel({"v": matrix[0] @ x, "x": matrix[1:] @ x})
+
+    posterior = sample(log_density, np.zeros(size))
+    assert posterior.attrs["converged"] and "oblique" in posterior.attrs["sampler"]
+    v, x, *_ = np.moveaxis(posterior["x"].values @ matrix.T, 2, 0)
+    assert_normal(v / 3)
+    assert_normal(x * np.exp(-v / 2))
+
+
+@SLOW
+def test_a_ring_which_no_flow_fits():
+    x = sample(lambda x: -50 * (jnp.linalg.norm(x) - 3) ** 2, np.ones(2))["x"].values
+    radii = np.linspace(2, 4, 2000)
+    assert_matches_grid(np.hypot(*x.T).T, radii, np.log(radii) - 50 * (radii - 3) ** 2)
+    assert_share_below(np.arctan2(*x.T).T, -np.pi / 2, 0.25)
+
+
 def test_a_banana():
     def banana(x):
         return -(x[0] ** 2) / 200 - 0.5 * (x[1] - 0.1 * (x[0] ** 2 - 100)) ** 2
@@ -59,7 +83,7 @@ def test_a_funnel_that_is_missed_is_reported_though_ess_and_r_hat_pass(monkeypat
         squares = (gaps / tau) ** 2 + ((y - p["theta"]) / errors) ** 2
         return prior - 8 * p["log_tau"] - 0.5 * squares.sum()
 
-    monkeypatch.setattr(_auto, "FLOW_GAIN", 0)
+    monkeypatch.setattr(_flow, "FLOW_GAIN", 0)
     with pytest.warns(ConvergenceWarning) as caught:
         init = {"mu": 0.0, "log_tau": 0.0, "theta": np.zeros(8)}
         posterior = sample(schools, init, draws=15_000)
@@ -75,10 +99,9 @@ def two_modes(lead):
     return log_density
 
 
-def test_a_mode_that_a_start_found_is_never_lost_in_silence():
-    with pytest.warns(ConvergenceWarning, match="not converged"):
-        posterior = sample(two_modes(1.0), np.zeros(12), chains=1, draws=1500)
-    assert not posterior.attrs["converged"]
+def test_modes_on_either_side_of_the_start_are_weighed_by_one_chain():
+    x = sample(two_modes(1.0), np.zeros(12), chains=1)["x"].values
+    assert_share_below(x[..., 0], 0, 1 / (1 + np.e))
 
 
 @SLOW
@@ -133,6 +156,6 @@ def groups(count, spread):
 @pytest.mark.parametrize(("count", "spread"), [(60, 0.5), (150, 0.52), (300, 0.3)])
 def test_many_centred_groups(count, spread):
     log_density, init, grid, exact = groups(count, spread)
-    posterior = sample(log_density, init, draws=None)
+    posterior = sample(log_density, init)
     assert posterior.attrs["converged"]
     assert_matches_grid(posterior["log_tau"].values, grid, exact)

@@ -90,7 +90,7 @@ def test_a_flow_is_carried_into_a_neck_whose_shape_the_draws_do_not_show():
 
     mouth, neck = (
         shrunk(random.normal(-0.4, 0.3, 800)),
-        shrunk(random.uniform(-7, -4, 99)),
+        shrunk(random.uniform(-11, -4, 99)),
     )
     flow = fit_layer(mouth, evaluate(mouth)[1], [0])
     assert misfit(flow) > 100

@@ -1,7 +1,17 @@
 """The engine's warm-up for a density of which nothing is known."""
 
 from foliax.inference.density._auto import run_density
+from foliax.inference.density._density import Density
 from foliax.inference.density._pilots import START_RADIUS
-from foliax.inference.density._pose import MAX_DIMENSION, pose
+from foliax.inference.density._pose import MAX_DIMENSION, pose, pose_density
+from foliax.inference.density._traced import trace
 
-__all__ = ["MAX_DIMENSION", "START_RADIUS", "pose", "run_density"]
+__all__ = [
+    "MAX_DIMENSION",
+    "START_RADIUS",
+    "Density",
+    "pose",
+    "pose_density",
+    "run_density",
+    "trace",
+]

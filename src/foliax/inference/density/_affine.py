@@ -28,7 +28,11 @@ def fit_affine(positions: np.ndarray, gradients: np.ndarray, guess: Affine) -> A
     if len(centre) > MAX_DENSE:
         scale = np.asarray(guess.scale) * geometric_scale(z, g)
         return _low_rank(centre, scale, *guess.restore(z, g))
-    root = guess.root @ conjugate_root(z, g, np.eye(len(centre)))
+    return with_root(centre, guess.root @ conjugate_root(z, g, np.eye(len(centre))))
+
+
+def with_root(centre: np.ndarray, root: np.ndarray) -> Affine:
+    """The map that whitens a normal whose covariance is root · rootᵀ."""
     scale = np.linalg.norm(root, axis=1)
     axes, stretch, _ = np.linalg.svd(root / scale[:, None])
     return Affine(centre, scale, axes, np.maximum(stretch, 1e-12))

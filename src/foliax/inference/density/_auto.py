@@ -1,43 +1,41 @@
-"""Warm up on any density: pilot chains, a flow if it pays, then the engine's plan."""
+"""Warm up on any density: pilot chains, a search for modes, then the engine's plan."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate, pairwise
+from typing import Any
 
-import jax
 import numpy as np
 
 from foliax.errors import InputError
-from foliax.inference import Plan, Problem, Result, Settings, run
+from foliax.inference import Plan, Problem, Result, Settings, Variable, run
 from foliax.inference._driver import Chains, Record
-from foliax.inference._preconditioner import fit_preconditioner
-from foliax.inference._warmup import Choice, burn_in, enter, improve
-from foliax.inference.density import _checks
-from foliax.inference.density._affine import settle
-from foliax.inference.density._fallback import robust_plan
+from foliax.inference._multimodal import weigh
+from foliax.inference._placement import Layout
+from foliax.inference._warmup import Choice, improve
+from foliax.inference.density import _checks, _flow
+from foliax.inference.density._affine import with_root
+from foliax.inference.density._density import WIDTH
+from foliax.inference.density._eager import EagerChains
+from foliax.inference.density._fallback import Trial, robust_plan
+from foliax.inference.density._flow import MIN_POINTS, WORTH_A_FLOW, Reflected
+from foliax.inference.density._modes import MAX_MODES, among_modes
 from foliax.inference.density._pilots import PilotChains, PilotDraws
-from foliax.inference.density._tails import extend_to_tails
-from foliax.inference.density._tall import (
-    ENOUGH,
-    Points,
-    choose_flow,
-    conditioning_axes,
-    encode,
-    fisher_divergence,
-    retrain,
+from foliax.inference.density._search import (
+    NEGLIGIBLE,
+    Peak,
+    find_modes,
+    is_parted,
+    summit,
 )
+from foliax.inference.density._tall import ENOUGH, conditioning_axes, encode
 from foliax.inference.thesis import Start, warm_up_method
-from foliax.samplers import Affine, Approximation, Frame, Mapped, Method, TallFlow
+from foliax.samplers import Affine, Approximation, Method
 
-POINTS = 3200
-"""So many points train a flow, some 60 for each feature of its largest layer, ..."""
-PILOT_WORK, MIN_POINTS = 3e9, 320
-"""... if they cost under three seconds' work, but never fewer than two rounds give."""
-MAX_FLOW_NUMBERS = 4_000_000  # points × dimension, which bounds the cost of training
-WORTH_A_FLOW, FLOW_GAIN = 0.5, 0.6
-"""The least divergence that calls for a flow, and the most of it that one may leave."""
-FLOW_ROUNDS = 4  # a backstop: retraining ends once a round gains under 30%
+VISITED = 3  # a mode within so much of the largest log mass must show in the draws
+APART = 4  # sweeps between the starts that one of warm-up's chains hands on
 MIN_JUDGED = 50  # draws a chain. Fewer say nothing of tails or modes
 MAX_BLOCKED, MAX_SLICED = 0.08, 100
 """A density whose walls block so many proposals gets slices, which take about six
@@ -47,12 +45,16 @@ densities an axis, and so only up to this dimension."""
 def run_density(
     prepare: Callable[[], tuple[Problem, np.ndarray]],
     settings: Settings,
-    names: Sequence[str],
+    variables: Sequence[Variable],
 ) -> Result:
-    """Sample the problem that `prepare` makes, from the start that it gives."""
+    """Sample the problem that `prepare` makes, from the start that it gives.
+
+    A run with a checkpoint, or split, is meant to be long, so its sweep is compiled.
+    """
     posed = cache(prepare)
-    warm_up = _WarmUp(lambda: posed()[1], names)
-    result = run(lambda: posed()[0], settings, warm_up)
+    warm_up = _WarmUp(lambda: posed()[1], variables)
+    long = settings.checkpoint is not None or settings.split
+    result = run(lambda: posed()[0], settings, warm_up, Chains if long else EagerChains)
     return replace(result, failed_check=warm_up.failed_check(result.record))
 
 
@@ -61,157 +63,157 @@ class _WarmUp:
     """The warm-up, which remembers what the draws are checked against afterwards."""
 
     _start: Callable[[], np.ndarray]
-    _names: Sequence[str]
+    _variables: Sequence[Variable]
     _by_slices: bool = False
+    _conditioning: Sequence[int] = ()
+    _modes: int = 1
 
+    @property
+    def _names(self) -> list[str]:
+        return [name for each in self._variables for name in each.element_names]
+
+    @np.errstate(all="ignore")
     def failed_check(self, record: Record) -> str | None:
         draws, acceptance = record.values, record.info.acceptance[..., -1]
+        if self._modes > MAX_MODES:
+            return _checks.too_many_modes(self._modes, MAX_MODES)
         if draws.shape[1] < MIN_JUDGED:
             return None
-        missing = _checks.missing_mode(self._pilot_ends, draws, self._names)
+        names = self._names
+        missing = _checks.missing_mode(self._pilot_ends, draws, names)
         if missing or self._by_slices:
             return missing
         diverged = acceptance < _checks.DIVERGENT
         held = diverged if self._by_nuts else _checks.stuck(acceptance)
+        if self._seen.reflection is not None:
+            names = [f"a combination of {name} and others" for name in names]
         return _checks.missing_tail(
-            diverged,
-            held,
-            draws,
-            self._pilots.evaluate,
-            self._names,
-            self._conditioning,
+            diverged, held, self._seen.of(draws), self._seen, names, self._conditioning
         )
 
+    @np.errstate(all="ignore")  # Chains try points at which a density overflows.
     def __call__(
         self, problem: Problem, chains: Chains, random: np.random.Generator
     ) -> Plan:
-        pilots = PilotChains(problem.target, self._start(), self._names, chains, random)
-        sliceable = problem.dimension <= MAX_SLICED
+        density: Any = problem.target
+        pilots = PilotChains(density, self._start(), self._names, random)
+        self._seen, sliceable = Reflected(density), problem.dimension <= MAX_SLICED
         if pilots.nan_gradient.any() and not sliceable:
             name = self._names[int(pilots.nan_gradient.argmax())]
             raise InputError(
                 f"The gradient for {name} is NaN. Look for NaN in the data, or in the "
                 "branch that a jnp.where leaves out."
             )
-        arrival = pilots.approach()
-        weighty = pilots.deficits(arrival) < 6 + math.sqrt(problem.dimension)
-        self._pilots, self._pilot_ends = pilots, arrival.positions[weighty, -1]
-
-        pilot = pilots.run(MIN_POINTS)
-        walled = pilot.blocked.mean() > MAX_BLOCKED
-        if sliceable and (walled or pilots.nan_gradient.any()):
-            self._by_slices = True
-            return _slices(problem, pilots.run(2 * MIN_POINTS), chains, random)
-        pilots.refit(pilot)
-        flow = None
-        if not walled and _divergence(pilot.points, pilots.affine) > WORTH_A_FLOW / 2:
-            pilot = pilots.run(_points(problem))
-            flow = _flow_that_pays(problem, pilot.points)
-            pilots.refit(pilot)
-
-        points, starts = pilot.points, _apart(pilot, pilots.affine, chains.count)
-        if flow is None:
-            choice = _begin(problem, None, points, starts, chains, pilots.affine)
-        else:
-            choice, flow = _with_flow(
-                problem, flow, points, starts, chains, pilots, random
+        own = chains
+        if not isinstance(chains, EagerChains) or chains.count != WIDTH:
+            own = EagerChains(Layout(WIDTH, 2), chains.seed, chains.progress)
+        if len(peaks := self._explore(problem, pilots, random)) > 1:
+            self._modes, least = len(peaks), peaks[0].log_mass - VISITED
+            heavy = [each.centre for each in peaks if each.log_mass > least]
+            self._pilot_ends = np.vstack([self._pilot_ends, *heavy])
+            choice = weigh(among_modes(problem, peaks[:MAX_MODES]), own, random)
+            trial = _described(
+                robust_plan(choice, own), f"{len(peaks[:MAX_MODES])} modes"
             )
+        else:
+            pilot = pilots.run(MIN_POINTS)
+            walled = pilot.blocked.mean() > MAX_BLOCKED
+            if sliceable and (walled or pilots.nan_gradient.any()):
+                self._by_slices, problem = True, replace(problem, target=density.plain)
+                return _slices(problem, pilots.run(2 * MIN_POINTS), chains, random)
+            trial = self._one_mode(problem, pilots, pilot, walled, own, random)
+        plan, self._by_nuts = trial.plan, trial.by_nuts
+        if own is not chains:
+            sweeps = APART * math.ceil(chains.count / WIDTH)
+            seen = own.run(plan.sweep, sweeps, plan.work, positions=True).values
+            starts = seen[:, APART - 1 :: APART].reshape(-1, seen.shape[2])
+            chosen = (np.arange(chains.count) + 0.5) * len(starts) / chains.count
+            chains.place(plan.sweep.foliation, starts[chosen.astype(int)])
+        return plan
+
+    def _explore(
+        self, problem: Problem, pilots: PilotChains, random: np.random.Generator
+    ) -> list[Peak]:
+        """Bring the pilot chains to the mass, and find the modes that have some."""
+        if problem.dense < problem.dimension or pilots.nan_gradient.any():
+            self._approach(pilots)
+            return []
+        if first := summit(pilots.evaluate, pilots.positions, random):
+            pilots.move_to(with_root(first.centre, first.root))
+        mass = self._approach(pilots)
+        bounds = accumulate((each.size for each in self._variables), initial=0)
+        arrays, ends = [slice(*each) for each in pairwise(bounds)], self._pilot_ends
+        peaks = find_modes(pilots.evaluate, pilots.affine, ends, arrays, random)
+        peaks = [each for each in peaks if each.log_mass > mass - NEGLIGIBLE]
+        if len(peaks) == 1 and is_parted(pilots.evaluate, peaks[0].centre, ends[0]):
+            if peaks[0].log_mass > mass + NEGLIGIBLE / 2:
+                pilots.move_to(with_root(peaks[0].centre, peaks[0].root))
+                self._approach(pilots)
+            else:  # The pilot chains' own mode has no peak to weigh it by.
+                self._pilot_ends = np.vstack([ends, peaks[0].centre])
+        return peaks
+
+    def _approach(self, pilots: PilotChains) -> float:
+        """Note where chains end with much mass about them. Returns its logarithm."""
+        arrival, affine = pilots.approach(), pilots.affine
+        masses = pilots.log_masses(arrival)
+        order = np.argsort(-masses)
+        weighty = masses[order] > masses.max() - 6 - math.sqrt(len(affine.scale))
+        self._pilot_ends = arrival.positions[order[weighty], -1]
+        return masses.max() + np.log(affine.scale).sum() + np.log(affine.stretch).sum()
+
+    def _one_mode(
+        self,
+        problem: Problem,
+        pilots: PilotChains,
+        pilot: PilotDraws,
+        walled: bool,
+        chains: Chains,
+        random: np.random.Generator,
+    ) -> Trial:
+        pilots.refit(pilot)
+        flow = reflection = None
+        if (
+            not walled
+            and _flow.divergence(pilot.points, pilots.affine) > WORTH_A_FLOW / 2
+        ):
+            pilot = pilots.run(_flow.affordable_points(problem))
+            flow, reflection = _flow.flow_that_pays(problem, pilot.points)
+            pilots.refit(pilot)
+        starts = _apart(pilot, pilots.affine, chains.count)
+
+        def plain() -> Choice:
+            first = _flow.begin(
+                problem, None, pilot.points, starts, chains, pilots.affine
+            )
+            return improve(first, chains)
+
+        if flow is None:
+            return robust_plan(plain(), chains)
+        seen = self._seen = Reflected(pilots.evaluate, reflection)
+        points = seen.points(pilot.points)
+        choice, flow = _flow.with_flow(
+            problem, flow, seen, points, seen.of(starts), chains, random
+        )
         choice, self._conditioning = improve(choice, chains), conditioning_axes(flow)
-        if flow is not None and _divergence(encode(flow, *points)) > ENOUGH:
+        if _flow.divergence(encode(flow, *points)) > ENOUGH:
             # One block would seldom enter the tails of the conditioning variables.
             singles = max(choice.singles, min(flow.latent_dim, problem.dense))
             choice = replace(choice, singles=singles)
-        plan, self._by_nuts = robust_plan(choice, chains)
-        if flow is None:
-            return plan
+        trial = robust_plan(choice, chains, plain)
+        leaves: Any = trial.plan.sweep.foliation
+        if leaves.target is not choice.problem.target:
+            return trial
         size = flow.latent_dim
         count = f"{size} directions" if size > 1 else "one direction"
-        return replace(plan, description=f"a tall flow on {count}, {plan.description}")
+        return _described(
+            trial, f"a tall flow on {count}{' (oblique)' * bool(reflection)}"
+        )
 
 
-def _with_flow(
-    problem: Problem,
-    flow: TallFlow,
-    points: Points,
-    starts: np.ndarray,
-    chains: Chains,
-    pilots: PilotChains,
-    random: np.random.Generator,
-) -> tuple[Choice, TallFlow]:
-    """Retrain the flow by rounds, as each takes the chains further into the tails."""
-    choice = _begin(problem, flow, points, starts, chains)
-    for _ in range(FLOW_ROUNDS):
-        sweeps = math.ceil(_points(problem) / chains.count)
-        draws = chains.run(choice.sweep(), sweeps, choice.work).values
-        positions, starts = draws.reshape(-1, problem.dimension), draws[:, -1]
-        points = positions, pilots.evaluate(positions)[1]
-        before, better = _divergence(encode(flow, *points)), retrain(flow, *points)
-        if not _divergence(encode(better, *points)) < 0.7 * before - 1e-4:
-            break
-        choice = _begin(problem, flow := better, points, starts, chains)
-    wider = extend_to_tails(flow, points, pilots.evaluate, random)
-    if wider is not flow:
-        choice = _begin(problem, wider, points, starts, chains)
-    return choice, wider
-
-
-def _points(problem: Problem) -> int:
-    affordable = PILOT_WORK / (10 * problem.gradient_work)
-    most = min(POINTS, MAX_FLOW_NUMBERS / problem.dimension)
-    return int(max(MIN_POINTS, min(affordable, most)))
-
-
-def _flow_that_pays(problem: Problem, points: Points) -> TallFlow | None:
-    """A flow, if it cuts the divergence: it costs less than one more leapfrog step."""
-    if problem.dimension == 1 or (plain := _divergence(points)) < WORTH_A_FLOW:
-        return None
-    flow = choose_flow(*points).flow
-    pays = flow is not None and _divergence(encode(flow, *points)) < FLOW_GAIN * plain
-    return flow if pays else None
-
-
-def _divergence(points: Points, affine: Affine | None = None) -> float:
-    """The Fisher divergence that the engine's preconditioner would leave."""
-    z, gradients = (affine or settle(*points)).whiten(*points)
-    if (size := z.shape[1]) > 100:
-        return fisher_divergence(z, gradients)
-    return fit_preconditioner(z, gradients, Frame.standard(size, size))[1].sum()
-
-
-def _begin(
-    problem: Problem,
-    flow: TallFlow | None,
-    points: Points,
-    starts: np.ndarray,
-    chains: Chains,
-    affine: Affine | None = None,
-) -> Choice:
-    """Put the chains at `starts`, in coordinates that suit the points, and burn in."""
-    if flow is not None:
-        points, starts = encode(flow, *points), encode(flow, starts, 0 * starts)[0]
-        size = sum(map(np.size, jax.tree.leaves((flow.mean, flow.log_sd, flow.mixing))))
-        problem = _mapped(problem, flow, 100 * flow.latent_dim + 0.3 * size)
-    affine, dimension = affine or settle(*points), problem.dimension
-    preconditioner = Frame.standard(dimension, problem.dense)
-    if problem.dense == dimension:
-        guess = replace(preconditioner, directions=affine.root)
-        preconditioner = fit_preconditioner(*points, guess)[0]
-    else:
-        problem = _mapped(problem, affine, 0.5 * affine.axes.size)
-        starts = affine.whiten(starts, starts)[0]
-    choice = Choice(problem, preconditioner)
-    enter(choice, chains)
-    chains.place(choice.sweep().foliation, starts)
-    return burn_in(choice, chains)
-
-
-def _mapped(problem: Problem, through: Affine | TallFlow, work: float) -> Problem:
-    return replace(
-        problem,
-        target=Mapped(problem.target, through),
-        density_work=problem.density_work + work,
-        gradient_work=problem.gradient_work + 2 * work,
-    )
+def _described(trial: Trial, first: str) -> Trial:
+    description = f"{first}, {trial.plan.description}"
+    return trial._replace(plan=replace(trial.plan, description=description))
 
 
 def _apart(pilot: PilotDraws, affine: Affine, count: int) -> np.ndarray:

@@ -134,9 +134,17 @@ def missing_mode(
         return None
     worst = beyond[furthest.argmax()].argmax()
     return (
-        "The draws have not converged: a chain settled during warm-up at a mode that "
+        "The draws have not converged: warm-up found a mode that "
         f"they miss, where {names[worst]} is different. Add a constraint that leaves "
         "one mode, such as an order, or sample each mode from an init of its own."
+    )
+
+
+def too_many_modes(found: int, most: int) -> str:
+    return (
+        f"The draws have not converged: the posterior has at least {found} separate "
+        f"modes, and they cover only the heaviest {most}. Add a constraint that leaves "
+        "fewer, such as an order on a mixture's components."
     )
 
 

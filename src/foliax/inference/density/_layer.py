@@ -22,12 +22,20 @@ MEAN_LOG_NORMAL = -0.635
 
 
 def fit_layer(
-    positions: np.ndarray, gradients: np.ndarray, conditioning: list[int]
+    positions: np.ndarray,
+    gradients: np.ndarray,
+    conditioning: list[int],
+    like: TallFlow | None = None,
 ) -> TallFlow:
-    """Take Gauss-Newton steps on the mean, the scale and the mixing in turn."""
+    """Take Gauss-Newton steps on the mean, the scale and the mixing in turn.
+
+    Its features bend where the points lie, or else where those of `like` do.
+    """
     count, dimension = len(conditioning), positions.shape[1]
     first = np.r_[conditioning, np.delete(np.arange(dimension), conditioning)]
     centre, scale = positions.mean(0), positions.std(0) + 1e-300
+    if like is not None:
+        centre, scale = like.centre, like.scale
     s, y = np.hsplit(((positions - centre) / scale)[:, first], [count])
     f = (gradients * scale)[:, first[count:]]
     terms = features(s)
@@ -77,13 +85,18 @@ class _Regression:
 
     def __init__(self, terms: np.ndarray, latent_dim: int) -> None:
         self._terms, size = terms, terms.shape[1]
-        self._pairs = (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1)
+        rows, columns = np.triu_indices(size)
+        self._pairs, self._places = (
+            terms[:, rows] * terms[:, columns],
+            np.empty((size, size), int),
+        )
+        self._places[rows, columns] = self._places[columns, rows] = np.arange(len(rows))
         self._prior = np.diag(np.where(np.arange(size) > latent_dim, 10.0, 1e-6))
 
     def __call__(
         self, weights: np.ndarray, targets: np.ndarray, noise: np.ndarray
     ) -> np.ndarray:
-        gram = (weights.T @ self._pairs).reshape(-1, *self._prior.shape)
+        gram = (weights.T @ self._pairs)[:, self._places]
         gram += gram * np.eye(len(self._prior)) * 1e-13
         gram += (noise[:, None, None] + MIN_NOISE) * self._prior
         right = (weights * targets).T @ self._terms

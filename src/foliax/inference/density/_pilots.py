@@ -1,29 +1,21 @@
 """Pilot chains, which find the posterior from dispersed starts, with no mode.
 
-Each takes BlackJAX's Hamiltonian steps, with a step size of its own that never stops
-adapting. That is not exact, and need not be: what they find only shapes coordinates.
+Each takes Hamiltonian steps, with a step size of its own that never stops adapting.
+That is not exact, and need not be: what they find only shapes coordinates.
 """
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from foliax._compiled import jit
 from foliax.errors import InputError
-from foliax.inference._driver import Chains
-from foliax.inference._placement import in_threads
 from foliax.inference.density._affine import distance, fit_affine, standard
+from foliax.inference.density._density import WIDTH, Density
 from foliax.inference.density._pose import MAX_DENSE
-from foliax.samplers import Affine, Target
-from foliax.samplers._blackjax import with_gradient
+from foliax.samplers import Affine
 
-BATCHES, WIDTH = 2, 8  # fixed, so that the draws do not depend on the cores
 ROUND_DRAWS = 10
 """Of each chain in a round: few, so that early coordinates are soon refitted."""
 START_RADIUS = 2.0
@@ -54,17 +46,14 @@ class PilotDraws(NamedTuple):
 class PilotChains:
     def __init__(
         self,
-        target: Target,
+        density: Density,
         start: np.ndarray,
         names: Sequence[str],
-        chains: Chains,
         random: np.random.Generator,
     ) -> None:
         self.affine, self._names = standard(start), names
-        self._target, self._random, self._steps = target, random, 8
-        self._compile(chains)
-        shape = (BATCHES * WIDTH, len(start))
-        offsets = random.uniform(-START_RADIUS, START_RADIUS, shape)
+        self.evaluate, self._random, self._steps = density, random, 8
+        offsets = random.uniform(-START_RADIUS, START_RADIUS, (WIDTH, len(start)))
         offsets[:2] *= [[0], [0.01]]
         log_p, gradients = self.evaluate(start + offsets)
         for _ in range(100):
@@ -74,20 +63,21 @@ class PilotChains:
             offsets[lost] *= random.uniform(-1, 1, offsets[lost].shape)
             log_p, gradients = self.evaluate(start + offsets)
         self._at = start + offsets, log_p, gradients
-        self.nan_gradient = np.isnan(self._raw(start + offsets)[1]).all(0)
+        self.nan_gradient = np.isnan(density.raw(start + offsets)[1]).all(0)
         """The axes along which the gradient is NaN at every start."""
         self._step_sizes = (1 + np.linalg.norm(gradients, axis=1)) ** -0.5
 
-    def evaluate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log density and the gradient at each position."""
-        log_p, gradients = self._raw(positions)
-        return log_p, np.where(np.isfinite(gradients), gradients, 0)
+    @property
+    def positions(self) -> np.ndarray:
+        return self._at[0]
 
-    def _raw(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        filled = np.resize(positions, (-(-len(positions) // WIDTH), WIDTH, self._size))
-        found = in_threads(lambda x: jax.device_get(_evaluate(self._target, x)), filled)
-        log_p, gradients = (np.concatenate(a) for a in zip(*found, strict=True))
-        return log_p[: len(positions)], gradients[: len(positions)]
+    def move_to(self, affine: Affine) -> None:
+        """Start again, from the normal that these coordinates whiten."""
+        noise = self._random.standard_normal((WIDTH, self._size))
+        positions = affine.position(noise)[0]
+        positions[~np.isfinite(self.evaluate(positions)[0])] = affine.centre
+        self.affine, self._at = affine, (positions, *self.evaluate(positions))
+        self._step_sizes, self._steps = np.full(WIDTH, 0.5), MIN_STEPS
 
     def approach(self) -> PilotDraws:
         """Run until the chains that matter have stopped climbing, and drop the rest.
@@ -116,14 +106,16 @@ class PilotChains:
         return pilot.of(kept)
 
     def deficits(self, pilot: PilotDraws) -> np.ndarray:
-        """How much less log mass lies about each chain than about the best, roughly.
-
-        By Laplace's method that is E log π − ½ Σᵢ log E gᵢ², for the gradient g.
-        """
-        g = self.affine.whiten(pilot.positions, pilot.gradients)[1]
-        volumes = -0.5 * np.log(np.mean(g**2, axis=1) + 1e-2).sum(1)
-        masses = pilot.log_densities.mean(1) + volumes
+        """How much less log mass lies about each chain than about the best, roughly."""
+        masses = self.log_masses(pilot)
         return masses.max() - masses
+
+    def log_masses(self, pilot: PilotDraws) -> np.ndarray:
+        """In the whitened coordinates, by Laplace's method: E log π + d / 2 − ½ Σᵢ
+        log E gᵢ², for the gradient g."""
+        g = self.affine.pull_back(pilot.gradients)
+        volumes = -0.5 * np.log(np.mean(g**2, axis=1) + 1e-2).sum(1)
+        return pilot.log_densities.mean(1) + self._size / 2 + volumes
 
     def refit(self, pilot: PilotDraws) -> float:
         """Learn the coordinates again, and say how much they moved."""
@@ -139,85 +131,40 @@ class PilotChains:
 
     def run(self, points: int) -> PilotDraws:
         """Run on, for at least so many points in all."""
-        rounds = math.ceil(points / (BATCHES * WIDTH * ROUND_DRAWS))
-        positions, log_p, gradients = self._at
-        z, g = self.affine.whiten(positions, gradients)
-        keys = self._random.integers(2**32, size=(BATCHES, rounds, 2), dtype=np.uint32)
-        advance = partial(_round, self._target, self.affine)
+        rounds = math.ceil(points / (WIDTH * ROUND_DRAWS))
+        seen = [self._step() for _ in range(rounds * ROUND_DRAWS)]
+        return PilotDraws(*(np.stack(each, 1) for each in zip(*seen, strict=True)))
 
-        def batch(index: int) -> Any:
-            mine = slice(index * WIDTH, (index + 1) * WIDTH)
-            state, seen = (z[mine], log_p[mine], g[mine], sizes[mine]), []
-            for key in keys[index]:
-                state, some = jax.device_get(advance(state, key, self._steps))
-                seen.append(some)
-            return state[3], *(np.hstack(a) for a in zip(*seen, strict=True))
-
-        sizes = self._step_sizes
-        found = zip(*in_threads(batch, range(BATCHES)), strict=True)
-        self._step_sizes, z, log_p, g, blocked = map(np.concatenate, found)
-        pilot = PilotDraws(*self.affine.restore(z, g), log_p, blocked)
-        self._at = pilot.positions[:, -1], log_p[:, -1], pilot.gradients[:, -1]
-        return pilot
+    def _step(self) -> tuple[np.ndarray, ...]:
+        """One proposal of each chain, by leapfrog steps in the whitened coordinates."""
+        affine, random, (start, before, gradients) = self.affine, self._random, self._at
+        size = (self._step_sizes * random.uniform(0.6, 1.2, WIDTH))[:, None]
+        first = random.standard_normal(start.shape)
+        z = origin = affine.whiten(start, gradients)[0]
+        velocity = first + size / 2 * affine.pull_back(gradients)
+        x, log_p, g, kick = start, before, gradients, 0
+        for _ in range(self._steps):
+            z = z + size * velocity
+            log_p, g = self.evaluate(x := affine.position(z)[0])
+            velocity += (kick := size * affine.pull_back(g))
+        velocity -= kick / 2
+        climb = log_p - before
+        kinetic = (np.vecdot(velocity, velocity) - np.vecdot(first, first)) / 2
+        acceptance = np.exp(np.minimum(climb - kinetic, 0))
+        # Far from the posterior energy is too large to conserve, and any climb will do.
+        acceptance[climb > CLIMB + 5 * self._size] = 1
+        acceptance[~np.isfinite(log_p + acceptance)] = 0
+        accept = random.random(WIDTH) < acceptance
+        positions, log_densities, gradients = self._at = (
+            np.where(accept[:, None], x, start),
+            np.where(accept, log_p, before),
+            np.where(accept[:, None], g, gradients),
+        )
+        grown = self._step_sizes * np.exp(1.2 * (acceptance - 0.8))
+        self._step_sizes = grown.clip(1e-100, 1e3)
+        near = np.mean((z - origin) ** 2, axis=1) < 25
+        return positions, gradients, log_densities, near & ~np.isfinite(log_p)
 
     @property
     def _size(self) -> int:
         return len(self.affine.centre)
-
-    def _compile(self, chains: Chains) -> None:
-        x, each = np.zeros((WIDTH, self._size)), np.zeros(WIDTH)
-        state, key = (x, each, x, each), np.zeros(2, np.uint32)
-        programs = [
-            partial(_round.lower, self._target, self.affine, state, key, self._steps),
-            partial(_evaluate.lower, self._target, x),
-        ]
-        with chains.progress.phase("compile"):
-            in_threads(lambda lower: lower().compile(), programs)
-
-
-def _value_and_gradient(target: Target, position: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(lambda x: target.evaluate(x)[0])(position)
-
-
-_evaluate = jit(jax.vmap(_value_and_gradient, (None, 0)))
-
-
-@jit
-def _round(target: Target, affine: Affine, state: Any, key: Array, steps: int) -> Any:
-    from blackjax.mcmc import hmc  # Slow to import.
-
-    kernel: Any = hmc.build_kernel()
-
-    @with_gradient
-    def log_density(z: Array) -> tuple[Array, Array]:
-        log_p, gradient = _value_and_gradient(target, affine.position(z)[0])
-        gradient = jnp.where(jnp.isfinite(gradient), gradient, 0)
-        return log_p, affine.whiten(affine.centre, gradient)[1]
-
-    def step(state: Any, given: Any) -> Any:
-        (*at, size), (key, jitter) = state, given
-        new, info = kernel(
-            key,
-            state=hmc.HMCState(*at),
-            logdensity_fn=log_density,
-            step_size=size * jitter,
-            inverse_mass_matrix=jnp.ones_like(at[0]),
-            num_integration_steps=steps,
-        )
-        end = info.proposal
-        near = jnp.mean((end.position - at[0]) ** 2) < 25
-        # Far from the posterior energy is too large to conserve, and any climb will do.
-        climb = end.logdensity - at[1]
-        climbed = (climb > CLIMB + 5 * len(at[0])) & jnp.isfinite(climb)
-        ends: Any = end.position, end.logdensity, end.logdensity_grad
-        new = [jnp.where(climbed, a, b) for a, b in zip(ends, new, strict=True)]
-        size *= jnp.exp(1.2 * (jnp.maximum(info.acceptance_rate, climbed) - 0.8))
-        size = jnp.clip(size, 1e-100, 1e3)
-        return (*new, size), (*new, near & ~jnp.isfinite(end.logdensity))
-
-    first, second = jax.random.split(jax.random.wrap_key_data(key, impl="philox4x32"))
-    given = (
-        jax.random.split(first, (WIDTH, ROUND_DRAWS)),
-        jax.random.uniform(second, (WIDTH, ROUND_DRAWS), minval=0.6, maxval=1.2),
-    )
-    return jax.vmap(partial(jax.lax.scan, step))(state, given)

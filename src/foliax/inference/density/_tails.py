@@ -9,8 +9,8 @@ import numpy as np
 from foliax.inference.density._tall import (
     Points,
     ValueAndGradient,
-    decode,
     encode,
+    forward,
     retrain,
 )
 from foliax.samplers import TallFlow
@@ -45,7 +45,8 @@ def extend_to_tails(
         before = _misfits(flow, found).mean()
         if before < 2 * typical + HARMLESS:
             continue
-        other = retrain(flow, *known)
+        # Knots that spread with these points would be too few where the density bends.
+        other = retrain(flow, *known, same_knots=True)
         harms = not _misfits(other, bulk).mean() < 1.2 * typical + HARMLESS / 2
         if harms or not _misfits(other, found).mean() < before:
             break
@@ -91,11 +92,11 @@ def _settled(
 
     A Newton step on the rest makes up for a flow whose mean is astray.
     """
-    positions, log_determinants = decode(flow, z)
+    positions, log_determinants, _ = forward(flow, z)
     log_p, gradients = evaluate(positions)
     step = np.add(*encode(flow, positions, gradients))
     step[:, : flow.core] = 0
-    moved = decode(flow, z + step)[0]
+    moved = forward(flow, z + step)[0]
     others, slopes = evaluate(moved)
     better = others > log_p
     positions[better], gradients[better] = moved[better], slopes[better]

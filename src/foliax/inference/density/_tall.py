@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from foliax._compiled import jit
 from foliax.inference.density._affine import settle
 from foliax.inference.density._layer import MAX_MIXED, fit_layer
 from foliax.samplers import TallFlow
@@ -19,6 +17,7 @@ features always fit a little better."""
 ENOUGH = 0.05
 """A divergence that costs the sampler nothing."""
 BINS, TRIED = 6, 3  # bins rank the axes only roughly, so the best few are trained
+DIFFERENCE = 1e-7  # about the root of float64's rounding, which suits a forward one
 
 type Points = tuple[np.ndarray, np.ndarray]
 type ValueAndGradient = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -30,6 +29,9 @@ class Trained(NamedTuple):
     conditioning: list[int]
     whitened: Points
     """The points in the flow's coordinates, after the best affine map."""
+    misfit: float
+    """The divergence of the rest given the conditioning variables, which is all that
+    more of those could remove."""
 
     @property
     def divergence(self) -> float:
@@ -42,15 +44,24 @@ def fisher_divergence(z: np.ndarray, gradients: np.ndarray) -> float:
 
 
 def choose_flow(
-    positions: np.ndarray, gradients: np.ndarray, most: int = MAX_CONDITIONING
+    positions: np.ndarray,
+    gradients: np.ndarray,
+    most: int = MAX_CONDITIONING,
+    first: Sequence[int] = (),
 ) -> Trained:
-    """Add conditioning variables one by one, while each removes much divergence."""
+    """Add conditioning variables to the `first`, while each removes much divergence."""
     dimension = positions.shape[1]
     # A location that many others depend on shows in no bin, but has a large gradient.
     stiffest = np.argsort(-gradients.std(0) * positions.std(0))
-    best = Trained(None, [], settle(positions, gradients).whiten(positions, gradients))
+    if first:
+        best = _train(positions, gradients, list(first))
+    else:
+        whitened = settle(positions, gradients).whiten(positions, gradients)
+        best = Trained(None, [], whitened, fisher_divergence(*whitened))
     most = min(most, dimension - 1)
-    while len(best.conditioning) < most and best.divergence > ENOUGH:
+    while len(best.conditioning) < most and best.misfit > max(
+        ENOUGH, (1 - GAIN) * best.divergence / 2
+    ):
         count = TRIED if dimension <= MAX_MIXED else 1
         left = _left_by_each(positions, *best.whitened)
         tried = dict.fromkeys(
@@ -66,10 +77,19 @@ def choose_flow(
     return best
 
 
-def retrain(flow: TallFlow, positions: np.ndarray, gradients: np.ndarray) -> TallFlow:
+def retrain(
+    flow: TallFlow,
+    positions: np.ndarray,
+    gradients: np.ndarray,
+    same_knots: bool = False,
+) -> TallFlow:
     """A flow of the same shape, which shares its compiled programs."""
-    layer = fit_layer(positions, gradients, conditioning_axes(flow))
-    inner = flow.inner and retrain(flow.inner, *_marginal(layer, positions, gradients))
+    layer = fit_layer(
+        positions, gradients, conditioning_axes(flow), flow if same_knots else None
+    )
+    inner = flow.inner and retrain(
+        flow.inner, *_marginal(layer, positions, gradients), same_knots
+    )
     return replace(layer, inner=inner)
 
 
@@ -84,7 +104,8 @@ def _train(positions: np.ndarray, gradients: np.ndarray, axes: list[int]) -> Tra
     if len(axes) > 1:
         flow = replace(flow, inner=_inner(*_marginal(flow, positions, gradients)))
     points = encode(flow, positions, gradients)
-    return Trained(flow, axes, settle(*points).whiten(*points))
+    misfit = fisher_divergence(*(each[:, len(axes) :] for each in points))
+    return Trained(flow, axes, settle(*points).whiten(*points), misfit)
 
 
 def _inner(positions: np.ndarray, gradients: np.ndarray) -> TallFlow | None:
@@ -118,30 +139,50 @@ def marginal_gradient(
     return _marginal(layer, positions, gradients)[1][:, 0] / layer.scale[axis]
 
 
-def decode(flow: TallFlow, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Positions, and the log-determinants at them."""
-    positions, log_determinants = _decode(flow, z)
-    return np.array(positions), np.array(log_determinants)
+def forward(flow: TallFlow, coordinates: np.ndarray) -> tuple[Any, np.ndarray, Any]:
+    """`TallFlow.position` for each row, and the chain rule, which takes the gradients
+    at those positions to the gradients in the flow's coordinates."""
+    count = flow.latent_dim
+    s, z = coordinates[:, :count], coordinates[:, count:]
+    s, volume, inner = (s, 0, None) if flow.inner is None else forward(flow.inner, s)
+    mean, log_sd = flow.given(s)
+    sd = np.exp(log_sd)
+    rest = mean + (u := sd * z)
+    rest = rest if flow.mixing is None else rest @ flow.mixing
+
+    def pull_back(gradients: np.ndarray) -> np.ndarray:
+        both = np.empty_like(gradients)
+        both[:, flow.order] = gradients * flow.scale
+        g, f = both[:, :count], both[:, count:]
+        f = f if flow.mixing is None else f @ flow.mixing.T
+        rise, growth = slopes(flow, s, (mean, log_sd))
+        g = g + (f * (rise + growth * u) + growth).sum(2).T
+        return np.concatenate([g if inner is None else inner(g), f * sd], 1)
+
+    placed = np.concatenate([s, rest], 1)[:, flow.order]
+    return flow.centre + flow.scale * placed, volume + log_sd.sum(1), pull_back
 
 
-_decode = jit(jax.vmap(TallFlow.position, (None, 0)))
+def slopes(flow: TallFlow, s: np.ndarray, given: Points) -> Points:
+    """The derivatives of μ(s) and log σ(s), as `given`: (variable, point, rest)."""
+    mean, log_sd = flow.given(s + DIFFERENCE * np.identity(s.shape[1])[:, None])
+    return (mean - given[0]) / DIFFERENCE, (log_sd - given[1]) / DIFFERENCE
 
 
 def encode(flow: TallFlow, positions: np.ndarray, gradients: np.ndarray) -> Points:
     """The flow's coordinates z of the positions, and ∇ log p(z), by the chain rule."""
-    first, count = np.argsort(flow.order), flow.latent_dim
-    s, y = np.hsplit(((positions - flow.centre) / flow.scale)[:, first], [count])
-    g, f = np.hsplit((gradients * flow.scale)[:, first], [count])
+    z = _coordinates(flow, positions)
+    return z, forward(flow, z)[2](gradients)
+
+
+def _coordinates(flow: TallFlow, positions: np.ndarray) -> np.ndarray:
+    standard = ((positions - flow.centre) / flow.scale)[:, np.argsort(flow.order)]
+    s, y = np.hsplit(standard, [flow.latent_dim])
     if flow.mixing is not None:
-        y, f = np.linalg.solve(flow.mixing.T, y.T).T, f @ flow.mixing.T
+        y = y @ np.linalg.inv(flow.mixing)
     mean, log_sd = flow.given(s)
-    for i, step in enumerate(1e-5 * np.eye(count)):
-        rise, growth = np.subtract(flow.given(s + step), flow.given(s - step)) / 2e-5
-        g[:, i] += np.sum(f * (rise + growth * (y - mean)) + growth, axis=1)
-    if flow.inner is not None:
-        s, g = encode(flow.inner, s, g)
-    sd = np.exp(log_sd)
-    return np.hstack([s, (y - mean) / sd]), np.hstack([g, f * sd])
+    s = s if flow.inner is None else _coordinates(flow.inner, s)
+    return np.hstack([s, (y - mean) / np.exp(log_sd)])
 
 
 def _left_by_each(
