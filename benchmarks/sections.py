@@ -10,6 +10,7 @@ ANSWER = "python -m benchmarks.regression.answer"
 EVERYDAY = "python -m benchmarks.regression.everyday"
 BRMS = "python -m benchmarks.regression.beside_brms"
 GAUSSIAN = "python -m benchmarks.gaussian.versus_libraries --row"
+WHOLE = "python -m benchmarks.models.whole"
 POSTERIORDB = (
     "kidiq earnings diamonds kilpisjarvi_mod eight_schools gp_pois_regr garch "
     "low_dim_gauss_mix"
@@ -34,6 +35,8 @@ SECTIONS = {
     "new_york": ["python -m benchmarks.regression.new_york"],
     "related": [f"{RATE} related tiny_groups --runs 1"],
     "models": [f"{RATE} {POSTERIORDB}"],
+    "sample_whole": [f"{WHOLE} {POSTERIORDB} lynx_and_hares geyser lake_huron esoph"],
+    "sample_flow": ["python -m benchmarks.models.tall"],
     "pymc": [f"{RATE} --method pymc kidiq diamonds"],
     "hard": [
         "python -m benchmarks.models.hard funnel banana eight_schools --limit 180"

@@ -23,9 +23,9 @@ def run_foliax(twin, interface, runs):
     model = twin.in_pymc() if interface == "pymc" else twin
 
     def sample(draws, seed):
-        posterior = foliax.sample(
-            model, draws=draws, seed=seed, progress=False
-        ).posterior
+        # A split run has the compiled sweep, as any long one does.
+        options = {"seed": seed, "split": "chains", "progress": False}
+        posterior = foliax.sample(model, draws=draws, **options).posterior
         times = posterior.attrs
         return twin.named(posterior), times["sampling_time"], times["warmup_time"]
 
