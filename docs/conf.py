@@ -27,6 +27,7 @@ napoleon_use_ivar = True
 html_theme, html_title = "furo", "foliax"
 html_show_copyright = html_copy_source = False
 html_math_renderer = "mathml"
+html_static_path, html_css_files = ["style"], ["math.css"]
 
 
 def write_math(translator, node):
