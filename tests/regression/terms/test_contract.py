@@ -12,7 +12,7 @@ import foliax
 from foliax.regression._special import log_gamma
 from foliax.regression.design import build_design
 from foliax.regression.posterior._target import Posterior
-from foliax.regression.terms import KINDS, _heavy_tailed, _panel, _related
+from foliax.regression.terms import KINDS, _heavy_tailed, _panel, _related_matrix
 from foliax.regression.terms._composite import Composite
 from foliax.regression.terms._specific import Specific
 from tests.quick import quick_compilation  # noqa: F401
@@ -111,7 +111,12 @@ def test_so_is_the_density_of_a_gaussian_response(case):
     ("case", "module", "name", "wrong"),
     [
         ("t", _heavy_tailed, "log_gamma", lambda x: log_gamma(x + 0.1)),
-        ("cov", _related, "_positions", lambda levels, _: np.arange(len(levels))),
+        (
+            "cov",
+            _related_matrix,
+            "_positions",
+            lambda levels, _: np.arange(len(levels)),
+        ),
     ],
 )
 @pytest.mark.usefixtures("x64")

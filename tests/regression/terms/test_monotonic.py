@@ -103,7 +103,7 @@ def test_the_target_is_the_textbook_posterior(groups, slope):
 
 
 def test_a_shear_without_its_determinant_is_rejected(monkeypatch):
-    monkeypatch.setattr(_shaped, "_log_determinant", lambda roots: 0)
+    monkeypatch.setattr(_shaped, "log_determinant", lambda roots: 0)
     assert density_gaps(4) > 0.05
 
 
