@@ -17,7 +17,6 @@ from scipy.signal import correlate
 from foliax import flows
 from foliax.errors import InputError
 from foliax.flows._layer import decode, encode, is_exact, latent_shape
-from foliax.flows._networks import _convolve
 from tests.flows.random_layers import SMALL_CONV, SMALL_MLP, randomise
 
 MLP, CONV, IMAGE = {"network": SMALL_MLP}, {"network": SMALL_CONV}, (2, 2, 2)
@@ -30,6 +29,12 @@ LAYERS = {
     "standardise": lambda: flows.Standardise([0, 1], [0.5, 2], [1, 0], [2, 3]),
     "quantiles": lambda: flows.Quantiles(
         np.outer([-1, 0, 0.1, 2], [1, 2, 3, 4]), [[-1], [0], [0.5], [0.7]]
+    ),
+    "rosenblatt": lambda: flows.Rosenblatt(
+        [1, 3],
+        [[0, 1, 0], [1, -1, 0.5]],
+        [np.eye(3) + 1, np.eye(3) - 0.3],
+        defensive=0.1,
     ),
     "squeeze": lambda: flows.Squeeze((2, 4, 1)),
     "mixture": lambda: flows.MixtureCoupling(3, flip=True, cond_dim=2, **MLP),
@@ -141,17 +146,19 @@ def test_a_broken_layer_fails_the_contract(x64, broken):
         check_exact(broken(2, 1), np.ones(1), None)
 
 
-@pytest.mark.parametrize("channels", [(2, 3), (3, 2)])
-def test_the_convolution_matches_scipys(channels):
-    rng = np.random.default_rng(0)
-    image, kernel = (
-        rng.normal(size=(4, 5, channels[0])),
-        rng.normal(size=(3, 3, *channels)),
-    )
-    padded = np.pad(image, [(1, 1), (1, 1), (0, 0)])
-    expected = [correlate(padded, k, "valid") for k in np.moveaxis(kernel, -1, 0)]
-    got = jax.jit(_convolve)(image, kernel)
-    np.testing.assert_allclose(got, np.concatenate(expected, -1), atol=1e-5)
+def test_the_residual_blocks_match_scipys_convolutions(x64):
+    def convolve(image, kernel):
+        padded = np.pad(image, [(1, 1), (1, 1), (0, 0)])
+        layers = [correlate(padded, k, "valid") for k in np.moveaxis(kernel, -1, 0)]
+        return np.concatenate(layers, -1)
+
+    network = randomise(flows.ResidualConv(2, 4, width=3, blocks=2))
+    x = image = np.random.default_rng(0).normal(size=(4, 5, 2))
+    arrays = jax.device_get([*network.kernels, *network.biases])
+    for first, middle, last, a, b, c in zip(*arrays, strict=True):
+        hidden = np.maximum(np.maximum(convolve(x, first) + a, 0) @ middle + b, 0)
+        x = x + convolve(hidden, last) + c
+    np.testing.assert_allclose(eqx.filter_jit(network)(image), network.head(x), 1e-9)
 
 
 def test_dequantise_fills_each_cell_and_rounds_back():
@@ -177,6 +184,8 @@ def test_dequantise_fills_each_cell_and_rounds_back():
         (lambda: flows.MixtureCoupling(2, defensive=1), "between 0 and 1"),
         (lambda: flows.Tall(3, 2, defensive=0.1), "Only a factored"),
         (lambda: flows.MLP(2, 2, reach=-1), "cannot be negative"),
+        (lambda: flows.Rosenblatt([1], [[0, 0]], [np.eye(3)]), "of that size"),
+        (lambda: flows.Rosenblatt([1], [[0]], [[[-1]]]), "positive definite"),
         (lambda: flows.ActNorm(0), "positive whole"),
         (lambda: flows.stack([[flows.Dense(2)], [flows.ActNorm(2)]]), "differ only"),
         (lambda: flows.Flow([flows.Split(3, 1), flows.Dense(2)]), r"Layer 0 \(Split\)"),

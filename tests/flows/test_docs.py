@@ -49,7 +49,7 @@ def test_the_image_example_trains_a_small_model(tmp_path, capsys):
         (tmp_path / f"{name}-images-idx3-ubyte.gz").write_bytes(content)
     example = runpy.run_path(ROOT / "examples" / "flows_images.py")
     small = {"scales": 0, "couplings": 1, "components": 1, "width": 2}
-    example["SETTINGS"]["cpu"]["model"].update(small)
+    example["MODEL"].update(small)
     example["main"](["full", "--folder", str(tmp_path), "--steps", "2"])
     bits = float(capsys.readouterr().out.split()[-1])
     assert 5 * 28**2 / 32**2 < bits < 6  # above the entropy, and below uniform's 8

@@ -22,6 +22,15 @@ def test_a_version_1_file_gives_the_values_that_it_gave_then():
     np.testing.assert_allclose(np.ravel(z), [0.024408875, -0.81307095], rtol=1e-4)
 
 
+def test_a_version_2_file_gives_the_densities_that_it_gave_then():
+    """It has defensive layers and networks with a reach. Never write it again."""
+    flow = flows.load(VERSION_1.with_name("version-2.npz"))
+    x = np.cos(np.arange(24)).reshape(3, 2, 4, 1) * [[[[1]]], [[[3]]], [[[30]]]]
+    np.testing.assert_allclose(
+        flow.log_prob(x), [-9.666847, -20.17415, -271.6248], rtol=1e-5
+    )
+
+
 def test_a_version_1_checkpoint_goes_on_as_it_did_then(tmp_path):
     """The file is from 25 steps of this call. Never write it again."""
     path = shutil.copy(VERSION_1.with_name("checkpoint-1.npz"), tmp_path)
@@ -84,8 +93,8 @@ def rewritten(path, **changes):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    with pytest.raises(InputError, match=r"version 3.*Upgrade"):
-        flows.load(rewritten(tmp_path / "new.npz", version=3))
+    with pytest.raises(InputError, match=r"version 4.*Upgrade"):
+        flows.load(rewritten(tmp_path / "new.npz", version=4))
 
 
 def test_damaged_and_foreign_files_get_one_message(tmp_path):

@@ -180,6 +180,17 @@ def test_a_checkpoint_knows_its_batches_in_any_order(tmp_path):
         flows.fit(lambda: [TRAIN + 1], **options)
 
 
+def test_images_taken_singly_train_as_a_batch_does(monkeypatch):
+    images = np.random.default_rng(0).integers(4, size=(10, 2, 2, 1))
+    flow = flows.Flow([flows.Dequantise((2, 2, 1), 4), flows.Dense((2, 2, 1))])
+    monkeypatch.setattr(_train, "SMALL_VALIDATION", 0)
+    histories = [], []
+    for pixels, history in zip((4, 5), histories, strict=True):
+        monkeypatch.setattr(_train, "LARGE_IMAGE", pixels)
+        flows.fit(images, flow, max_steps=50, batch_size=4, callback=history.append)
+    np.testing.assert_allclose(*histories, rtol=1e-5)
+
+
 def test_progress_shows_when_asked(capsys):
     flows.fit(TRAIN, max_steps=30, progress=True, **QUICK)
     assert "validation=" in capsys.readouterr().err

@@ -32,6 +32,19 @@ def test_the_map_matches_its_definition(spread):
     np.testing.assert_allclose(log_slope, expected[1], rtol=1e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize("spread", [0.1, 1])
+def test_the_closed_form_derivative_matches_differences(x64, spread):
+    point = jax.tree.map(lambda a: a[..., :25], problem(spread, np.float64))
+    rng = np.random.default_rng(1)
+    step = jax.tree.map(lambda a: a * rng.normal(size=a.shape), point)
+    up, down = (
+        slow(*jax.tree.map(lambda a, b, h=h: a + h * b, point, step))
+        for h in (1e-6, -1e-6)
+    )
+    found = jax.jit(lambda a, b: jax.jvp(transform, a, b)[1])(point, step)
+    np.testing.assert_allclose(found, np.subtract(up, down) / 2e-6, 1e-5, 1e-5)
+
+
 batched_invert = jax.jit(jax.vmap(invert, (1, 0)))
 
 

@@ -6,10 +6,14 @@ import pytest
 from scipy import stats
 
 from foliax import flows
-from foliax.flows._gaussian import best_gaussian
+from foliax.flows._start import best_start
 from tests.flows.random_layers import SMALL_MLP, randomise
 
 FAR = np.random.default_rng(0).normal(0, [[[1]], [[5]], [[100]]], (3, 200, 2))
+
+
+def marginals(x):
+    return best_start(x, np.ones(2000), 1800, clustered=False)[0].marginals
 
 
 def test_a_defensive_coupling_bounds_its_output_whatever_it_learns():
@@ -36,7 +40,7 @@ def test_a_network_levels_off_only_beyond_its_reach():
 
 def test_beyond_a_sharp_edge_scores_and_draws_stay_moderate():
     x = np.random.default_rng(0).beta(0.3, 0.3, (2000, 1))
-    flow = flows.Flow(best_gaussian(x, np.ones(2000), 1800).marginals)
+    flow = flows.Flow(marginals(x))
     assert abs(flow.encode([-0.2, 1.2])).max() < 5
     assert abs(flow.decode([-10, 10]) - 0.5).max() < 12 * x.std()
 
@@ -45,10 +49,7 @@ def test_columns_with_spikes_get_finer_knots():
     rng = np.random.default_rng(0)
     even = rng.uniform(size=(2000, 2))
     spiky = rng.integers(0, 6, (2000, 2)) + 0.01 * even
-    few, many = (
-        best_gaussian(x, np.ones(2000), 1800).marginals[1].table.tree.shape[1]
-        for x in (even, spiky)
-    )
+    few, many = (marginals(x)[1].table.tree.shape[1] for x in (even, spiky))
     assert many > 1.5 * few
 
 

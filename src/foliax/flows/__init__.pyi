@@ -15,6 +15,7 @@ from ._rectangular import Split as Split
 from ._rectangular import Tall as Tall
 from ._rectangular import TallComplement as TallComplement
 from ._rectangular import Wide as Wide
+from ._rosenblatt import Rosenblatt as Rosenblatt
 from ._square import ActNorm as ActNorm
 from ._square import Dense as Dense
 from ._square import Logit as Logit

@@ -106,18 +106,21 @@ class MixtureCoupling(AbstractBijection):
         size = self.offset.size
         self.network = make_network(network, self.shape, first, size, cond_dim, seed)
 
-    def _mixtures(self, raw: Array, like: Array) -> _mixture.Mixture:
-        """From parameters of shape (..., 3, components, channels)."""
-        raw = jnp.broadcast_to(raw, (*like.shape[:-1], *raw.shape[-3:]))
-        weight, mean, rate = jnp.moveaxis(raw, (-3, -2), (0, 1))
-        weight = jnp.exp(soft_clip(weight, 8))
-        if self.defensive is None:
-            return _mixture.Mixture(weight, mean, jnp.exp(soft_clip(rate, 4)))
-        learned = weight, mean, jnp.exp(soft_clip(rate, 4, below=math.log(2)))
-        share = weight.sum(0) * (self.defensive / (1 - self.defensive))
-        fixed = share, jnp.zeros_like(share), jnp.full_like(share, 0.5)
-        pairs = zip(learned, fixed, strict=True)
-        return _mixture.Mixture(*(jnp.concatenate([a, b[None]]) for a, b in pairs))
+    def _mixtures(self, *halves: tuple[Array, Array]) -> _mixture.Mixture:
+        """One mixture for each value of the halves, in the order of `ravel`.
+
+        A half comes with its parameters, of shape (..., 3, components, channels).
+        """
+
+        def flat(x: Array, raw: Array) -> Array:
+            raw = jnp.broadcast_to(raw, (*x.shape[:-1], *raw.shape[-3:]))
+            return jax.lax.collapse(jnp.moveaxis(raw, (-3, -2), (0, 1)), 2)
+
+        weight, mean, rate = jnp.concatenate([flat(*half) for half in halves], -1)
+        widest = None if self.defensive is None else math.log(2)
+        weight, rate = soft_clip(weight, 8), soft_clip(rate, 4, below=widest)
+        learned = _mixture.Mixture(jnp.exp(weight), mean, jnp.exp(rate))
+        return _mixture.defend(learned, self.defensive)
 
     def _given(self, first: Array, condition: Array | None) -> Array:
         """The parameters of the second half."""
@@ -133,17 +136,19 @@ class MixtureCoupling(AbstractBijection):
     def inverse_and_log_det(self, y: Array, condition: Array | None = None) -> tuple:
         layout = self.flip, _is_checkerboard(self.shape)
         first, second = _split(y, *layout)
-        own = jnp.broadcast_to(self.own, (*first.shape[:-1], *self.own.shape))
-        raw = jnp.concatenate([own, self._given(first, condition)], -1)
-        both = jnp.concatenate([first, second], -1)
-        z, log_slope = _mixture.transform(self._mixtures(raw, both), both)
-        first, second = jnp.split(z, [first.shape[-1]], -1)
-        return _merge(first, second, *layout), log_slope.sum()
+        given = self._given(first, condition)
+        mixtures = self._mixtures((first, self.own), (second, given))
+        z, log_slope = _mixture.transform(mixtures, jnp.append(first, second))
+        a, b = jnp.split(z, [first.size])
+        z = _merge(a.reshape(first.shape), b.reshape(second.shape), *layout)
+        return z, log_slope.sum()
 
     def transform_and_log_det(self, x: Array, condition: Array | None = None) -> tuple:
+        def invert(z: Array, raw: Array) -> Array:
+            return _mixture.invert(self._mixtures((z, raw)), z.ravel()).reshape(z.shape)
+
         layout = self.flip, _is_checkerboard(self.shape)
         first, second = _split(x, *layout)
-        first = _mixture.invert(self._mixtures(self.own, first), first)
-        mixtures = self._mixtures(self._given(first, condition), second)
-        y = _merge(first, _mixture.invert(mixtures, second), *layout)
+        first = invert(first, self.own)
+        y = _merge(first, invert(second, self._given(first, condition)), *layout)
         return y, -self.inverse_and_log_det(y, condition)[1]

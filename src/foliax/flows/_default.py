@@ -10,15 +10,18 @@ from scipy import linalg
 
 from foliax.errors import InputError
 from foliax.flows._checks import refuse
+from foliax.flows._clusters import Clusters
 from foliax.flows._coupling import MixtureCoupling
 from foliax.flows._data import Data
 from foliax.flows._flow import Flow
-from foliax.flows._gaussian import best_gaussian, robust_standardise, typical
+from foliax.flows._gaussian import robust_standardise, typical
 from foliax.flows._images import Dequantise
 from foliax.flows._layer import AnyLayer, stack
 from foliax.flows._networks import MLP
 from foliax.flows._rectangular import Tall
-from foliax.flows._square import Dense, Logit
+from foliax.flows._rosenblatt import Rosenblatt
+from foliax.flows._square import Dense, Logit, Standardise
+from foliax.flows._start import best_start
 from foliax.flows._tables import find_column
 
 MAX_COLUMNS = 4096  # the dense layers cost its cube in every step
@@ -56,22 +59,26 @@ def default_flow(
         layers.append(logit)
         x = np.array(Flow([logit]).encode(x), float)
 
-    start = best_gaussian(x, weights, len(data.sample.x))
+    split, condition = len(data.sample.x), data.sample.condition.astype(float)
+    # A mixture knows nothing of a condition, and would put seams in a surface.
+    free = factored and latent_dim is None and not condition.size
+    start, clusters = best_start(x, weights, split, clustered=free)
     layers += start.marginals
-    latent_dim = latent_dim or _choose_dimension(start.variances)
+    latent_dim = latent_dim or start.latent_dim
 
-    condition = data.sample.condition.astype(float)
     options: dict[str, Any] = {
         "network": partial(MLP, width=width, reach=REACH),
         "cond_dim": condition.shape[1] or None,
         "seed": rng,
     }
-    loadings = start.directions * start.variances**0.5
+    loadings = start.loadings
     if factored or latent_dim == size:
         matrix = loadings / start.variances
         matrix[:, :latent_dim] @= _towards_columns(loadings[:, :latent_dim])
         whiten = Dense(size, matrix=matrix)
         layers.append(paramax.non_trainable(whiten))
+        if clusters is not None:
+            layers += _mixture_layers(clusters, loadings.T @ matrix)
         if latent_dim < size:
             # Learning a correction to the whitening is well conditioned.
             layers.append(Dense(size, matrix=np.eye(size)))
@@ -109,6 +116,16 @@ def default_flow(
     )
 
 
+def _mixture_layers(clusters: Clusters, rotation: np.ndarray) -> list[AnyLayer]:
+    """Layers that take the mixture, once rotated, to about a standard normal."""
+    weights, means, covariances, _ = clusters
+    rotated, zeros = rotation.T @ covariances @ rotation, np.zeros(len(rotation))
+    share = DEFENSIVE / len(rotation)
+    mixture = Rosenblatt(weights, means @ rotation, rotated, defensive=share)
+    # 3.1 sinh(0.515 z) is within 1% of logit Φ(z) up to |z| = 2, and then grows faster.
+    return [mixture, Standardise(zeros, zeros + 3.1, zeros, zeros + 0.515)]
+
+
 def _towards_columns(loadings: np.ndarray) -> np.ndarray:
     """The rotation that brings each principal component closest to a column of its own.
 
@@ -118,12 +135,6 @@ def _towards_columns(loadings: np.ndarray) -> np.ndarray:
     """
     columns = linalg.qr(loadings.T, mode="r", pivoting=True)[-1][: loadings.shape[1]]
     return linalg.polar(loadings[columns].T)[0]
-
-
-def _choose_dimension(variances: np.ndarray) -> int:
-    """Enough components for 95% of the variance. Past 8, only those above the mean."""
-    enough = np.searchsorted(variances.cumsum(), 0.95 * variances.sum()) + 1
-    return int(min(enough, max(8, (variances > variances.mean()).sum())))
 
 
 def _logit(data: Data, x: np.ndarray, bounds: Bounds, discrete: np.ndarray) -> Logit:

@@ -29,11 +29,12 @@ from foliax.flows._images import Dequantise, Squeeze
 from foliax.flows._networks import MLP, ResidualConv
 from foliax.flows._quantiles import Quantiles
 from foliax.flows._rectangular import Split, Tall, Wide
+from foliax.flows._rosenblatt import Rosenblatt
 from foliax.flows._square import ActNorm, Dense, Logit, Standardise
 
-FORMAT, VERSION = "foliax flow", 2
+FORMAT, VERSION = "foliax flow", 3
 SINCE_2 = {"defensive": None, "reach": None}  # the fields that version 1 lacks
-_SQUARE = ActNorm, Dense, Logit, MixtureCoupling, Quantiles, Standardise
+_SQUARE = ActNorm, Dense, Logit, MixtureCoupling, Quantiles, Rosenblatt, Standardise
 _OTHERS = Dequantise, Split, Squeeze, Tall, Wide, MLP, ResidualConv
 KINDS = {kind.__name__: kind for kind in _SQUARE + _OTHERS}
 # Other libraries' containers, each with the one public argument that rebuilds it.

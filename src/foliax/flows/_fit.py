@@ -58,7 +58,8 @@ def fit(
             options from `latent_dim` to `width` describe.
         condition: A number or a vector for each row, on which its density depends.
         weights: Multiply each row's log density.
-        latent_dim: By default it is chosen from the principal components.
+        latent_dim: By default it is chosen from the principal components, and the
+            flow may start from a mixture of normals.
         bounds: (lower, upper) by column name or position, with None for an open end.
         discrete: The columns to dequantise. By default, those of whole numbers.
         factored: Whether the tall layer is factored, or full.

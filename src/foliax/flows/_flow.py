@@ -14,6 +14,7 @@ from flowjax.distributions import AbstractDistribution, StandardNormal
 from jax import Array
 from paramax import unwrap
 
+from foliax._compiled import full_precision
 from foliax._fork import check_not_forked
 from foliax.errors import InputError
 from foliax.flows import _layer
@@ -230,6 +231,7 @@ def _leading(flow: Flow, condition: Array | None) -> Shape:
 
 
 @eqx.filter_jit
+@full_precision()
 def _over_points(
     method: Any, flow: Flow, x: Array, ndim: int, condition: Given, key: Given = None
 ) -> Array:

@@ -3,29 +3,57 @@
 It is all NumPy, so it costs no compiling, and on small tables it is most of the fit.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from paramax import non_trainable
 from scipy.special import ndtr, ndtri
 
 from foliax.flows._quantiles import Quantiles, knot_table, to_scores
-from foliax.flows._square import Standardise
+from foliax.flows._square import Dense, Standardise
 
 STRAIGHT = 1e3  # a width, in standard deviations, at which asinh is linear on the data
 OUTER = np.array([0.5, 1, 1.5, 9])  # the most that outer knots add to an end's score
+UNEXPLAINED = 0.001, 0.05  # shares of variance: a sum of other columns, and nearly one
+HANDICAP = 0.1  # nats a column that residuals must gain, as they blur ties and edges
+MAX_REGRESSED = 256  # columns; the search for those costs the cube of their number
 
 
 class Gaussian(NamedTuple):
-    marginals: list  # the layers that act on each column
+    marginals: list  # the layers that lead to it
     directions: np.ndarray  # principal, in columns
     variances: np.ndarray  # along those, falling
-    score: float
+    rows: np.ndarray  # after the layers
+    log_det: np.ndarray  # of the layers, for each row
+    optimism: float  # Akaike's, of a mean log density on the fitted rows
+
+    @property
+    def loadings(self) -> np.ndarray:
+        return self.directions * self.variances**0.5
+
+    @property
+    def white(self) -> np.ndarray:
+        """The rows' principal components, scaled to variance 1."""
+        return self.rows @ (self.directions / self.variances**0.5)
+
+    @property
+    def latent_dim(self) -> int:
+        """Components for 95% of the variance. Past 8, only those above the mean."""
+        variances = self.variances
+        enough = np.searchsorted(variances.cumsum(), 0.95 * variances.sum()) + 1
+        return int(min(enough, max(8, (variances > variances.mean()).sum())))
+
+    def score(self, weights: np.ndarray) -> float:
+        losses = (self.white**2 + np.log(self.variances)).sum(1) / 2 - self.log_det
+        return float(-np.average(losses, weights=weights) - self.optimism)
 
 
-def best_gaussian(x: np.ndarray, weights: np.ndarray, split: int) -> Gaussian:
-    """Columns left straight, bent, or sent to normal scores: whichever fits best.
+def gaussians(x: np.ndarray, weights: np.ndarray, split: int) -> Iterator[Gaussian]:
+    """With the columns left straight, bent, or sent to normal scores.
 
-    Bending removes skew but curves any plane that the data lies near. The rows before
+    Bending removes skew but curves any plane that the data lies near. So columns that
+    others nearly determine may first be replaced by their residuals. The rows before
     `split` are fitted, and the rest are held out.
     """
     head, fitted = slice(split), (x[:split], weights[:split])
@@ -36,22 +64,23 @@ def best_gaussian(x: np.ndarray, weights: np.ndarray, split: int) -> Gaussian:
         log_slope = -np.log(width * layer[3] * np.cosh(angle))
         return [Standardise(*layer)], (angle - layer[2]) / layer[3], log_slope
 
-    def candidate(layers: list, z: np.ndarray, log_slope: Any, used: int) -> Gaussian:
-        directions, variances = _components(z, weights, split)
-        losses = ((z @ directions) ** 2 / variances + np.log(variances)) / 2 - log_slope
-        score = -np.average(losses.sum(1), weights=weights)
-        optimism = used * x.shape[1] / split  # Akaike's, for `used` parameters a column
-        return Gaussian(layers, directions, variances, float(score - optimism))
+    def candidate(layers: list, z: np.ndarray, log_slope: Any, used: float) -> Gaussian:
+        """`used` counts the parameters for each column."""
+        normal = principal_components(z, weights, split)
+        return Gaussian(layers, *normal, z, log_slope.sum(1), used * x.shape[1] / split)
 
-    bent = standardise(*_bend(*fitted))
     layers, z, log_slope = standardise(x[head].mean(0), STRAIGHT * x[head].std(0))
-    candidates = [candidate(layers, z, log_slope, 0), candidate(*bent, used=2)]
-    if split >= 100:
-        knots, scores, z, more = _normal_scores(z, weights, split)
-        layers = [*layers, Quantiles(knots, scores)]
-        used = len(knots) - 2 * len(OUTER)
-        candidates.append(candidate(layers, z, log_slope + more, used))
-    return max(candidates, key=lambda gaussian: gaussian.score)
+    yield candidate(layers, z, log_slope, 0)
+    yield candidate(*standardise(*_bend(*fitted)), used=2)
+    for matrix, sd in _residuals(z[head], weights[head]) if split >= 100 else []:
+        knots, scores, mapped, more = _normal_scores(z @ matrix / sd, weights, split)
+        maps, used = [*layers], len(knots) - 2 * len(OUTER)
+        if min(sd) < 1:
+            maps.append(non_trainable(Dense(len(sd), matrix=matrix / sd)))
+            used += HANDICAP * split
+        # Residuals get their small sds back, to stay out of the principal components.
+        maps.append(Quantiles(knots, scores * sd))
+        yield candidate(maps, mapped * sd, log_slope + more, used)
 
 
 def robust_standardise(x: np.ndarray, limit: float) -> Standardise:
@@ -93,6 +122,31 @@ def _bend(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     best = np.argmax([score(*point) for point in grid], 0)
     centre, width = grid[best, :, np.arange(len(best))].T
     return centre, width
+
+
+def _residuals(z: np.ndarray, weights: np.ndarray) -> Iterator[tuple]:
+    """Matrices of determinant 1 that replace columns by their residuals, with the sds.
+
+    The first replaces none. Then the column that the rest predict best goes next, as
+    long as it leaves less of its variance than each of `UNEXPLAINED` in turn.
+    """
+    size = z.shape[1]
+    matrix, sd = np.eye(size), np.ones(size)
+    yield matrix.copy(), sd.copy()
+    if len(z) < 5 * size or size > MAX_REGRESSED:
+        return
+    covariance = z.T * weights / weights.sum() @ z
+    precision = np.linalg.inv(covariance + 1e-12 * matrix)
+    for limit in UNEXPLAINED:
+        before = sd.copy()
+        while precision.diagonal().max() * limit > 1:
+            j = precision.diagonal().argmax()
+            matrix[:, j] = precision[j] / precision[j, j]
+            sd[j] = precision[j, j] ** -0.5
+            precision = precision - np.outer(matrix[:, j], precision[j])
+            precision[j] = precision[:, j] = 0
+        if (sd != before).any():
+            yield matrix.copy(), sd.copy()
 
 
 def _normal_scores(z: np.ndarray, weights: np.ndarray, split: int) -> tuple:
@@ -137,7 +191,7 @@ def _knots(z: np.ndarray, weights: np.ndarray, count: int) -> tuple:
     return tuple(np.concatenate([low[:, ::-1], table, high], 1))
 
 
-def _components(z: np.ndarray, weights: np.ndarray, split: int) -> tuple:
+def principal_components(z: np.ndarray, weights: np.ndarray, split: int) -> tuple:
     """Principal directions and variances. Held-out rows choose a ridge for them."""
     weighted = z[:split].T * weights[:split] / weights[:split].sum()
     variances, directions = np.linalg.eigh(weighted @ z[:split])

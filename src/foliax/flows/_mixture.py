@@ -20,43 +20,93 @@ class Mixture(NamedTuple):
     rate: Array  # the inverse of the scale
 
 
-def _evaluate(mixture: Mixture, x: Array) -> tuple[Array, Array, Array]:
-    """y = logit F(x), log dy/dx, and the derivative of that.
+def defend(mixture: Mixture, weight: float | None) -> Mixture:
+    """Give this share of the weight, if any, to a logistic of mean 0 and scale 2."""
+    if weight is None:
+        return mixture
+    share = mixture.weight.sum(0) * (weight / (1 - weight))
+    fixed = share, jnp.zeros_like(share), jnp.full_like(share, 0.5)
+    pairs = zip(mixture, fixed, strict=True)
+    return Mixture(*(jnp.concatenate([a, b[None]]) for a, b in pairs))
 
-    Far from every component the density and one tail underflow, so we keep their factor
-    exp(−distance) as a logarithm. It all takes one exponential for each component.
+
+class _Terms(NamedTuple):
+    """The components' terms in F, in 1 − F and in the density, before their weights.
+
+    Far from every component the density and one tail underflow, so both leave out a
+    factor exp(−distance). It all takes one exponential for each component.
     """
-    weight, mean, rate = mixture
-    u = (x - mean) * rate
+
+    below: Array
+    above: Array
+    density: Array
+    sigmoid: Array  # of u = (x − mean) · rate
+    distance: Array
+    side: Array  # 1 if x is above every mean, −1 if below every one, or else 0
+
+
+def _terms(mixture: Mixture, x: Array) -> _Terms:
+    u = (x - mixture.mean) * mixture.rate
     past = u > 0
     size = jnp.where(past, u, -u)
     distance = jax.lax.stop_gradient(size.min(0))
     tail, factor = jnp.exp(distance - size), jnp.exp(-distance)
-    near = 1 / (1 + tail * factor)  # sigmoid(|u|)
-    major, minor = weight * near, weight * near * tail
+    major = 1 / (1 + tail * factor)  # sigmoid(|u|)
+    minor = major * tail
+    count = past.sum(0, dtype=x.dtype)
+    below_all, above_all = count == 0, count == len(u)
+    return _Terms(
+        below=jnp.where(past, major, minor * jnp.where(below_all, 1, factor)),
+        above=jnp.where(past, minor * jnp.where(above_all, 1, factor), major),
+        density=minor * major * mixture.rate,
+        sigmoid=jnp.where(past, major, minor * factor),
+        distance=distance,
+        side=above_all.astype(x.dtype) - below_all,
+    )
 
-    below_all, above_all = u.max(0) <= 0, u.min(0) > 0
-    lift_below = jnp.where(below_all, 1, factor)
-    lift_above = jnp.where(above_all, 1, factor)
-    below = jnp.where(past, major, minor * lift_below).sum(0)
-    above = jnp.where(past, minor * lift_above, major).sum(0)
-    densities = minor * near * rate
-    density = densities.sum(0)
-    side = above_all.astype(x.dtype) - below_all
 
-    y = jnp.log(below / above) + side * distance
-    slope = density * weight.sum(0) / (below * above)
-    falls = densities * rate * (2 * near - 1)
-    bend = jnp.where(past, -falls, falls).sum(0) / density
-    bend += density * (lift_above / above - lift_below / below)
-    return y, jnp.log(slope) - (1 - abs(side)) * distance, bend
+def _evaluate(mixture: Mixture, x: Array) -> tuple[tuple[Array, Array], tuple]:
+    """y = logit F(x) and log dy/dx, and the partial derivatives of each.
+
+    Those are with respect to each component's weight, its u, and its rate at fixed u.
+    """
+    weight, terms = mixture.weight, _terms(mixture, x)
+    below, above, density = ((weight * term).sum(0) for term in terms[:3])
+    total = weight.sum(0)
+    y = jnp.log(below / above) + terms.side * terms.distance
+    log_slope = jnp.log(density * total / (below * above))
+    log_slope -= (1 - abs(terms.side)) * terms.distance
+
+    b, a, d = terms.below / below, terms.above / above, terms.density / density
+    rise, fall = b * (1 - terms.sigmoid), a * terms.sigmoid
+    of_y = b - a, weight * (rise + fall), 0
+    by_u = weight * (d * (1 - 2 * terms.sigmoid) - rise + fall)
+    of_slope = d + 1 / total - b - a, by_u, weight * d / mixture.rate
+    return (y, log_slope), (of_y, of_slope)
+
+
+@jax.custom_jvp
+def _transform(mixture: Mixture, x: Array) -> tuple[Array, Array]:
+    return _evaluate(mixture, x)[0]
+
+
+@_transform.defjvp
+def _closed_form_derivative(primals: tuple, tangents: tuple) -> tuple:
+    """It compiles sooner than JAX's own, and stores fewer arrays."""
+    (mixture, x), (change, dx) = primals, tangents
+    values, partials = _evaluate(mixture, x)
+    du = (dx - change.mean) * mixture.rate + (x - mixture.mean) * change.rate
+    return values, tuple(
+        (by_weight * change.weight + by_u * du + by_rate * change.rate).sum(0)
+        for by_weight, by_u, by_rate in partials
+    )
 
 
 def transform(mixture: Mixture, x: Array) -> tuple[Array, Array]:
     """y = logit F(x), and log dy/dx."""
     if len(mixture.mean) == 1:
         return (x - mixture.mean[0]) * mixture.rate[0], jnp.log(mixture.rate[0])
-    return _evaluate(mixture, x)[:2]
+    return _transform(mixture, x)
 
 
 def bracket(mixture: Mixture, y: Array) -> tuple[Array, Array]:
@@ -91,7 +141,8 @@ def _refine(mixture: Mixture, y: Array, search: _Search, leave: int) -> _Search:
 
     def step(carry: tuple[_Search, Array]) -> tuple[_Search, Array]:
         (x, low, high, last_step), count = carry
-        value, log_slope, bend = _evaluate(mixture, x)
+        (value, log_slope), (_, (_, by_u, _)) = _evaluate(mixture, x)
+        bend = (by_u * mixture.rate).sum(0)  # the derivative of the log slope
         error = value - y
         low, high = jnp.where(error < 0, x, low), jnp.where(error < 0, high, x)
         move = error * jnp.exp(-log_slope)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -93,31 +93,37 @@ class ResidualConv(eqx.Module):
         self.head = MLP(inputs, outputs, depth=0)
 
     def __call__(self, x: Array) -> Array:
+        # Computing the hidden units again for the gradient is faster than storing them.
+        @partial(jax.checkpoint, prevent_cse=False)
         def block(x: Array, parameters: tuple) -> tuple[Array, None]:
-            kernels, biases = parameters
-            hidden = jax.nn.relu(_convolve(x, kernels[0]) + biases[0])
-            hidden = jax.nn.relu(hidden @ kernels[1] + biases[1])
-            return x + _convolve(hidden, kernels[2]) + biases[2], None
+            (first, middle, last), biases = parameters
+            width = len(middle)
+            hidden = first.reshape(-1, width).T @ _patches(x).reshape(9 * len(x), -1)
+            hidden = middle.T @ jax.nn.relu(hidden + biases[0][:, None])
+            hidden = jax.nn.relu(hidden + biases[1][:, None])
+            parts = last.mT.reshape(-1, width) @ hidden
+            change = _overlap(parts.reshape(9, *x.shape)[::-1])
+            return x + change + biases[2][:, None, None], None
 
-        return self.head(jax.lax.scan(block, x, (self.kernels, self.biases))[0])
+        # With the channels first, no product has to transpose the hidden units.
+        x, _ = jax.lax.scan(block, jnp.moveaxis(x, -1, 0), (self.kernels, self.biases))
+        return self.head(jnp.moveaxis(x, 0, -1))
 
 
-def _convolve(image: Array, kernel: Array) -> Array:
-    """A 3×3 convolution with zero padding, as one matrix product and nine shifts.
+# A 3×3 convolution is one matrix product and nine shifts, which are made on the side
+# with few channels. On a CPU, the gradient of XLA's own is several times slower.
 
-    The shifts are made on the side with fewer channels. On a CPU, the gradient of XLA's
-    own convolution is several times slower inside a `scan`.
-    """
-    height, width, channels = image.shape
-    taps = list(itertools.product(range(3), repeat=2))
-    border = [(1, 1), (1, 1), (0, 0)]
-    if channels <= kernel.shape[-1]:
-        padded = jnp.pad(image, border)
-        patches = [padded[i : i + height, j : j + width] for i, j in taps]
-        return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
-    parts = jnp.pad(jnp.einsum("hwk,ijkc->ijhwc", image, kernel), [(0, 0)] * 2 + border)
-    shifted = (parts[i, j, i : i + height, j : j + width] for i, j in taps)
-    return reduce(jnp.add, shifted)
+
+def _patches(image: Array) -> Array:
+    """The nine shifts of a (channels, height, width) image, filled in with zeros."""
+    padded, (_, height, width) = jnp.pad(image, [(0, 0), (1, 1), (1, 1)]), image.shape
+    taps = itertools.product(range(3), repeat=2)
+    return jnp.stack([padded[:, i : i + height, j : j + width] for i, j in taps])
+
+
+def _overlap(parts: Array) -> Array:
+    """The transpose of `_patches`: nine images, shifted back and added."""
+    return jax.linear_transpose(_patches, parts[0])(parts)[0]
 
 
 def make_network(

@@ -5,7 +5,8 @@ compiles and dispatches several times faster than a few for every array.
 """
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -16,6 +17,8 @@ import optax
 from jax import Array
 from paramax import NonTrainable, unwrap
 
+from foliax import _compiled
+from foliax._arrays import on_cpu
 from foliax.flows._data import Rows
 from foliax.flows._flow import Flow
 
@@ -81,29 +84,61 @@ def first_state(vector: np.ndarray) -> State:
     return jax.device_put(State(vector, vector, adam))
 
 
-def _total(
-    layout: Layout, vector: Array, fixed: list, rows: Rows, seed: Array
+def _term(vector: Array, layout: Layout, fixed: list, row: Rows, key: Array) -> Array:
+    """One row's weighted log density, or its bound."""
+    flow = unwrap(layout.build(vector, fixed))
+    condition = row.condition if flow.cond_shape else None
+    return flow._log_weight(row.x, condition, None if flow.exact else key) * row.weights
+
+
+def _together(vector: Array, layout: Layout, fixed: list, *each: Any) -> Array:
+    return jax.vmap(partial(_term, vector, layout, fixed))(*each).sum()
+
+
+def _one_by_one(function: Callable, like: Any, *each: Any) -> Any:
+    """The sum of a function over rows. It has the shape of `like`."""
+
+    def add(total: Any, row: tuple) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, function(*row)), None
+
+    return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), each)[0]
+
+
+def _keys(rows: Rows, seed: Array) -> Array:
+    key = jax.random.fold_in(jax.random.key(seed[0]), seed[1])
+    return jax.random.split(key, len(rows.x))
+
+
+def total(
+    layout: Layout, singly: bool, vector: Array, fixed: list, rows: Rows, seed: Array
 ) -> Array:
     """The weighted sum of the log densities, or of their bounds."""
-    flow = unwrap(layout.build(vector, fixed))
-    keys = None
-    if not flow.exact:
-        key = jax.random.fold_in(jax.random.key(seed[0]), seed[1])
-        keys = jax.random.split(key, len(rows.x))
-    condition = rows.condition if flow.cond_shape else None
-    return jax.vmap(flow._log_weight)(rows.x, condition, keys) @ rows.weights
+    given, each = (vector, layout, fixed), (rows, _keys(rows, seed))
+    if singly:
+        return _one_by_one(partial(_term, *given), rows.weights[0], *each)
+    return _together(*given, *each)
 
 
-total = jax.jit(_total, static_argnums=0)
-
-
-@partial(jax.jit, static_argnums=0)
 def step(
-    layout: Layout, state: State, fixed: list, rows: Rows, seed: Array, rate: Array
+    layout: Layout,
+    singly: bool,
+    state: State,
+    fixed: list,
+    rows: Rows,
+    seed: Array,
+    rate: Array,
 ) -> tuple[State, Array]:
-    """One step of Adam, and the batch's total. A step that is not finite is skipped."""
-    both = jax.value_and_grad(_total, 1)
-    value, gradient = both(layout, state.parameters, fixed, rows, seed)
+    """One step of Adam, and the batch's total. A step that is not finite is skipped.
+
+    Taken `singly`, an image's activations stay in a CPU's cache until its gradient
+    needs them, and memory does not grow with the batch.
+    """
+    given, each = (state.parameters, layout, fixed), (rows, _keys(rows, seed))
+    if singly:
+        both = partial(jax.value_and_grad(_term), *given)
+        value, gradient = _one_by_one(both, (rate, state.parameters), *each)
+    else:
+        value, gradient = jax.value_and_grad(_together)(*given, *each)
     direction, adam = _ADAM.update(gradient / rows.x.size, state.adam)
     count = seed[1].astype(rate.dtype) + 1
     warm = jnp.minimum(count / WARM_UP, 1)
@@ -113,3 +148,11 @@ def step(
     finite = jnp.isfinite(value + gradient.sum())
     kept = jax.tree.map(lambda a, b: jnp.where(finite, a, b), new, state)
     return kept, jnp.where(finite, value, jnp.nan)
+
+
+@cache
+def compiled(program: Callable) -> Callable:
+    """`total` or `step`. Each is many short loops, too short to share among cores."""
+    options = _compiled.SHORT_LOOPS | _compiled.ONE_CORE if on_cpu() else None
+    program = _compiled.full_precision()(program)
+    return jax.jit(program, static_argnums=(0, 1), compiler_options=options)

@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
+from foliax._arrays import on_cpu
 from foliax._devices import AXIS, Split, Team, spread
 from foliax.errors import InputError, warn
 from foliax.flows import _files, _optimise
@@ -23,6 +25,7 @@ GAIN = 1e-3  # in nats a dimension: a smaller gain does not put off stopping
 SAVE_SECONDS = 10  # a kill loses little, and writing takes a small share of the time
 # To score up to this many values, wasting a gradient costs less than compiling again.
 SMALL_VALIDATION = 50_000
+LARGE_IMAGE = 256  # so many pixels fill a CPU's vectors with no batch beside them
 
 
 class Progress(NamedTuple):
@@ -51,6 +54,8 @@ class Trainer:
         devices = jax.device_count() if split else 1
         self.size = -(-min(batch_size, data.count) // devices) * devices
         self.period = int(np.clip(-(-data.count // self.size), *CHECK_STEPS))
+        pixels = math.prod(data.sample.x.shape[1:-1])
+        self.singly = on_cpu() and not split and pixels >= LARGE_IMAGE
         self.mean_weight = data.sample.weights.mean()
         self.steps, self.skipped, self.scores = 0, 0, []
         self.settings = {"learning_rate": float(rate), "patience": int(patience)}
@@ -200,10 +205,10 @@ class Trainer:
     def _call(self, program: Callable, state: Any, rows: Rows, *others: Any) -> Any:
         """If split, each device takes a share of the rows, and XLA adds up their sums.
         Those sums must not overlap with the next call's."""
+        program = partial(_optimise.compiled(program), self.layout, self.singly, state)
         if not self.split:
-            return program(self.layout, state, self.fixed, rows, *others)
-        rows = spread(rows, AXIS)
-        found = program(self.layout, state, self.fixed, rows, *others)
+            return program(self.fixed, rows, *others)
+        found = program(self.fixed, spread(rows, AXIS), *others)
         return jax.block_until_ready(found)
 
     def _advance(self, batches: Any, before_step: Callable[[], None]) -> float:
