@@ -83,6 +83,7 @@ SECTIONS = {
             *("scattered 300 300", "proper 1000 1000", "lattice 1000 1000"),
         ]
     ],
+    "flows": ["python -m benchmarks.flows.compare"],
     "integral": [
         "python -m benchmarks.flows.kernels integral",
         "python -m benchmarks.flows.kernels integral-large",
