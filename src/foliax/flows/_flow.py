@@ -71,6 +71,7 @@ class Flow(AbstractDistribution):
 
     @property
     def latent_shape(self) -> Shape:
+        """The shape of one point of the latent space."""
         return _layer.latent_shape(self.layers[-1])
 
     @property
@@ -80,6 +81,7 @@ class Flow(AbstractDistribution):
 
     @property
     def dtype(self) -> Any:
+        """The floating-point type in which it computes."""
         arrays = filter(eqx.is_inexact_array, jax.tree.leaves(self))
         return next((a.dtype for a in arrays), jnp.result_type(float))
 

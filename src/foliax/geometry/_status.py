@@ -87,6 +87,7 @@ class Solution(NamedTuple):
 
     @property
     def converged(self) -> Array:
+        """Whether the point is the solution."""
         return self.status == Status.CONVERGED.value
 
     def result(self) -> Array:

@@ -88,6 +88,7 @@ def plot_calibration(
 
 
 def plot_power(result: "Power", ax: Axes | None = None) -> Figure:
+    """Each hypothesis's power against the study's size. `Power.plot` calls this."""
     (axes,) = (sheet := Sheet.of(ax, size=(0.75 * WIDTH, 4.5))).grid
     parts = result.table.groupby("hypothesis", sort=False)
     for (text, own), colour in zip(parts, colours(len(parts)), strict=True):

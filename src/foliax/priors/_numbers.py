@@ -12,6 +12,8 @@ from foliax.priors._prior import Prior
 
 @dataclass(frozen=True)
 class Normal(Prior):
+    """With mean `mu` and standard deviation `sigma`."""
+
     mu: float = 0.0
     sigma: float = 1.0
 
@@ -26,6 +28,8 @@ class Normal(Prior):
 
 @dataclass(frozen=True)
 class StudentT(Prior):
+    """With `nu` degrees of freedom, centre `mu` and scale `sigma`."""
+
     nu: float
     mu: float = 0.0
     sigma: float = 1.0
@@ -41,6 +45,8 @@ class StudentT(Prior):
 
 @dataclass(frozen=True)
 class Cauchy(Prior):
+    """With centre `mu` and scale `sigma`. It is a Student t with `nu` = 1."""
+
     mu: float = 0.0
     sigma: float = 1.0
 
@@ -55,6 +61,8 @@ class Cauchy(Prior):
 
 @dataclass(frozen=True)
 class Laplace(Prior):
+    """The double exponential, with density proportional to exp(−|x − mu| / b)."""
+
     mu: float = 0.0
     b: float = 1.0
 
@@ -80,11 +88,15 @@ class Flat(Prior):
 
 @dataclass(frozen=True)
 class HalfFlat(Flat):
+    """Improper, and level over the positive numbers."""
+
     support = "positive"
 
 
 @dataclass(frozen=True)
 class HalfNormal(Prior):
+    """The positive half of `Normal(0, sigma)`."""
+
     support = "positive"
     sigma: float = 1.0
 
@@ -99,6 +111,8 @@ class HalfNormal(Prior):
 
 @dataclass(frozen=True)
 class HalfStudentT(Prior):
+    """The positive half of `StudentT(nu, 0, sigma)`."""
+
     support = "positive"
     nu: float
     sigma: float = 1.0
@@ -114,6 +128,8 @@ class HalfStudentT(Prior):
 
 @dataclass(frozen=True)
 class HalfCauchy(Prior):
+    """The positive half of `Cauchy(0, sigma)`, so `sigma` is its median."""
+
     support = "positive"
     sigma: float = 1.0
 

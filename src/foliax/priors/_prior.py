@@ -56,6 +56,7 @@ class Prior:
 
     @property
     def restricts(self) -> bool:
+        """Whether it has a finite limit."""
         return self.limits != (-math.inf, math.inf)
 
     @property
@@ -76,10 +77,12 @@ class Prior:
 
     @property
     def arguments(self) -> dict[str, Any]:
+        """Its numbers, by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def positive(self) -> bool:
+        """Whether its support is the positive numbers."""
         return self.support == "positive"
 
     @property

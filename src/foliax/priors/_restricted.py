@@ -11,6 +11,8 @@ from foliax.priors._prior import RANGES, Prior, check_bounds
 
 @dataclass(frozen=True)
 class Uniform(Prior):
+    """Level between two finite bounds, within which it keeps the parameter."""
+
     lower: float = 0.0
     upper: float = 1.0
 

@@ -83,19 +83,22 @@ class Fit:
 
     @property
     def formula(self) -> str:
+        """The model's formulas, as one text that `foliax.fit` takes."""
         return self._recipe.formula
 
     @property
     def responses(self) -> list[str]:
+        """The responses' names, in order. Most fits have one."""
         return [self._recipe.response]
 
     @property
     def family(self) -> Any:
-        """Its name, or for several responses a dict of those. Likewise `link`."""
+        """The family's name, or for several responses a dict of those."""
         return self._recipe.named("name")
 
     @property
     def link(self) -> Any:
+        """The link's name, or for several responses a dict of those."""
         return self._recipe.named("link")
 
     @property

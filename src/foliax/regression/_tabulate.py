@@ -171,6 +171,7 @@ class Tabulated:
     _words: dict[str, str]
 
     def to_markdown(self) -> str:
+        """A Markdown table and its note."""
         return _markup.as_markdown(*self._laid_out())
 
     def to_latex(self) -> str:
@@ -178,6 +179,7 @@ class Tabulated:
         return _markup.as_latex(*self._laid_out())
 
     def to_html(self) -> str:
+        """An HTML table and its note."""
         return _markup.as_html(*self._laid_out())
 
     def to_frame(self) -> pd.DataFrame:

@@ -28,6 +28,8 @@ class Target(Protocol):
 
 
 class ConjugateState(NamedTuple):
+    """A chain's state under `ConjugateLeaves`."""
+
     position: Array
     log_density: Array
     """Of the coordinates."""

@@ -42,6 +42,8 @@ DEPENDENT = 1e-6
 
 
 class DualState(NamedTuple):
+    """A chain's state under `DualLeaves`."""
+
     position: Array
     log_density: Array
     draw: Array

@@ -52,7 +52,9 @@ class Subsampler(Protocol):
         """
         ...
 
-    def step(self, noise: Any, leaf: Leaf) -> tuple[Point, Info]: ...
+    def step(self, noise: Any, leaf: Leaf) -> tuple[Point, Info]:
+        """One step from `leaf.start`: the point that it reaches, and a report."""
+        ...
 
 
 def metropolis(

@@ -80,6 +80,7 @@ class Affine:
         return z, self.pull_back(gradients)
 
     def pull_back(self, gradients: Any) -> Any:
+        """Sᵀg: gradients in the positions, as gradients in the coordinates."""
         return self._stretched(gradients * self.scale, 1)
 
     def restore(self, coordinates: Any, gradients: Any) -> tuple[Any, Any]:
@@ -115,6 +116,7 @@ class TallFlow:
 
     @property
     def latent_dim(self) -> int:
+        """The number of conditioning variables."""
         return len(self.order) - self.mean.shape[1]
 
     @property

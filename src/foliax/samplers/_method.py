@@ -108,6 +108,7 @@ class Method:
 
     @property
     def is_orthogonal(self) -> bool:
+        """Whether it is Orthogonal Gibbs or Orthogonal Gradient."""
         return self.name.startswith("orthogonal")
 
     @property

@@ -26,12 +26,15 @@ from foliax.samplers._preconditioner import Numbers
 
 
 class Selector(NamedTuple):
+    """Picks component k on a stretch of u with standard normal probability sₖ."""
+
     cuts: Numbers
     """Where one component's stretch of u ends and the next begins."""
     log_shares: Numbers
 
     @classmethod
     def of(cls, shares: np.ndarray) -> "Selector":
+        """From the shares sₖ, which are scaled to add up to 1."""
         shares = shares / shares.sum()
         return cls(special.ndtri(np.cumsum(shares)[:-1]), np.log(shares))
 
@@ -61,24 +64,29 @@ class NormalMixture(NamedTuple):
     def of(
         cls, shares: np.ndarray, means: np.ndarray, covariances: np.ndarray
     ) -> "NormalMixture":
+        """From the components' shares, means and covariances."""
         roots = np.linalg.cholesky(covariances)
         return cls(shares / shares.sum(), means, roots, np.linalg.inv(roots))
 
     @classmethod
     def join(cls, parts: Sequence["NormalMixture"], weights: Sequence[float]) -> Self:
+        """The mixture of several mixtures, with those weights."""
         pairs = zip(parts, np.divide(weights, sum(weights)), strict=True)
         weighted = (part._replace(shares=w * part.shares) for part, w in pairs)
         return cls(*map(np.concatenate, zip(*weighted, strict=True)))
 
     def widened(self, factor: float) -> Self:
+        """With every sd multiplied by `factor`."""
         return self._replace(roots=factor * self.roots, inverses=self.inverses / factor)
 
     def draw(self, random: np.random.Generator, count: int) -> np.ndarray:
+        """Independent points, (count, dimension)."""
         chosen = np.cumsum(self.shares)[:-1].searchsorted(random.random(count))
         noise = random.standard_normal((count, self.means.shape[1]))
         return self.means[chosen] + np.einsum("nij,nj->ni", self.roots[chosen], noise)
 
     def log_density(self, x: Any) -> Any:
+        """Of each row of x, without the constant 2π."""
         return log_sum_exp(self.log_terms(x))
 
     def log_terms(self, x: Any) -> Any:
@@ -146,6 +154,7 @@ class Switching:
 
     @classmethod
     def of(cls, modes: Sequence[ConjugateLeaves], shares: np.ndarray) -> Self:
+        """From each mode's leaves, and how often each is to be proposed."""
         stacked = jax.tree.map(lambda *each: xp.stack(each), *modes)
         volumes = np.array([each.preconditioner.log_volume for each in modes])
         return cls(stacked, volumes, Selector.of(shares))

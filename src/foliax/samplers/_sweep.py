@@ -18,7 +18,9 @@ class Foliation(Protocol):
     to record.
     """
 
-    def init(self, position: Array) -> Any: ...
+    def init(self, position: Array) -> Any:
+        """The state of a chain at that position."""
+        ...
 
     def noise(self, key: Array, batch: tuple[int, ...]) -> Any:
         """The randomness of the directions of many sweeps, as `Subsampler.noise`."""
@@ -73,6 +75,7 @@ class Sweep:
         ]
 
     def advance(self, noise: Any, state: Any) -> tuple[Any, Info]:
+        """One sweep, with randomness that `noise` has drawn."""
         carry = state, self.foliation.begin(noise[0], state)
         reports, first = [], 0
         for stage, stage_noise in zip(self.stages, noise[1], strict=True):

@@ -129,6 +129,7 @@ class Calibration:
 
     @property
     def passed(self) -> bool:
+        """Whether no test found a fault. Otherwise `verdict` names the worst."""
         return self.verdict is None
 
     @property
