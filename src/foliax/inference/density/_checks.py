@@ -20,6 +20,9 @@ TAIL, MAX_PROBES = 0.03, 4000  # the tested share, which holds a 95% interval's 
 FLANK, MAX_FITTED = 0.4, 1200
 """The draws beside a tail that help to train its layer."""
 MIN_CUT, MAX_ERRORS = 0.3, 3  # a cut's least size, and least z-score
+MAX_ERRORS_UNHELD = 4
+"""The least z-score where no chain was held. Nearly every run tests some tail, and in a
+short one, whose error exceeds `MIN_CUT` / 4, chance would fail one in a few hundred."""
 MAX_NUMBERS = 10_000_000  # draws are thinned to 80 MB for the search for modes
 MARGIN = 0.5
 """A pilot chain is at another mode if it lies this share of the draws' range beyond
@@ -69,8 +72,9 @@ def missing_tail(
         ends.insert(0, (worst, 1 if shifts[worst] > 0 else -1))
         clustered = diverged.mean() > MANY and abs(shifts[worst]) > CLUSTERED
         sure = clustered or held.mean() > MAX_HELD
+    errors = MAX_ERRORS if held.any() else MAX_ERRORS_UNHELD
     for axis, side in dict.fromkeys(ends):
-        if sure or is_cut_off(draws, axis, side, evaluate, conditioning):
+        if sure or is_cut_off(draws, axis, side, evaluate, conditioning, errors):
             return (
                 f"The draws have not converged: they stop short where {names[axis]} "
                 f"is {'high' if side > 0 else 'low'}. The posterior has a funnel or a "
@@ -87,6 +91,7 @@ def is_cut_off(
     side: int,
     evaluate: ValueAndGradient,
     conditioning: Sequence[int] = (),
+    errors: float = MAX_ERRORS,
 ) -> bool:
     """Whether the draws' tail on one side of an axis ends before the density does.
 
@@ -115,7 +120,7 @@ def is_cut_off(
     terms = excess * side * gradient + 1
     spread = np.linalg.norm(np.bincount(visits[taken], terms - terms.mean()))
     error = max(spread / len(terms), count**-0.5)
-    return bool(terms.mean() > max(MIN_CUT, MAX_ERRORS * error))
+    return bool(terms.mean() > max(MIN_CUT, errors * error))
 
 
 def missing_mode(
