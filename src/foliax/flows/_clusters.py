@@ -22,7 +22,7 @@ GAIN = 0.002  # in nats a dimension: a level that gains less is the last
 
 
 class Component(NamedTuple):
-    count: float
+    rows: float
     mean: np.ndarray
     covariance: np.ndarray
     ridge: float
@@ -55,7 +55,7 @@ def grow(
         if score < best + GAIN * x.shape[1]:
             return
         best = score
-        counts = [np.array([part.count for part in level]) for level in levels]
+        counts = [np.array([part.rows for part in level]) for level in levels]
         sizes = [w * n / n.sum() for w, n in zip(stacking, counts, strict=True)]
         _, means, covariances, _ = map(np.array, zip(*chain(*levels), strict=True))
         yield Clusters(np.concatenate(sizes), means, covariances, density)

@@ -66,8 +66,9 @@ def gaussians(x: np.ndarray, weights: np.ndarray, split: int) -> Iterator[Gaussi
 
     def candidate(layers: list, z: np.ndarray, log_slope: Any, used: float) -> Gaussian:
         """`used` counts the parameters for each column."""
-        normal = principal_components(z, weights, split)
-        return Gaussian(layers, *normal, z, log_slope.sum(1), used * x.shape[1] / split)
+        directions, variances = principal_components(z, weights, split)
+        optimism = used * x.shape[1] / split
+        return Gaussian(layers, directions, variances, z, log_slope.sum(1), optimism)
 
     layers, z, log_slope = standardise(x[head].mean(0), STRAIGHT * x[head].std(0))
     yield candidate(layers, z, log_slope, 0)

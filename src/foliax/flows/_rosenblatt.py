@@ -17,6 +17,7 @@ from paramax import non_trainable
 from foliax.errors import InputError
 from foliax.flows import _mixture
 from foliax.flows._layer import Shape, defensive_weight, parameter
+from foliax.flows._mixture import Mixture
 
 RATE = 1.75  # of the logistic nearest to a standard normal, by Kullback and Leibler
 MIN_WEIGHT = 1e-12  # a product of two such weights does not underflow in float32
@@ -69,9 +70,9 @@ class Rosenblatt(AbstractBijection):
         arrays = non_trainable(tuple(map(parameter, values)))
         self.log_weight, self.mean, self.rate, self.slopes = arrays
 
-    def _conditional(self, log_weight: Array, mean: Array, rate: Array) -> tuple:
+    def _conditional(self, log_weight: Array, mean: Array, rate: Array) -> Mixture:
         weight = jnp.maximum(jax.nn.softmax(log_weight, 0), MIN_WEIGHT)
-        return _mixture.defend(_mixture.Mixture(weight, mean, rate), self.defensive)
+        return _mixture.defend(Mixture(weight, mean, rate), self.defensive)
 
     def inverse_and_log_det(self, y: Array, condition: Array | None = None) -> tuple:
         mean = self.mean + jnp.einsum("kji,ki->kj", self.slopes, y - self.mean)
