@@ -4,7 +4,9 @@ Nothing is sampled: each posterior comes from the model's priors and a likelihoo
 is written out here.
 """
 
+from collections import defaultdict
 from string import ascii_lowercase
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ import foliax
 from foliax.priors import LKJ, Constant, Normal, StudentT
 from foliax.regression.analysis._stored_fit import restore_fit, store_fit
 from foliax.regression.design import build_design
+from foliax.regression.model import _specify
 from foliax.regression.terms import _column_scales
 from tests.regression.analysis.made_up import made_up
 from tests.regression.simulate import table
@@ -255,10 +258,25 @@ def test_beside_a_constant_intercept_the_others_can_reach_the_response():
     assert fixed.priors["1|few_sigma"].typical > 1000
 
 
-@pytest.mark.parametrize("given", [{}, {"x": Constant(7)}])
-def test_a_fit_saved_before_constants_counted_keeps_its_priors(given):
-    model, groups = store_fit(made_up("y ~ x + z", priors=given), True)
-    model["defaults"], model["priors"]["z"] = 2, "Normal(0, 123)"
-    loaded = foliax.Fit(*restore_fit((model, groups), None, None))
-    again = loaded._recipe.specify(loaded._training)
-    assert (again.priors["z"] == Normal(0, 123)) == bool(given)
+@pytest.mark.parametrize("edition", [1, 2])
+@pytest.mark.parametrize("formula", ["y ~ x + z", ["y ~ x + z", "w ~ x + z"]])
+def test_a_fit_saved_before_constants_counted_keeps_its_model(formula, edition):
+    """Also the unit of its horseshoe, and also once it has been saved again."""
+
+    def model_of(fit):
+        again = fit._recipe.specify(fit._training)
+        units = [e.prior.unit for e in again.terms.values() if hasattr(e.prior, "unit")]
+        return again.priors, np.ravel(units).tolist()
+
+    given = {"x": Constant(7), "z": "Horseshoe()"}
+    with mock.patch.object(_specify, "find_fixed", return_value=defaultdict(dict)):
+        before = made_up(formula, priors=given)
+        expected = model_of(before)
+    model, groups = store_fit(before, True)
+    del model["constants_as_offsets"]
+    stored = model | {"defaults": edition}, groups
+    for _ in range(2):
+        loaded = type(before)(*restore_fit(stored, None, None))
+        assert model_of(loaded) == expected
+        stored = store_fit(loaded, True)
+    assert model_of(made_up(formula, priors=given))[1] != expected[1]

@@ -42,6 +42,7 @@ class JointRecipe:
     parameters: tuple[str, ...]
     levels: tuple[str, ...]
     method: Any = "auto"
+    constants_as_offsets: bool = True
 
     @property
     def formula(self) -> str:
@@ -76,6 +77,7 @@ class JointRecipe:
             centred=self.center_predictors,
             rescor=self.rescor,
             across=across,
+            constants_as_offsets=self.constants_as_offsets,
         )
 
     def recipe_of(self, response: str) -> Recipe:

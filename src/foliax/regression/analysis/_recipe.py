@@ -43,6 +43,9 @@ class Recipe:
     """A name, a `Method`, or in a loaded fit a `StoredMethod`."""
     center_slopes: bool = True
     """Whether `center_predictors` reaches group terms, as in all new fits."""
+    constants_as_offsets: bool = True
+    """Whether default priors, and the unit of those that shrink, allow for what a
+    `Constant` coefficient adds, as in all new fits."""
 
     @property
     def labelled(self) -> bool:
@@ -81,6 +84,7 @@ class Recipe:
             centred=self.center_predictors,
             centred_slopes=self.center_slopes,
             across=across,
+            constants_as_offsets=self.constants_as_offsets,
         )
 
 

@@ -65,6 +65,7 @@ def store_fit(fit: "Fit", rows: bool) -> Stored:
         "given_priors": as_texts(recipe.given_priors),
         "defaults": DEFAULTS,
         "center_predictors": recipe.center_predictors,
+        "constants_as_offsets": recipe.constants_as_offsets,
         "prior_only": recipe.prior_only,
         "notes": fit.notes,
         "verdict": fit.verdict,
@@ -103,6 +104,7 @@ def restore_fit(stored: Stored, family: Any, method: Any) -> tuple[Any, ...]:
         return {
             "given_priors": own.get("given_priors", {}),
             "center_predictors": model["center_predictors"],
+            "constants_as_offsets": model["constants_as_offsets"],
             "prior_only": model["prior_only"],
             "description": own["description"],
             "parameters": tuple(own["parameters"]),
@@ -154,13 +156,17 @@ def _own_family(spec: Mapping[str, Any], given: Any) -> Family | None:
 
 
 def _with_its_own_priors(model: dict[str, Any]) -> dict[str, Any]:
-    """Defaults of another edition count as given, so that a refit has the same model.
+    """Defaults of an unknown or the first edition count as given, so that a refit has
+    the same model.
 
     In the first edition, giving any group prior left the groups' slopes uncentred.
-    The second ignored what a `Constant` coefficient adds, and is otherwise today's.
+    The first two ignored what a `Constant` coefficient adds. That also moves the unit
+    of a prior that shrinks, which no prior's text holds. The second is otherwise
+    today's.
     """
-    fixes = any(p.startswith("Constant(") for p in model["given_priors"].values())
-    if model.get("defaults") == DEFAULTS or (model.get("defaults") == 2 and not fixes):
+    edition = model.get("defaults", 1)
+    model = {"constants_as_offsets": edition > 2} | model
+    if edition in (2, DEFAULTS):
         return model
     centring = {"center_slopes": not names_groups(model["given_priors"])}
     return centring | model | {"given_priors": model["priors"]}

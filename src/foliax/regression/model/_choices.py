@@ -34,6 +34,7 @@ class Choices:
         given: Mapping[str, Prior | str] | None,
         exact: Iterable[str],
         responses: Sequence[str] = (),
+        constants_as_offsets: bool = True,
     ) -> None:
         if not isinstance(given, Mapping | None):
             raise InputError("priors must be a dict, such as {'x': Normal(0, 1)}.")
@@ -44,6 +45,8 @@ class Choices:
         self.changed: set[str] = set()
         """The parameters that were given other than their defaults."""
         self._responses, self._own = tuple(f"{name}_" for name in responses), ""
+        self.constants_as_offsets = constants_as_offsets
+        """Whether other priors allow for what a `Constant` coefficient adds."""
 
     def of(self, response: str, alone: bool = False) -> Self:
         """For one of several `responses`, which takes its own `a_x`, or else `x` unless

@@ -16,6 +16,8 @@ type Fixed = Mapping[str, Mapping[int, float]]
 
 def find_fixed(design: Design, choices: Choices, intercept_as: str | None) -> Fixed:
     """`intercept_as` is the family's variable in the place of the mean's intercept."""
+    if not choices.constants_as_offsets:
+        return {name: {} for name in design.predictors}
     found = {}
     for name, predictor in design.predictors.items():
         given = predictor.population.choose(

@@ -43,6 +43,7 @@ def specify_several(
     centred: bool,
     rescor: bool,
     across: AllReduce = ALONE,
+    constants_as_offsets: bool = True,
 ) -> Regression:
     """`families` has each response's family and link."""
     given = [(getattr(each, "name", each), link) for each, link in families.values()]
@@ -52,7 +53,7 @@ def specify_several(
     for name in (n for n in names if n == "mu" or names.count(n) > 1):
         raise InputError(f"{name!r} names both a response and a parameter. Rename it.")
     exact = (f"{k}_{name}" for k, each in own.items() for name in exact_names(each))
-    choices = Choices(priors, exact, list(own))
+    choices = Choices(priors, exact, list(own), constants_as_offsets)
     parts, contexts = {}, dict[str, Context]()
     for name, design in own.items():
         with prefixed(f"For {name}: "):

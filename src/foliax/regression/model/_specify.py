@@ -42,11 +42,12 @@ def specify(
     centred: bool,
     centred_slopes: bool,
     across: AllReduce = ALONE,
+    constants_as_offsets: bool = True,
 ) -> Regression:
-    """The last three arguments are as in a `Context`."""
+    """The last argument is as in `Choices`, and the three before as in a `Context`."""
     given = getattr(family, "name", family), link, priors, centred
     across.agree("their family, link, priors or centring", given)
-    choices = Choices(priors, exact_names(design))
+    choices = Choices(priors, exact_names(design), (), constants_as_offsets)
     regression, _, y = specify_response(
         design,
         family,
