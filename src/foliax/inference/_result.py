@@ -82,6 +82,8 @@ class Result:
     """Each parameter's `moment_ess`."""
     cause: str | None = None
     """What in the model keeps the chains from converging, and its cure."""
+    work: float = 0.0
+    """The counted work of all chains since warm-up."""
 
     @property
     def interrupted(self) -> bool:

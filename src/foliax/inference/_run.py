@@ -117,7 +117,10 @@ def run(
     if settings.split:
         attributes |= {"split": settings.split, "processes": team.size}
     attributes |= progress.times | ({"interrupted": 1} if store.interrupted else {})
-    return Result(store.record, diagnostics, attributes, ending=ending, moments=moments)
+    result = Result(
+        store.record, diagnostics, attributes, ending=ending, moments=moments
+    )
+    return replace(result, work=plan.work * ending.chains * ending.sweeps)
 
 
 def check_size(settings: Settings, size: int, chains: int = 16) -> None:

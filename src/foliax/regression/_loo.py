@@ -135,6 +135,7 @@ class _Estimates:
         if not own.ranks:
             return
         tail = tail_length(fit, Draws(fit.trace, count))
+        measured = bool(getattr(fit._training, "measured", None))
         for rank in range(own.ranks):
             at = self.worst(self.good if rank else self.good - MARGIN)
             sizes = own.sizes(self.rows[at], rank)
@@ -154,8 +155,10 @@ class _Estimates:
                 parts, "Integrating", len(packs), False, disable=not progress, delay=3
             )
             for at, (elpd, _, shape) in bar:
-                # Integrated ratios vary less than plain ones, whatever their k.
-                better = (self.method[at] == PSIS) | (shape < self.shape[at])
+                # Integrated ratios vary less than plain ones, whatever their k. With
+                # me(), the first ones were integrated too, over the true values.
+                plain = (self.method[at] == PSIS) & (not measured)
+                better = plain | (shape < self.shape[at])
                 at = at[better]
                 self.elpd[at], self.shape[at] = elpd[better], shape[better]
                 self.method[at] = INTEGRATED

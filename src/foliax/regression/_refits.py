@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 MAX_REFITS, MAX_WORK = 100, 2e8
 """The work is sweeps × (rows + parameters + `OVERHEAD`), over all chains and refits. It
 allows all the refits to a small model that mixes well, and ten at 10,000 rows."""
+MAX_COUNTED = 1e10
+"""Of the sampler's own count of work, about ten seconds of a core. It alone knows what
+wide tables, dense bases and long trajectories cost, but only after a refit."""
 OVERHEAD = 500
 """A sweep's share of warm-up and of fixed costs is like that of so many rows."""
 ESS, MIN_SWEEPS = 1500, 200
@@ -30,7 +33,7 @@ MAX_DRAWS = 20_000  # More would hardly lower a row's error.
 
 
 class Refits:
-    """Each has a fixed number of sweeps, so their work is known beforehand.
+    """Each has a fixed number of sweeps, so their work is roughly known beforehand.
 
     Attributes:
         count: How many have been made.
@@ -48,11 +51,11 @@ class Refits:
         self._settings = inference.Settings(chains, sweeps, progress=False)
         self._seed = int(posterior.attrs["seed"])
         self._left = budget * min(MAX_REFITS, MAX_WORK / (chains * sweeps * size))
-        self.count = 0
+        self._work_left, self.count = budget * MAX_COUNTED, 0
 
     @property
     def spent(self) -> bool:
-        return self._left < 1
+        return self._left < 1 or self._work_left <= 0
 
     def log_predictive(self, row: int) -> tuple[float, bool]:
         """Of the row given the others, or NaN, and whether that is precise."""
@@ -77,6 +80,7 @@ class Refits:
         seed = stream(self._seed, "refit", row, str(share)).integers(2**32)
         settings = replace(self._settings, seed=int(seed))
         trace, _, result = sample(regression, settings, warn=False)
+        self._work_left -= result.work
         if result.interrupted:
             raise KeyboardInterrupt
         if not result.diagnostics.r_hat.max() <= MAX_R_HAT:

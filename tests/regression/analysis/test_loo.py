@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 import foliax
 from foliax.plots._report import _cross_validation
 from foliax.priors import Constant, HalfNormal, Normal
-from foliax.regression import _loo
+from foliax.regression import _loo, _refits
 from foliax.regression._refits import lessened
 from foliax.regression.analysis._quadrature import log_integral
 from foliax.regression.analysis._tempering import log_predictive
@@ -77,6 +77,22 @@ def test_the_budget_limits_refits_and_the_rest_are_named():
     assert found.refits == 2 and plain.refits == 0
     assert found.warning and set() < set(found.doubtful) < set(plain.doubtful)
     assert "k̂ >" in foliax.compare(fit, plain, budget=0).diag_elpd.iloc[0]
+
+
+def test_dear_refits_use_up_the_budget_sooner(monkeypatch):
+    """Wide tables cost far more than their rows say. Here one refit is that dear."""
+    monkeypatch.setattr(_refits, "MAX_COUNTED", 1e6)
+    with pytest.warns(UserWarning, match=r"loo\(budget=10\) allows"):
+        assert overdispersed()[0].loo().refits == 1
+
+
+def test_a_group_effect_takes_a_true_values_place_only_if_that_lowers_k():
+    """The rows follow their true values, and integrating `g` leaves those as drawn."""
+    data = table(24).assign(e=1.0, g=np.arange(24) // 2)
+    data["y"] = data.x + 30.0 * (data.index == 0)
+    fixed = {"me(x, e)": 1, "sigma": 0.02, "1|g": 0, "1|g_sigma": 0.02}
+    found = made_up("y ~ me(x, e) + (1 | g)", data, fixed=fixed).loo()
+    assert found.warning and (found.pareto_k <= found.influence_pareto_k).all()
 
 
 @pytest.mark.parametrize("budget", [-1, math.nan, "all", None])
