@@ -2,10 +2,9 @@
 
     python -m benchmarks.regression.loo_refits
 
-Brute force uses only the public calls. It gives the row a weight of 0, keeps the whole
-fit's priors, and averages the row's likelihood over 20,000 draws, or over 4,000 with
-100 draws of the row's own effect for each. Scores are summed over the 20 rows with the
-highest Pareto k.
+Brute force uses only the public calls. It drops the row, keeps the whole fit's priors,
+and averages the row's likelihood over 20,000 draws, or over 2,000 with 100 draws of the
+row's own effect for each. Scores are summed over the 20 rows with the highest Pareto k.
 """
 
 import argparse
@@ -44,15 +43,16 @@ def table(name):
 
 
 def brute_force(fit, data, row):
+    """With row effects the chains are short. From 4,000 draws on, a fit that misses
+    its criteria starts again with compiled moves, which takes ten times as long."""
     own, new = "row" in fit.group_columns, data.loc[[row]]
     refit = foliax.fit(
         fit.formula,
-        data,
+        data.drop(index=row),
         family=fit.family,
         priors=fit.priors,
-        weights=1.0 * (data.index != row),
         chains=4,
-        draws=1000 if own else 5000,
+        draws=500 if own else 5000,
         seed=row,
         progress=False,
     )
