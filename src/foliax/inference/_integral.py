@@ -54,7 +54,11 @@ class _Estimator(Protocol):
 
 
 def integrate(
-    problem: Problem, settings: Settings, effort: int, error: float | None = None
+    problem: Problem,
+    settings: Settings,
+    effort: int,
+    error: float | None = None,
+    thorough: bool = False,
 ) -> Integral:
     """Needs float64. Of the `settings` it reads the chains, the seed and the progress.
 
@@ -62,6 +66,9 @@ def integrate(
         effort: The sweeps, over all chains, that a fit of this problem took. By default
             it takes no longer, and less if that gives the `USUAL_ERROR`.
         error: To go on until, within a fit's whole budget.
+        thorough: Whether proposals are to look for thin arms of the posterior, as they
+            do for an error under the usual one. An arm that they miss is in neither the
+            estimate nor its error, and may hold 1% of the mass.
     """
     random, goal = np.random.default_rng(settings.seed), error or USUAL_ERROR
 
@@ -71,7 +78,11 @@ def integrate(
     with closing(Progress(settings.progress)) as progress:
         with progress.phase("warmup"):
             suited = problem.batched and not problem.needs_gradients
-            plan = plan_independence(problem, random, PLANNED) if suited else None
+            hyperparameters = (problem.modes or [problem])[0].hyperparameters
+            thorough = bool(hyperparameters) and (thorough or goal < USUAL_ERROR)
+            plan = None
+            if suited:
+                plan = plan_independence(problem, random, PLANNED, thorough)
         if plan is not None:
             step: Any = plan.sweep
             proposals, _, tries = step

@@ -114,6 +114,7 @@ def _difference(first: Subject, second: Subject) -> str | None:
     if first.measured != second.measured:
         return (
             "the evidence is also that of the columns in me(), and those differ. To "
-            "leave out the effect of one, give its coefficient the prior Constant(0)."
+            "leave out the effect of one, give its coefficient a prior as narrow as "
+            "Normal(0, 1e-6)."
         )
     return None

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ from foliax import inference
 from foliax._compiled import holding_programs, short_loops
 from foliax._process import one_blas_thread
 from foliax.errors import ConvergenceWarning, InputError, some, warn
-from foliax.priors import Constant, Prior
+from foliax.priors import Constant, Prior, parse
 from foliax.regression.analysis._elpd import describe_scores
 from foliax.regression.analysis._log_prior import check_not_pooled, regression_of
 from foliax.regression.model import Regression
@@ -134,9 +134,16 @@ def estimate(
         seed=posterior.attrs["seed"] if seed is None else seed,
         progress=progress,
     )
-    subject, regression = subject or subject_of(fit), regression_of(fit)
+    subject = subject or subject_of(fit)
+    given = {
+        name: parse(prior) if isinstance(prior, str) else prior
+        for name, prior in fit._recipe.given_priors.items()
+    }
+    regression = regression_of(fit, replace(fit._recipe, given_priors=given))
     effort = max(chains * posterior.sizes["draw"] * thin, MIN_EFFORT)
-    found = log_evidence(regression, settings, effort, error)
+    ending = fit._ending  # Independent proposals restart only to be thorough.
+    thorough = bool(ending and ending.independent and ending.restarts)
+    found = log_evidence(regression, settings, effort, error, thorough)
     if not found.error <= max(error or 0, LARGE_ERROR) or (
         error and found.error > error
     ):
@@ -151,7 +158,7 @@ def estimate(
             "error says.",
             ConvergenceWarning,
         )
-    return Evidence(*found, subject, _defaults(regression, fit._recipe.given_priors))
+    return Evidence(*found, subject, _defaults(regression, given))
 
 
 def log_evidence(
@@ -159,21 +166,24 @@ def log_evidence(
     settings: inference.Settings,
     effort: int = MIN_EFFORT,
     error: float | None = None,
+    thorough: bool = False,
 ) -> inference.Integral:
     """It reads no draws: the posterior's coordinates are found again."""
     with holding_programs(), short_loops(), one_blas_thread(), jax.enable_x64():
         constant, problem = log_constant(regression), build_problem(regression)
         constant += log_volume(problem)
-        found = inference.integrate(problem, settings, effort, error)
+        found = inference.integrate(problem, settings, effort, error, thorough)
     return found._replace(log=float(found.log + constant))
 
 
-def _defaults(regression: Regression, named: Any) -> dict[str, Prior]:
-    """The priors that the user did not choose."""
+def _defaults(regression: Regression, named: dict[str, Prior]) -> dict[str, Prior]:
+    """The priors that the user did not choose. One that was given for a class, such as
+    "group_cor", is known by being the very object, since a default may equal it."""
     parts = regression.parts.items()
     given = {f"{name}_{k}" for name, part in parts for k in part.given}
     given |= {*regression.given, *named}
     every = regression.priors.items()
+    given |= {k for k, p in every if any(p is each for each in named.values())}
     return {k: p for k, p in every if k not in given and not isinstance(p, Constant)}
 
 

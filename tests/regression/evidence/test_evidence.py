@@ -6,14 +6,16 @@ import math
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import linalg, special, stats
 
 import foliax
 from benchmarks.evidence import bridged, exact
 from foliax import priors
 from foliax.inference import _integral
+from foliax.regression import _evidence
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.analysis.made_up import made_up, table
+from tests.regression.traps.terms import level_or_memory
 from tests.shared import SLOW
 
 pytestmark = pytest.mark.filterwarnings("ignore::foliax.ConvergenceWarning")
@@ -136,6 +138,24 @@ def test_default_priors_are_warned_of_unless_both_models_share_them():
 
 
 @pytest.mark.parametrize(
+    ("formula", "defaults"),
+    [
+        (["w ~ (1 | p | g)", "z ~ (1 | p | g)"], []),
+        ("w ~ me(z, 1) + (x | g)", ["z_Intercept", "z_1|g_sigma"]),
+    ],
+)
+def test_a_prior_given_for_a_class_is_no_default(formula, defaults, monkeypatch):
+    """Even if it equals the default, or is of a term that responses share."""
+    given = {"Intercept": "Normal(0, 2)", "group_cor": "LKJ(1)"}
+    given |= dict.fromkeys(["sigma", "group_sd", "z_sigma"], "HalfNormal(1)")
+    monkeypatch.setattr(
+        _evidence, "log_evidence", lambda *_: _integral.Integral(0, 0, "")
+    )
+    found = _evidence.estimate(made_up(formula, priors=given), None, 0, False)
+    assert set(found._defaults) - {"me(z, 1)"} == set(defaults)
+
+
+@pytest.mark.parametrize(
     ("options", "reason"),
     [
         ({"priors": {"x": priors.Flat()}}, "of x is flat"),
@@ -187,3 +207,56 @@ def test_a_fit_that_is_not_one_models_says_so(tmp_path):
 def test_models_of_different_data_have_no_bayes_factor(other, reason):
     with pytest.raises(foliax.InputError, match=reason):
         foliax.bayes_factor(counts(), counts(**other))
+
+
+@SLOW
+@pytest.mark.filterwarnings("ignore:The evidence depends")
+def test_a_small_error_allows_for_a_thin_arm():
+    """It holds 1% of the mass. The reference is by quadrature over the two sds and ρ,
+    with the intercept integrated out."""
+    formula, data, *_ = level_or_memory(np.random.default_rng(5))
+    fit = made_up(formula, data)
+    own, y, g, t = fit.priors, *(data[name] for name in "ygt")
+    mu, width = own["Intercept"].arguments.values()
+    logs, x = np.arange(-9, 4, 0.1), np.arange(-8, 14, 0.2)
+    sigma, sd, same = (
+        np.exp(logs)[:, None, None],
+        np.exp(logs)[:, None],
+        g == g[:, None],
+    )
+    prior = sum(
+        stats.expon.logpdf(each, scale=1 / own[name].arguments["lam"]) + np.log(each)
+        for name, each in {"sigma": sigma, "1|g_sigma": sd}.items()
+    )[..., 0]
+    parts = []
+    for share in special.expit(x):
+        residuals = same * (2 * share - 1) ** abs(t - t[:, None])
+        values, turn = linalg.eigh(1.0 * same, residuals)
+        v, r, one = sigma**2 + sd**2 * values.clip(0), (y - mu) @ turn, turn.sum(0)
+        rr, ro, oo = np.moveaxis(1 / v @ np.c_[r * r, r * one, one * one], 2, 0)
+        twice = rr - ro**2 / (oo + width**-2) + np.log1p(oo * width**2)
+        twice += np.log(math.tau * v).sum(2) + np.linalg.slogdet(residuals)[1]
+        parts.append(prior - twice / 2 + np.log(share * (1 - share)))
+    right = special.logsumexp(parts) + np.log(0.1 * 0.1 * 0.2)
+    found = fit.evidence(error=0.003, progress=False)
+    assert found.log == pytest.approx(right, abs=3 * found.error)
+
+
+@pytest.mark.filterwarnings("ignore:The evidence depends")
+def test_the_advice_for_leaving_out_a_measured_variable_works():
+    """The response and the measurements are then two separate models."""
+    data, given = table(30).assign(e=0.5), {"sigma": "HalfNormal(2)"}
+    with pytest.raises(foliax.InputError, match="narrow as") as refusal:
+        foliax.bayes_factor(made_up("w ~ me(z, e)", data), made_up("w ~ 1", data))
+    given["Intercept"] = "Normal(0, 2)"
+    both = given | {f"z_{name}": prior for name, prior in given.items()}
+    both["me(z, e)"] = str(refusal.value).partition("narrow as ")[2].rstrip(".")
+    whole, *parts = (
+        made_up(formula, data, priors=own).evidence(progress=False).log
+        for formula, own in [
+            ("w ~ me(z, e)", both),
+            ("w ~ 1", given),
+            ("mi(z, e) ~ 1", given),
+        ]
+    )
+    assert whole == pytest.approx(sum(parts), abs=0.05)

@@ -138,11 +138,11 @@ def check_not_pooled(fit: "Fit") -> None:
         )
 
 
-def regression_of(fit: "Fit") -> Regression:
-    """The fit's model again, from its rows."""
+def regression_of(fit: "Fit", recipe: Any = None) -> Regression:
+    """The fit's model again, or that of another `recipe`, from its rows."""
     if fit._rows_were_split:
         raise InputError("This needs all rows, but they were split over processes.")
-    return fit._recipe.specify(fit._training)
+    return (recipe or fit._recipe).specify(fit._training)
 
 
 def checks_of(
