@@ -48,7 +48,12 @@ SECTIONS = {
     "quantiles": ["python -m benchmarks.regression.quantiles"],
     "loo_refits": ["python -m benchmarks.regression.loo_refits"],
     "evidence": ["python -m benchmarks.evidence"],
-    "traps": ["python -m benchmarks.regression.traps"],
+    "traps": ["python -m benchmarks.regression.traps usual"],
+    "more_traps": [
+        "python -m benchmarks.regression.traps families terms --problems 10 --seeds 2"
+    ],
+    "sixty": ["python -m benchmarks.regression.sixty"],
+    "special": ["taskset -c 0 python -m benchmarks.special"],
     "brms_examples": ["python -m benchmarks.regression.brms_examples"],
     "answer": [f"{ANSWER} glm --limit 90"],
     "answer_multilevel": [f"{ANSWER} verbagg insteval --limit 200"],

@@ -12,19 +12,24 @@ import sys
 
 import numpy as np
 
-from tests.regression.traps import KINDS, spring
+from tests.regression.traps import KINDS, families, spring, terms, usual
+
+SUITES = {
+    each.__name__.rpartition(".")[2]: [kind.__name__ for kind in each.KINDS]
+    for each in (usual, families, terms)
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("kinds", nargs="*", choices=list(KINDS))
+    parser.add_argument("kinds", nargs="*", choices=[*KINDS, *SUITES])
     parser.add_argument(
         "--first", type=int, default=200, help="lower ones were tuned on"
     )
     parser.add_argument("--problems", type=int, default=20, help="of each kind")
     parser.add_argument("--seeds", type=int, default=3, help="for each problem")
     asked, misled = parser.parse_args(), 0
-    for kind in asked.kinds or KINDS:
+    for kind in (k for name in asked.kinds or KINDS for k in SUITES.get(name, [name])):
         counts = np.zeros(3, int)
         for number in range(asked.first, asked.first + asked.problems):
             seeds = range(number * asked.seeds, (number + 1) * asked.seeds)
