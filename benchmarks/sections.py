@@ -6,7 +6,6 @@ table's header on a page of docs/, between the lines `<!-- table: NAME -->` and
 """
 
 RATE = "python -m benchmarks.regression.rate"
-ANSWER = "python -m benchmarks.regression.answer"
 EVERYDAY = "python -m benchmarks.regression.everyday"
 BRMS = "python -m benchmarks.regression.beside_brms"
 GAUSSIAN = "python -m benchmarks.gaussian.versus_libraries --row"
@@ -18,7 +17,6 @@ POSTERIORDB = (
 
 SECTIONS = {
     "twelve": [f"{EVERYDAY} twelve"],
-    "untuned": [f"{EVERYDAY} untuned"],
     "command": [f"{EVERYDAY} command"],
     "slopes": ["python -m benchmarks.regression.slopes"],
     "brms_terms": [f"{BRMS} smooths residuals --limit 120"],
@@ -55,16 +53,12 @@ SECTIONS = {
     "sixty": ["python -m benchmarks.regression.sixty"],
     "special": ["taskset -c 0 python -m benchmarks.special"],
     "brms_examples": ["python -m benchmarks.regression.brms_examples"],
-    "answer": [f"{ANSWER} glm --limit 90"],
-    "answer_multilevel": [f"{ANSWER} verbagg insteval --limit 200"],
     "cores": ["python -m benchmarks.regression.cores"],
     "growth": ["python -m benchmarks.regression.growth"],
     "fields": ["python -m benchmarks.regression.fields bym2 ar1"],
     "many_fits": ["python -m benchmarks.regression.many_fits"],
     "each": ["python -m benchmarks.regression.each"],
     "large": ["python -m benchmarks.regression.large"],
-    "passes": ["python -m benchmarks.regression.passes"],
-    "limits": ["python -m benchmarks.regression.passes --limits"],
     "features": ["python -m benchmarks.features small large"],
     "analysis": [
         "python -m benchmarks.regression.analysis sleepstudy verbagg --runs 3"
