@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from foliax.regression.posterior import _build, _row_effects, _search, _switches
-from tests.regression.traps import KINDS, spring, usual
+from tests.regression.traps import KINDS, spring, terms, usual
 from tests.shared import SLOW
 
 QUICK = {
@@ -37,6 +37,7 @@ def test_each_kind_converges_to_the_truth(kind):
     [
         ("torn_groups", 100, [300]),
         ("quarters_ar1", 111, [333, 334, 335]),
+        ("lattice", 203, [406]),
     ],
 )
 def test_a_level_between_two_clusters_and_long_ridges(kind, number, seeds):
@@ -53,6 +54,13 @@ def test_a_thin_arm_is_followed_in_the_fit_and_in_its_extension():
     longer = fit.extend(2000, progress=False)
     assert longer.converged
     assert 0.006 < (longer.trace["posterior"]["sigma"] > 1.85).mean() < 0.03
+
+
+@SLOW
+def test_sigma_nears_0_beside_a_car_too_large_to_integrate_out(monkeypatch):
+    monkeypatch.setitem(KINDS, "large", lambda r: terms.a_row_an_area(r, "car", 19))
+    ((fit, wrong),) = spring("large", 0, [0])
+    assert fit.converged and not wrong
 
 
 def test_the_truth_exposes_a_fit_that_looks_for_one_mode(monkeypatch):

@@ -19,10 +19,11 @@ RANGES = {
     "identity": (-math.inf, math.inf),
     "log": (0.0, math.inf),
     "logit": (0.0, 1.0),
+    "excess": (1.0, math.inf),
     "stretched": (-1.0, 1.0),
 }
-"""Of a parameter, by the link on whose scale it is sampled. The last is the logit of
-(1 + x) / 2."""
+"""Of a parameter, by the link on whose scale it is sampled. The last two are the log of
+x − 1, and the logit of (1 + x) / 2."""
 STEPS, POINTS = 50, 2**17
 """Of a grid: to one scale of a prior, and in all. Cusps and Cauchy tails then cost a
 convolution under 0.1%."""
@@ -39,7 +40,9 @@ def log_mass(prior: Prior, link: str = "identity") -> float:
     base = prior.base
     if isinstance(base, Constant):
         x = ends[0]
-        return math.log({"identity": 1, "log": x}.get(link, x * (1 - x)))
+        return math.log(
+            {"identity": 1, "log": x, "excess": x - 1}.get(link, x * (1 - x))
+        )
     if base.level or isinstance(base, Uniform):
         return math.log(np.ptp(ends.clip(0) if base.positive else ends))
     ends = ends.clip(*base.bounds)

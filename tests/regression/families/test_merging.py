@@ -39,7 +39,7 @@ def log_likelihood(likelihood, data, summary):
     random = np.random.default_rng(0)
     fixed = random.normal(0, 0.5, (len(likelihood.fixed), 5))
     if likelihood.name == "tweedie":
-        fixed[1] = random.uniform(1.1, 1.9, 5)
+        fixed[1] = np.log(random.uniform(0.1, 0.9, 5))
     etas = [
         part.offset[:, None]
         + part.matrix @ random.normal(0, 0.3, (part.matrix.shape[1], 5))

@@ -164,7 +164,7 @@ def frequency(random):
         return -squares / sigma**2 / 2 - len(x) * np.log(sigma)
 
     axes = {"log size_Intercept": np.arange(-2.5, 2, 0.06)}
-    axes["speed_Intercept"] = np.arange(0.002, 6, 0.004)
+    axes["speed_Intercept"] = np.r_[1e-5, np.arange(2e-5, 5.99999, 0.004), 5.99999, 6]
     axes["log sigma"] = np.arange(-3, 1.6, 0.12)
     priors = {"size_Intercept": "LogNormal(0, 0.5)", "speed_Intercept": "Uniform(0, 6)"}
     formula = "y ~ size * sin(speed * x); size ~ 1; speed ~ 1"

@@ -162,6 +162,8 @@ class Averages:
     ) -> None:
         if kind == "response":
             raise InputError('An average takes kind="link" or kind="mean".')
+        if data is None:
+            fit._require_all_rows("An average without a table")
         summary_columns(prob)
         self._prob, self.label = prob, predicted(fit, kind, parameter)
         self._fit, self.groups = fit, bool(groups)

@@ -25,7 +25,7 @@ from foliax.regression.families._gaussian import Gaussian
 from foliax.regression.families._hurdle_gamma import HurdleGamma
 from foliax.regression.families._hurdle_lognormal import HurdleLogNormal
 from foliax.regression.families._laplace import Laplace
-from foliax.regression.families._links import LINKS
+from foliax.regression.families._links import MEAN_LINKS
 from foliax.regression.families._lognormal import LogNormal
 from foliax.regression.families._multinomial import Multinomial
 from foliax.regression.families._negativebinomial import NegativeBinomial
@@ -214,7 +214,7 @@ def _family(
     links += other.links if other else ()
     link = str(links[0] if link is None else link).casefold()
     if link not in links:
-        if link not in LINKS:
+        if link not in MEAN_LINKS:
             raise unknown("link", link, links)
         choices = " or ".join(map(repr, links))
         raise InputError(f"The {name} family takes the link {choices}, not {link!r}.")

@@ -27,8 +27,10 @@ LINKS = {
     "logit": special.logit,
     "probit": special.ndtri,
     "cloglog": lambda mean: np.log(-np.log1p(-mean)),
+    "excess": lambda mean: np.log(mean - 1),
 }
-"""From the mean to the linear predictor, in NumPy."""
+"""From the mean to the linear predictor, in NumPy. The last is for other parameters."""
+MEAN_LINKS = tuple(LINKS)[:-1]
 INVERSES = {
     "identity": lambda eta: eta,
     "inverse": lambda eta: 1 / eta,
@@ -37,6 +39,7 @@ INVERSES = {
     "logit": special.expit,
     "probit": special.ndtr,
     "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+    "excess": lambda eta: 1 + np.exp(eta),
 }
 
 

@@ -22,6 +22,7 @@ from foliax.regression.families._links import (
     CHANCES,
     INVERSES,
     LINKS,
+    MEAN_LINKS,
     Tails,
     invert,
     log_complement,
@@ -72,8 +73,8 @@ class Family:
             raise InputError(
                 "A Family takes a name, and then a log-likelihood function."
             )
-        if self.link not in LINKS:
-            raise unknown("link", self.link, LINKS)
+        if self.link not in MEAN_LINKS:
+            raise unknown("link", self.link, MEAN_LINKS)
         if not isinstance(self.parameters, Mapping):
             raise InputError("parameters must be a dict, such as {'b': HalfNormal(5)}.")
         for name, prior in self.parameters.items():

@@ -45,7 +45,8 @@ class Tweedie(ResponseFamily):
     """The φ that gives a coefficient of variation of 1 at the mean, if p is 1.5."""
 
     name, links, row_work, normalised = "tweedie", ("log",), 400.0, 0
-    parameters = Auxiliary("phi", plateau="low"), Auxiliary("power", "identity", "none")
+    parameters = Auxiliary("phi", plateau="low"), Auxiliary("power", "excess", "none")
+    """Where p may be near 1 it has a long tail, which is short in log (p − 1)."""
     mixed = True
 
     def fitted_to(self, response: Response, weights: Array, across: AllReduce) -> Self:
@@ -74,7 +75,7 @@ class Tweedie(ResponseFamily):
         return y, np.log(np.where(y > 0, y, y[y > 0].min(initial=1)))
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
-        (y, log_y), (log_phi, p) = statistic, auxiliary
+        (y, log_y), log_phi, p = statistic, auxiliary[0], 1 + xp.exp(auxiliary[1])
         number = exp((2 - p) * eta - log_phi) / (2 - p)
         amounts = y * exp((1 - p) * eta - log_phi) / (p - 1)
         log_peak = (2 - p) * log_y - log_phi - xp.log(2 - p)

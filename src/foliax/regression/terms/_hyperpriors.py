@@ -70,7 +70,7 @@ class Independent:
 
 @pytree
 class Scalars:
-    """Parameters that are sampled on the scale of a link: log, logit or identity."""
+    """Parameters that are sampled on the scale of a link."""
 
     links: tuple[str, ...] = static()
     priors: Independent
@@ -85,8 +85,8 @@ class Scalars:
             return self.priors.log_density_of_logs(free), xp.exp(free)
         rows, total = [], 0.0
         for link, x in zip(self.links, free, strict=True):
-            if link == "log":
-                rows, total = [*rows, (xp.exp(x),) * 2], total + x
+            if link in ("log", "excess"):
+                rows, total = [*rows, ((link == "excess") + xp.exp(x),) * 2], total + x
             elif link == "logit":  # A beta prior reads the logit.
                 rows = [*rows, (x, special.expit(x))]
                 total = total + log_sigmoid(x) + log_sigmoid(-x)

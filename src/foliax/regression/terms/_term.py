@@ -36,6 +36,7 @@ SHARED = "`shared`"
 _RANGES: dict[str, tuple[tuple[float, float], Callable[[np.ndarray], np.ndarray]]] = {
     "log": ((0, np.inf), np.log),
     "logit": ((0, 1), special.logit),
+    "excess": ((1, np.inf), lambda x: np.log(x - 1)),
     "identity": ((-np.inf, np.inf), np.positive),
     "stretched": ((-1, 1), lambda x: 2 * np.arctanh(x)),
 }
@@ -96,7 +97,8 @@ class Hyperparameter(NamedTuple):
     def under(self, prior: Prior, link: str = "log", unit: float = 1.0) -> Self:
         """Within that prior's bounds, if it is link(unit · the prior's parameter).
 
-        The link is "log", "logit", "identity" or "stretched", the logit of (1 + x) / 2.
+        The link is "log", "logit", "identity", "excess", the log of x − 1, or
+        "stretched", the logit of (1 + x) / 2.
         A term that does not ask for this refuses priors that restrict.
         """
         if not prior.restricts:
