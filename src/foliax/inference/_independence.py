@@ -12,6 +12,7 @@ compiled.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import batched
 from typing import Any, NamedTuple
 
@@ -39,9 +40,14 @@ MAX_SWEEPS = 8000
 """Chains that have not converged by then are held by a tail that needs local moves."""
 TRIALS = 512, 1024, 2048, 3072, 4096, 4096
 """The points of each round of fitting a proposal."""
-MORE_TRIALS, PATCHINGS = 6, 10
-"""Each round reaches about one sd further into a tail. Together they cost half as many
-points as the chains that fell short."""
+MORE_TRIALS, PATCHINGS = 12, 10
+"""Each round reaches about one sd further into a tail. Together they cost about as many
+points as chains that fall short."""
+CHEAP = 3e4
+"""Of one point's work. Those rounds then take less time than compiling would."""
+FEW_DENSE = 10
+"""A thorough mixture takes in the coefficients too if it then has so few dimensions,
+and so follows their bends."""
 GOOD, FAIR = 0.65, 0.5
 """Rounds end at this share of effective points, or at the lower one if they are dear.
 The wider parts of a proposal hold it under about 0.8."""
@@ -71,6 +77,13 @@ def budget(problem: Problem) -> float:
     return BUDGET + FACTORINGS * (problem.modes or [problem])[0].factor_work
 
 
+def worth_a_second_try(problem: Problem) -> bool:
+    """Whether a thorough proposal can be afforded, and has anything more to learn."""
+    first = (problem.modes or [problem])[0]
+    learns = first.hyperparameters or 0 < first.dense <= FEW_DENSE
+    return bool(learns) and Proposal.standard(first).work < CHEAP
+
+
 @np.errstate(all="ignore")
 def plan_independence(
     problem: Problem,
@@ -81,7 +94,10 @@ def plan_independence(
     """None if so many `draws` in all would take longer than the budget. Without
     `draws` there is always a plan. A `thorough` one looks far longer for tails."""
     reuse_freed_memory()
-    proposals = list(map(Proposal.standard, problem.modes or [problem]))
+    modes = problem.modes or [problem]
+    if thorough and modes[0].dense <= FEW_DENSE:
+        modes = [replace(each, hyperparameters=each.dense) for each in modes]
+    proposals = list(map(Proposal.standard, modes))
     work = proposals[0].work
     if draws and draws * work > budget(problem):
         return None

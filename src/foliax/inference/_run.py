@@ -200,8 +200,7 @@ def _by_independence(
     found.store.restarts = restarts
     enough = settings.draws is None or draws >= 4 * MIN_ESS
     if enough and not found.store.interrupted and need(*found[2:]).max() > 1:
-        hyperparameters = (problem.modes or [problem])[0].hyperparameters
-        if thorough or not hyperparameters or sweeps < 2 * _independence.MAX_SWEEPS:
+        if thorough or not _independence.worth_a_second_try(problem):
             return None
         return _by_independence(problem, settings, seed, progress, restarts=1)
     return found

@@ -117,7 +117,7 @@ class _WarmUp:
             )
         else:
             pilot = pilots.run(MIN_POINTS)
-            walled = pilot.blocked.mean() > MAX_BLOCKED
+            walled = bool(pilot.blocked.mean() > MAX_BLOCKED)
             if sliceable and (walled or pilots.nan_gradient.any()):
                 self._by_slices, problem = True, replace(problem, target=density.plain)
                 return _slices(problem, pilots.run(2 * MIN_POINTS), chains, random)

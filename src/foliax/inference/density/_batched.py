@@ -15,7 +15,7 @@ import numpy as np
 from foliax.inference.density._density import Density
 from foliax.inference.density._modes import Share
 from foliax.inference.density._tall import forward
-from foliax.samplers import Affine, ConjugateLeaves, Frame, Mapped, Switching
+from foliax.samplers import Affine, ConjugateLeaves, Frame, Mapped, Switching, TallFlow
 from foliax.samplers._maps import FAR
 
 
@@ -41,10 +41,8 @@ def batched(target: Any) -> Batched:
             return partial(_shared, target, batched(target.target))
         case Mapped(map=Affine() as affine):
             return partial(_mapped, partial(_affine, affine), batched(target.target))
-        case Mapped():
-            return partial(
-                _mapped, partial(forward, target.map), batched(target.target)
-            )
+        case Mapped(map=TallFlow() as flow):
+            return partial(_mapped, partial(forward, flow), batched(target.target))
         case ConjugateLeaves():
             place = partial(_frame, target.preconditioner)
             return partial(_mapped, place, batched(target.target))

@@ -68,7 +68,7 @@ def _towards_no_noise(mode: Sequence[Approximation]) -> None:
         and (1 - fitted.mean_leverage) * np.sqrt(2 * data.summary[1].sum()) < VAGUE
     ):
         return
-    places = fitted.constants[0][:1]
+    places = fitted.constants[0][:1].tolist()
     fitted.set_hyper(places, fitted.hyper[places] - LOWER)
     for _ in range(3):
         fitted.hold = Hold(1, places)
