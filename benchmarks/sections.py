@@ -66,7 +66,7 @@ SECTIONS = {
     ],
     "million": ["python -m benchmarks.regression.analysis --rows 1000000"],
     "census": ["python -m benchmarks.regression.analysis --census 1000000"],
-    "thesis": [f"{RATE} thesis --method orthogonal_gibbs"],
+    "thesis": [f"{RATE} thesis --method orthogonal_gibbs --runs 1"],
     "thesis_skewed": [
         "python -m benchmarks.thesis.skewed ordinary separated rare total"
     ],
