@@ -38,6 +38,9 @@ def test_fits_and_densities_of_new_shapes_hold_no_more_code():
         data = {f"x{j}": random.normal(size=40) for j in range(size)}
         foliax.fit("y ~ .", data | {"y": random.normal(size=40)}, **SHORT)
         counts.append(executables())
-    foliax.sample(lambda x: -x @ x, np.zeros(2), **SHORT)
-    gc.collect()
-    assert max(counts[-1], executables()) <= counts[1]
+    assert counts[-1] <= counts[1]
+    for size in range(2, 6):  # The last two keep their code, for new data.
+        foliax.sample(lambda x: -x @ x, np.zeros(size), **SHORT)
+        gc.collect()
+        counts.append(executables())
+    assert counts[-1] <= counts[-3]

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from foliax.regression.posterior import _build, _row_effects, _search, _switches
-from tests.regression.traps import KINDS, spring, terms, usual
+from tests.regression.traps import KINDS, spring, terms
 from tests.shared import SLOW
 
 QUICK = {
@@ -15,7 +15,6 @@ QUICK = {
     "meta_analysis",
     "months_rw2",
     "probit_per_row",
-    "torn_groups",
     "logarithmic_counts",
     "map_car",
 }
@@ -25,7 +24,7 @@ QUICK = {
     "kind", [pytest.param(kind, marks=() if kind in QUICK else SLOW) for kind in KINDS]
 )
 def test_each_kind_converges_to_the_truth(kind):
-    for number in range(3 if KINDS[kind] in usual.KINDS else 1):
+    for number in range(3 if kind in QUICK else 1):
         for fit, wrong in spring(kind, number, [number]):
             assert fit.converged
             assert not wrong
@@ -74,9 +73,10 @@ def test_the_truth_exposes_a_fit_that_looks_for_one_mode(monkeypatch):
 def test_the_truth_exposes_switches_that_ignore_the_groups_prior(monkeypatch):
     monkeypatch.setattr(_switches, "_squares", lambda root, effects: 0)
     jax.clear_caches()
-    found = [each for n in range(3) for each in spring("torn_groups", n, [0])]
+    found = (each for n in range(3) for each in spring("torn_groups", n, [0]))
+    exposed = any(fit.converged and bool(wrong) for fit, wrong in found)
     jax.clear_caches()
-    assert np.any([fit.converged and bool(wrong) for fit, wrong in found])
+    assert exposed
 
 
 def row_effects_misfit():

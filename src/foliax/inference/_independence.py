@@ -45,6 +45,8 @@ MORE_TRIALS, PATCHINGS = 12, 10
 points as chains that fall short."""
 CHEAP = 3e4
 """Of one point's work. Those rounds then take less time than compiling would."""
+FEW_TRIES = 10
+"""A proposal that needs more is poor in the effects too, which no mixture mends."""
 FEW_DENSE = 10
 """A thorough mixture takes in the coefficients too if it then has so few dimensions,
 and so follows their bends."""
@@ -77,11 +79,12 @@ def budget(problem: Problem) -> float:
     return BUDGET + FACTORINGS * (problem.modes or [problem])[0].factor_work
 
 
-def worth_a_second_try(problem: Problem) -> bool:
+def worth_a_second_try(plan: Plan) -> bool:
     """Whether a thorough proposal can be afforded, and has anything more to learn."""
-    first = (problem.modes or [problem])[0]
-    learns = first.hyperparameters or 0 < first.dense <= FEW_DENSE
-    return bool(learns) and Proposal.standard(first).work < CHEAP
+    step: Any = plan.sweep
+    first = step.proposals[0]
+    learns = first.problem.hyperparameters or 0 < first.problem.dense <= FEW_DENSE
+    return bool(learns) and first.work < CHEAP and step.tries <= FEW_TRIES
 
 
 @np.errstate(all="ignore")

@@ -200,7 +200,7 @@ def _by_independence(
     found.store.restarts = restarts
     enough = settings.draws is None or draws >= 4 * MIN_ESS
     if enough and not found.store.interrupted and need(*found[2:]).max() > 1:
-        if thorough or not _independence.worth_a_second_try(problem):
+        if thorough or not _independence.worth_a_second_try(plan):
             return None
         return _by_independence(problem, settings, seed, progress, restarts=1)
     return found

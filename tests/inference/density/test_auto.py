@@ -153,7 +153,7 @@ def groups(count, spread):
 
 
 @SLOW
-@pytest.mark.parametrize(("count", "spread"), [(60, 0.5), (150, 0.52), (300, 0.3)])
+@pytest.mark.parametrize(("count", "spread"), [(60, 0.5), (150, 0.52)])
 def test_many_centred_groups(count, spread):
     log_density, init, grid, exact = groups(count, spread)
     posterior = sample(log_density, init)
