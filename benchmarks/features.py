@@ -48,15 +48,8 @@ class Input(NamedTuple):
 
 
 INPUTS = {
-    "small": Input("nlme", "RatPupWeight", "weight", "Lsize", "sex", "Litter"),
-    "large": Input(
-        "openintro",
-        "loans_full_schema",
-        "interest_rate",
-        "loan_amount",
-        "homeownership",
-        "state",
-    ),
+    "small": Input("nlme", "Orthodont", "distance", "age", "Sex", "Subject"),
+    "large": Input("mlmRev", "star", "math", "exp", "cltype", "tch"),
 }
 BAMBI = """
 import os, sys, bambi, pandas, arviz_stats
@@ -108,16 +101,6 @@ def python_tasks(case, data, folder):
         over = "chain", "draw"
         return mu.mean(over), mu.std(over), mu.quantile([0.025, 0.975], over)
 
-    def averages():
-        mu = peer.predict(trace(), inplace=False)["posterior"]["mu"]
-        means = mu.groupby(
-            xr.DataArray(data[case.group].values, dims="__obs__", name="by")
-        ).mean()
-        return means.quantile([0.025, 0.975], ("chain", "draw"))
-
-    def scored():
-        return peer.compute_log_likelihood(trace(), inplace=False)
-
     def plots(kind, name, tree=trace, **options):
         def by_arviz():
             found = getattr(arviz_plots, name)(tree(), backend="matplotlib", **options)
@@ -131,7 +114,6 @@ def python_tasks(case, data, folder):
         )
 
     return {
-        "`fit`": (lambda: foliax.fit(case.formula, data, seed=1, progress=False), None),
         "`Model`": (
             lambda: foliax.Model(case.formula, data),
             lambda: bambi.Model(case.formula, data).build(),
@@ -157,13 +139,6 @@ def python_tasks(case, data, folder):
             lambda: fit.contrasts(label),
             lambda: interpret.comparisons(peer, trace(), label, average_by="all"),
         ),
-        "`average`": (lambda: fit.average(by=case.group), averages),
-        "`means`": (lambda: fit.means(label, contrasts="pairwise"), None),
-        "`variance_shares`": (fit.variance_shares, None),
-        "`tabulate`": (lambda: foliax.tabulate(fit).to_latex(), None),
-        "`loo`": (lambda: fit.loo(progress=False), lambda: arviz_stats.loo(scored())),
-        "`sensitivity`": (fit.sensitivity, None),
-        "`evidence`": (lambda: fit.evidence(progress=False), None),
         "`hypothesis`": (lambda: fit.hypothesis(f"{number} > 0"), None),
         "`r2`": (fit.r2, lambda: peer.r2_score(trace())),
         "`save`": (
@@ -202,8 +177,6 @@ def command_tasks(case, data, folder, limit):
             process(*command, "fit", case.formula, table, "-o", ours, "--seed", 0),
             process("-c", BAMBI + BAMBI_FIT, case.formula, table, theirs),
         ),
-        "`foliax means`": (process(*command, "means", ours, case.label), None),
-        "`foliax table`": (process(*command, "table", ours, "--format", "latex"), None),
         "`foliax predict`": (
             process(*command, "predict", saved, table, statuses=(0, 3)),
             process(

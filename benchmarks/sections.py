@@ -73,7 +73,6 @@ SECTIONS = {
     "thesis_blocks": [
         "python -m benchmarks.thesis.blocks 5:hamiltonian 1:hamiltonian 1:slice"
     ],
-    "thesis_growth": ["taskset -c 0 python -m benchmarks.thesis.growth 5 20 100"],
     "gaussian": [
         f"{GAUSSIAN} {case} --repeat 3"
         for case in [
