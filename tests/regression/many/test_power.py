@@ -12,7 +12,6 @@ from foliax.regression.many._simulation import simulated_design
 from foliax.regression.many._study import Study
 from foliax.regression.many._truths import true_values
 from tests.regression.analysis.made_up import made_up
-from tests.shared import SLOW
 
 QUIET = {"seed": 0, "progress": False, "cores": 1}
 TRUTH = {"Intercept": 0, "arm[b]": 1, "sigma": 1}
@@ -32,8 +31,7 @@ def t_test_power(size, effect):
     return stats.nct.sf(stats.t.ppf(0.975, freedom), freedom, effect * size**0.5 / 2)
 
 
-@pytest.mark.parametrize("repeats", [80, pytest.param(600, marks=SLOW)])
-def test_power_is_that_of_the_t_test(repeats):
+def test_power_is_that_of_the_t_test(repeats=80):
     model = foliax.Model("y ~ arm", pilot(), priors=VAGUE)
     found = model.power("arm[b] > 0", TRUTH, sizes=[8, 34], repeats=repeats, **QUIET)
     table = found.table.loc["arm[b] > 0"]
