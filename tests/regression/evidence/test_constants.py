@@ -22,7 +22,7 @@ from foliax.regression._evidence import log_evidence
 from foliax.regression.analysis._draws import Draws, in_chunks
 from foliax.regression.families._choose import FAMILIES
 from foliax.regression.posterior import log_constant
-from foliax.regression.terms import TermPrior, _field_prior
+from foliax.regression.terms import TermPrior, _constants, _field_prior
 from foliax.regression.terms._correlations import Decay, Unstructured
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.simulate import LOGISTIC, MAP, left, relatedness, table
@@ -180,6 +180,21 @@ def test_the_evidence_is_the_mean_likelihood_under_the_prior(case, monkeypatch):
     size_fields(case, monkeypatch)
     model = model_of(case)
     check(evidence_of(model), *plain_monte_carlo(model))
+
+
+def test_that_exposes_a_prior_that_loses_a_constant(monkeypatch):
+    """As if a half-normal were taken for a whole one."""
+    data = {"y": FEW["y"]}
+    given = {"Intercept": LEVEL, "sigma": priors.HalfNormal(1)}
+    model = foliax.Model("y ~ 1", data, priors=given)
+    random = np.random.default_rng(0)
+    mean, sigma = random.normal(0, 0.4, SIZE), abs(random.normal(size=SIZE))
+    right = log_mean(sum(stats.norm.logpdf(y, mean, sigma) for y in data["y"]))
+    check(evidence_of(model), *right)
+    mass = _constants.log_mass
+    monkeypatch.setattr(_constants, "log_mass", lambda *a: mass(*a) + np.log(2))
+    with pytest.raises(AssertionError, match="±"):
+        check(evidence_of(model), *right)
 
 
 def subclasses(kind):
