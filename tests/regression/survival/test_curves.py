@@ -12,6 +12,7 @@ from scipy import special, stats
 import foliax
 from foliax.plots._survival import kaplan_meier
 from foliax.regression.data import Response
+from tests.regression.analysis.made_up import made_up
 
 LAWS = {
     "weibull": lambda mu, at: stats.weibull_min(
@@ -103,6 +104,37 @@ def test_effects_stop_at_the_follow_up(left):
     whole = fit.contrasts("arm", [0, 1], data=new, draws=40, horizon=np.inf)
     means = [law_of(fit, arm, 0, 40).mean().mean() for arm in (0, 1)]
     assert whole["mean"].item() == pytest.approx(np.diff(means)[0])
+
+
+def test_a_subject_s_spells_are_chained():
+    fit, times = fitted("weibull", left="Surv(entry, months, died)"), np.r_[10, 30, 70]
+    new = {"id": ["b", "a", "b"], "entry": [20, 0, 0], "arm": [1, 1, 0], "x": 0.5}
+    found = fit.survival(times, new, subject="id", start=0, draws=40).curves["mean"]
+    before, after = (law_of(fit, arm, 0.5, 40) for arm in (0, 1))
+    early, late = times.clip(max=20)[:, None], times.clip(20)[:, None]
+    expected = before.sf(early) * after.sf(late) / after.sf(20)
+    np.testing.assert_allclose(found["b"], expected.mean(1))
+    np.testing.assert_allclose(found["a"], after.sf(times[:, None]).mean(1))
+    with pytest.raises(foliax.InputError, match="Rows 0 and 2 of one subject"):
+        fit.survival(times, new | {"entry": 0}, subject="id")
+    with pytest.raises(foliax.InputError, match="column of starts"):
+        fit.survival(times, trial(), subject="arm")
+
+
+def test_cutting_times_into_spells_leaves_the_average_curve():
+    """Those who live long have many rows, whose plain average is far too high."""
+    x, times = np.resize([0, 1], 2000), np.array([20, 50, 75])
+    ends = np.random.default_rng(0).exponential(np.exp(2.5 + 2 * x))
+    data = pd.DataFrame({"id": range(2000), "x": x, "end": ends})
+    data = data.merge(pd.DataFrame({"entry": range(0, 75, 15)}), how="cross")
+    data = data.query("end > entry").assign(stop=lambda d: d.end.clip(0, d.entry + 15))
+    formula, truth = "Surv(entry, stop, stop == end) ~ x", {"Intercept": 2.5, "x": 2}
+    fit = made_up(formula, data, (2, 2), truth, family="exponential")
+    exact = np.exp(-np.outer(times, np.exp([-2.5, -4.5])))
+    np.testing.assert_allclose(fit.survival(times, by="x").curves["mean"], exact.T.flat)
+    for subject, error in ((data.id, 1e-9), (None, 0.01)):
+        found = fit.survival(times, subject=subject).curves["mean"]
+        np.testing.assert_allclose(found, exact.mean(1), atol=error)
 
 
 def test_a_family_of_the_user_s_own():

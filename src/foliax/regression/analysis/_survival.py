@@ -1,17 +1,19 @@
 """Survival curves, with their medians and restricted means."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.regression.analysis._columns import group_rows
+from foliax.regression.analysis._columns import group_rows, labels_of
 from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._spells import at_risk, chained, enter_apart, spells_of
 from foliax.regression.analysis._summary import moments, summary_columns
 from foliax.regression.analysis._times import (
     check_known,
@@ -62,6 +64,7 @@ def survival(
     data: Any = None,
     by: Any = None,
     *,
+    subject: Any = None,
     horizon: float | None = None,
     start: float | None = None,
     include_group_specific: bool = True,
@@ -75,8 +78,12 @@ def survival(
     Args:
         times: At which to give the curves. By default 51, from start to horizon.
         data: Each of its rows gets a curve. By default there is one, the average over
-            the rows fitted.
-        by: Averages the rows' curves within groups, as for `slopes`.
+            the rows fitted. If those start at different times, the hazards of the rows
+            at risk are averaged, as in a Kaplan–Meier curve.
+        by: Averages within groups, as for `slopes`.
+        subject: A column's name or a label a row. A subject's rows are then spells of
+            one curve, each from its start until the next one's. Its first spell gives
+            its group and its weight.
         horizon: Where means stop, and medians are no longer looked for. By default the
             last time in the rows fitted.
         start: Curves are of those who survive to it. By default the first entry.
@@ -103,14 +110,9 @@ def survival(
     later = times > period.start
     every = np.r_[nodes, period.horizon, times[later]]
 
-    if by is None and data is not None:
-        labels, member = design.rows.to_flat_index().rename("row"), None
-    elif by is None:
-        labels, member = pd.Index(["all"], name="rows"), np.zeros(len(design.rows), int)
-    else:
-        labels, member = group_rows(by, design.table, data, design.positions)
+    labels, blocks = _curves(found, data, by, subject, every, period.start)
     parts = []
-    for curves in _averages(found, every, period.start, member):
+    for curves in blocks:
         whole, asked = np.split(curves, [len(nodes) + 1])
         shown = np.ones((len(times), *curves.shape[1:]))
         shown[later] = asked
@@ -145,27 +147,47 @@ def _read_times(times: Any) -> np.ndarray:
     return found.astype(float)
 
 
-def _averages(
-    found: Predictions, times: np.ndarray, start: float, member: np.ndarray | None
-) -> Iterator[np.ndarray]:
-    """(time, curve, draw), a few curves at a time: of each row, or of each group of
-    which rows are a `member`."""
-    weights, width = found.design.weights, found.width * len(times)
-    if member is None:
-        every = np.arange(len(weights))
-        yield from in_chunks(
-            lambda r: survival_of(found, r, times, start), every, width
-        )
-        return
+def _curves(
+    found: Predictions,
+    data: Any,
+    by: Any,
+    subject: Any,
+    times: np.ndarray,
+    start: float,
+) -> tuple[pd.Index, Iterable[np.ndarray]]:
+    """The curves' labels, and (time, curve, draw), a few curves at a time."""
+    design, width = found.design, found.width * len(times)
+    labels, weights = design.rows.to_flat_index().rename("row"), design.weights
+    first = np.arange(len(labels))  # Of each subject's rows.
+    each = partial(survival_of, found, times=times, start=start)
+    if subject is not None:
+        name = labels_of(subject, design.table, data, "subject", design.positions)
+        labels, codes = group_rows(name.set_axis(design.table.index), design.table)
+        spells = spells_of(design, codes)
+        first = np.array([rows[0] for rows in spells])
+
+        def each(some: np.ndarray) -> np.ndarray:
+            return np.stack([chained(found, spells[i], times, start) for i in some], 1)
+
+    if by is None and data is not None:
+        return labels, in_chunks(each, np.arange(len(first)), width)
+    labels, member = pd.Index(["all"], name="rows"), np.zeros(len(weights), int)
+    if by is not None:
+        labels, member = group_rows(by, design.table, data, design.positions)
     check_numbers(width, f"A curve of {len(times):,} times")
+    member, weights = member[first], weights[first]
 
-    def total(rows: np.ndarray) -> np.ndarray:
-        return weights[rows] @ survival_of(found, rows, times, start)
+    def average(own: np.ndarray) -> np.ndarray:
+        if data is None and subject is None and enter_apart(design):
+            return at_risk(found, own, times, start)
+        if not weights[own].any():
+            return np.full((len(times), found.draws.count), np.nan)
+        parts = in_chunks(lambda some: weights[some] @ each(some), own, width)
+        return np.asarray(sum(parts)) / weights[own].sum()
 
-    order = np.argsort(member, kind="stable")
-    for rows in np.split(order, np.cumsum(np.bincount(member))[:-1]):
-        whole = sum(in_chunks(total, rows, width)) / (weights[rows].sum() or np.nan)
-        yield np.expand_dims(whole, 1)
+    ends = np.cumsum(np.bincount(member, minlength=len(labels)))[:-1]
+    groups = np.split(np.argsort(member, kind="stable"), ends)
+    return labels, (average(own)[:, None] for own in groups)
 
 
 def _medians(times: np.ndarray, curves: np.ndarray) -> np.ndarray:
