@@ -50,10 +50,36 @@ def test_slopes_hold_at_any_scale(term, x, derivative):
     assert_allclose(fit.slopes().loc["x"], summary(expected), rtol=1e-3)
 
 
-@pytest.mark.parametrize("formula", ["y ~ C(h)", "y ~ h + (1 | h)", "y ~ I(h > 2)"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ C(h)", "y ~ h + (1 | h)", "y ~ I(h > 2)", "y ~ ar1(h)"]
+)
 def test_labels_and_jumps_have_no_slope(formula):
     with pytest.raises(foliax.InputError, match="contrasts"):
         made_up(formula).slopes("h")
+
+
+@pytest.mark.parametrize(
+    "series",
+    ["ar1(time)", "rw1(time, by=g)", "rw2(time)", "ar1(time); sigma ~ rw1(time)"],
+)
+def test_a_trend_beside_a_series_has_a_slope(series):
+    """With the log link it is the derivative of η, times each row's whole mean."""
+    data, poisson = DATA.assign(time=DATA.time - 1999), "sigma" not in series
+    family = "poisson" if poisson else "lognormal"
+    fit = made_up(f"y ~ log(time) + {series}", data.assign(y=data.y + 1), family=family)
+    each = fit.trace["posterior"]["log(time)"].values[..., None] / data.time.values
+    expected = summary((each * fit.predict().values).mean(2))
+    assert_allclose(fit.slopes().loc["time"], expected, rtol=1e-3)
+
+
+def test_a_monthly_trend_has_a_slope_in_a_pool_and_beside_another_response():
+    months = pd.date_range("2020-01-01", periods=12, freq="MS")
+    data = DATA.assign(time=np.resize(months, 60))
+    fit = made_up("y ~ time + ar1(time)", data)
+    joint = made_up(["y ~ time + ar1(time)", "z ~ kind"], data)
+    for whole, name in ((foliax.pool([fit, fit]), "time"), (joint, "y_time")):
+        expected = whole.trace["posterior"][name].values.mean()
+        assert whole.slopes()["mean"].item() == pytest.approx(expected, 1e-4)
 
 
 def test_a_row_beside_a_jump_has_the_slope_of_its_side():

@@ -194,6 +194,37 @@ def test_a_cell_without_rows_is_not_passed_off_as_estimated():
 
 
 @pytest.mark.parametrize(
+    ("terms", "inner"), [("arm + drug", "drug"), ("arm / dose", "dose")]
+)
+def test_nested_factors_are_averaged_within_their_own_levels(terms, inner):
+    """The arms have one, two and three doses. m <- lm(y ~ arm / dose + site, d)"""
+    data = DATA.assign(dose=[f"d{k}" for k in ROW % 4 % (ARM + 1)])
+    data["drug"] = data.arm + data.dose
+    fit = made_up(f"y ~ {terms} + site", data, shape=(2, 2))
+    found = np.linalg.lstsq(fit._training.matrix, data.y)[0]
+    for term in fit._training.terms:
+        fit.trace["posterior"][term.name].values[:] = found[term.columns]
+    assert fit.means().attrs["nested"] == {inner: ["arm"]}
+    agree(fit.means("arm"), [18.0125, 17.48174, 20.21226])
+    agree(fit.means("arm", contrasts="control"), [-0.53076, 2.19976])
+    agree(fit.means("arm", weights="cells"), [18.05263, 17.42308, 20.26923])
+    for weights in ("equal", "flat"):
+        agree(fit.means("site", weights=weights), [18.18754, 18.95012])
+    for weights in ("proportional", "outer"):
+        agree(fit.means("site", weights=weights), [18.14677, 18.90935])
+    cells = fit.means(inner, by="arm")["mean"].swaplevel().sort_index()
+    expected = np.array([17.6312, 15.10958, 19.09131, 20.43226, 16.78212, 22.27852])
+    assert_allclose(cells, expected + 0.76258 / 2, atol=2e-5)
+    found = fit.means(inner, by="arm", contrasts="average")["mean"]
+    assert_allclose(found, [-1.991, 1.991, 0.601, -3.049, 2.448], atol=1e-3)
+    assert found.index.get_level_values("arm").tolist() == list("bbccc")
+    found = fit.means(inner, by="arm", control=data[inner].max())["mean"]
+    assert_allclose(found, expected[3:5] - expected[5], atol=2e-5)
+    with pytest.raises(foliax.InputError, match="nested"):
+        fit.means(at={"arm": "a", inner: data[inner].max()})
+
+
+@pytest.mark.parametrize(
     ("options", "said"),
     [
         ({"names": "arn"}, "Did you mean 'arm'"),

@@ -1,7 +1,9 @@
 """Predictions averaged over rows within each draw, as in poststratification."""
 
+import inspect
+from collections.abc import Mapping
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -90,20 +92,8 @@ def average(
         A table of `mean`, `sd` and an interval, with a row for each group and any
         class. Or the draws, as an array (chain, draw, group, class).
     """
-    rows = Averages(
-        fit,
-        data,
-        by,
-        weights,
-        kind=kind,
-        groups=include_group_specific,
-        parameter=parameter,
-        prob=prob,
-        draws=ENOUGH if draws is None else draws,
-        seed=seed,
-        missing=missing,
-        horizon=horizon,
-    )
+    draws = ENOUGH if draws is None else draws
+    rows = Averages.asked_for(locals())
     if contrasts is None and control is None and not ratio:
         return rows.result(rows.total(), summary)
     levels, within, places = _crossing(rows.labels)
@@ -152,7 +142,7 @@ class Averages:
         weights: Any,
         *,
         kind: str,
-        groups: bool,
+        include_group_specific: bool,
         parameter: str | None,
         prob: float,
         draws: int | None,
@@ -166,7 +156,7 @@ class Averages:
             fit._require_all_rows("An average without a table")
         summary_columns(prob)
         self._prob, self.label = prob, predicted(fit, kind, parameter)
-        self._fit, self.groups = fit, bool(groups)
+        self._fit, self.groups = fit, bool(include_group_specific)
         self._asked = choose_seed(seed), kind, parameter, self.groups
         self._read(as_table(collected(data)), by, weights, missing)
 
@@ -184,6 +174,11 @@ class Averages:
         found = self._predictions(some)
         self.classes, self._shape = found.classes, (len(self._empty), *found.shape)
         self.check_room(3)
+
+    @classmethod
+    def asked_for(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of a call, which have the same names, among others."""
+        return cls(**{k: arguments[k] for k in inspect.signature(cls).parameters})
 
     def _read(self, data: Any, by: Any, weights: Any, missing: str) -> None:
         # With mi() or me() each row has true values of its own, so no two are equal.

@@ -110,6 +110,36 @@ def comparisons(
     return Comparisons(pd.Index(labels, name=name), sparse.csr_array(matrix), ratio)
 
 
+def nested_comparisons(
+    levels: pd.Index, present: np.ndarray, kind: Contrasts, control: Any, ratio: bool
+) -> tuple[Comparisons, np.ndarray]:
+    """Within each group, among the levels that are `present` there, (level, group).
+
+    The matrix has a column for each level in each group. Each row's group comes too.
+    """
+    parts, count = [], present.shape[1]
+    for group, own in enumerate(present.T):
+        at = np.flatnonzero(own)
+        if isinstance(kind, Mapping) or control is not None:
+            labels, matrix, _ = comparisons(levels, kind, control, ratio)
+            whole = np.flatnonzero(abs(matrix) @ ~own == 0)
+            labels, matrix = labels[whole], matrix[whole][:, at]
+        elif len(at) > 1:
+            labels, matrix, _ = comparisons(levels[at], kind, None, ratio)
+        else:
+            continue
+        places = sparse.eye_array(present.size, format="csr")[at * count + group]
+        parts.append((labels, matrix @ places, np.full(len(labels), group)))
+    if not any(len(each[0]) for each in parts):
+        raise InputError(
+            "The factors are nested, and no level of by has the levels of "
+            f"{', '.join(map(str, levels.names))!r} that the contrasts need."
+        )
+    (first, *others), matrices, groups = zip(*parts, strict=True)
+    matrix = sparse.csr_array(sparse.vstack(matrices))
+    return Comparisons(first.append(others), matrix, ratio), np.hstack(groups)
+
+
 def _text(level: Any) -> str:
     parts = level if isinstance(level, tuple | list) else [level]
     return ", ".join(map(str, parts))

@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from foliax.errors import InputError
-from foliax.regression.analysis._columns import are_names, is_number, predictors
+from foliax.regression.analysis._columns import are_names, predictors
 from foliax.regression.analysis._draws import choose_seed
+from foliax.regression.analysis._series import has_slope
 from foliax.regression.analysis._times import has_survival_times
 from foliax.regression.data._table import collected, read_column
 from foliax.regression.formula._evaluate import COLUMNS
@@ -18,6 +19,7 @@ from foliax.regression.formula._syntax import parse
 from foliax.regression.terms import vocabulary
 
 GROUPED = ("group_coefficients", "variance_shares")
+BY_ROW = ("by", "weights", "subject")
 
 
 def for_each(function: Callable[..., Any], join: Callable[[dict], Any]) -> Any:
@@ -70,7 +72,7 @@ def narrowed(
             continue
         if given.get("at"):
             own["at"] = {k: v for k, v in given["at"].items() if k in view._roles}
-        for key in ("by", "weights") if given.get("data") is None and fit._rows else ():
+        for key in BY_ROW if given.get("data") is None and fit._rows else ():
             if given.get(key) is not None and function.__name__ != "means":
                 own[key] = _own_groups(given[key], fit._rows.table, view._rows)
         found[response] = own
@@ -95,7 +97,9 @@ def _has_groups(fit: Any, given: Mapping[str, Any]) -> bool:
 
 def _numbers(fit: Any) -> list[str]:
     names = [name for name, roles in fit._roles.items() if "number" in roles]
-    return [k for k in names if not fit._rows or is_number(fit, fit._rows.table[k])]
+    if not fit._rows:
+        return names
+    return [k for k in names if has_slope(fit, fit._training, fit._rows.table[k])]
 
 
 def _own_groups(by: Any, table: pd.DataFrame, own: Any) -> Any:

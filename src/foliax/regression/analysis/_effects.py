@@ -21,6 +21,7 @@ from foliax.regression.analysis._imputed import holding
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._ratios import link_ratio
 from foliax.regression.analysis._residuals import with_residuals_of
+from foliax.regression.analysis._series import has_slope, moved_design
 from foliax.regression.analysis._summary import uncapitalised
 from foliax.regression.design import Design
 
@@ -56,7 +57,8 @@ def slopes(
 ) -> Any:
     """Average marginal effects: the prediction's derivative, averaged over the rows.
 
-    It counts every term that a column enters.
+    It counts every term that a column enters, but for a series such as `ar1(t)`, in
+    which each row keeps its own effect.
 
     Args:
         names: Numeric columns. By default, all that are predictors.
@@ -70,31 +72,20 @@ def slopes(
     """
     if not isinstance(per, str) or per not in DAYS:
         raise unknown("unit of time", per, DAYS)
-    rows = Averages(
-        fit,
-        data,
-        by,
-        weights,
-        kind=kind,
-        groups=include_group_specific,
-        parameter=parameter,
-        prob=prob,
-        draws=draws,
-        seed=seed,
-        missing=missing,
-        horizon=horizon,
-    )
+    rows = Averages.asked_for(locals())
     table = rows.table
     if names is None:
         numbers = (name for name, roles in fit._roles.items() if "number" in roles)
-        names = [n for n in numbers if n in table and is_number(fit, table[n])]
+        names = [
+            n for n in numbers if n in table and has_slope(fit, rows.base, table[n])
+        ]
     if not (names := predictors(fit, names)):
         raise InputError("No predictor is a number. For labels, use contrasts().")
 
     def slope(name: str) -> np.ndarray:
         if name not in table and fit._roles[name] - {"label", "group"}:
             raise InputError(f"{name!r} has no effect without the group effects.")
-        if name not in table or not is_number(fit, table[name]):
+        if name not in table or not has_slope(fit, rows.base, table[name]):
             raise InputError(
                 f"{name!r} serves as labels, so it has no slope. Use contrasts()."
             )
@@ -143,20 +134,7 @@ def contrasts(
         by: As for `slopes`, like the other arguments.
     """
     (name,) = predictors(fit, [name])
-    rows = Averages(
-        fit,
-        data,
-        by,
-        weights,
-        kind=kind,
-        groups=include_group_specific,
-        parameter=parameter,
-        prob=prob,
-        draws=draws,
-        seed=seed,
-        missing=missing,
-        horizon=horizon,
-    )
+    rows = Averages.asked_for(locals())
     if not include_group_specific and fit._roles[name] == {"group"}:
         raise InputError(f"{name!r} has no effect without the group effects.")
     column = (rows.whole if fit._rows is None else fit._rows.table)[name]
@@ -190,10 +168,10 @@ def _changed(
     """
     table = rows.table.copy(deep=False)
     table[name] = values
-    design = fit._design(table, groups=rows.groups)
-    if moved:
-        design = with_residuals_of(rows.base, design)
-    return holding(design, rows.base, None if moved else name)
+    if not moved:
+        return holding(fit._design(table, groups=rows.groups), rows.base, name)
+    design = moved_design(fit, rows.base, table, name, rows.groups)
+    return holding(with_residuals_of(rows.base, design), rows.base)
 
 
 def _either_side(

@@ -8,7 +8,12 @@ import pandas as pd
 
 from foliax.errors import InputError, unknown
 from foliax.regression.analysis._average import crossed
-from foliax.regression.analysis._comparisons import Contrasts, comparisons
+from foliax.regression.analysis._comparisons import (
+    Comparisons,
+    Contrasts,
+    comparisons,
+    nested_comparisons,
+)
 from foliax.regression.analysis._draws import Draws, choose_seed
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._ratios import link_ratio
@@ -53,7 +58,8 @@ def means(
     The reference grid crosses the levels of all factors, and holds each number at its
     mean. A number with two values counts as a factor. The linear predictor is averaged
     over the factors that are not named, and then taken to the response's scale. Group
-    effects are zero, unless their factor is named.
+    effects are zero, unless their factor is named. A nested factor has only the levels
+    that exist within each level of the outer one, and is averaged within that first.
 
     Args:
         names: The columns whose levels get a mean each. None gives one overall mean.
@@ -90,9 +96,12 @@ def means(
     if data is None:
         fit._require_all_rows("Without data, means()")
     grid = ReferenceGrid(fit, names, by, at or {}, data, missing)
+    if not (present := grid.present).any():
+        raise InputError(f"The factors are nested, and no row has {dict(at or {})}.")
     compared = None
+    index = crossed(grid.levels, grid.within)
     if ratio or contrasts is not None or control is not None:
-        compared = comparisons(grid.levels, contrasts, control, ratio)
+        compared, index = _compared(grid, contrasts, control, ratio)
     name = link_ratio(fit, parameter) if ratio and kind == "link" else None
     shares, empty = grid.shares(weights)
     chosen = Draws.enough(fit.trace, draws, len(grid.table))
@@ -100,12 +109,13 @@ def means(
         shares, chosen, choose_seed(seed), kind, parameter, regrid
     )
     values[empty] = np.nan
-    index, label = crossed(grid.levels, grid.within), predicted(fit, kind, parameter)
+    label = predicted(fit, kind, parameter)
     if compared:
         values = compared.of(values, logarithms=name is not None)
-        index = crossed(compared.labels, grid.within)
         label = name or compared.title(label)
     grid.check_estimable(shares, compared, index, parameter)
+    if not (compared or present.all()):
+        values, index = values[present], index[present]
     if not summary:
         return as_array(values, index, classes, chosen)
 
@@ -114,5 +124,20 @@ def means(
     table = summarise(fit, values, with_classes(index, classes), prob, label)
     if fit._recipe.observation.family.own_limits and kind == "mean":
         table.columns.name = f"Time {choose_period(fit, None, None)}"
-    table.attrs.update(typical=grid.typical, averaged=grid.averaged)
+    table.attrs.update(typical=grid.typical, averaged=grid.averaged, nested=grid.nested)
     return table
+
+
+def _compared(
+    grid: ReferenceGrid, kind: Contrasts, control: Any, ratio: bool
+) -> tuple[Comparisons, Any]:
+    """The contrasts, and an index for them within the levels of `by`."""
+    if grid.levels is None or grid.present.all():
+        found = comparisons(grid.levels, kind, control, ratio)
+        return found, crossed(found.labels, grid.within)
+    present = grid.present.reshape(len(grid.levels), -1)
+    found, groups = nested_comparisons(grid.levels, present, kind, control, ratio)
+    if grid.within is None:
+        return found, found.labels
+    within = map(grid.within[groups].get_level_values, range(grid.within.nlevels))
+    return found, pd.MultiIndex.from_arrays([found.labels, *within])

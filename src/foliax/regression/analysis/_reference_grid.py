@@ -27,6 +27,7 @@ from foliax.regression.analysis._comparisons import Comparisons
 from foliax.regression.analysis._conditional import typical_grid
 from foliax.regression.analysis._draws import Draws
 from foliax.regression.analysis._imputed import filled, holding
+from foliax.regression.analysis._nesting import find_nesting
 from foliax.regression.analysis._predictions import Predictions
 from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._table import collected
@@ -46,6 +47,7 @@ class ReferenceGrid:
         levels: Of the columns that are named, or None. Likewise `within`, of `by`.
         averaged: The columns that are averaged over.
         typical: The values at which the others are held.
+        nested: For each nested factor, those that it is nested in.
     """
 
     def __init__(
@@ -83,6 +85,29 @@ class ReferenceGrid:
             fit, self._base, self._order, self._axes, 2
         )
         self.levels, self.within = self._product(names), self._product(by)
+        every = rows if fit._rows is None else filled(fit._training)
+        self.nested = find_nesting(fit, every, self._factors)
+        self._exists = {name: self._found_in(every, name) for name in self.nested}
+
+    def _found_in(self, rows: pd.DataFrame, nested: str) -> np.ndarray:
+        """Whether each cell's level of that factor belongs to its levels of the outer
+        ones, with an axis for each column of the grid. A new value belongs anywhere."""
+        names = [nested, *self.nested[nested]]
+        seen = pd.MultiIndex.from_frame(rows[names].drop_duplicates().astype(object))
+        cells = self.table[names].astype(object)
+        new = ~cells.isin({k: seen.unique(k) for k in names}).to_numpy().all(1)
+        found = pd.MultiIndex.from_frame(cells).isin(seen) | new
+        return found.reshape(self._shape)
+
+    @property
+    def _shape(self) -> list[int]:
+        return [len(self._axes[name]) for name in self._order]
+
+    @property
+    def present(self) -> np.ndarray:
+        """Which means nesting allows."""
+        cells = math.prod(self._exists.values(), start=np.ones(self._shape))
+        return np.reshape(cells, (math.prod(self._shape[: self._kept]), -1)).any(1)
 
     def _has_levels(self, name: str) -> bool:
         column, roles = self._rows[name], self._fit._roles[name]
@@ -108,25 +133,38 @@ class ReferenceGrid:
                 cells = cells * len(axis) + places.clip(0)
                 weights, shape[name] = weights * (places >= 0), len(axis)
         found = np.bincount(cells, weights, math.prod(shape.values()))
-        return np.broadcast_to(
-            found.reshape([shape[name] for name in self._order]),
-            [len(self._axes[name]) for name in self._order],
-        )
+        found = found.reshape([shape[name] for name in self._order])
+        return np.broadcast_to(found, self._shape)
 
     def shares(self, weights: str) -> tuple[sparse.csc_array, np.ndarray]:
-        """Of each cell in each mean, and which means have no cell with a weight."""
-        counts, kept = self._counts, tuple(range(self._kept))
-        every = set(range(counts.ndim))
-        margins = (
-            counts.sum(tuple(every - {i}), keepdims=True) for i in every - {*kept}
-        )
+        """Of each cell in each mean, and which means have no cell with a weight.
+
+        A nested factor's levels divide the share of the level that they lie in.
+        """
+        counts, axes = self._counts, {name: i for i, name in enumerate(self._order)}
+
+        def margin(*names: str) -> np.ndarray:
+            others = tuple(i for name, i in axes.items() if name not in names)
+            return counts.sum(others, keepdims=True)
+
+        inner = [name for name in self.averaged if name in self.nested]
+        crossing = [name for name in self.averaged if name not in inner]
         found = {
             "equal": 1.0,
-            "proportional": counts.sum(kept, keepdims=True),
-            "outer": math.prod(margins),
+            "proportional": margin(*crossing),
+            "outer": math.prod(map(margin, crossing)),
             "cells": counts,
             "flat": counts > 0,
         }[weights]
+        for name, own in self._exists.items():
+            if weights in ("proportional", "outer") and name in inner:
+                own = own * margin(name, *self.nested[name])
+            if weights == "flat" and name in inner:
+                own = own & (counts > 0)
+            if weights != "cells" and name in inner:
+                total = own.sum(axes[name], keepdims=True)
+                own = own / np.where(total > 0, total, 1)
+            found = found * own
         count = math.prod(counts.shape[: self._kept])
         found = np.broadcast_to(found, counts.shape).reshape(count, -1)
         totals, cells = found.sum(1, keepdims=True), np.arange(found.size)
