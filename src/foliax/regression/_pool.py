@@ -24,6 +24,7 @@ from foliax.regression.analysis import Draws, Kept, _pooling, choose_seed
 from foliax.regression.analysis._columns import are_names, keys_of, read_weights
 from foliax.regression.analysis._elpd import totals
 from foliax.regression.analysis._file import write
+from foliax.regression.analysis._imputation_cost import imputation_cost
 from foliax.regression.analysis._stored_fit import Stored, store_fit, store_trace
 from foliax.regression.data._table import collected
 
@@ -113,14 +114,15 @@ class Pooled(Fit):
     def loo(
         self, draws: int | None = None, progress: bool = True, **options: Any
     ) -> Any:
-        """Each row's score averaged over the fits, and its largest Pareto k."""
+        """Each row's score averaged over the fits, less what imputing from all the rows
+        adds to it, and its largest Pareto k."""
         every = [each.loo(draws, progress, **options) for each in self.fits]
         return self._averaged(every, **every[0].over_tables(every))
 
     def kfold(
         self, k: int = 10, by: Any = None, seed: int = 0, progress: bool = True
     ) -> Any:
-        """Each row's score averaged over the fits, which are made k more times."""
+        """As `loo`, from k more fits of each table."""
         seed = choose_seed(seed)
         return self._averaged([each.kfold(k, by, seed, progress) for each in self.fits])
 
@@ -154,10 +156,12 @@ class Pooled(Fit):
 
     def _averaged(self, results: list[Any], **others: Any) -> Any:
         first, counted = results[0].elpd_i, np.flatnonzero(self._training.weights)
-        elpd = np.mean([each.elpd_i for each in results], 0)
+        scores = np.array([each.elpd_i for each in results])
+        cost = imputation_cost(self.fits, scores)
+        elpd = scores.mean(0) - cost
         found = totals(self, counted, elpd, elpd, first.attrs["left_out"])
         found["elpd_i"] = found["elpd_i"].assign_coords(first.coords)
-        found["p"] = float(np.mean([each.p for each in results]))
+        found["p"] = float(np.mean([each.p for each in results]) + cost.sum())
         warning = any(each.warning for each in results)
         return replace(results[0], **found, warning=warning, **others)
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import foliax
+from foliax.regression.analysis._imputation_cost import imputation_cost
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.analysis.made_up import made_up
 from tests.regression.responses.tables import TAGGED, table
@@ -75,12 +76,41 @@ def test_effects_average_over_all_the_tables():
 @pytest.mark.filterwarnings("ignore:Pareto k")
 def test_scores_are_averaged():
     pooled = foliax.pool(fits())
-    assert pooled.loo().elpd == pytest.approx(np.mean([f.loo().elpd for f in fits()]))
+    assert foliax.pool([fits()[0]] * 2).loo().elpd == pytest.approx(
+        fits()[0].loo().elpd
+    )
     each = np.mean([fit.r2()["mean"] for fit in fits()])
     assert pooled.r2()["mean"] == pytest.approx(each)
     assert pooled.data.x.isna().sum() == 16
     with pytest.raises(foliax.InputError, match="responses or weights differ"):
         foliax.compare(pooled, fits()[0])
+
+
+def exact_fit(data, random):
+    """Its draws are those of the posterior, for errors of sd 1 and flat priors."""
+    fit, matrix = made_up("se(y, 1) ~ x", data, (2, 500)), np.c_[data.x**0, data.x]
+    within = np.linalg.inv(matrix.T @ matrix)
+    mean = within @ matrix.T @ data.y
+    draws = random.multivariate_normal(mean, within, (2, 500))
+    for i, name in enumerate(("Intercept", "x")):
+        fit.trace["posterior"][name].values[:] = draws[..., i]
+    return fit, mean, within
+
+
+def test_the_scores_pay_for_what_the_imputations_learned_from_every_row():
+    """By (3 + 1 / M) / 2 · tr(W⁻¹B). Each table's slope is drawn, as in mice."""
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(400, 2)), columns=["x", "y"])
+    gaps = data.index < 280
+    tables = [
+        data.assign(x=np.where(gaps, random.normal(slope * data.y), data.x))
+        for slope in (-0.2, 0, 0.2)
+    ]
+    each, means, within = zip(*(exact_fit(t, random) for t in tables), strict=True)
+    r = np.trace(np.linalg.solve(np.mean(within, 0), np.cov(np.transpose(means))))
+    found = foliax.pool(each).loo()
+    cost = np.mean([fit.loo().elpd for fit in each]) - found.elpd
+    assert r > 3 and cost == pytest.approx((3 + 1 / 3) / 2 * r, rel=0.1)
 
 
 def test_a_level_that_one_table_lacks_is_left_to_each_fit():
@@ -101,6 +131,8 @@ def test_several_responses_are_pooled_and_saved(tmp_path):
     np.testing.assert_allclose(pooled.log_likelihood()[1::2], pair[1].log_likelihood())
     assert pooled.predict(kind="response")["b"].shape == (8, 50, 39)
     assert len(pooled.slopes()) == 2
+    scores = np.zeros((2, 48))  # The fits have the same draws.
+    np.testing.assert_allclose(imputation_cost(pair, scores), 0, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -148,9 +180,13 @@ def sampled():
 def test_kfold_averages_each_row_over_the_same_folds():
     found = foliax.pool(sampled()).kfold(3, seed=3, progress=False)
     each = [fit.kfold(3, seed=3, progress=False) for fit in sampled()]
-    np.testing.assert_allclose(found.elpd_i, np.mean([e.elpd_i for e in each], 0))
-    for name in ("elpd", "p", "n_folds"):
-        assert found[name] == pytest.approx(np.mean([e[name] for e in each]))
+    scores = np.array([e.elpd_i for e in each])
+    cost = imputation_cost(sampled(), scores)
+    np.testing.assert_allclose(found.elpd_i, scores.mean(0) - cost)
+    assert cost.sum() > 0 and found.n_folds == 3
+    for name, sign in (("elpd", -1), ("p", 1)):
+        mean = np.mean([e[name] for e in each])
+        assert found[name] == pytest.approx(mean + sign * cost.sum())
     for own in each:
         np.testing.assert_array_equal(found.elpd_i["fold"], own.elpd_i["fold"])
 
