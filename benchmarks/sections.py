@@ -45,6 +45,7 @@ SECTIONS = {
     ],
     "quantiles": ["python -m benchmarks.regression.quantiles"],
     "loo_refits": ["python -m benchmarks.regression.loo_refits"],
+    "optimism": ["python -m benchmarks.regression.optimism"],
     "evidence": ["python -m benchmarks.evidence"],
     "traps": ["python -m benchmarks.regression.traps usual"],
     "more_traps": [

@@ -12,6 +12,7 @@ import numpy as np
 from foliax import inference
 from foliax.errors import ConvergenceWarning, InputError, prefixed, warn
 from foliax.regression._sample import sample
+from foliax.regression.analysis._baseline_cost import baseline_cost
 from foliax.regression.analysis._columns import group_rows
 from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks, stream
 from foliax.regression.analysis._elpd import log_mean, totals
@@ -82,7 +83,7 @@ def kfold(
         warn(f"In {len(verdicts)} of {k} folds: {verdicts[0]}", ConvergenceWarning)
 
     within, count = score(fit.trace, counted)
-    scores = totals(fit, counted, elpd, within, unit)
+    scores = totals(fit, counted, elpd - baseline_cost(fit, folds), within, unit)
     scores["elpd_i"].coords["fold"] = ("row", folds)
     return ELPDDataLOOKFold(
         **scores,

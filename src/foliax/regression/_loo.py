@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from foliax.errors import InputError, warn
 from foliax.regression._refits import Refits
+from foliax.regression.analysis._baseline_cost import baseline_cost
 from foliax.regression.analysis._draws import NUMBERS, Draws, chunk_length, in_chunks
 from foliax.regression.analysis._elpd import totals
 from foliax.regression.analysis._own_effects import OwnEffects, packed
@@ -92,7 +93,10 @@ def loo(
             "leave-one-out estimates are unreliable. The result's doubtful says which. "
             f"{cure} kfold() does not rest on importance sampling."
         )
-    scores = totals(fit, counted, found.elpd[position], within[position], "rows")
+    elpd = found.elpd[position]
+    if budget and not fit._rows_were_split:
+        elpd = elpd - baseline_cost(fit)
+    scores = totals(fit, counted, elpd, within[position], "rows")
     by_row = {
         "pareto_k": shape,
         "influence_pareto_k": first[position],
