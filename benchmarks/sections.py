@@ -44,6 +44,7 @@ SECTIONS = {
         "traffic inflated_binomial hurdle_poisson lognormal weibull tobit dispersion"
     ],
     "quantiles": ["python -m benchmarks.regression.quantiles"],
+    "bands": ["python -m benchmarks.regression.bands"],
     "loo_refits": ["python -m benchmarks.regression.loo_refits"],
     "optimism": ["python -m benchmarks.regression.optimism"],
     "evidence": ["python -m benchmarks.evidence"],

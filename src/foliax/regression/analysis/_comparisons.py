@@ -128,7 +128,7 @@ def nested_comparisons(
             labels, matrix, _ = comparisons(levels[at], kind, None, ratio)
         else:
             continue
-        places = sparse.eye_array(present.size, format="csr")[at * count + group]
+        places = sparse.csr_array(sparse.eye_array(present.size))[at * count + group]
         parts.append((labels, matrix @ places, np.full(len(labels), group)))
     if not any(len(each[0]) for each in parts):
         raise InputError(

@@ -164,10 +164,10 @@ def _curves(
         name = labels_of(subject, design.table, data, "subject", design.positions)
         labels, codes = group_rows(name.set_axis(design.table.index), design.table)
         spells = spells_of(design, codes)
-        first = np.array([rows[0] for rows in spells])
+        first = np.array([own[0] for own in spells])
 
-        def each(some: np.ndarray) -> np.ndarray:
-            return np.stack([chained(found, spells[i], times, start) for i in some], 1)
+        def each(rows: np.ndarray) -> np.ndarray:
+            return np.stack([chained(found, spells[i], times, start) for i in rows], 1)
 
     if by is None and data is not None:
         return labels, in_chunks(each, np.arange(len(first)), width)
