@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
-from foliax.regression.analysis._columns import group_rows, labels_of
+from foliax.regression.analysis._columns import as_table, group_rows, labels_of
 from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
 from foliax.regression.analysis._predict import Missing
 from foliax.regression.analysis._predictions import Predictions
@@ -95,7 +95,7 @@ def survival(
     check_known(fit, times.max())
     groups, data, seed = (
         bool(include_group_specific),
-        collected(data),
+        as_table(collected(data)),
         choose_seed(seed),
     )
     design = fit._design(data, groups=groups, missing=missing)
