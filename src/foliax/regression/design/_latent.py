@@ -49,9 +49,7 @@ def gap_columns(
     """Those that may lack values, since only `mi()` reads them."""
 
     def plain(node: Node) -> set[str]:
-        children = (
-            () if node.calls("mi") else (*node.arguments, *dict(node.keywords).values())
-        )
+        children = () if node.calls("mi") else node.children
         own = {node.value} if node.kind == "column" else set()
         return own.union(*map(plain, children))
 

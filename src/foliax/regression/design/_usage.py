@@ -112,5 +112,5 @@ def _walk(node: Node, role: str, as_text: bool = False) -> Iterator[_Use]:
     picks = node.kind == "level" or node.calls("B", "binary", "mo")
     if role == "number" and (converts or picks):
         role = "label"
-    for child in (*node.arguments, *dict(node.keywords).values()):
+    for child in node.children:
         yield from _walk(child, role, converts)

@@ -54,7 +54,7 @@ def expand(right: Node, others: Sequence[str], vocabulary: Vocabulary) -> Right:
     A dot stands for `others`, less the columns of offsets, of grouping factors and of
     the vocabulary's `reserving` functions.
     """
-    if right.kind == "chain" and right.value[0] in ("|", "||"):
+    if right.has_bar:
         raise InputError("A group term needs brackets, as in y ~ x + (1 | g).")
     reserved = set(_reserved_columns(right, ("offset", *vocabulary.reserving)))
     dot = [(Node("column", name, name),) for name in others if name not in reserved]
@@ -98,7 +98,7 @@ def _extract(
 def _reserved_columns(node: Node, functions: Sequence[str]) -> Iterator[str]:
     if node.calls(*functions):
         yield from node.columns()
-    elif node.kind == "chain" and node.value[0] in ("|", "||"):
+    elif node.has_bar:
         yield from node.arguments[-1].columns()
     elif node.kind != "call":
         for child in node.arguments:

@@ -81,13 +81,12 @@ def ns(
         fewest = 1 + bool(intercept)
         inner, ends = _knots(x, df, knots, fewest, lower_bound, upper_bound)
         state["knots"] = sorted(inner + ends * 4)
-    knots = state["knots"]
-    assert knots is not None
-    ends = [knots[0], knots[-1]]
-    cubics = np.eye(len(knots) - 4)[:, int(not intercept) :]
-    curvature = BSpline(knots, cubics, 3)(ends, nu=2)
+    every = state["knots"]
+    ends = [every[0], every[-1]]
+    cubics = np.eye(len(every) - 4)[:, int(not intercept) :]
+    curvature = BSpline(every, cubics, 3)(ends, nu=2)
     straight = np.linalg.qr(curvature.T, mode="complete").Q[:, 2:]
-    return straight_beyond(BSpline(knots, cubics @ straight, 3), x, *ends)
+    return straight_beyond(BSpline(every, cubics @ straight, 3), x, *ends)
 
 
 def straight_beyond(spline: Any, x: np.ndarray, low: float, high: float) -> np.ndarray:

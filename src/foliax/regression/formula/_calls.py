@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from foliax.errors import Advice, InputError, unknown
-from foliax.regression.formula._functions import FUNCTIONS
+from foliax.regression.formula._functions import FUNCTIONS, OF_TRAINING
 from foliax.regression.formula._syntax import Node, Vocabulary
 
 PROPORTIONS = ("p", "prop", "proportion")
@@ -77,11 +77,12 @@ def check_functions(node: Node, vocabulary: Vocabulary) -> None:
     """Refuse a call to anything but the listed functions, before any data is read."""
     _check_additions(node)
     whole = ONLY_WHOLE | vocabulary.places
-    if node.kind == "call" and node.value not in FUNCTIONS | whole:
+    functions = [*FUNCTIONS, *OF_TRAINING]
+    if node.kind == "call" and not node.calls(*functions, *whole):
         prefixed = node.value.startswith("np.")
-        names = [name for name in FUNCTIONS if name.startswith("np.") == prefixed]
+        names = [name for name in functions if name.startswith("np.") == prefixed]
         raise unknown("function", node.value, [*names, *whole], "term")
-    for child in (*node.arguments, *dict(node.keywords).values()):
+    for child in node.children:
         check_functions(child, vocabulary)
 
 

@@ -23,14 +23,6 @@ type Slopes = dict[Any, Array]
 MAX_OPERATIONS = 300
 """An expression is walked by recursion, of which Python allows 1,000 levels."""
 _LEAVES = "predictor", "column", "number"
-_RELATIONS = (
-    operator.eq,
-    operator.ne,
-    operator.lt,
-    operator.le,
-    operator.gt,
-    operator.ge,
-)
 
 
 def _logit(p: Array) -> Array:
@@ -73,7 +65,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Array], Callable[..., Any]]] = {
     ),
 } | {
     symbol: (_indicator(relation), lambda y, a, b: (0, 0))
-    for symbol, relation in zip(COMPARISONS, _RELATIONS, strict=True)
+    for symbol, relation in COMPARISONS.items()
 }
 """Each one's value y, and from y and its operands its derivatives in those."""
 
@@ -90,8 +82,7 @@ def translate(
     count = 0
 
     def is_data(node: Node) -> bool:
-        children = (*node.arguments, *dict(node.keywords).values())
-        return leaf(node) is None and all(map(is_data, children))
+        return leaf(node) is None and all(map(is_data, node.children))
 
     def applied(name: str, *operands: Expression) -> Expression:
         nonlocal count

@@ -14,7 +14,7 @@ from foliax.regression.data._dates import days, moments
 from foliax.regression.data._texts import check_not_numbers, floats
 from foliax.regression.data._values import Contrast, Factor, Numbers, State, as_factor
 from foliax.regression.formula._bases import bs, ns, poly
-from foliax.regression.formula._strata import strata
+from foliax.regression.formula._syntax import COMPARISONS
 
 
 def center(state: State, x: np.ndarray) -> np.ndarray:
@@ -132,12 +132,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("**", "^"), _binary(np.power)),
     "&": _binary(np.logical_and),
     "|": _binary(np.logical_or),
-    "==": _comparison(operator.eq),
-    "!=": _comparison(operator.ne),
-    "<": _comparison(operator.lt),
-    "<=": _comparison(operator.le),
-    ">": _comparison(operator.gt),
-    ">=": _comparison(operator.ge),
+    **{symbol: _comparison(compare) for symbol, compare in COMPARISONS.items()},
 }
 
 _UNARY = (
@@ -164,6 +159,9 @@ BASES = ("poly", "bs", "ns")
 OF_LABELS = ("C", "factor", "relevel", "T", "S", "B", "binary")
 """These read their first argument as a factor."""
 
+OF_TRAINING = ("mi", "me", "lower", "strata")
+"""These need what was learned of other variables, so the evaluator applies them."""
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_MATHS,
     **{f"np.{name}": function for name, function in _MATHS.items()},
@@ -173,7 +171,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ifelse": lambda test, yes, no: np.where(*map(floats, (test, yes, no))),
     **LEARNING,
     "I": lambda x: x,
-    **dict.fromkeys(("mi", "me"), lambda x, error=None: x),  # See `_latent`.
     "c": lambda *items: list(items),
     "C": categorical,
     "factor": categorical,
@@ -188,6 +185,4 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Sum": lambda omit=None: Contrast("sum", omit),
     "B": binary,
     "binary": binary,
-    "lower": lower,
-    "strata": strata,
 }

@@ -32,7 +32,7 @@ def latents_in(*nodes: Node) -> Iterator[Node]:
         if is_latent(node):
             yield node
         else:
-            yield from latents_in(*node.arguments, *dict(node.keywords).values())
+            yield from latents_in(*node.children)
 
 
 def read_latent(node: Node, left: bool = False) -> tuple[Node, Node | None]:

@@ -12,7 +12,7 @@ from graphlib import CycleError, TopologicalSorter
 from foliax.errors import InputError, unknown
 from foliax.regression.data._column import tidy
 from foliax.regression.formula._expression import Expression, translate
-from foliax.regression.formula._syntax import Node
+from foliax.regression.formula._syntax import PI, Node
 
 CURVE = "`curve`"
 """No function that a formula can spell."""
@@ -40,7 +40,7 @@ def with_curves(
             return None
         if node.value in parameters:
             return "predictor", node.value
-        if node.value in ("pi", "np.pi"):
+        if node.value in PI:
             return "number", math.pi
         nearest = unknown("name", node.value, [*parameters, *columns])
         raise InputError(
@@ -74,7 +74,7 @@ def is_curve(right: Node) -> bool:
 
 def _check_arithmetic(node: Node) -> None:
     """Outside a call a bar or a colon is meant as a term, so it is no "or"."""
-    if node.kind == "dot" or (node.kind == "chain" and node.value[0] in "||:"):
+    if node.kind == "dot" or node.has_bar or node.factors[1:]:
         raise InputError(
             f"A nonlinear formula is arithmetic, and cannot hold the term {node.text}. "
             "Put that in the formula of a parameter."

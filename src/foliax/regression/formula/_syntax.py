@@ -1,6 +1,7 @@
 """The text of a formula as a tree. Nothing here looks at data or runs anything."""
 
 import math
+import operator
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -29,10 +30,19 @@ class Node:
     arguments: tuple["Node", ...] = ()
     keywords: tuple[tuple[str, "Node"], ...] = ()
 
+    @property
+    def children(self) -> tuple["Node", ...]:
+        return *self.arguments, *(node for _, node in self.keywords)
+
+    @property
+    def has_bar(self) -> bool:
+        """Whether it is `a | b` or `a || b`."""
+        return self.kind == "chain" and self.value[0] in _BARS
+
     def columns(self) -> Iterator[str]:
         if self.kind == "column":
             yield self.value
-        for child in (*self.arguments, *(node for _, node in self.keywords)):
+        for child in self.children:
             yield from child.columns()
 
     def calls(self, *functions: str) -> bool:
@@ -88,9 +98,17 @@ _TOKEN = re.compile(
     |(?P<symbol>\*\*|//|\|\||[=!<>]=|\S)""",
     re.VERBOSE,
 )
-COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_BARS = ("|", "||")
 _LOOSEST_FIRST = (
-    ("|", "||"),
+    _BARS,
     ("&",),
     COMPARISONS,
     ("+", "-"),
@@ -98,7 +116,7 @@ _LOOSEST_FIRST = (
     (":",),
 )
 _CONSTANTS = {"True": True, "False": False, "None": None, "TRUE": True, "FALSE": False}
-_PI = ("pi", "np.pi")
+PI = ("pi", "np.pi")
 _R_OPERATORS = {
     "%in%": "Write a:b for a nested in b, or comparisons joined by | inside I().",
     "%/%": "Write //.",
@@ -187,9 +205,9 @@ def sides_of(
     parser = _Parser(unicodedata.normalize("NFC", formula), vocabulary, columns)
     kept = "symbol", "name"
     unquoted = "".join(t.text if t.kind in kept else " " for t in parser.tokens)
-    for operator, advice in _R_OPERATORS.items():
-        if operator in unquoted:
-            raise InputError(f"R's {operator} is not supported in a formula. {advice}")
+    for symbol, advice in _R_OPERATORS.items():
+        if symbol in unquoted:
+            raise InputError(f"R's {symbol} is not supported in a formula. {advice}")
     response = parser.expression()
     parser.expect("~")
     terms = parser.expression()
@@ -243,8 +261,8 @@ class _Parser:
         if level == len(_LOOSEST_FIRST):
             return self.signed()
         operands, operators = [self.expression(level + 1)], []
-        while operator := self.take(*_LOOSEST_FIRST[level]):
-            operators.append(operator)
+        while symbol := self.take(*_LOOSEST_FIRST[level]):
+            operators.append(symbol)
             operands.append(self.expression(level + 1))
         if operators == ["|", "|"] and not self.open_calls:
             operands[1] = _as_name(operands[1])
@@ -290,7 +308,7 @@ class _Parser:
             return Node("dot", text)
         if kind == "name" and self.take("("):
             return self.call(text, ")")
-        if text in _PI and self.open_calls and text not in self.columns:
+        if text in PI and self.open_calls and text not in self.columns:
             return Node("literal", text, math.pi)
         name = text.strip("`")
         column = Node("column", name, name)

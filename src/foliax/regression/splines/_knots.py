@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import dct
+from scipy.special import chdtrc
 
 from foliax.regression.data._limits import MAX_KNOTS
 from foliax.regression.data._values import State
@@ -145,9 +147,6 @@ def _patterned(means: Means, curve: Curve, limit: int) -> bool:
 
     Runs of one find a cycle, and long runs a bump. The level is about 1% in all.
     """
-    from scipy.fft import dct
-    from scipy.special import chdtrc
-
     residuals = (means.y - curve.fitted) * np.sqrt(means.weight / curve.noise)
     powers = np.asarray(dct(residuals, norm="ortho"))[:limit] ** 2
     sums = np.r_[0, powers.cumsum()]

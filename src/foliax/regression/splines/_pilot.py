@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from foliax.regression.data import AllReduce
 from foliax.regression.data._chunks import chunks
@@ -91,8 +92,6 @@ class Pilot:
         return residuals
 
     def _weigh(self, precision: np.ndarray) -> None:
-        from scipy.linalg import cho_factor
-
         self._precision, self.weight = precision, self.repeats * precision
         total = self._total(self.weight.sum())
         sums = self._total(np.hstack([self.weight @ a for a in self._columns]))
@@ -161,8 +160,6 @@ class Pilot:
 
     def _linear(self, y: np.ndarray) -> np.ndarray:
         """The offset gets a coefficient, since `y` need not be on the link's scale."""
-        from scipy.linalg import cho_solve
-
         mean = self._mean(y)
         weighted = self.weight * (y - mean)
         sums = self._total(sum(weighted[rows] @ a for rows, a in self._centred()))

@@ -65,14 +65,12 @@ def penalties(
     ]
     roughness = np.stack(np.meshgrid(*own, indexing="ij"), -1).reshape(-1, len(own))
     rough = roughness > 0
+    product = np.where(rough, roughness, 1).prod(1)
     if separate:
         shares = np.eye(2 ** len(own))[rough @ 2 ** np.arange(len(own)), 1:]
-        return shares @ (
-            shares.T @ (1 / np.where(rough, roughness, 1).prod(1))
-        ) ** -0.5, shares
+        return shares @ (shares.T @ (1 / product)) ** -0.5, shares
     total = np.maximum(roughness.sum(1), 1e-300)
-    squares = np.where(rough, roughness, 1).prod(1) * rough.any(1) / total
-    return np.sqrt(squares), roughness / total[:, None]
+    return np.sqrt(product * rough.any(1) / total), roughness / total[:, None]
 
 
 def tensor_columns(

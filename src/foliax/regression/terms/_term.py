@@ -263,7 +263,7 @@ class Term:
     @classmethod
     def uses(cls, piece: Any) -> Iterator[tuple[Node, str, bool]]:
         """Each variable that the piece reads, with its role and `as_text`."""
-        for node in (*piece.arguments, *dict(piece.keywords).values()):
+        for node in piece.children:
             yield node, cls.role, cls.as_text
 
     @classmethod
