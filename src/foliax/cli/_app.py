@@ -59,14 +59,21 @@ Report = Annotated[Path | None, Option(help="Write a web page, as in report.html
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command, and exit with its status."""
-    if arguments is None:  # The process is ours, and imports make many lasting objects.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+    if arguments is None:  # The process is ours.
+        _collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = _run(arguments)
     _cluster.leave(status)
     sys.exit(status)
+
+
+def _collect_seldom() -> None:
+    """Imports make some 450,000 lasting objects. To search those for garbage would take
+    a tenth of a quick command, so the first collection waits until there are more."""
+    gc.set_threshold(600_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
+    atexit.register(gc.freeze)
 
 
 def _run(arguments: list[str] | None) -> int:

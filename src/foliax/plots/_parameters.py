@@ -208,6 +208,7 @@ def ranks(fit: Fit, names: Names = None, *, ax: Any = None) -> Sheet:
         size = np.nan_to_num(diagnose(within).ess_bulk[0] / chains, nan=length)
         bound = math.sqrt(math.log(2 * chains / 0.05) / (2 * min(size, length)))
         axes.axhspan(-bound, bound, color="0.9", zorder=0)
+        axes.locator_params(nbins=4)  # Ticks take most of the time to draw.
         name_panel(axes, parameter.name)
     return sheet.titled(f"Each chain's distribution of ranks, less the uniform{part}")
 

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
@@ -58,8 +59,17 @@ def _write_netcdf(
         root.dump_to_store(H5NetCDFStore(out, mode="w"))
         for name, group in groups.items():
             # Coordinates that come last take time that grows as the variables squared.
-            ordered = xr.Dataset(coords=group.coords, attrs=group.attrs).assign(group)
+            ordered = group[[*group.coords, *group.data_vars]]
             ordered.dump_to_store(H5NetCDFStore(out.create_group(name), mode="w"))
+
+
+def _read_netcdf(file: BinaryIO) -> dict[str, xr.Dataset]:
+    """The root's name is empty. A `DataTree` of them would take a third longer."""
+    with ExitStack() as stack:
+        groups = xr.open_groups(file, engine="h5netcdf")
+        for group in groups.values():
+            stack.enter_context(group)
+        return {path.lstrip("/"): group.load() for path, group in groups.items()}
 
 
 def read[T](path: str | os.PathLike[str], restore: Callable[[Stored], T]) -> T:
@@ -68,13 +78,11 @@ def read[T](path: str | os.PathLike[str], restore: Callable[[Stored], T]) -> T:
     try:
         with open(os.path.expanduser(path), "rb") as file:
             _check(file, name)
-            with xr.open_datatree(file, engine="h5netcdf") as tree:
-                tree.load()
+            groups = _read_netcdf(file)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
     try:
-        groups = {name: node.to_dataset() for name, node in tree.children.items()}
-        return restore((json.loads(tree.attrs[_MODEL]), groups))
+        return restore((json.loads(groups.pop("").attrs[_MODEL]), groups))
     except InputError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
