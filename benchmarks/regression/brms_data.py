@@ -6,6 +6,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from scipy.special import expit
 
+INCOMES = ["below_20", "20_to_40", "40_to_100", "greater_100"]
+
 
 def inhaler():
     """A crossover trial: 286 subjects rate two inhalers from 1 to 4, mostly with 1."""
@@ -82,15 +84,14 @@ def imputed():
     return [data.fillna(by_age.transform(filled)) for _ in range(5)]
 
 
-def satisfaction():
+def satisfaction(seed=8):
     """100 people's satisfaction with life, by four bands of income, in ten cities."""
-    random = np.random.default_rng(8)
+    random = np.random.default_rng(seed)
     band, city = random.integers(4, size=100), np.arange(100) // 10
-    bands = ["below_20", "20_to_40", "40_to_100", "greater_100"]
     score = random.normal(np.array([30, 60, 70, 75])[band], 7)
     return pd.DataFrame(
         {
-            "income": pd.Categorical.from_codes(band, bands, ordered=True),
+            "income": pd.Categorical.from_codes(band, INCOMES, ordered=True),
             "age": random.normal(40, 10, 100),
             "city": city,
             "ls": score,
