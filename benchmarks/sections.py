@@ -62,12 +62,9 @@ SECTIONS = {
     "many_fits": ["python -m benchmarks.regression.many_fits"],
     "each": ["python -m benchmarks.regression.each"],
     "large": ["python -m benchmarks.regression.large"],
-    "features": ["python -m benchmarks.features small large"],
-    "analysis": [
-        "python -m benchmarks.regression.analysis sleepstudy verbagg --runs 3"
-    ],
-    "million": ["python -m benchmarks.regression.analysis --rows 1000000"],
-    "census": ["python -m benchmarks.regression.analysis --census 1000000"],
+    "features": ["python -m benchmarks.features"],
+    "million": ["python -m benchmarks.regression.million summaries"],
+    "census": ["python -m benchmarks.regression.million census"],
     "thesis": [f"{RATE} thesis --method orthogonal_gibbs --runs 1"],
     "thesis_skewed": [
         "python -m benchmarks.thesis.skewed ordinary separated rare total"
