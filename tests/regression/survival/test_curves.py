@@ -106,6 +106,13 @@ def test_effects_stop_at_the_follow_up(left):
     assert whole["mean"].item() == pytest.approx(np.diff(means)[0])
 
 
+def test_equal_rows_count_as_often_as_they_occur():
+    fit, rows = fitted("cox"), trial(rows=40).assign(x=np.resize([0, 0, 2], 40))
+    own = fit.survival([30], rows, draws=40).curves["mean"].to_numpy()
+    found = fit.survival([30], rows, by="arm", draws=40).curves["mean"]
+    np.testing.assert_allclose(found, own.reshape(-1, 2).mean(0))
+
+
 def test_a_subject_s_spells_are_chained():
     fit, times = fitted("weibull", left="Surv(entry, months, died)"), np.r_[10, 30, 70]
     new = {"id": ["b", "a", "b"], "entry": [20, 0, 0], "arm": [1, 1, 0], "x": 0.5}

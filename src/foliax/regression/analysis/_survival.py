@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from foliax.errors import InputError
+from foliax.regression.analysis._average import merged
 from foliax.regression.analysis._columns import as_table, group_rows, labels_of
 from foliax.regression.analysis._draws import Draws, choose_seed, in_chunks
 from foliax.regression.analysis._predict import Missing
@@ -24,6 +25,8 @@ from foliax.regression.analysis._times import (
 )
 from foliax.regression.data._limits import check_numbers
 from foliax.regression.data._table import collected
+from foliax.regression.design import Design
+from foliax.regression.formula._latent import LATENT
 
 if TYPE_CHECKING:
     from foliax.regression._fit import Fit
@@ -110,7 +113,7 @@ def survival(
     later = times > period.start
     every = np.r_[nodes, period.horizon, times[later]]
 
-    labels, blocks = _curves(found, data, by, subject, every, period.start)
+    labels, blocks = _curves(fit, found, data, by, subject, every, period.start)
     parts = []
     for curves in blocks:
         whole, asked = np.split(curves, [len(nodes) + 1])
@@ -148,6 +151,7 @@ def _read_times(times: Any) -> np.ndarray:
 
 
 def _curves(
+    fit: "Fit",
     found: Predictions,
     data: Any,
     by: Any,
@@ -176,18 +180,34 @@ def _curves(
         labels, member = group_rows(by, design.table, data, design.positions)
     check_numbers(width, f"A curve of {len(times):,} times")
     member, weights = member[first], weights[first]
+    alike = _alike(fit, design) if subject is None else np.arange(len(first))
 
     def average(own: np.ndarray) -> np.ndarray:
         if data is None and subject is None and enter_apart(design):
             return at_risk(found, own, times, start)
         if not weights[own].any():
             return np.full((len(times), found.draws.count), np.nan)
-        parts = in_chunks(lambda some: weights[some] @ each(some), own, width)
-        return np.asarray(sum(parts)) / weights[own].sum()
+        _, at, which = np.unique(alike[own], return_index=True, return_inverse=True)
+        shares = np.bincount(which, weights[own]) / weights[own].sum()
+        parts = in_chunks(
+            lambda i: shares[i] @ each(own[at[i]]), np.arange(len(at)), width
+        )
+        return np.asarray(sum(parts))
 
     ends = np.cumsum(np.bincount(member, minlength=len(labels)))[:-1]
     groups = np.split(np.argsort(member, kind="stable"), ends)
     return labels, (average(own)[:, None] for own in groups)
+
+
+def _alike(fit: "Fit", design: Design) -> np.ndarray:
+    """A number for each row, which is the same for rows that have the same curve."""
+    if design.imputed or fit._recipe.learned.get(
+        LATENT
+    ):  # Their tables do not say all.
+        return np.arange(len(design.rows))
+    outcome = fit._recipe.left.outcome_columns()
+    unread = [name for name in outcome if fit._roles.get(name) == {"response"}]
+    return merged(design.table.drop(columns=unread, errors="ignore"))[1]
 
 
 def _medians(times: np.ndarray, curves: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """One stratum's baseline hazard: a mixture of B-splines, whose integrals are exact."""
 
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,6 +60,10 @@ class Baseline(NamedTuple):
         ends = (self.clock.at(each)[0] for each in (last, first))
         return np.subtract(*map(self._integrals, ends)).clip(0)
 
+    def up_to(self, times: np.ndarray) -> np.ndarray:
+        """Their integrals from 0, which must not be written to."""
+        return _up_to(self, np.asarray(times, float).tobytes())
+
     def draw(
         self,
         random: Generator,
@@ -117,6 +122,13 @@ class Baseline(NamedTuple):
         found[:, 0] += np.minimum(u, self.knots[0])
         found[:, -1] += np.maximum(u - self.knots[-1], 0)
         return found * self.heights
+
+
+@lru_cache(128)  # One for each stratum, and a few kB each.
+def _up_to(baseline: Baseline, times: bytes) -> np.ndarray:
+    """Every chunk of rows asks for the same times, which take longer than its rows."""
+    last = np.frombuffer(times)
+    return baseline.between(np.zeros(1), last)
 
 
 def quadrature(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -171,9 +171,10 @@ class Cox(ResponseFamily):
         return total
 
     def log_survival(self, times: Array, eta: Array, auxiliary: Array) -> Array:
-        shares = self._shares(np.array(auxiliary))
-        each = [b.between(0 * times, times) @ shares[at] for b, at in self._spans()]
-        return -np.exp(eta) * np.stack(each, 1)[:, self.strata]
+        found = np.empty((len(times), *eta.shape))
+        for baseline, rows, shares in self._by_stratum(auxiliary):
+            found[:, rows] = (baseline.up_to(times) @ shares)[:, None]
+        return np.multiply(found, -np.exp(eta), found)
 
     def mean(self, eta: Array, *ratios: Array) -> Array:
         """Restricted to the follow-up, after which the baseline is not known."""
