@@ -12,6 +12,7 @@ converge.
 import argparse
 import json
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,6 +27,12 @@ from benchmarks.regression.everyday import ENVIRONMENT, fit_another
 from benchmarks.regression.problems.drawn import LETTER, draw
 
 UP_TO_A_CONSTANT = {"cox", "cumulative"}
+LIMIT = 180
+"""Seconds, after which a fit is stopped and counts as failed."""
+
+
+def stop(*_):
+    raise TimeoutError(f"Stopped after {LIMIT} s.")
 
 
 def in_r(problems):
@@ -75,9 +82,11 @@ def main():
     problems = {place: problems[place] for place in asked.only or problems}
     peers, ratios, failed = in_r(problems), [], False
     fit_another()
+    signal.signal(signal.SIGALRM, stop)
     for place, problem in problems.items():
         recipe, start = problem.recipe, time.perf_counter()
         options = {"family": recipe.family, "seed": 0, "progress": False}
+        signal.alarm(LIMIT)
         try:
             fit = foliax.fit(recipe.formula, problem.data, **options, **problem.options)
         except Exception as error:
@@ -85,6 +94,8 @@ def main():
             print(f"| {title(problem)} | | failed | | | |", flush=True)
             failed = True
             continue
+        finally:
+            signal.alarm(0)
         ours, cells = time.perf_counter() - start, " | |"
         failed |= not fit.converged
         if peer := peers.get(place):

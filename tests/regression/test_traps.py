@@ -17,6 +17,7 @@ QUICK = {
     "probit_per_row",
     "logarithmic_counts",
     "map_car",
+    "power_law",
 }
 
 

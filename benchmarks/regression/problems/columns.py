@@ -67,7 +67,7 @@ ROLES = {
     "trials": lambda c: (
         whole(c) and c.min() > 0 and called(r"^(n|m|total|trials|size)$", c)
     ),
-    "binary": lambda c: levels(c, 2, 2, 10),
+    "binary": lambda c: levels(c, 2, 2, 10) and (not numeric(c) or set(c) == {0, 1}),
     "rank": lambda c: whole(c) and levels(c, 3, 7, 5),
     "label": lambda c: not numeric(c) and levels(c, 3, 6, 5),
     "factor": lambda c: not numeric(c) and levels(c, 2, 6, 5),
@@ -83,6 +83,12 @@ ROLES = {
 }
 
 
+def spelled_alike(column):
+    """Whether two labels differ only in case or blanks, which foliax refuses."""
+    labels = pd.Series(column.unique()).astype(str)
+    return labels.str.strip().str.casefold().nunique() < len(labels)
+
+
 def cast(table: pd.DataFrame, parts, random):
     """A different column for each part, drawn among those that can play its role."""
     chosen, names = {}, list(random.permutation(table.columns))
@@ -91,6 +97,8 @@ def cast(table: pd.DataFrame, parts, random):
             seen = table[name].dropna()
             enough = len(seen) >= 0.7 * len(table)
             if enough and name not in chosen.values() and ROLES[role](seen):
+                if spelled_alike(seen):
+                    continue
                 chosen[part] = name
                 break
         else:

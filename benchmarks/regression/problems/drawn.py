@@ -3,6 +3,9 @@
 Each recipe has a formula in letters, and a role for each letter. It takes the first
 table, in an order of its own, that has from 50 to 10,000 rows, can fill its roles, and
 that no earlier recipe took. Columns keep their values, and incomplete rows are dropped.
+The rule leaves out what foliax refuses by design: columns that give one another
+exactly, a Gaussian response that is constant in groups, labels that differ only in
+case, and a power law of unrelated columns.
 """
 
 import functools
@@ -271,6 +274,7 @@ RECIPES = [
         response="positive",
         peer="power_fit()",
         roles={"x": "positive"},
+        prepare=only_if(lambda rows: abs(np.log(rows).corr().x.y) > 0.5),
     ),
     Recipe(
         "y ~ x + bym2(area)",
@@ -303,6 +307,8 @@ def draw(seed):
                 continue
             rows = table(*source)[list(columns.values())].dropna()
             rows = rows.set_axis(list(columns), axis=1).reset_index(drop=True)
+            if recipe.family == "gaussian" and repeats_its_response(rows):
+                continue
             if distinct(rows) and (options := recipe.prepare(rows)) is not None:
                 free.remove(source)
                 yield Drawn(recipe, "::".join(source), columns, rows, options)
@@ -311,8 +317,17 @@ def draw(seed):
             raise LookupError(f"No table can fill {recipe.formula}")
 
 
+def repeats_its_response(rows):
+    """Whether the response is recorded once for each value of a column, and copied."""
+    by_value = (rows.y.groupby(rows[name]) for name in rows.columns.drop("y"))
+    return any(e.ngroups < 0.9 * len(rows) and e.nunique().max() == 1 for e in by_value)
+
+
 def distinct(rows):
-    """Whether enough rows are left, and no column only repeats another."""
+    """Whether enough rows are left, and no column follows from the others."""
     ranks = rows.apply(lambda column: pd.factorize(column, sort=True)[0])
     related = np.abs(np.corrcoef(ranks.to_numpy().T)) - np.eye(rows.shape[1])
-    return len(rows) >= 50 and related.max() < 0.999
+    if not (len(rows) >= 50 and related.max() < 0.999):
+        return False
+    numbers = np.atleast_2d(rows.select_dtypes("number").corr())
+    return not numbers.size or np.linalg.eigvalsh(numbers)[0] > 1e-9

@@ -30,7 +30,8 @@ class Ending:
     origin: str = ""
     """A digest of the states that warm-up left."""
     restarts: int = 0
-    """How often all draws were dropped, because the chains had not yet agreed."""
+    """How often all draws were dropped, because the chains had not yet agreed. For
+    independence moves, that means that their proposal is the thorough one."""
     independent: bool = False
     """Whether the moves were independence moves."""
     arrays: list[np.ndarray] = field(default_factory=list)

@@ -79,12 +79,20 @@ def budget(problem: Problem) -> float:
     return BUDGET + FACTORINGS * (problem.modes or [problem])[0].factor_work
 
 
-def worth_a_second_try(plan: Plan) -> bool:
-    """Whether a thorough proposal can be afforded, and has anything more to learn."""
-    step: Any = plan.sweep
-    first = step.proposals[0]
-    learns = first.problem.hyperparameters or 0 < first.problem.dense <= FEW_DENSE
-    return bool(learns) and first.work < CHEAP and step.tries <= FEW_TRIES
+def worth_a_second_try(problem: Problem, plan: Plan | None) -> bool:
+    """Whether a thorough proposal can be afforded, and has anything more to learn.
+
+    If it takes in every coordinate, it may cost a whole budget. So small a posterior
+    defeats the first proposal by walls or arms, which are harder still for local moves.
+    """
+    mode = (problem.modes or [problem])[0]
+    if mode.dimension == mode.dense <= FEW_DENSE:
+        points = TRIALS[0] * (MORE_TRIALS + PATCHINGS)
+        return points * mode.density_work < budget(problem)
+    step: Any = plan and plan.sweep
+    learns = mode.hyperparameters or 0 < mode.dense <= FEW_DENSE
+    cheap = step and step.proposals[0].work < CHEAP and step.tries <= FEW_TRIES
+    return bool(learns and cheap)
 
 
 @np.errstate(all="ignore")

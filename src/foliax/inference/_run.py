@@ -55,6 +55,12 @@ rows. Wide batches then gain nothing, and R-hat needs fewer draws of fewer chain
 DEAR = 2e10
 """Where the usual draws would be more work than this, a check costs nothing beside
 them. The first then comes at 60% of those, which is enough if they are independent."""
+HOPELESS = 30
+"""Independence chains give way to compiled ones once they seem to need so many times
+their budget. An early check can overstate the need tenfold."""
+SLOW, EARLY = 1e9, 1000
+"""If the first check is a second's work away, their largest weights get an early look.
+So few points overstate the need by up to so much more."""
 MAX_RESTARTS = 3  # chains that keep drifting must end in a verdict
 
 type WarmUp = Callable[[Problem, Chains, np.random.Generator], Plan]
@@ -189,25 +195,30 @@ def _by_independence(
         thorough = bool(ending.restarts if ending else restarts)
         wanted = None if ending else draws + _independence.START * count
         plan = _independence.plan_independence(problem, random, wanted, thorough)
-        if plan is None:
-            return None
-        chains = _independence.IndependenceChains(count, seed, progress, plan.sweep)
-    if ending:
-        return _sample(plan, chains, settings, _budget(plan, chains), None)
-    sweeps = int(2 * _independence.budget(problem) / plan.work / count)
-    budget = min(sweeps, _independence.MAX_SWEEPS, _budget(plan, chains))
-    found = _sample(plan, chains, settings, budget, None)
-    found.store.restarts = restarts
-    enough = settings.draws is None or draws >= 4 * MIN_ESS
-    if enough and not found.store.interrupted and need(*found[2:]).max() > 1:
-        if thorough or not _independence.worth_a_second_try(plan):
-            return None
-        return _by_independence(problem, settings, seed, progress, restarts=1)
-    return found
+    again = not thorough and _independence.worth_a_second_try(problem, plan)
+    if plan is not None:
+        with progress.phase("warmup"):
+            chains = _independence.IndependenceChains(count, seed, progress, plan.sweep)
+        if ending:
+            return _sample(plan, chains, settings, _budget(plan, chains), None)
+        sweeps = int(2 * _independence.budget(problem) / plan.work / count)
+        budget = min(sweeps, _independence.MAX_SWEEPS, _budget(plan, chains))
+        hopeless = budget * (1 if again else HOPELESS)
+        found = _sample(plan, chains, settings, budget, None, hopeless)
+        found.store.restarts = restarts
+        enough = settings.draws is None or draws >= 4 * MIN_ESS
+        if not enough or found.store.interrupted or need(*found[2:]).max() <= 1:
+            return found
+    return _by_independence(problem, settings, seed, progress, 1) if again else None
 
 
 def _sample(
-    plan: Plan, chains: Chains, settings: Settings, budget: int, save: Any
+    plan: Plan,
+    chains: Chains,
+    settings: Settings,
+    budget: int,
+    save: Any,
+    hopeless: float = np.inf,
 ) -> _Sampled:
     least = MIN_STORED if chains.count < FEW_CHAINS else FEWER_STORED
     room = max(least, STORED_NUMBERS // (chains.count * chains.recorded))
@@ -217,9 +228,8 @@ def _sample(
     check = partial(_check, store, chains, settings.fixed)
     with store.interruptible():
         if settings.draws is None:
-            return _Sampled(
-                store, plan, *_until_converged(store, plan, chains, budget, check)
-            )
+            found = _until_converged(store, plan, chains, budget, check, hopeless)
+            return _Sampled(store, plan, *found)
         store.goal = 0
         store.extend_to(settings.draws * store.thin)
         return _Sampled(store, plan, *check())
@@ -272,9 +282,15 @@ def _first_goal(chains: int, parameters: int) -> int:
 
 
 def _until_converged(
-    store: Store, plan: Plan, chains: Chains, budget: int, check: Callable[..., Any]
+    store: Store,
+    plan: Plan,
+    chains: Chains,
+    budget: int,
+    check: Callable[..., Any],
+    hopeless: float,
 ) -> tuple[Diagnostics, np.ndarray]:
-    """Extend the run, each time to what the last check predicts will be enough.
+    """Extend the run, each time to what the last check predicts will be enough. It ends
+    early if that is a `hopeless` number of sweeps.
 
     If the chains came to agree only in its later half, all draws so far count as
     warm-up. The goal still grows, so a rare region that they did belong in is met
@@ -287,6 +303,10 @@ def _until_converged(
             wanted = int(0.6 * wanted)
         store.goal = max(min(wanted, budget), store.sweeps)
         store.watched = list(range(min(chains.recorded, WATCHED)))
+        if hopeless < np.inf and store.goal * chains.count * plan.work > SLOW:
+            store.extend_to(store.goal // 8)
+            if chains.shortfall * store.sweeps > EARLY * hopeless:
+                return check(store.watched)
     while True:
         store.extend_to(store.goal)
         last = store.interrupted or store.goal >= budget
@@ -302,6 +322,8 @@ def _until_converged(
                 return found
             store.watched = np.argsort(need(*found))[-WATCHED:].tolist()
         lack = need(*found).max()
+        if lack * store.sweeps > hopeless:
+            return found
         # Where an independence chain sticks, it belongs.
         if store.restarts < MAX_RESTARTS and not chains.independent:
             later = need(*check(store.watched, later=True)).max()

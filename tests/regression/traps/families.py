@@ -3,7 +3,13 @@
 import numpy as np
 from scipy import special, stats
 
-from tests.regression.quadrature import stretched
+from tests.regression.quadrature import (
+    log_prior,
+    log_prior_of_log,
+    moments,
+    stretched,
+    weights,
+)
 from tests.regression.traps.trap import Trap, tabulate
 
 
@@ -57,6 +63,25 @@ def normal_or_exponential(random):
     return Trap(
         "y ~ 1", {"y": y}, tabulate(axes, log_likelihood), {"family": "exgaussian"}
     )
+
+
+def sharp_edge(random):
+    """Many rounded rows of an exponential, so σ nears 0 and μ meets their least."""
+    y = np.round(random.exponential(size=random.integers(100, 3000)), 1)
+    values, counts = np.unique(y, return_counts=True)
+
+    def log_likelihood(mu, sigma, nu):
+        total = len(y) * ((sigma / nu) ** 2 / 2 - (y.mean() - mu) / nu - np.log(nu))
+        pairs = zip(values[:6], counts, strict=False)  # For the others, Φ is 1.
+        return total + sum(
+            n * special.log_ndtr((each - mu) / sigma - sigma / nu) for each, n in pairs
+        )
+
+    axes = {"Intercept": np.arange(-40, 5, 0.05) / len(y)}
+    axes["log sigma"] = np.arange(-10, 3.2, 0.1) - np.log(len(y))
+    axes["log nu"] = np.log(y.mean()) + np.arange(-6, 6, 0.4) / np.sqrt(len(y))
+    truth = tabulate(axes, log_likelihood)
+    return Trap("y ~ 1", {"y": y}, truth, {"family": "exgaussian"})
 
 
 def shift(random):
@@ -172,7 +197,36 @@ def frequency(random):
     return Trap(formula, {"x": x, "y": y}, truth, {"priors": priors})
 
 
+def power_law(random):
+    """x is far from 1, so the scale follows the power along a thin, curved ridge."""
+    x = random.uniform(10, 1000) * random.uniform(0.8, 1.2, random.integers(20, 300))
+    y = (x / x.mean()) ** random.uniform(-3, 3) + random.normal(0, 0.1, len(x))
+    y *= x.mean()
+    prior = str(random.choice(["LogNormal(0, 15)", "Normal(0, 1e12)"]))
+    given = {"scale_Intercept": prior, "power_Intercept": "Normal(0, 5)"}
+
+    def truth(priors):
+        power, standard, log_sigma = np.ix_(
+            np.arange(-7, 6, 0.01), np.arange(-7, 7, 0.4), np.arange(-1, 1, 0.03)
+        )
+        curves, log_sigma = x ** power[..., None], log_sigma + np.log(0.1 * x.mean())
+        square, sigma = (curves**2).sum(-1), np.exp(log_sigma)
+        best, step = curves @ y / square, sigma / np.sqrt(square)
+        scale = np.maximum(best + step * standard, 1e-300)
+        squares = (y @ y - best**2 * square) / sigma**2 + standard**2
+        log_p = np.log(step) - squares / 2 - len(x) * log_sigma
+        log_p = log_p + log_prior(priors["scale_Intercept"], scale)
+        log_p = log_p + log_prior(priors["power_Intercept"], power)
+        mass = weights(log_p + log_prior_of_log(priors["sigma"], log_sigma))
+        found = {"log scale_Intercept": np.log(scale), "log sigma": log_sigma}
+        found["power_Intercept"] = power
+        return {key: moments(mass, values) for key, values in found.items()}
+
+    formula = "y ~ scale * x**power; scale ~ 1; power ~ 1"
+    return Trap(formula, {"x": x, "y": y}, truth, {"priors": given})
+
+
 KINDS = (
     *(slant, normal_or_exponential, shift, winding, all_or_binomial),
-    *(logarithmic_counts, lattice, frequency),
+    *(logarithmic_counts, lattice, frequency, sharp_edge, power_law),
 )

@@ -80,6 +80,14 @@ def bumpy_surface(random):
     return penalised("s(x, z, k=60)", data, "xz")
 
 
+def replicates(random):
+    """Repeated rows agree closely, so a smooth that meets every place may leave far
+    less noise than a gentle one. Two close places make that dear."""
+    x, y = np.repeat(random.normal(size=(2, 8)), 3, axis=1)
+    data = {"x": x, "y": random.normal(y, 10 ** random.uniform(-1.7, -0.5))}
+    return penalised("s(x, k=8)", data, "x")
+
+
 def relatives(random):
     """Close relatives differ, and far clades do too: by noise, or by a quick drift."""
     tips, lengths = np.arange(32), 10 ** random.uniform(-3, 0, 5)
@@ -285,5 +293,5 @@ def few_pairs(random):
 KINDS = (
     *(two_scales, cycle_cyclic, bumpy_surface, relatives, unequal_members),
     *(level_or_memory, map_bym2, map_car, valley, outlying_studies),
-    *(unseen_sign, mostly_error, few_pairs),
+    *(unseen_sign, mostly_error, few_pairs, replicates),
 )

@@ -16,7 +16,7 @@ from foliax.regression.families._links import Tails, log_complement
 class ExGaussian(Gaussian):
     name, parameters = "exgaussian", (SIGMA, Auxiliary("nu", plateau="low"))
     affine, drifts, row_work, tail_work = True, True, 25.0, 50.0
-    single_peaked = ("nu",)
+    single_peaked, sharpens = ("nu",), True
 
     def kernel(self, statistic: Statistic, eta: Array, auxiliary: Array) -> Array:
         log_sigma, log_nu = auxiliary
@@ -51,6 +51,11 @@ class ExGaussian(Gaussian):
 
     def drift(self, y: Array, auxiliary: Array) -> tuple[Array, Array]:
         return -xp.exp(auxiliary[1]), 0 * auxiliary[1]
+
+    def drift_share(self, auxiliary: Array) -> Array:
+        """If ν ≪ σ the data fix the mean η + ν. If ν ≫ σ they fix the edge η, which
+        follows only about σ / ν of a change in ν."""
+        return (1 + (xp.exp(auxiliary[1] - auxiliary[0]) / 2) ** 4) ** -0.25
 
     def precision_powers(self, eta: Array, auxiliary: Array) -> tuple[float, ...]:
         """The information is 1 / σ² if ν is small, and about 1 / σν if it is large."""

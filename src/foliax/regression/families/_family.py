@@ -201,6 +201,10 @@ class ResponseFamily(Traits):
         responses, up to constants."""
         raise NotImplementedError
 
+    def drift_share(self, auxiliary: Array) -> Array | float:
+        """How much of that level's change the predictor follows, near these values."""
+        return 1.0
+
     def events(self, response: Response, parameter: str | None) -> Events:
         """Of the mean's predictor, or of that of another `parameter`. There are none if
         a single row is enough, as for the mean of a normal."""

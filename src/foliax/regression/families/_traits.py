@@ -46,6 +46,8 @@ class Traits:
     """Its parameters move the predictor that fits, as its `drift` says."""
     kinked: ClassVar[bool] = False
     """The kernel is straight on either side of η = 0."""
+    sharpens: ClassVar[bool] = False
+    """As its first parameter nears 0, the density comes to end in an edge at η."""
     edge: ClassVar[Edge | None] = None
     relinked: ClassVar[bool] = False
     """The link is not the scale on which the response is usually summarised."""

@@ -26,6 +26,7 @@ from foliax.regression.blocks import (
 from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.posterior._bounds import within
 from foliax.regression.posterior._coefficient_prior import StandIn
+from foliax.regression.posterior._damping import Damping
 from foliax.regression.posterior._expansion import Expander, Expansion
 from foliax.regression.posterior._main_effects import find_mains, seen_through_field
 from foliax.regression.posterior._scoring import Objective, ascend, backtrack
@@ -153,7 +154,13 @@ class Approximation:
         if self._root is not None:
             self.basis = linalg.solve_triangular(self._root, self.basis.T, trans=1).T
         self._made_at = self.hyper.copy()
-        self.spread, hold = self._spread(), self.hold
+        spread, hold = self._spread(), self.hold
+        if self._root is None:
+            self.spread, self._damping = spread, Damping()
+        else:
+            self.spread, self._damping = self._damping.apply(
+                self.spread, spread, self.across
+            )
         if hold.coefficients:
             moved = self._step_constants()
         else:

@@ -30,6 +30,7 @@ from foliax.regression.posterior._drift import Drifting, follow_drift
 from foliax.regression.posterior._fitting import start
 from foliax.regression.posterior._level_fit import level_effects
 from foliax.regression.posterior._make_map import make_map
+from foliax.regression.posterior._ridge import along_ridge
 from foliax.regression.posterior._row_effects import (
     ROW_WORK,
     row_term,
@@ -119,7 +120,7 @@ def _map_modes(assembly: Assembly, first: list[Approximation]) -> _Modes:
 
 def _mapped(fitted: Approximation, whole: Submodel, *, shaped: bool) -> Mapped:
     """The usual coordinates, with the shapes of any mo(). Unless some submodel is
-    `shaped`, any true values come last."""
+    `shaped`, any true values come last, and a curved ridge is followed."""
     found = Mapped(*make_map(fitted), fitted.base)
     if plain_shapes(whole):  # The rows have equal steps, unlike the reference.
         found = found._replace(
@@ -127,7 +128,7 @@ def _mapped(fitted: Approximation, whole: Submodel, *, shaped: bool) -> Mapped:
             shapes=sheared_shapes(fitted, whole, found.turn),
         )
     last = true_values_last(fitted)  # It also refuses those that have two modes.
-    return last if last and not shaped else found
+    return found if shaped else last or along_ridge(fitted) or found
 
 
 def _problem_of(assembly: Assembly, modes: _Modes) -> Problem:

@@ -33,6 +33,8 @@ from foliax.regression.posterior._row_effects import scaled
 
 NODES = 32
 """So many of the responses' quantiles stand for all of them."""
+PILOT_ITERATIONS = 12
+"""A pilot that needs more is crawling, because its anchor is far from the mode."""
 
 
 @pytree
@@ -47,7 +49,8 @@ class Drift:
         (level, scale), (first, unit) = (
             self.family.drift(self.nodes, each) for each in (fixed, self.anchor)
         )
-        return level - xp.exp(scale - unit) * first, scale - unit
+        share = self.family.drift_share(self.anchor)
+        return share * (level - xp.exp(scale - unit) * first), scale - unit
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class _Working(StandInModel):
 
     def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
         level, scale = self.drift.at(fixed)
-        moved = fixed + np.eye(len(fixed), 1) * scale
+        moved = [fixed[0] + scale, *fixed[1:]]
         return self.hard.kernel(statistic, [level + xp.exp(scale) * etas[0]], moved)
 
     def normaliser(self, summary: Any, fixed: Array) -> Array:
@@ -101,9 +104,20 @@ def follow_drift(every: Sequence[Approximation]) -> Drift | None:
         expander.substitute(0, working)
         return working.drift
 
-    anchored()
-    fit(every)
+    pilot = anchored()
+    fit(every, PILOT_ITERATIONS)
+    _leave(pilot, fitted)
     return anchored()
+
+
+def _leave(drift: Drift, fitted: Approximation) -> None:
+    """Take the approximation from the working predictor to the predictor itself."""
+    (level,), (scale,) = drift.at(fitted.expander.fixed[0][:, None])
+    factor, first = np.exp(scale), np.eye(len(fitted.coefficients))[0]
+    hyper = fitted.hyper + scale * fitted.submodel.is_log_scale[:, 0]
+    fitted.set_hyper(range(len(hyper)), hyper, margin=0)
+    fitted.effects = factor * fitted.effects
+    fitted.set_coefficients(factor * fitted.coefficients + level * first, 1 / factor)
 
 
 @pytree

@@ -3,7 +3,8 @@
 Let d be a row's distance inside the edge, and s the sd of its predictor. The family is
 given (d + √(d² + s² / 4)) / 2 in the place of d, and the row gains the barrier
 −exp(1 − d / s). A posterior that piles up on the edge is exponential, and this gives it
-a normal with about its own mean and sd. At a kink, |η| becomes √(η² + (0.6 s)²).
+a normal with about its own mean and sd. At a kink, |η| becomes √(η² + (0.6 s)²). An
+edge that only forms as σ nears 0 keeps a width, since σ⁴ becomes σ⁴ + (0.6 s)⁴.
 The sampler sees the likelihood as it is.
 """
 
@@ -45,6 +46,14 @@ class _Rounded(StandInModel):
 
 
 @dataclass(frozen=True)
+class _Blurred(StandInModel):
+    def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
+        own, spread = statistic
+        log_sigma = xp.logaddexp(4 * fixed[0], 4 * xp.log(ROUNDING * spread)) / 4
+        return self.hard.kernel(own, etas, [log_sigma, *fixed[1:]])
+
+
+@dataclass(frozen=True)
 class _Softened(StandInModel):
     place: int
     sign: int
@@ -73,6 +82,8 @@ def soften(
     family = observation.family
     if family.kinked and spreads[0] is not None:
         return _Rounded(observation), (data.statistic, spreads[0])
+    if family.sharpens and spreads[0] is not None and len(etas) == 1:
+        return _Blurred(observation), (data.statistic, spreads[0])
     if (edge := family.edge) is None or observation.prior_only:
         return observation, data.statistic
     place = observation.predictors.index(edge.parameter)

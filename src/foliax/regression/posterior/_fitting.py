@@ -32,8 +32,8 @@ def take_turns(every: Sequence[Approximation]) -> bool:
     return all([each.iterate() for each in every])  # noqa: C419
 
 
-def fit(every: Sequence[Approximation]) -> None:
-    for iteration in range(MAX_ITERATIONS):
+def fit(every: Sequence[Approximation], iterations: int = MAX_ITERATIONS) -> None:
+    for iteration in range(iterations):
         if take_turns(every) and iteration:
             break
 

@@ -26,7 +26,7 @@ from foliax.regression.posterior._submodels import Slot, scales_of
 from foliax.regression.posterior._tiles import one_tile
 
 MAX_VAGUE = 0.4
-"""The sd of log s or of a log dispersion, past which it is too far from normal."""
+"""The sd of log s, past which it is too far from normal."""
 MAX_ROUNDS, MAX_SWEEPS = 8, 12  # backstops: two rounds of a few sweeps are usual
 DRAWS = 64
 """So many tell each level's uncertainty to within 10%."""
@@ -44,6 +44,17 @@ def is_scalable(fitted: Approximation) -> bool:
         and np.allclose(after[key].weights, each.weights)
         for key, each in before.items()
     )
+
+
+def _is_told(precision: np.ndarray) -> bool:
+    """Whether log s is known well enough, with any log dispersion integrated out.
+
+    That may be vague itself, as for counts that are all but Poisson. Its sd counts as 1
+    at most.
+    """
+    shared = (precision[0, 1:] + precision[1:, 0]) / 2
+    lost = shared**2 / np.maximum(precision.diagonal()[1:], 1)
+    return bool(precision[0, 0] - lost.sum() > MAX_VAGUE**-2)
 
 
 class _SiteExpander(Expander):
@@ -119,7 +130,7 @@ class Profile:
             centre = centre + step / max(1, np.abs(step).max() / MAX_VAGUE)
             steps = np.diag(precision) ** -0.5
             if not step @ precision @ step > 1:
-                if normal := bool(values.min() > MAX_VAGUE**-2):
+                if normal := _is_told(bends):
                     self._settle(centre, precision, *others)
                 return normal
         return False

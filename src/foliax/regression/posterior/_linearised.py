@@ -4,9 +4,11 @@ With J the rows' derivatives of those functions f in the linear predictors η, t
 is expanded as a linear one whose columns are J times theirs. That is Gauss-Newton, and
 has the cross terms between all the predictors.
 
-If η has the covariance C in a row, f has the variance s² = JᵀCJ, over which the
-log-likelihood ℓ is averaged. So the slope in η is Jℓ′ + ℓ″ · (∇J) C J. Without the
-second part, effects that their rows hardly fix would bias all else, as in a joint mode.
+If the effects give η the covariance C in a row, f has the variance s² = JᵀCJ + v, over
+which the log-likelihood ℓ is averaged. So the slope in η is Jℓ′ + ℓ″ · (∇J) C J.
+Without the second part, effects that their rows hardly fix would bias all else, as in a
+joint mode. The coefficients' part v is taken with the J that gave their covariance. On
+a curved ridge that covariance turns with J, and any other J would make v far too large.
 """
 
 from dataclasses import replace
@@ -99,22 +101,30 @@ class Linearised(Approximation):
 
     def _spread(self) -> np.ndarray:
         numbers = dict.fromkeys(number for number, _ in self.slots)
-        self._covariances = {number: self._covariance(number) for number in numbers}
-        return self._spreads(self._compose(self._eta)[1])[0]
+        self._covariances = {number: self._of_effects(number) for number in numbers}
+        self._fixed = {number: self._of_coefficients(number) for number in numbers}
+        slopes = self._compose(self._eta)[1]
+        if self._root is None:
+            self._slopes = slopes
+        self._variances = {
+            slot: np.einsum("ai,abi,bi->i", each, self._fixed[slot[0]], each)
+            for slot, each in zip(self.slots, self._slopes, strict=True)
+        }
+        return self._spreads(slopes)[0]
 
-    def _covariance(self, number: int) -> np.ndarray:
-        """C, of that likelihood's linear predictors: (predictor, predictor, row)."""
+    def _of_coefficients(self, number: int) -> np.ndarray:
+        """The covariance that they give that likelihood's linear predictors:
+        (predictor, predictor, row)."""
         submodel = self.submodel
         every = zip(submodel.slots, submodel.parts, submodel.columns, strict=True)
-        parts, directions = zip(
-            *(
-                (p, p.matrix @ self.basis[c])
-                for slot, p, c in every
-                if slot[0] == number
-            ),
-            strict=True,
-        )
-        found = np.einsum("aij,bij->abi", directions, directions)
+        directions = [p.matrix @ self.basis[c] for s, p, c in every if s[0] == number]
+        return np.einsum("aij,bij->abi", directions, directions)
+
+    def _of_effects(self, number: int) -> np.ndarray:
+        """Likewise, C."""
+        every = zip(self.submodel.slots, self.submodel.parts, strict=True)
+        parts = [part for slot, part in every if slot[0] == number]
+        found = np.zeros((len(parts), len(parts), len(parts[0].offset)))
         pairs = combinations_with_replacement(range(len(parts)), 2)
         for a, b in pairs if self._root is not None else ():
             for each in (*parts[a].indexed, *parts[a].dense) if a == b else ():
@@ -140,7 +150,8 @@ class Linearised(Approximation):
             name = self.expander.likelihoods[number].predictors[place]
             predicted = self.submodel.predictors[name]
             image = np.einsum("abi,bi->ai", self._covariances[number], jacobian)
-            variance = np.maximum((jacobian * image).sum(0), 0)
+            variance = (jacobian * image).sum(0) + self._variances[number, place]
+            variance = np.maximum(variance, 0)
             floor = 1e-4 * (np.median(variance) or 1e-4 * predicted.spread**2)
             most = np.inf if predicted.link == "identity" else MAX_SPREAD
             spreads.append(np.sqrt(variance + floor).clip(0, most))
@@ -149,12 +160,12 @@ class Linearised(Approximation):
 
     def _expand(self, eta: np.ndarray, slopes: bool = True) -> Expansion:
         values, jacobians = self._compose(eta)
-        spread, images = self._spreads(jacobians)
         with np.errstate(all="ignore"):
+            spread, images = self._spreads(jacobians)
             found = self.expander.expand(self.slots, values, spread, slopes)
         if not slopes:
             return found
-        self._jacobian = self._stacked(jacobians)
+        self._slopes, self._jacobian = jacobians, self._stacked(jacobians)
         slope = self._jacobian.T @ found.slope
         by_slot = self.expander.by_slot
         curvatures, spreads = (

@@ -1,5 +1,7 @@
 """From a fitted Gaussian approximation to the coordinates that it suggests."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -22,10 +24,11 @@ NEVER = 100.0
 
 
 def make_map(
-    fitted: Approximation, crossed: bool = True
+    fitted: Approximation, crossed: bool = True, unbounded: Any = False
 ) -> tuple[Reparameterisation, np.ndarray]:
     """Also its basis for the coefficients of the rows' matrix. `crossed` widens the
-    directions in which factors offset one another."""
+    directions in which factors offset one another. The caller is to keep the bounds of
+    the coefficients that are marked `unbounded`."""
     prior, structure, submodel = fitted.prior, fitted.structure, fitted.submodel
     early = structure.spans[: structure.early]
     ((precision, follow),) = fitted.system.conditionals([structure.early_size])
@@ -37,6 +40,7 @@ def make_map(
         first for first in np.cumsum([0, *sizes[:-1]]).tolist() if first < len(basis)
     ]
     unit = np.eye(len(basis))
+    bounds = np.where(np.c_[np.atleast_1d(unbounded)], [-np.inf, np.inf], prior.bounds)
     solved = _right_inverse(basis) @ np.column_stack([reference, unit[:, firsts]])
     coefficients = CoefficientMap(
         reference=reference[:, None],
@@ -44,8 +48,8 @@ def make_map(
         data_share=(1 - prior_share).clip(1e-12, 1)[:, None],
         data_gradient=-(fitted.prior_gradient @ turn)[:, None],
         cross=-turn.T @ precision @ follow,
-        squeeze=Squeeze.of(prior.bounds, np.linalg.norm(basis, axis=1)),
-        follow=_right_inverse(basis[prior.bounded]),
+        squeeze=Squeeze.of(bounds, np.linalg.norm(basis, axis=1)),
+        follow=_right_inverse(basis[np.isfinite(bounds).any(1)]),
         origin=solved[:, :1],
         intercepts={first: solved[:, [i]] for i, first in enumerate(firsts, 1)},
     )
@@ -62,6 +66,7 @@ def make_map(
         knees=_knees(fitted, sds),
         squeeze=Squeeze.of(fitted.bounds, sds),
         powers=_powers(fitted),
+        floors=_floors(fitted),
         dense_local=tuple(term.local[1] for term in submodel.terms.values()),
         coefficients=coefficients,
         blocks=tuple(blocks),
@@ -94,6 +99,19 @@ def _powers(fitted: Approximation) -> np.ndarray:
         own = [power for parameter, power in pairs if parameter in observation.fixed]
         powers[places] = np.mean(fitted.across.gather(own), axis=0)
     return powers
+
+
+def _floors(fitted: Approximation) -> np.ndarray | None:
+    """Where σ blurs an edge, a predictor's variance s² is in proportion to σ only while
+    σ is above s. Below that, the few rows on the edge hold it however sharp that is."""
+    family = fitted.expander.likelihoods[0].observation.family
+    if not (family.sharpens and 0 in fitted.constants):
+        return None
+    floors, place = np.full((len(fitted.hyper), 1), -NEVER), fitted.constants[0][0]
+    variance = np.mean(fitted.across.gather(np.mean(fitted.spread**2)))
+    width = np.sqrt(np.exp(2 * fitted.hyper[place]) + variance)
+    floors[place] = np.log(variance / width)
+    return floors
 
 
 def _knees(fitted: Approximation, sds: np.ndarray) -> np.ndarray:

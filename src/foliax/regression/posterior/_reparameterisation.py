@@ -83,6 +83,8 @@ class Reparameterisation:
     """Of those whose priors restrict them."""
     powers: np.ndarray
     """How the logarithm of the likelihood's curvature grows with each of them."""
+    floors: np.ndarray | None
+    """(hyperparameters, 1). If there are any, it levels off below them."""
     dense_local: tuple[int, ...] = static()
     coefficients: CoefficientMap
     blocks: tuple[Conditional, ...]
@@ -125,7 +127,8 @@ class Reparameterisation:
         if self.squeeze is not None:
             hyper, more = self.squeeze.apply(hyper)
             total = total + more
-        multiplier = xp.exp(xp.matmul(self.powers, hyper - self.reference))
+        felt = self._felt(hyper) - self._felt(self.reference)
+        multiplier = xp.exp(xp.matmul(self.powers, felt))
         terms = self.hyperparameters.unpack(hyper, local)
         scales, effects, moved = scales_of(terms), {}, np.zeros((0, position.shape[1]))
 
@@ -164,6 +167,9 @@ class Reparameterisation:
                 for i, b in enumerate(self.blocks)
             ),
         ]
+
+    def _felt(self, hyper: Array) -> Array:
+        return hyper if self.floors is None else xp.logaddexp(hyper, self.floors)
 
     def stretch(self, x: Array) -> tuple[Array, Array]:
         """x + softplus(x − high)² − softplus(low − x)², and its log-determinant."""

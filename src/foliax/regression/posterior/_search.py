@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foliax.regression.posterior._approximation import Approximation, Hold
+from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._clusters import Clustered, clustered_levels
 from foliax.regression.posterior._fitting import MAX_ITERATIONS, fit, take_turns
+from foliax.regression.posterior._no_noise import refuse_exact_fit, towards_no_noise
 from foliax.regression.posterior._starts import starts
 
 MAX_STARTS, MAX_MODES = 48, 16
@@ -23,9 +24,6 @@ NEAR = 4
 """In sds. The valley between normal modes so close is under 2 in log density."""
 NEAR_LOGS = 0.5
 """Sds or dispersions that differ by less on the log scale are also near."""
-VAGUE, LOWER = 6, 2.0
-"""Sigma may be 0 if log sigma has a standard error above 1 / `VAGUE`. Its reference is
-then lowered so far, which leaves under a fiftieth of the error."""
 
 
 class Mode(NamedTuple):
@@ -38,7 +36,8 @@ class Mode(NamedTuple):
 def find_modes(first: Sequence[Approximation]) -> list[Mode]:
     """Fit `first` from where it stands, and add the modes that other starts lead to."""
     fit(first)
-    _towards_no_noise(first)
+    refuse_exact_fit(first[0])
+    towards_no_noise(first)
     found = [Mode(first, clustered_levels(first))]
 
     def every_start() -> Iterator[Sequence[Approximation]]:
@@ -49,30 +48,10 @@ def find_modes(first: Sequence[Approximation]) -> list[Mode]:
         for start in islice(every_start(), MAX_STARTS):
             if len(found) < MAX_MODES and _leads_elsewhere(start, found):
                 found.append(Mode(start, clustered_levels(start)))
+                refuse_exact_fit(start[0])
     for each in (each for mode in found for each in mode.fitted):
         each.finish()
     return found
-
-
-def _towards_no_noise(mode: Sequence[Approximation]) -> None:
-    """Lower the reference's sigma, if a field can take all the noise and has no basis
-    that is exact for every rho. Its means then err in proportion to the reference's σ²,
-    which would keep chains from the tail in which σ nears 0."""
-    fitted = mode[0]
-    data = fitted.expander.likelihoods[0]
-    penalties = (each.penalty for each in fitted.submodel.effects.values())
-    if not (
-        data.observation.family.normal
-        and 0 in fitted.constants
-        and any(p and p.root is None and not p.markov for p in penalties)
-        and (1 - fitted.mean_leverage) * np.sqrt(2 * data.summary[1].sum()) < VAGUE
-    ):
-        return
-    places = fitted.constants[0][:1].tolist()
-    fitted.set_hyper(places, fitted.hyper[places] - LOWER)
-    for _ in range(3):
-        fitted.hold = Hold(1, places)
-        take_turns(mode)
 
 
 def _leads_elsewhere(start: Sequence[Approximation], found: Sequence[Mode]) -> bool:

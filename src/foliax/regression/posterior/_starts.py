@@ -136,7 +136,7 @@ def _ranges(
         own = np.array(
             [information[:, each.column, each.column] for each in sds.values()]
         )
-        least, most = np.quantile(own, [0.05, 1], axis=1).clip(1e-300)
+        least, most = np.quantile(own, [0.05, 1], 1, method="lower").clip(1e-300)
         ordinary = np.array([each.start + np.log(2) for each in sds.values()])
         penalised = term.effects[0].penalty or isinstance(term.effects[0], Curves)
         highest = ordinary + (10 if penalised else 1.5)

@@ -57,7 +57,8 @@ class Whitened(Linearised):
 
     def _of_means(self) -> np.ndarray:
         """C: (row, response, response)."""
-        return self._covariances[0][self._ranks()][:, self._ranks()].T
+        whole = self._covariances[0] + self._fixed[0]
+        return whole[self._ranks()][:, self._ranks()].T
 
     def _expand(self, eta: np.ndarray, slopes: bool = True) -> Expansion:
         found = self.expander.expand(self.slots, eta, self.spread, slopes)
