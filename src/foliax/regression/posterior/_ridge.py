@@ -143,18 +143,20 @@ def along_ridge(fitted: Approximation) -> Mapped | None:
     in_basis = np.linalg.solve(fitted.basis, steps)
     precision = in_basis.T @ fitted.prior_precision @ in_basis
     lower, own = cholesky(slopes.T @ slopes + precision), (turn / sds[:, None])[linear]
+    shifts = np.linalg.solve(turn, steps)
+    distance = solve_lower(lower, slopes.T @ tangent / 1e-4 + precision @ own)
     found = Ridge(
         rest=rest,
         nodes=nodes,
         steps=steps,
-        shifts=np.linalg.solve(turn, steps),
+        shifts=shifts,
         values=prior.values(steps),
         linear=own,
         others=turn * ~linear[:, None],
-        distance=solve_lower(lower, slopes.T @ tangent / 1e-4 + precision @ own),
+        distance=distance,
         fitted=at,
         precision=precision,
-        log_root=log_determinant(lower),
+        log_root=np.linalg.slogdet(distance @ shifts)[1],
         walls=np.where(linear, prior.bounds.T, [[-np.inf], [np.inf]])[..., None],
     )
     moved = found.move(np.random.default_rng(0).standard_normal((len(sds), DRAWS)))[0]
