@@ -44,6 +44,9 @@ SECTIONS = {
         "traffic inflated_binomial hurdle_poisson lognormal weibull tobit dispersion"
     ],
     "quantiles": ["python -m benchmarks.regression.quantiles"],
+    "quantile_bands": [
+        "python -m benchmarks.regression.quantiles --bands --repeats 30"
+    ],
     "bands": ["python -m benchmarks.regression.bands"],
     "loo_refits": ["python -m benchmarks.regression.loo_refits"],
     "optimism": ["python -m benchmarks.regression.optimism"],

@@ -3,7 +3,8 @@
     python -m benchmarks.regression.quantiles --repeats 400
 
 None of the errors is asymmetric Laplace. A cell has the percentages for the Intercept
-and the slope.
+and the slope. With `--bands` it has that of the rows' own quantiles, in a quarter of
+the rows.
 """
 
 import argparse
@@ -49,6 +50,26 @@ def covers(random, name, quantile, rows, groups=0):
     return (low < truth) & (truth < high)
 
 
+def band_covers(random, formula):
+    """At τ = 0.8, in four quarters of 300 rows over which the sd grows tenfold."""
+    x, g = np.sort(random.uniform(size=300)), np.arange(300) // 15
+    mean = np.sin(6 * x)
+    if "g" in formula:
+        x, mean = g / 19, random.normal(size=20)[g]
+    law = stats.norm(mean, 0.1 * 10**x)
+    fit = foliax.fit(
+        formula,
+        {"x": x, "y": law.rvs(random_state=random), "g": g},
+        family="asymmetriclaplace",
+        priors={"quantile": foliax.priors.Constant(0.8)},
+        seed=int(random.integers(2**31)),
+        progress=False,
+    )
+    band, truth = fit.predict_summary(draws=1000), law.ppf(0.8)
+    held = (band["2.5%"] < truth) & (truth < band["97.5%"])
+    return held.to_numpy().reshape(4, -1).mean(1)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=200)
@@ -56,8 +77,14 @@ if __name__ == "__main__":
     parser.add_argument(
         "--groups", type=int, default=0, help="with their own intercepts"
     )
+    parser.add_argument("--bands", action="store_true")
     options, random = parser.parse_args(), np.random.default_rng(0)
-    for name in ERRORS:
+    for formula in ("y ~ s(x)", "y ~ x + (1 | g)") * options.bands:
+        covered = [band_covers(random, formula) for _ in range(options.repeats)]
+        cells = [f"{100 * each:.0f}" for each in np.mean(covered, 0)]
+        title = formula.replace("|", "\\|")
+        print(f"| `{title}` | {' | '.join(cells)} |", flush=True)
+    for name in () if options.bands else ERRORS:
         cells = []
         for quantile in QUANTILES:
             given = random, name, quantile, options.rows, options.groups

@@ -125,6 +125,17 @@ def test_the_working_likelihood_alone_is_too_narrow(monkeypatch):
     assert np.log(quantile_sds(0.1)).min() < -0.5
 
 
+def test_a_level_s_quantile_is_as_uncertain_as_its_own_spread_makes_it():
+    """Half the levels have five times the spread. A median's sd is 1.25 σ / √n."""
+    random, g = np.random.default_rng(0), np.arange(800) // 100
+    sds = np.resize([0.2, 1], 8)
+    data = {"g": g, "y": random.normal(random.normal(0, 3, 8)[g], sds[g])}
+    priors = {"quantile": Constant(0.5)}
+    found = fit("y ~ (1 | g)", data, family="asymmetriclaplace", priors=priors)
+    ratios = found.predict_summary({"g": range(8)})["sd"] / (0.125 * sds)
+    assert np.all(abs(np.log(ratios.to_numpy().reshape(4, 2)).mean(0)) < 0.3)
+
+
 def test_bambis_fixed_kappa_is_a_quantile():
     data = {"y": np.random.default_rng(0).normal(size=50)}
     means = (

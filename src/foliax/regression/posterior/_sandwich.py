@@ -8,7 +8,8 @@ row's residual. The estimate has the covariance H⁻¹JH⁻¹, and the posterior
 Three changes, learned from a pilot fit, give the posterior that covariance:
 
 1. The likelihood is raised to the power ω for which H = J on average. That serves all
-   terms, and is enough if f(0) is the same in every row.
+   terms, and is enough if f(0) is the same in every row. Effects need H = J near each
+   row, so in a model that has some, ω is divided by the row's own spread.
 2. It is read at β̂ + C (β − β̂), for a C with CᵀHC = HJ⁻¹H. That is the curvature
    adjustment of Chandler and Bate (2007), and changes only the rows' columns.
 3. Where each effect rests on few rows, the predictor errs towards the nearer tail. That
@@ -29,11 +30,16 @@ from foliax.regression.model import Likelihood, Regression, Rows
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._fitting import fit, start
 from foliax.regression.posterior._submodels import find_submodels
+from foliax.regression.posterior._system import solve_system
 
 PASSES, SETTLED = 6, 1.5
 """The pilot is fitted again until ω changes by less than this factor."""
 BANDWIDTH = 0.55
 """Of Hall and Sheather's. In simulations theirs made 95% intervals cover 97%."""
+SMOOTHING = 10.0 ** np.arange(-4, 1)
+"""The rows' precisions that are tried for their spreads, over that for the quantile."""
+MAX_LOG = 3.0  # Of a relative spread. A far row of a linear term would run away.
+RIDGE = 1e-3  # On the coefficients, in units of all the rows' precision.
 USUAL_NOISE = 1.5
 """Over the rows near the quantile: H's squared relative error if the spread is the same
 in all rows. Intervals then need no widening, since the estimate of H errs low."""
@@ -52,6 +58,7 @@ class _Density(NamedTuple):
     """How many rows lie near enough to the quantile to count."""
     biases: np.ndarray
     """Of each row's predictor."""
+    residuals: np.ndarray
 
 
 def calibrated(regression: Regression) -> Regression:
@@ -70,14 +77,20 @@ def _with(regression: Regression, number: int, data: Likelihood) -> Regression:
 
 def _calibrate(regression: Regression, number: int) -> Likelihood:
     data, power = regression.likelihoods[number], 1.0
+    local = np.ones(len(data.weight))
 
     def pilot(power: float) -> tuple[Approximation, _Density]:
-        tempered = _with(regression, number, _raised(data, power))
+        tempered = _with(regression, number, _raised(data, power, local))
         fit(every := start(tempered, find_submodels(tempered)))
         (mean,) = (each for each in every if (number, 0) in each.slots)
-        return mean, _density(mean, number, data.weight, power)
+        return mean, _density(mean, number, data.weight, power, local)
 
     mean, found = pilot(power)
+    linear = len(mean.submodel.slots) == 1 and not data.observation.composition
+    if linear and len(mean.effects):
+        local = 1 / _spreads(mean, found.residuals, data.weight)
+        if not mean.across.every((local == 1).all()):
+            mean, found = pilot(power := found.power)
     for turn in range(PASSES):
         if abs(math.log(found.power / power)) < math.log(SETTLED):
             break
@@ -85,28 +98,76 @@ def _calibrate(regression: Regression, number: int) -> Likelihood:
         power = math.sqrt(power * found.power) if turn else found.power
         mean, found = pilot(power)
     rows = data.mean._replace(offset=data.mean.offset + found.biases)
-    linear = len(mean.submodel.slots) == 1 and not data.observation.composition
     if linear and len(mean.coefficients):
         rows = _adjusted(rows, mean, found, data.weight)
     return replace(
-        _raised(data, found.power), rows={**data.rows, data.predictors[0]: rows}
+        _raised(data, found.power, local), rows={**data.rows, data.predictors[0]: rows}
     )
 
 
-def _raised(data: Likelihood, power: float) -> Likelihood:
+def _raised(data: Likelihood, power: float, local: np.ndarray) -> Likelihood:
+    """The kernel is linear in b, so a `local` weight of it alone multiplies b."""
     values, weights = data.summary
-    return replace(data, weight=power * data.weight, summary=(values, power * weights))
+    weight = power * local * data.weight
+    return replace(data, weight=weight, summary=(values, power * weights))
+
+
+def _spreads(
+    mean: Approximation, residuals: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Relative to their geometric mean: log |residual|, smoothed by the predictor's own
+    terms. Each half of the rows predicts the other, to choose how far. They are all 1
+    unless that gains a standard error."""
+    across, matrix, structure = mean.across, mean.rows.matrix, mean.structure
+    # A residual near 0 would have a huge logarithm.
+    logs = np.log(abs(residuals) + 0.02 * across.average(abs(residuals), weight))
+    logs = logs - across.average(logs, weight)
+    each = (
+        weight * across.total(mean.system.curvature.sum()) / across.total(weight.sum())
+    )
+
+    def smoothed(share: float, rows: np.ndarray) -> np.ndarray:
+        curvature = share * each * rows
+        slope = curvature * logs
+        system = solve_system(
+            structure,
+            mean.blocks,
+            curvature,
+            matrix=matrix,
+            basis=mean.basis,
+            prior=RIDGE * share * np.eye(len(mean.basis)),
+            gradients=(
+                across.total(structure.transposed(slope)),
+                across.total(slope @ matrix) @ mean.basis,
+            ),
+        )
+        own = matrix @ (mean.basis @ system.coefficients_step)
+        return own + structure.times(system.effects_step)
+
+    half = np.random.default_rng(0).random(len(logs)) < 0.5
+    found = (np.where(half, smoothed(e, ~half), smoothed(e, half)) for e in SMOOTHING)
+    gains = np.array([weight * (logs**2 - (logs - each) ** 2) for each in found])
+    totals = across.total(gains.sum(1))
+    best = totals.argmax()
+    if not totals[best] > np.sqrt(across.total(gains[best] @ gains[best])):
+        return np.ones(len(logs))
+    logs = smoothed(float(SMOOTHING[best]), np.ones(len(logs)))
+    return np.exp((logs - across.average(logs, weight)).clip(-MAX_LOG, MAX_LOG))
 
 
 def _density(
-    mean: Approximation, number: int, weight: np.ndarray, power: float
+    mean: Approximation,
+    number: int,
+    weight: np.ndarray,
+    power: float,
+    local: np.ndarray,
 ) -> _Density:
     """From each row's residual had it been left out, to one step, in units of 1 / b.
     The average is Siddiqui's difference of quantiles, and the shares Powell's
     kernel."""
     expander, across = mean.expander, mean.across
     tau = expander.likelihoods[number].observation.family.quantile or 0.5
-    root, b = math.sqrt(tau * (1 - tau)), np.exp(expander.auxiliary(number)[0])
+    root, b = math.sqrt(tau * (1 - tau)), local * np.exp(expander.auxiliary(number)[0])
     spread = b * expander.by_slot(mean.slots, mean.spread)[number, 0]
     residuals = -b * expander.etas[number, 0]
     score = power * (tau - special.ndtr(-residuals / spread)) / root
@@ -136,7 +197,12 @@ def _density(
         bias = _bias(residuals, apart, weight, tau, across)
         biases = bias * apart / across.average(apart, weight) / b
     return _Density(
-        float(2 * half / width / root), shares, b**2 + 0 * weight, near, biases
+        float(2 * half / width / root),
+        shares,
+        b**2 + 0 * weight,
+        near,
+        biases,
+        residuals,
     )
 
 
