@@ -211,13 +211,15 @@ def test_coefficients_agree_with_coxph(name):
     [
         ("plain", "plain", {"data": {"age": [50, 70], "sex": [2, 1]}, "horizon": 730}),
         ("by sex", "strata", {"by": "sex", "horizon": 730}),
-        ("entry", "entry", {"start": 816, "horizon": 1150}),
+        ("entry", "entry", {"start": 816, "horizon": 1150, "by": "all"}),
     ],
 )
 def test_curves_agree_with_survfit(name, key, options):
     """A step function is noisier than a smooth curve, so they differ by about its
     error."""
     expected = REFERENCE[f"{key}_curves"]
+    if name == "entry":  # The average of the subjects' own curves.
+        options = options | {"data": real(name).data.assign(all=1)}
     found = real(name).survival(expected["times"], **options)
     np.testing.assert_array_less(
         abs(found.curves["mean"] - expected["survival"]) / expected["se"], 1.5

@@ -155,7 +155,7 @@ class Approximation:
             self.basis = linalg.solve_triangular(self._root, self.basis.T, trans=1).T
         self._made_at = self.hyper.copy()
         spread, hold = self._spread(), self.hold
-        if self._root is None:
+        if self._root is None or hold.turns:
             self.spread, self._damping = spread, Damping()
         else:
             self.spread, self._damping = self._damping.apply(
