@@ -21,6 +21,7 @@ from scipy.spatial import Delaunay
 from benchmarks.regression.problems.columns import cast
 from foliax.priors import Constant, Horseshoe
 
+NORMAL = "gaussian", "lognormal"
 LETTER = r'\b[a-z]\b(?![(="])'
 USUAL = {"x": "number", "z": "number", "w": "number", "f": "factor", "g": "group"}
 USUAL |= {"h": "group", "n": "trials", "r": "rank", "t": "time", "e": "event"}
@@ -307,7 +308,7 @@ def draw(seed):
                 continue
             rows = table(*source)[list(columns.values())].dropna()
             rows = rows.set_axis(list(columns), axis=1).reset_index(drop=True)
-            if recipe.family == "gaussian" and repeats_its_response(rows):
+            if recipe.family in NORMAL and repeats_its_response(rows):
                 continue
             if distinct(rows) and (options := recipe.prepare(rows)) is not None:
                 free.remove(source)

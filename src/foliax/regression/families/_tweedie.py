@@ -9,11 +9,11 @@ where z = λ (y / s)ᵃ does not depend on μ (Dunn and Smyth 2005).
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
-import jax
 import numpy as np
 from numpy.random import Generator
 
@@ -23,6 +23,7 @@ from foliax._elementary import exp
 from foliax.errors import InputError
 from foliax.regression._special import log_gamma
 from foliax.regression.data import AllReduce, Response
+from foliax.regression.data._chunks import chunks
 from foliax.regression.families._family import (
     Auxiliary,
     Requirement,
@@ -35,8 +36,8 @@ from foliax.regression.terms import Events
 NODES, REACH = 40, 6.5
 """The series is summed at so many j, over so many sds to either side of its largest
 term. They are consecutive until its terms are smooth enough for the trapezoid rule."""
-MAX_SHARED = 200
-"""In NumPy, so many terms whose gamma functions all rows share cost no more."""
+CHUNK = 512
+"""The terms of so many sums fit the cache."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Tweedie(ResponseFamily):
         number = exp((2 - p) * eta - log_phi) / (2 - p)
         amounts = y * exp((1 - p) * eta - log_phi) / (p - 1)
         log_peak = (2 - p) * log_y - log_phi - xp.log(2 - p)
-        series = _log_series(log_peak, (2 - p) / (p - 1)) - log_y
+        series = _log_series(log_peak, (2 - p) / (p - 1), y > 0) - log_y
         return xp.where(y > 0, series, 0) - number - amounts
 
     def draw(
@@ -104,19 +105,48 @@ class Tweedie(ResponseFamily):
         return -1.0, 0.0
 
 
-def _log_series(log_peak: Array, shape: Array) -> Array:
+def _log_series(log_peak: Array, shape: Array, needed: Array) -> Array:
+    """NumPy's gamma function is slow, and all rows share a. So its values for the first
+    j are looked up, in a table that costs at most a tenth of the terms."""
+    if is_jax(log_peak, shape, needed):
+        return _summed(log_peak, shape, partial(_log_gammas, shape=shape))
+    every, which = np.ravel(shape), np.arange(np.size(shape)).reshape(np.shape(shape))
+    log_peak, which, needed = np.broadcast_arrays(log_peak, which, needed)
+    found, log_peak, which = np.zeros(needed.shape), log_peak[needed], which[needed]
+    last = _ends(log_peak, every[which])[1]
+    length = int(min(np.nanmax(last, initial=0) + NODES, 4 * len(last) / len(every)))
+    table = _log_gammas(np.arange(length + 1), every[:, None])
+
+    def looked_up(j: np.ndarray, own: np.ndarray) -> np.ndarray:
+        beyond = ~(j[-1] <= length)
+        places = np.fmin(j, length).astype(int) + own * (length + 1)
+        values = table.take(places)
+        values[:, beyond] = _log_gammas(j[:, beyond], every[own[beyond]])
+        return values
+
+    sums = [
+        _summed(log_peak[at], every[which[at]], partial(looked_up, own=which[at]))
+        for at in chunks(len(which), CHUNK)
+    ]
+    found[needed] = np.concatenate([[], *sums])
+    return found
+
+
+def _ends(log_peak: Array, shape: Array) -> tuple[Array, Array]:
     """The terms are largest near j = exp(`log_peak`), with variance j / (1 + a)."""
-    log_z = (1 + shape) * log_peak + shape * xp.log(shape)
     peak = xp.exp(xp.minimum(log_peak, 40))
     reach = REACH * xp.sqrt(peak / (1 + shape)) + 2
-    first = xp.maximum(xp.floor(peak - reach), 1)
-    last = peak + reach + REACH / (1 + shape)  # The upper tail is the longer.
-    if not is_jax(log_z) and last.max() < MAX_SHARED:
-        first, step, count = 1.0, 1.0, math.ceil(last.max())
-    else:
-        step, count = xp.maximum((last - first) / (NODES - 1), 1), NODES
-        if is_jax(log_z):
-            first, step = jax.lax.stop_gradient((first, step))
-    j = first + step * np.arange(count).reshape(-1, *(1,) * log_z.ndim)
-    terms = j * log_z - (log_gamma(j + 1) + log_gamma(j * shape))
-    return log_sum_exp(terms) + xp.log(step)
+    longer = REACH / (1 + shape)  # The upper tail is.
+    return xp.maximum(xp.floor(peak - reach), 1), peak + reach + longer
+
+
+def _summed(log_peak: Array, shape: Array, log_gammas: Callable[..., Array]) -> Array:
+    log_z = (1 + shape) * log_peak + shape * xp.log(shape)
+    first, last = _ends(log_peak, shape)
+    step = xp.ceil((last - first) / (NODES - 1))
+    j = first + step * np.arange(NODES).reshape(-1, *(1,) * log_z.ndim)
+    return log_sum_exp(j * log_z - log_gammas(j)) + xp.log(step)
+
+
+def _log_gammas(j: Array, shape: Array) -> Array:
+    return log_gamma(j + 1) + log_gamma(j * shape)
