@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from scipy import optimize, special
+from scipy import special
 
 from foliax.inference._diagnostics import ess
 from foliax.inference._driver import Chains
@@ -157,8 +157,10 @@ def _span(below: np.ndarray, above: np.ndarray) -> tuple[float, np.ndarray, np.n
         up, down = map(log_mean, logs(ratio))
         return up - down
 
+    from scipy.optimize import brentq  # Slow to import.
+
     ends = min(below.max(), above.min()) - 50, max(below.max(), above.max()) + 50
-    ratio: Any = optimize.brentq(imbalance, *ends, maxiter=2000)
+    ratio: Any = brentq(imbalance, *ends, maxiter=2000)
     up, down = (np.exp(each - log_mean(each)) for each in logs(ratio))
     return ratio, up, down
 

@@ -10,8 +10,8 @@ from foliax.plots._figures import Sheet, as_label, assignments, colours, key
 from foliax.regression._fit import Fit
 from foliax.regression.analysis import Draws
 from foliax.regression.analysis._columns import group_rows
-from foliax.regression.analysis._draws import in_chunks
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.analysis._spells import at_risk, entries
 from foliax.regression.analysis._summary import moments, summary_columns
 from foliax.regression.analysis._times import choose_period
 from foliax.regression.data import Response
@@ -80,21 +80,14 @@ def kaplan_meier(
     response: Response, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Times from the first entry to the last exit, and the curve from each on."""
-    entry, exit = _entry(response), response.values
+    entry, exit = entries(response), response.values
     seen = 1 if response.interval is None else np.isfinite(response.interval[:, 1])
     times, at = np.unique(exit, return_inverse=True)
     entered = np.searchsorted(times, entry, "right").clip(max=at)
     joining, leaving = (np.bincount(i, weights, len(times)) for i in (entered, at))
-    at_risk = np.cumsum(joining - leaving) + leaving
-    curve = np.cumprod(1 - np.bincount(at, weights * seen) / at_risk)
+    exposed = np.cumsum(joining - leaving) + leaving
+    curve = np.cumprod(1 - np.bincount(at, weights * seen) / exposed)
     return np.r_[entry.min(), times], np.r_[1, curve]
-
-
-def _entry(response: Response) -> np.ndarray:
-    first = min(response.values.min(), 0)
-    if response.bounds is None:
-        return np.full(len(response.values), first)
-    return response.bounds[:, 0].clip(first)
 
 
 def _expected(
@@ -104,21 +97,12 @@ def _expected(
     if len(rows) > _MAX_ROWS:
         rows = np.random.default_rng(0).choice(rows, _MAX_ROWS, replace=False)
     response = found.design.response
-    entry, exit = _entry(response)[:, None], response.values[:, None]
+    entry, exit = entries(response), response.values
     start = max(start, entry[rows].min())
     shares = np.linspace(0, 1, _STEPS // 2)
     times = np.r_[
         np.quantile(exit[rows], shares), start + shares * (exit[rows].max() - start)
     ]
     times = np.unique(times.clip(start))
-
-    def sums(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        risk = np.diff(times.clip(entry[some], exit[some]))
-        risk = risk * found.design.weights[some, None]
-        logs = found.distribution(some).log_survival(times.clip(1e-300))
-        return np.einsum("rt,trd->td", risk, np.diff(logs, axis=0)), risk.sum(0)
-
-    parts = in_chunks(sums, rows, found.width * len(times))
-    fall, risk = (np.sum(each, 0) for each in zip(*parts, strict=True))
-    steps = np.pad(fall / np.where(risk, risk, 1)[:, None], ((1, 0), (0, 0)))
-    return times, np.exp(np.cumsum(steps, 0))
+    later = at_risk(found, rows, times[1:], start)
+    return times, np.pad(later, ((1, 0), (0, 0)), constant_values=1)

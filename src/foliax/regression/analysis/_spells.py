@@ -10,11 +10,20 @@ import numpy as np
 from foliax.errors import InputError
 from foliax.regression.analysis._draws import in_chunks
 from foliax.regression.analysis._predictions import Predictions
+from foliax.regression.data import Response
 from foliax.regression.design import Design
 
 STEPS = 50
 """Equal steps in time, beside the curve's own, over which the rows at risk count by
 their time at risk."""
+
+
+def entries(response: Response) -> np.ndarray:
+    """When each row comes to be at risk."""
+    first = min(response.values.min(), 0)
+    if response.bounds is None:
+        return np.full(len(response.values), first)
+    return response.bounds[:, 0].clip(first)
 
 
 def enter_apart(design: Design) -> bool:
@@ -62,15 +71,13 @@ def at_risk(
     the subjects. While no row is at risk, those count that last were, or first will be.
     """
     response, weights = found.design.response, found.design.weights
-    entry, exit = response.bounds[:, :1].clip(0), response.values[:, None]  # pyright: ignore[reportOptionalSubscript]
+    entry, exit = entries(response)[:, None], response.values[:, None]
     edges = np.union1d(times, np.linspace(start, times.max(), STEPS + 1))
     # The rows at risk before and after the curve may have to stand in.
     wider = np.r_[-np.inf, edges, np.inf]
 
     def exposure(some: np.ndarray) -> np.ndarray:
-        return weights[some, None] * np.diff(
-            wider.clip(entry[some].clip(0), exit[some])
-        )
+        return weights[some, None] * np.diff(wider.clip(entry[some], exit[some]))
 
     totals = np.sum([*in_chunks(lambda r: exposure(r).sum(0), rows, len(wider))], 0)
     if not len(held := np.flatnonzero(totals)):

@@ -23,7 +23,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, special
 
 from foliax.regression.data import AllReduce
 from foliax.regression.model import Likelihood, Regression, Rows
@@ -221,8 +221,10 @@ def _bias(
         def excess(at: float) -> float:
             return weight @ special.ndtr((at - r) / (noise * sds)) / weight.sum() - tau
 
+        from scipy.optimize import root_scalar  # Slow to import.
+
         ends = (r - 9 * sds).min(), (r + 9 * sds).max()
-        return optimize.root_scalar(excess, bracket=ends).root
+        return root_scalar(excess, bracket=ends).root
 
     # With 1¼ and 2 times the variance, to extrapolate to none. The ¼ smooths.
     near, far = quantile(0.5), quantile(1.0)
