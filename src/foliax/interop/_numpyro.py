@@ -13,11 +13,13 @@ from numpyro import distributions, handlers
 from numpyro.infer import init_to_feasible, util
 
 from foliax._compiled import holding_briefly, jit
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError
 from foliax.interop._posterior import (
     Posterior,
     Values,
     check_call,
+    check_init_names,
+    check_init_support,
     explain_terms,
     refuse_discrete,
     shaped,
@@ -77,9 +79,7 @@ def of_numpyro(
         {name: np.array(value) for name, value in (each | more).items()}
         for each, more in zip(known, computed, strict=True)
     )
-    for name in init:
-        if not np.isfinite(start[name]).all():
-            raise InputError(f"init is outside the support of {name!r}.")
+    check_init_support(init, start)
     constrain = partial(util.constrain_fn, bound, (), {}, return_deterministic=True)
 
     def log_density(values: Values) -> Any:
@@ -151,8 +151,7 @@ def _check(sites: Mapping[str, Any], given: Values) -> None:
             "give init."
         )
     refuse_discrete([name for name in latent if latent[name].support.is_discrete])
-    for name in given.keys() - latent.keys():
-        raise unknown("parameter in init", name, latent)
+    check_init_names(given, latent)
     for name, site in sites.items():
         if isinstance(latent.get(name), distributions.Delta):
             raise InputError(f"{name!r} is a Delta. Use numpyro.deterministic.")

@@ -1,6 +1,6 @@
 """What a log density, a NumPyro model and a PyMC model all become."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from inspect import signature
 from itertools import accumulate, pairwise
@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from foliax._compiled import jit
-from foliax.errors import InputError
+from foliax.errors import InputError, unknown
 from foliax.inference import Variable
 from foliax.inference.density import MAX_DIMENSION
 from foliax.samplers import LogDensity
@@ -132,6 +132,18 @@ def check_call(
         signature(function).bind(*args, **kwargs)
     except TypeError as error:
         raise InputError(f"The function cannot be called {advice} ({error}).") from None
+
+
+def check_init_names(init: Values, parameters: Collection[str]) -> None:
+    for name in init:
+        if name not in parameters:
+            raise unknown("parameter in init", name, parameters)
+
+
+def check_init_support(init: Values, unconstrained: Values) -> None:
+    for name in init:
+        if not np.isfinite(unconstrained[name]).all():
+            raise InputError(f"init is outside the support of {name!r}.")
 
 
 def shaped(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:

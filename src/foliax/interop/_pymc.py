@@ -17,10 +17,12 @@ from pymc.pytensorf import find_rng_nodes
 from pymc.util import get_default_varnames
 from pytensor.compile.mode import get_mode
 
-from foliax.errors import InputError, unknown
+from foliax.errors import InputError
 from foliax.interop._posterior import (
     Posterior,
     Values,
+    check_init_names,
+    check_init_support,
     explain_terms,
     refuse_discrete,
     shaped,
@@ -38,15 +40,12 @@ def of_pymc(model: Any, init: Values) -> Posterior:
     refuse_discrete([free[value.name] for value in model.discrete_value_vars])
     if not free:
         raise InputError("The model has no free variable to infer.")
-    for name in init.keys() - free.values():
-        raise unknown("parameter in init", name, free.values())
+    check_init_names(init, free.values())
     shapes = model.eval_rv_shapes() if init else {}
     given: Any = {name: shaped(name, init[name], tuple(shapes[name])) for name in init}
     point = make_initial_point_fn(model=model, overrides=given)(0)
     start = {name: np.asarray(point[value], float) for value, name in free.items()}
-    for name in given:
-        if not np.isfinite(start[name]).all():
-            raise InputError(f"init is outside the support of {name!r}.")
+    check_init_support(init, start)
 
     frozen = freeze_dims_and_data(model)  # JAX needs constant shapes.
     every = frozen.unobserved_value_vars

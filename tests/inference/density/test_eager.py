@@ -15,7 +15,7 @@ from foliax.inference.density import Density, _eager, _moves
 from foliax.inference.density._affine import with_root
 from foliax.inference.density._batched import batched
 from foliax.inference.density._modes import among_modes
-from foliax.inference.density._search import Peak
+from foliax.inference.density._peak import Peak
 from foliax.inference.density._tall import choose_flow
 from foliax.samplers import ConjugateState, Frame, Mapped
 from tests.inference.density.test_auto import assert_normal, sample

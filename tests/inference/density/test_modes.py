@@ -38,6 +38,27 @@ def test_three_modes_of_unequal_shapes_far_from_the_start():
     assert_normal(((x - centres[homes]) / sds[homes])[..., 0])
 
 
+@pytest.mark.parametrize(
+    ("centre", "ratio"),
+    [
+        ([11, -7, 4], 0.2),
+        (np.eye(20)[13] * 22, 0.1),
+        (np.zeros(20), 0.2),
+        (np.eye(20)[3] * 6, 4),
+    ],
+    ids=["narrow", "narrow on an axis", "a spike on it", "a slab under it"],
+)
+def test_a_second_mode_of_another_width(centre, ratio):
+    centres = np.outer([0, 1], centre)
+    sds = np.outer([1, ratio], np.ones(len(centre)))
+    posterior = sample(normals([0.7, 0.3], centres, sds), centres[0])
+    assert posterior.attrs["converged"]
+    z = (posterior["x"].values[..., None, :] - centres) / sds
+    homes = (np.square(z) / 2 + np.log(sds)).sum(3).argmin(2)
+    assert_share_below(homes, 0, 0.7)
+    assert_normal(np.where(homes, z[..., 1, 0], z[..., 0, 0]))
+
+
 @pytest.mark.parametrize("chains", [None, pytest.param(3, marks=SLOW)])
 def test_weights_are_exact_where_laplace_is_wrong(chains):
     def log_density(x, xp=jnp):  # A corner, and a skewed peak.
@@ -94,9 +115,10 @@ def test_too_many_modes_are_reported():
         lambda x: -50 * (jnp.linalg.norm(x) - 3) ** 2,
         lambda x: funnel({"v": x[0], "x": x[1:]}),
         lambda x: -jnp.abs(x).sum(),
+        lambda x: -2 * jnp.log1p(x @ x),
         normals([0.5, 0.5], np.array([[1.3, 0, 0], [-1.3, 0, 0]]), np.ones((2, 3))),
     ],
-    ids=["shell", "funnel", "corner", "shallow valley"],
+    ids=["shell", "funnel", "corner", "heavy tails", "shallow valley"],
 )
 def test_what_chains_cross_is_not_cut_into_modes(log_density):
     random, origin = np.random.default_rng(0), np.zeros(3)

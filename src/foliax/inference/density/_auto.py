@@ -22,10 +22,10 @@ from foliax.inference.density._eager import EagerChains
 from foliax.inference.density._fallback import Trial, robust_plan
 from foliax.inference.density._flow import MIN_POINTS, WORTH_A_FLOW, Reflected
 from foliax.inference.density._modes import MAX_MODES, among_modes
+from foliax.inference.density._peak import Peak
 from foliax.inference.density._pilots import PilotChains, PilotDraws
 from foliax.inference.density._search import (
     NEGLIGIBLE,
-    Peak,
     find_modes,
     is_parted,
     summit,
@@ -144,7 +144,9 @@ class _WarmUp:
         bounds = accumulate((each.size for each in self._variables), initial=0)
         arrays, ends = [slice(*each) for each in pairwise(bounds)], self._pilot_ends
         peaks = find_modes(pilots.evaluate, pilots.affine, ends, arrays, random)
-        peaks = [each for each in peaks if each.log_mass > mass - NEGLIGIBLE]
+        # A peak weighs its mode better than a pilot chain, which may have been stuck.
+        if not any(each.reaches(ends[0]) for each in peaks):
+            peaks = [each for each in peaks if each.log_mass > mass - NEGLIGIBLE]
         if len(peaks) == 1 and is_parted(pilots.evaluate, peaks[0].centre, ends[0]):
             if peaks[0].log_mass > mass + NEGLIGIBLE / 2:
                 pilots.move_to(with_root(peaks[0].centre, peaks[0].root))

@@ -18,16 +18,19 @@ LONGEST = 4.0
 
 class Climbs:
     """Each evaluates one point a step, and backtracks by itself. Coordinates should be
-    roughly whitened."""
+    roughly whitened. The first step is the gradient, cut to `first_step`."""
 
-    def __init__(self, evaluate: ValueAndGradient, starts: np.ndarray) -> None:
+    def __init__(
+        self, evaluate: ValueAndGradient, starts: np.ndarray, first_step: float
+    ) -> None:
         self._evaluate, self.points = evaluate, starts.copy()
         self.heights, self._gradients = map(np.array, evaluate(starts))
         self.active = np.isfinite(self.heights) & (
             np.abs(self._gradients).max(1) < 1e100
         )
         self._calm, self._lengths = np.zeros(len(starts)), np.ones(len(starts))
-        self._scales, self._pairs = np.ones(len(starts)), deque(maxlen=MEMORY)
+        self._scales = np.fmin(1, first_step / np.linalg.norm(self._gradients, axis=1))
+        self._pairs = deque(maxlen=MEMORY)
 
     @property
     def ended(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from foliax._arrays import log_sum_exp
 from foliax.inference import Problem, join
 from foliax.inference.density._affine import with_root
-from foliax.inference.density._search import Peak
+from foliax.inference.density._peak import Peak
 from foliax.samplers import Mapped, NormalMixture, Target
 
 MAX_MODES = 8  # every chain of a compiled sweep pays for every mode

@@ -1,59 +1,31 @@
 """Search a density for separate modes, by climbs from far beyond the pilot chains."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from foliax.inference.density._climb import Climbs
+from foliax.inference.density._density import WIDTH
+from foliax.inference.density._peak import NEAR, Peak, curvature, is_normal, laplace
+from foliax.inference.density._starts import along_rays, astray, scattered
 from foliax.inference.density._tall import ValueAndGradient
 from foliax.samplers import Affine
 
-RADII = 3 * 1.35 ** np.arange(14)
-"""Where a ray is probed, in sds: out to 150, and closely enough to meet the near slope
-of a mode that is a quarter as wide as it is far."""
-MAX_RAYS = 8  # of each kind: along an axis, and along all of one array's entries
-SPREADS, UNITS = (4, 12, 40), (2, 6)
-"""Of random starts: in the posterior's sds, and in the parameters' own units."""
-CLIMBS = 32  # random starts a round: two calls a step
 STEPS, MORE_STEPS = 25, 150
 """Each climb gets the first. Only those that are then high enough get the rest."""
 ROUNDS = 6  # a backstop: the search ends once a round finds nothing new
 MAX_PEAKS = 40  # more than can be sampled, which is enough to say so
+MAX_REFUSED = 8  # ends of climbs that are no peak: a ridge has any number
 NEGLIGIBLE = 10
 """A mode with e¹⁰ times less mass than another is left out. That allows for an error of
 twenty times in Laplace's estimate, for a mode that holds one draw in a thousand."""
 VALLEY = 2.0
 """Chains cross a dip in log density of less than this by themselves."""
-FLAT = 8.0
-"""One sd from a peak a normal has fallen by ½. If the density has fallen by this on
-both sides, the peak is a point on a curved ridge."""
-NEAR = 0.01  # in sds, for differences of gradients: far above rounding
+FIRST_STEP = 0.01
+"""In sds. It measures the curvature, where a whole step would leave a narrow basin."""
+SHELLS = 1.35 ** np.arange(24)
+"""The widths that are tried for a mode about another: up to 1,000 times its own."""
 MAX_GROWTH = 100  # of an sd in one round, since a plateau has no curvature to bound it
-MAX_MISFIT = 0.5
-"""Of (z + g)² a coordinate, at draws from Laplace's approximation: an sd that is 30%
-off. In a funnel's neck it is over 10."""
-
-
-class Peak(NamedTuple):
-    """Laplace's approximation, in the density's own coordinates."""
-
-    centre: np.ndarray
-    root: np.ndarray
-    height: float
-
-    @property
-    def log_mass(self) -> float:
-        return self.height + np.linalg.slogdet(self.root)[1]
-
-    def placed(self, z: np.ndarray) -> np.ndarray:
-        return self.centre + z @ self.root.T
-
-    def distances(self, points: np.ndarray) -> np.ndarray:
-        """In its own sds."""
-        return np.linalg.norm(
-            np.linalg.solve(self.root, (points - self.centre).T), axis=0
-        )
 
 
 @np.errstate(all="ignore")
@@ -75,17 +47,14 @@ def summit(
         best = np.nanargmax(climbs.heights)
         starts = about.placed(climbs.points)
         root = NEAR * about.root
-        values, vectors = _curvature(evaluate, starts[best], root)[1:]
+        values, vectors = curvature(evaluate, starts[best], root)[1:]
         root = root @ vectors / np.sqrt(np.abs(values).clip((NEAR / MAX_GROWTH) ** 2))
         rise, about = (
             climbs.heights[best] - about.height,
             Peak(starts[best], root, climbs.heights[best]),
         )
-        if climbs.ended[best] and values[0] > 0:
-            z = random.standard_normal(starts.shape)
-            misfits = np.square(z + evaluate(about.placed(z))[1] @ root).mean(1)
-            if np.median(misfits) < MAX_MISFIT:
-                return about
+        if climbs.ended[best] and values[0] > 0 and is_normal(evaluate, about, random):
+            return about
         if not rise > 0.1:
             break
     return None
@@ -107,60 +76,32 @@ def find_modes(
     floor = np.nanmax(evaluate(ends)[0]) - 3 * NEGLIGIBLE - 2 * ends.shape[1]
     peaks: list[Peak] = []
     about, extra = [Peak(np.asarray(affine.centre), affine.root, 0.0)], ends
+    probing = random.spawn(1)[0]
     for _ in range(ROUNDS):
         known = len(peaks)
         for each in about:
-            starts = np.vstack([extra, _starts(evaluate, each, arrays, random)])
-            peaks = _climb(evaluate, each, starts, peaks, floor)
+            starts = (
+                extra,
+                scattered(each, random),
+                along_rays(evaluate, each, arrays, random),
+                astray(evaluate, each, _heavy(peaks) or [each], probing),
+            )
+            peaks = _climb(evaluate, each, np.vstack(starts), peaks, floor)
             extra = ends[:0]
         heavy = _heavy(peaks)
         about = [each for each in peaks[known:] if any(each is p for p in heavy)]
-        alone = (
-            len(heavy) == 1
-            and heavy[0].distances(ends[:1]) < 4 + 2 * ends.shape[1] ** 0.5
-        )
+        alone = len(heavy) == 1 and heavy[0].reaches(ends[0])
         if alone or not about or len(heavy) >= MAX_PEAKS:
             break
-    return _separate(evaluate, _heavy(peaks))
+    peaks = _separate(evaluate, _heavy(peaks), probing)
+    if len(peaks) == 1 and (wide := _surrounding(evaluate, peaks[0], probing)):
+        return _heavy([*peaks, wide])
+    return peaks
 
 
 def _heavy(peaks: list[Peak]) -> list[Peak]:
     peaks = sorted(peaks, key=lambda peak: -peak.log_mass)
     return [each for each in peaks if each.log_mass > peaks[0].log_mass - NEGLIGIBLE]
-
-
-def _starts(
-    evaluate: ValueAndGradient,
-    about: Peak,
-    arrays: Sequence[slice],
-    random: np.random.Generator,
-) -> np.ndarray:
-    """Random points, the mirror image, and places where a ray begins to climb again."""
-    centre, root, size = about.centre, about.root, len(about.centre)
-    noise = random.standard_normal((CLIMBS, size))
-    kinds = np.arange(CLIMBS) % (len(SPREADS) + len(UNITS))
-    spreads = np.array([*SPREADS, *UNITS])[kinds, None]
-    wide = np.where(
-        kinds[:, None] < len(SPREADS),
-        centre + spreads * noise @ root.T,
-        spreads * noise,
-    )
-
-    shifts = np.zeros((len(arrays), size))
-    for shift, array in zip(shifts, arrays, strict=True):
-        shift[array] = 1
-    kinds = np.eye(size), shifts[shifts.sum(1) > 1]
-    rays = np.vstack([random.permutation(each)[:MAX_RAYS] for each in kinds])
-    rays /= np.linalg.norm(np.linalg.solve(root, rays.T), axis=0)[:, None]
-    rays = np.vstack([rays, -rays])
-    probes = centre + RADII[:, None] * rays[:, None]
-    heights, gradients = evaluate(probes.reshape(-1, size))
-    heights = np.nan_to_num(heights.reshape(len(rays), -1), nan=-np.inf, neginf=-np.inf)
-    rising = np.vecdot(gradients.reshape(probes.shape), rays[:, None]) > 0
-    rising[:, 1:] |= heights[:, 1:] > heights[:, :-1]
-    heights[~rising] = -np.inf
-    best = probes[np.arange(len(rays)), heights.argmax(1)]
-    return np.vstack([wide, -centre, best[np.isfinite(heights.max(1))]])
 
 
 def _climb(
@@ -172,7 +113,7 @@ def _climb(
 ) -> list[Peak]:
     """Add the peaks that these starts lead to. A climb ends near a known one."""
 
-    climbs, placed = _climbs(evaluate, about, starts), about.placed
+    climbs, placed = _climbs(evaluate, about, starts, FIRST_STEP), about.placed
     peaks, seen, refused = (
         list(peaks),
         np.zeros(len(starts), bool),
@@ -184,13 +125,13 @@ def _climb(
         climbs.step()
         for i in np.flatnonzero(climbs.ended & ~seen & (climbs.heights > floor)):
             z = climbs.points[i : i + 1]
-            new = all(each.distances(placed(z)) > 2 for each in peaks)
+            new = not any(each.holds(placed(z), climbs.heights[i]) for each in peaks)
             if (
                 new
-                and len(refused) < MAX_RAYS
+                and len(refused) < MAX_REFUSED
                 and np.all(np.linalg.norm(refused - z, axis=1) > 0.5)
             ):
-                if peak := _laplace(
+                if peak := laplace(
                     evaluate, placed(z)[0], about.root, climbs.heights[i]
                 ):
                     peaks.append(peak)
@@ -198,57 +139,69 @@ def _climb(
                     refused = np.vstack([refused, z])
         seen = climbs.ended
         for each in peaks if step % 3 == 2 else ():
-            climbs.active &= each.distances(placed(climbs.points)) > 2
+            climbs.active &= ~each.holds(placed(climbs.points), climbs.heights)
         if step >= STEPS:
             climbs.active &= climbs.heights > floor
     return peaks
 
 
-def _climbs(evaluate: ValueAndGradient, about: Peak, starts: np.ndarray) -> Climbs:
+def _climbs(
+    evaluate: ValueAndGradient,
+    about: Peak,
+    starts: np.ndarray,
+    first_step: float = np.inf,
+) -> Climbs:
     def whitened(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         log_p, gradients = evaluate(about.placed(z))
         return log_p, gradients @ about.root
 
-    return Climbs(whitened, np.linalg.solve(about.root, (starts - about.centre).T).T)
+    return Climbs(whitened, about.whitened(starts), first_step)
 
 
-def _curvature(
-    evaluate: ValueAndGradient, centre: np.ndarray, steps: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The higher log density at either end of each column of `steps`, and the
-    eigenvalues and eigenvectors of −H in their units. Those are 0 if it overflows."""
-    heights, gradients = evaluate(centre + np.vstack([steps.T, -steps.T]))
-    bend = -np.subtract(*np.split(gradients @ steps, 2))
-    bend = (bend + bend.T) / 4 if np.isfinite(bend).all() else np.zeros_like(bend)
-    values, vectors = np.linalg.eigh(bend)
-    return np.fmax(*np.split(heights, 2)), values, vectors
+def _separate(
+    evaluate: ValueAndGradient, peaks: list[Peak], random: np.random.Generator
+) -> list[Peak]:
+    """Those that a valley parts from every heavier one, or else their widths: chains
+    keep to where a normal has its mass, and pass a much narrower one by."""
 
+    def apart(first: Peak, second: Peak) -> bool:
+        return is_parted(evaluate, first.centre, second.centre) or (
+            first.overlap(second) < -VALLEY / 2
+            and all(is_normal(evaluate, each, random) for each in (first, second))
+        )
 
-def _laplace(
-    evaluate: ValueAndGradient, centre: np.ndarray, guess: np.ndarray, height: float
-) -> Peak | None:
-    """From differences of gradients: first close by, and then an sd away, where a
-    corner looks like any other peak. None at a saddle or on a ridge."""
-    root, found = NEAR * guess, None
-    for turn in range(3):
-        heights, values, vectors = _curvature(evaluate, centre, root)
-        if turn and np.any(heights < height - FLAT):
-            return None
-        if values[0] <= 0:
-            break
-        found = Peak(centre, root := root @ vectors / np.sqrt(values), height)
-        if turn and np.abs(np.log(values)).max() < 0.5:
-            break
-    return found
-
-
-def _separate(evaluate: ValueAndGradient, peaks: list[Peak]) -> list[Peak]:
-    """Those that a valley parts from every heavier one."""
     kept: list[Peak] = []
     for peak in peaks:
-        if all(is_parted(evaluate, peak.centre, each.centre) for each in kept):
+        if all(apart(peak, each) for each in kept):
             kept.append(peak)
     return kept
+
+
+def _surrounding(
+    evaluate: ValueAndGradient, peak: Peak, random: np.random.Generator
+) -> Peak | None:
+    """A wider mode that has no peak, since this one stands on it: a spike's slab.
+
+    The mass at a distance r is about π rᵈ a unit of log r. It must rise again beyond a
+    valley, in most directions, which it does in no mere heavy tail. The normal of the
+    peak's shape is then matched to the density and its slope where that mass is most.
+    """
+    size = len(peak.centre)
+    noise = random.standard_normal((WIDTH, size))
+    noise *= size**0.5 / np.linalg.norm(noise, axis=1, keepdims=True)
+    z = SHELLS[:, None, None] * noise
+    heights, gradients = evaluate(peak.placed(z.reshape(-1, size)))
+    heights = np.fmax(heights, -np.inf).reshape(-1, WIDTH)
+    masses = np.median(heights, axis=1) + size * np.log(SHELLS)
+    beyond = masses - np.minimum.accumulate(masses) > VALLEY / 2
+    best = np.where(beyond, masses, -np.inf).argmax()
+    z, g = z[best], gradients.reshape(z.shape)[best] @ peak.root
+    precision = -np.median(np.vecdot(z, g) / np.vecdot(z, z))
+    if not (beyond.any() and precision > 0 and is_normal(evaluate, peak, random)):
+        return None
+    centre = np.median(z + g / precision, axis=0)
+    height = np.median(heights[best] + precision / 2 * np.square(z - centre).sum(1))
+    return Peak(peak.placed(centre), peak.root / precision**0.5, height)
 
 
 def is_parted(
