@@ -12,8 +12,23 @@ os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 
 import jax
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 
 gc.set_threshold(50_000)  # Traced programs last, so most collections find nothing.
+# Handing a small program to another thread takes several times as long as running it.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_cache(tmp_path_factory):
+    """XLA compiles a program once a run, whichever worker needs it, and however often
+    foliax frees it. JAX still traces it, and reports it as compiled."""
+    if not jax.config.jax_compilation_cache_dir:
+        own = tmp_path_factory.getbasetemp()
+        shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+        jax.config.update("jax_compilation_cache_dir", str(shared / "programs"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compilation_cache.reset_cache()
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from foliax.regression.posterior._target import Posterior
 from foliax.regression.terms import _process
 from tests.regression import traps
 from tests.regression.kinds import model_of
-from tests.regression.posterior.test_density import gaps, plain_targets
+from tests.regression.posterior.test_density import gaps, plain_problem, plain_targets
 from tests.regression.simulate import MAP, ROWS, problem_of, relatedness, table
 
 STATED = [
@@ -140,16 +140,21 @@ def check_refusals(share, process):
 def check_densities(share, cases):
     """The density is exact, and its approximation is that of the whole table."""
 
-    def centre(rows, split):
+    def built(rows, split):
         model = foliax.Model(formula, rows, family=family, split=split, **options)
-        own = problem_of(model, split=split).target.prior.maps[0]
+        return plain_problem(model, split)
+
+    def centre(problem):
+        own = problem.target.prior.maps[0]
         return np.vstack([own.reference, own.coefficients.reference])
 
     for formula, family, options in cases:
         with jax.enable_x64():
-            found = gaps(formula, family, None, True, share, split="rows", **options)
-            data = table(family)
-            centres = centre(data[share], "rows"), centre(data, None)
+            own, whole = built(table(family)[share], "rows"), built(table(family), None)
+            found = gaps(
+                formula, family, None, True, share, own, split="rows", **options
+            )
+            centres = centre(own), centre(whole)
         assert np.ptp(found) < 1e-5, formula
         np.testing.assert_allclose(*centres, atol=1e-3, err_msg=formula)
 
@@ -180,7 +185,7 @@ def in_numpy(model, split):
         tiles = jax.tree.map(own, rows.tiles) if rows.mesh else rows.tiles
         return replace(rows, tiles=tiles, gradient_tiles=None, mesh=None)
 
-    for target, size, _ in plain_targets(problem_of(model, split=split)):
+    for target, size, _ in plain_targets(plain_problem(model, split)):
         likelihoods = tuple(map(local, target.likelihoods))
         yield jax.device_get(Posterior(target.prior, None, likelihoods)), size
 
@@ -230,13 +235,14 @@ def check_kind(kind):
     model, whole = model_of(kind, share, split="rows"), model_of(kind)
     assert_same_priors(model, whole)
     with jax.enable_x64():
-        modes = list(in_numpy(model, "rows")), list(in_numpy(whole, None))
-        for (target, size), (right, _) in zip(*modes, strict=True):
+        modes, judge = list(in_numpy(model, "rows")), jax.process_index() == 0
+        rights = in_numpy(whole, None) if judge else modes
+        for (target, size), (right, _) in zip(modes, rights, strict=True):
             found = []
             for position in 0.5 * np.random.default_rng(0).normal(size=(3, size)):
                 density = density_at(target, position, model._stated.regression.across)
                 Team("rows").agree(density, there := draw_at(target, position))
-                if jax.process_index() == 0:
+                if judge:
                     found.append(density - density_of(right, *there, position))
             assert np.ptp(found or 0) < 1e-3, (kind, found)
 
@@ -277,6 +283,7 @@ def check_fit(share, shared, path):
 def main(job, coordinator, processes, process, path):
     jax.config.update("jax_num_cpu_devices", 2)
     jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_share_binary_between_hosts", job != "fit")  # One compiles.
     process, shared, share = int(process), int(processes) > 1, slice(None)
     if shared:
         foliax.join_cluster(coordinator, int(processes), process)

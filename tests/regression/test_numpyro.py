@@ -1,13 +1,12 @@
-"""Every family, with default priors and settings, against NumPyro's NUTS."""
+"""Every family, with default priors and settings, against a twin in NumPyro."""
 
-import jax
 import numpy as np
 import pytest
-from numpyro.infer import MCMC, NUTS
 
 import foliax
 from foliax.priors import HalfNormal, Horseshoe
 from tests.regression.compare import assert_moments, draws_of, moments
+from tests.regression.judges import metropolis_draws, nuts_draws
 from tests.regression.simulate import left, table
 from tests.regression.twin import Twin
 from tests.regression.written import Written
@@ -74,18 +73,15 @@ def test_the_wider_models_agree_with_numpyro(formula, family, options, x64):
     )
 
 
-def assert_agrees(kind, formula, data, dense, **options):
+def assert_agrees(kind, formula, data, simple, **options):
     fit = foliax.fit(formula, data, seed=0, progress=False, **options)
     assert fit.converged
     twin = kind(formula, data, **options)
-    kernel = NUTS(
-        twin,
-        target_accept_prob=0.9 if kind is Twin or dense else 0.99,
-        dense_mass=dense,
-    )
-    nuts = MCMC(kernel, num_warmup=500, num_samples=4000, progress_bar=False)
-    nuts.run(jax.random.key(0))
-    theirs = twin.named(nuts.get_samples(group_by_chain=True))
+    if simple:
+        draws = metropolis_draws(twin)
+    else:
+        draws = nuts_draws(twin, 4000, target_accept_prob=0.9 if kind is Twin else 0.99)
+    theirs = twin.named(draws)
     ours = draws_of(fit)
     assert ours.keys() == theirs.keys()
     for name, draws in ours.items():

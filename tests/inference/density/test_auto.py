@@ -7,7 +7,9 @@ from scipy import stats
 
 import foliax
 from foliax import ConvergenceWarning, InputError
-from foliax.inference.density import _flow
+from foliax.inference import _warmup
+from foliax.inference.density import _fallback, _flow
+from foliax.inference.density._pose import MAX_DENSE
 from tests.regression.compare import (
     assert_matches_grid,
     assert_moments,
@@ -31,7 +33,7 @@ def funnel(p):
     return -(v**2) / 18 - 0.5 * jnp.sum(x**2) * jnp.exp(-v) - x.size * v / 2
 
 
-@pytest.mark.parametrize("size", [9, pytest.param(1000, marks=SLOW)])
+@pytest.mark.parametrize("size", [9, pytest.param(MAX_DENSE + 20, marks=SLOW)])
 def test_neals_funnel(size):
     posterior = sample(funnel, {"v": 0.0, "x": np.zeros(size)})
     assert posterior.attrs["converged"]
@@ -75,7 +77,9 @@ def test_a_banana():
 
 
 @SLOW
-def test_a_funnel_that_is_missed_is_reported_though_ess_and_r_hat_pass(monkeypatch):
+def test_a_funnel_that_is_missed_is_reported_as_one(monkeypatch):
+    """With no flow and few steps. Given a hundred, chains get most of the way in."""
+
     def schools(p):
         tau, gaps = jnp.exp(p["log_tau"]), p["theta"] - p["mu"]
         y, errors = np.array([[28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11] * 2])
@@ -84,6 +88,8 @@ def test_a_funnel_that_is_missed_is_reported_though_ess_and_r_hat_pass(monkeypat
         return prior - 8 * p["log_tau"] - 0.5 * squares.sum()
 
     monkeypatch.setattr(_flow, "FLOW_GAIN", 0)
+    for module in (_warmup, _fallback):
+        monkeypatch.setattr(module, "LEAPFROG_STEPS", _warmup.LEAPFROG_STEPS[:7])
     with pytest.warns(ConvergenceWarning) as caught:
         init = {"mu": 0.0, "log_tau": 0.0, "theta": np.zeros(8)}
         posterior = sample(schools, init, draws=15_000)

@@ -5,6 +5,7 @@ The twin is the textbook density in SciPy, times a Jacobian by finite difference
 """
 
 from dataclasses import replace
+from unittest import mock
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ import foliax
 from foliax import priors
 from foliax.regression.design import build_design
 from foliax.regression.families import labelling
+from foliax.regression.posterior import _build
 from foliax.regression.posterior._reparameterisation import Reparameterisation
 from foliax.regression.posterior._target import Posterior
 from foliax.regression.terms import _series
@@ -37,6 +39,13 @@ EVERY_PRIOR = {
 }
 
 
+def plain_problem(model, split=None):
+    """Without the mixture that would be fitted to a collapsed model's hyperparameters.
+    That takes up to twenty seconds, and `plain_targets` would take it off again."""
+    with mock.patch.object(_build, "_with_mixture", lambda problem, _: problem):
+        return problem_of(model, split)
+
+
 def plain_targets(problem):
     """Each mode's whole posterior, its dimension, and the constant that it lacks."""
     for mode in problem.modes:
@@ -48,16 +57,24 @@ def plain_targets(problem):
         yield problem.target.target, problem.dimension - 1, 0
 
 
-def gaps(formula, family, link=None, gradients=False, share=slice(None), **options):
+def gaps(
+    formula,
+    family,
+    link=None,
+    gradients=False,
+    share=slice(None),
+    problem=None,
+    **options,
+):
     """The target less its twin, at three random positions of each mode. The target gets
-    only this process's `share` of the rows."""
+    only this process's `share` of the rows. Give the `problem` if it is built already."""
     data = table(getattr(family, "name", family), link or "logit")
     model = foliax.Model(formula, data[share], family=family, link=link, **options)
     shared = {k: options.get(k) for k in ("weights", "adjacency", "matrices")}
     design = build_design(formula, data, labelled=labelling(family), **shared)
     variables = [v for part in model._stated.regression.variables() for v in part]
     cuts = np.cumsum([v.size for v in variables])[:-1]
-    problem = problem_of(model, split=options.get("split"))
+    problem = problem or plain_problem(model, options.get("split"))
     evaluate = jax.jit(jax.vmap(Posterior.evaluate, (None, 0)))
     gradient = jax.jit(lambda target, position: target.gradient(position))
     centred, step, found = options.get("center_predictors", True), 1e-5, []

@@ -17,8 +17,8 @@ from foliax.regression.terms._composite import Composite
 from foliax.regression.terms._specific import Specific
 from tests.quick import quick_compilation  # noqa: F401
 from tests.regression.analysis.made_up import made_up
-from tests.regression.posterior.test_density import gaps, plain_targets
-from tests.regression.simulate import MAP, problem_of, relatedness, table
+from tests.regression.posterior.test_density import gaps, plain_problem, plain_targets
+from tests.regression.simulate import MAP, relatedness, table
 from tests.regression.terms.twins import twin
 from tests.regression.textbook import PRIORS, predictors
 from tests.shared import SLOW
@@ -130,7 +130,7 @@ def test_the_twin_exposes_a_broken_term(case, module, name, wrong, monkeypatch):
 @pytest.mark.usefixtures("x64")
 def test_numpy_places_the_parameters_as_jax_does(case):
     formula, options = CASES[case]
-    problem = problem_of(foliax.Model(formula, table("gaussian"), **options))
+    problem = plain_problem(foliax.Model(formula, table("gaussian"), **options))
     target, size, _ = next(plain_targets(problem))
     position = np.random.default_rng(0).normal(size=(size, 3))
     compiled = jax.jit(Posterior.evaluate_batch)(target, position)

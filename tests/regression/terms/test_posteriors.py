@@ -1,13 +1,11 @@
 """Default fits of the group terms, against exact marginal likelihoods and NumPyro."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from numpyro.infer import MCMC, NUTS
 from scipy import linalg, sparse, special, stats
 
 import foliax
@@ -18,6 +16,7 @@ from tests.regression.compare import (
     draws_of,
     moments,
 )
+from tests.regression.judges import nuts_draws
 from tests.regression.simulate import relatedness
 from tests.shared import SLOW
 
@@ -97,26 +96,28 @@ def test_normal_effects_agree_with_quadrature(case, levels):
 
     grids = np.geomspace(1e-4, 40, 130) / units[:, None]
     intercept, X = priors["Intercept"], np.column_stack([np.ones(len(Z)), Z])
+    K, squares = linalg.block_diag(0, between[0]), grids[0, :, None] ** 2
     log_density, means, variances = [], [], []
-    for sds in np.dstack(np.meshgrid(*grids, indexing="ij")).reshape(-1, 2):
-        G, R = covariances(sds)
-        cross = X @ (G := linalg.block_diag(intercept.sigma**2, G))
-        root = np.linalg.cholesky(cross @ X.T + R + noise)
-        white = linalg.solve_triangular(
-            root, np.c_[y - intercept.mu, cross], lower=True
-        )
-        log_density.append(
-            -np.log(root.diagonal()).sum() - white[:, 0] @ white[:, 0] / 2
-        )
-        means.append(white[:, 0] @ white[:, 1:])
-        variances.append(G.diagonal() - (white[:, 1:] ** 2).sum(0))
+    for second in grids[1]:
+        # The rows' covariance is C + s² XKXᵀ for the first scale s. In the pair's
+        # eigenbasis it is diagonal for every s.
+        G, R = covariances([0, second])
+        G = linalg.block_diag(intercept.sigma**2, G)
+        values, basis = linalg.eigh(X @ K @ X.T, C := X @ G @ X.T + R + noise)
+        precisions, turned = 1 / (1 + squares * values.clip(0)), basis.T @ X
+        white = basis.T @ (y - intercept.mu)
+        twice = (np.log(precisions) - precisions * white**2).sum(1)
+        log_density.append((twice - np.linalg.slogdet(C)[1]) / 2)
+        cross = turned @ G + squares[..., None] * (turned @ K)
+        means.append(np.einsum("sn,snj->sj", precisions * white, cross))
+        explained = np.einsum("sn,snj->sj", precisions, cross**2)
+        variances.append(G.diagonal() + squares * K.diagonal() - explained)
+    means, variances = (np.stack(e, 1).reshape(-1, len(K)) for e in (means, variances))
     first, second = (
         quadrature.log_prior_of_log(priors[each], np.log(grid))
         for each, grid in zip(scales, grids, strict=True)
     )
-    mass = quadrature.weights(
-        np.reshape(log_density, (130, 130)) + first[:, None] + second
-    )
+    mass = quadrature.weights(np.transpose(log_density) + first[:, None] + second)
 
     draws["Intercept"] = draws["Intercept"] - intercept.mu
     found = {
@@ -192,10 +193,7 @@ def test_tagged_effects_agree_with_numpyro(levels):
         eta = scalar("sigma_Intercept") + numpyro.deterministic("sigma_1|g", second)
         numpyro.sample("y", dist.Normal(mu[g], jnp.exp(eta[g])), obs=y)
 
-    kernel = NUTS(model, target_accept_prob=0.95)
-    nuts = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
-    nuts.run(jax.random.key(0))
-    theirs = jax.device_get(nuts.get_samples(group_by_chain=True))
+    theirs = nuts_draws(model, 6000, target_accept_prob=0.95)
     for name in ("1|g", "sigma_1|g"):
         theirs |= {f"{name}[{i}]": theirs[name][..., i] for i in range(levels)}
     for name, draws in ours.items():
