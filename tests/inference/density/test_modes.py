@@ -116,9 +116,10 @@ def test_too_many_modes_are_reported():
         lambda x: funnel({"v": x[0], "x": x[1:]}),
         lambda x: -jnp.abs(x).sum(),
         lambda x: -2 * jnp.log1p(x @ x),
+        lambda x: -400 * x[0] - (200 + x[1:] @ x[1:]) * jnp.exp(-2 * x[0]),
         normals([0.5, 0.5], np.array([[1.3, 0, 0], [-1.3, 0, 0]]), np.ones((2, 3))),
     ],
-    ids=["shell", "funnel", "corner", "heavy tails", "shallow valley"],
+    ids=["shell", "funnel", "corner", "heavy tails", "a scale", "shallow valley"],
 )
 def test_what_chains_cross_is_not_cut_into_modes(log_density):
     random, origin = np.random.default_rng(0), np.zeros(3)

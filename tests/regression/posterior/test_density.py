@@ -67,7 +67,7 @@ def gaps(
     **options,
 ):
     """The target less its twin, at three random positions of each mode. The target gets
-    only this process's `share` of the rows. Give the `problem` if it is built already."""
+    only this process's `share` of the rows. Its `problem` may be built already."""
     data = table(getattr(family, "name", family), link or "logit")
     model = foliax.Model(formula, data[share], family=family, link=link, **options)
     shared = {k: options.get(k) for k in ("weights", "adjacency", "matrices")}

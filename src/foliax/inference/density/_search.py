@@ -183,25 +183,20 @@ def _surrounding(
     """A wider mode that has no peak, since this one stands on it: a spike's slab.
 
     The mass at a distance r is about π rᵈ a unit of log r. It must rise again beyond a
-    valley, in most directions, which it does in no mere heavy tail. The normal of the
-    peak's shape is then matched to the density and its slope where that mass is most.
+    valley, in most directions, which it does in no mere heavy tail. The peak's normal
+    is then stretched to where that mass is most, and matched to the density there.
     """
     size = len(peak.centre)
     noise = random.standard_normal((WIDTH, size))
     noise *= size**0.5 / np.linalg.norm(noise, axis=1, keepdims=True)
-    z = SHELLS[:, None, None] * noise
-    heights, gradients = evaluate(peak.placed(z.reshape(-1, size)))
-    heights = np.fmax(heights, -np.inf).reshape(-1, WIDTH)
-    masses = np.median(heights, axis=1) + size * np.log(SHELLS)
+    points = peak.placed((SHELLS[:, None, None] * noise).reshape(-1, size))
+    heights = np.median(np.fmax(evaluate(points)[0], -np.inf).reshape(-1, WIDTH), 1)
+    masses = heights + size * np.log(SHELLS)
     beyond = masses - np.minimum.accumulate(masses) > VALLEY / 2
-    best = np.where(beyond, masses, -np.inf).argmax()
-    z, g = z[best], gradients.reshape(z.shape)[best] @ peak.root
-    precision = -np.median(np.vecdot(z, g) / np.vecdot(z, z))
-    if not (beyond.any() and precision > 0 and is_normal(evaluate, peak, random)):
+    if not (beyond.any() and is_normal(evaluate, peak, random)):
         return None
-    centre = np.median(z + g / precision, axis=0)
-    height = np.median(heights[best] + precision / 2 * np.square(z - centre).sum(1))
-    return Peak(peak.placed(centre), peak.root / precision**0.5, height)
+    best = np.where(beyond, masses, -np.inf).argmax()
+    return Peak(peak.centre, SHELLS[best] * peak.root, heights[best] + size / 2)
 
 
 def is_parted(
