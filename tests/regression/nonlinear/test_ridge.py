@@ -54,3 +54,16 @@ def test_the_truth_exposes_a_ridge_without_its_determinant(monkeypatch):
     monkeypatch.setattr(_ridge, "log_determinant", lambda root: 0 * root[..., 0, 0])
     ((_, wrong),) = spring("power_law", 0, [0])
     assert wrong
+
+
+def test_modes_that_bend_differently_are_sampled_together():
+    """The two decays can change places, so each order has half of the mass."""
+    random = np.random.default_rng(0)
+    t = random.uniform(0, 10, 300)
+    y = random.normal(5 * np.exp(-t) + 3 * np.exp(-0.3 * t), 0.1)
+    formula = "y ~ a*exp(-exp(k)*t) + b*exp(-exp(m)*t); a ~ 1; b ~ 1; k ~ 1; m ~ 1"
+    sds = {"a": 10, "b": 10, "k": 2, "m": 2}
+    priors = {f"{name}_Intercept": f"Normal(0, {sd})" for name, sd in sds.items()}
+    fit = foliax.fit(formula, {"t": t, "y": y}, priors=priors, seed=0, progress=False)
+    draws = fit.trace.posterior
+    assert abs((draws["k_Intercept"] > draws["m_Intercept"]).mean() - 0.5) < 0.05

@@ -30,7 +30,7 @@ from foliax.regression.posterior._drift import Drifting, follow_drift
 from foliax.regression.posterior._fitting import start
 from foliax.regression.posterior._level_fit import level_effects
 from foliax.regression.posterior._make_map import make_map
-from foliax.regression.posterior._ridge import along_ridge
+from foliax.regression.posterior._ridge import along_ridges
 from foliax.regression.posterior._row_effects import (
     ROW_WORK,
     row_term,
@@ -97,9 +97,13 @@ def _map_modes(assembly: Assembly, first: list[Approximation]) -> _Modes:
     if lone and (levels := level_effects(regression, fits[0][0])):
         return _Modes([[levels]], float32, switches)
 
-    def about(mode: Sequence[Approximation], own: list[Clustered]) -> list[Mapped]:
+    def about(
+        mode: Sequence[Approximation],
+        own: list[Clustered],
+        ridges: Sequence[Mapped | None],
+    ) -> list[Mapped]:
         """The first submodel's coordinates may take a further step."""
-        mean, *others = map(partial(_mapped, shaped=shaped), mode, submodels)
+        mean, *others = map(partial(_mapped, shaped=shaped), mode, submodels, ridges)
         rest: Any = mean.coordinates
         if drift:
             mean = mean._replace(coordinates=Drifting.of(rest, drift, mode[0]))
@@ -112,15 +116,18 @@ def _map_modes(assembly: Assembly, first: list[Approximation]) -> _Modes:
             mean = mean._replace(coordinates=whole, work=work)
         return [mean, *others]
 
-    mapped = list(map(about, fits, clustered))
+    ridges = map(along_ridges, zip(*fits, strict=True))
+    mapped = list(map(about, fits, clustered, zip(*ridges, strict=True)))
     if len(mapped) > 1 and any(map(has_sparse_field, submodels)):
         mapped = in_one_shape(mapped)
     return _Modes(mapped, float32, switches)
 
 
-def _mapped(fitted: Approximation, whole: Submodel, *, shaped: bool) -> Mapped:
+def _mapped(
+    fitted: Approximation, whole: Submodel, ridge: Mapped | None, *, shaped: bool
+) -> Mapped:
     """The usual coordinates, with the shapes of any mo(). Unless some submodel is
-    `shaped`, any true values come last, and a curved ridge is followed."""
+    `shaped`, any true values come last, and a curved `ridge` is followed."""
     found = Mapped(*make_map(fitted), fitted.base)
     if plain_shapes(whole):  # The rows have equal steps, unlike the reference.
         found = found._replace(
@@ -128,7 +135,7 @@ def _mapped(fitted: Approximation, whole: Submodel, *, shaped: bool) -> Mapped:
             shapes=sheared_shapes(fitted, whole, found.turn),
         )
     last = true_values_last(fitted)  # It also refuses those that have two modes.
-    return found if shaped else last or along_ridge(fitted) or found
+    return found if shaped else last or ridge or found
 
 
 def _problem_of(assembly: Assembly, modes: _Modes) -> Problem:

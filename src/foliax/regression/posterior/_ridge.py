@@ -118,24 +118,32 @@ class Ridge(Extension):
 
 
 @np.errstate(all="ignore")
-def along_ridge(fitted: Approximation) -> Mapped | None:
-    """None if the formula has no such ridge, or a nearly straight one."""
+def along_ridges(modes: Sequence[Approximation]) -> Sequence[Mapped | None]:
+    """For one submodel in each mode. None if the formula has no such ridge, or a nearly
+    straight one. Modes are stacked, so the first, the highest peak, decides for all."""
+    first, none = modes[0], [None] * len(modes)
     if (
-        not isinstance(fitted, Linearised)
-        or fitted.structure.size
-        or len(fitted.slots) > 1
-        or fitted.across.shared
+        not isinstance(first, Linearised)
+        or first.structure.size
+        or len(first.slots) > 1
+        or first.across.shared
     ):
-        return None
-    root, nodes = fitted.covariance_root, _nodes(fitted)
+        return none
+    root, prior = first.covariance_root, first.prior
     sds = np.linalg.norm(root, axis=1)
-    linear = _linear(nodes, fitted.submodel.columns, sds)
-    prior, values = fitted.prior, fitted.prior.values(fitted.coefficients)
-    gaps = np.abs(values[:, None] - prior.bounds).min(1)
+    linear = _linear(_nodes(first), first.submodel.columns, sds)
+    gaps = np.abs(prior.values(first.coefficients)[:, None] - prior.bounds).min(1)
     reach = FAR / np.linalg.norm(np.linalg.inv(prior.values(root)), axis=0)
     if not 0 < linear.sum() <= MAX_LINEAR or np.any(linear & (gaps < reach)):
-        return None
+        return none
+    found, bends = zip(*(_along(each, linear) for each in modes), strict=True)
+    return found if bends[0] > MIN_BEND else none
 
+
+def _along(fitted: Approximation, linear: np.ndarray) -> tuple[Mapped, float]:
+    """Also the mean square by which α moves."""
+    prior, nodes = fitted.prior, _nodes(fitted)
+    sds = np.linalg.norm(fitted.covariance_root, axis=1)
     rest, turn = make_map(fitted, unbounded=linear)
     steps = np.diag(sds)[:, linear]
     (at,), (slopes,) = nodes.slopes(0 * steps[:, :1], steps)
@@ -160,25 +168,28 @@ def along_ridge(fitted: Approximation) -> Mapped | None:
         walls=np.where(linear, prior.bounds.T, [[-np.inf], [np.inf]])[..., None],
     )
     moved = found.move(np.random.default_rng(0).standard_normal((len(sds), DRAWS)))[0]
-    if not np.mean(np.sum((lower.T @ moved) ** 2, 0)) > MIN_BEND:
-        return None
+    bend = float(np.mean(np.sum((lower.T @ moved) ** 2, 0)))
     count = steps.shape[1]
     work = len(at) * (count + 1) * (nodes.composition.work + count)
-    return Mapped(found, turn, fitted.base, work)
+    return Mapped(found, turn, fitted.base, work), bend
 
 
-def _nodes(fitted: Linearised) -> Nodes:
-    """A systematic sample by leverage, so that the rows of a rare level are in it."""
+def _nodes(fitted: Approximation) -> Nodes:
+    """A systematic sample by leverage, so that the rows of a rare level are in it. It
+    is filled up with nodes of no weight, to have one size in all modes."""
     ((number, place),), submodel = fitted.slots, fitted.submodel
     data, curvature = fitted.expander.likelihoods[number], fitted.system.curvature
     leverage = curvature * fitted.spread**2
     chances = leverage + leverage.mean() + 1e-300
     count = NODES * (2 + len(fitted.coefficients))
     expected = count * chances / chances.sum()
-    rows = np.diff(np.floor(np.cumsum(expected) + 0.5), prepend=0) > 0
+    taken = np.flatnonzero(np.diff(np.floor(np.cumsum(expected) + 0.5), prepend=0))
+    rows = np.resize(taken, min(count, len(expected)))
+    weights = curvature[rows] / np.minimum(expected[rows], 1)
+    weights[len(taken) :] = 0
     width = len(fitted.coefficients)
-    bases = [np.zeros((rows.sum(), 1))] * len(data.predictors)
-    matrices = [np.zeros((rows.sum(), width))] * len(data.predictors)
+    bases = [np.zeros((len(rows), 1))] * len(data.predictors)
+    matrices = [np.zeros((len(rows), width))] * len(data.predictors)
     every = zip(submodel.slots, submodel.parts, submodel.columns, strict=True)
     for (_, i), part, columns in every:
         matrices[i] = part.matrix[rows] @ np.eye(width)[columns]
@@ -193,7 +204,7 @@ def _nodes(fitted: Linearised) -> Nodes:
         bases=bases,
         matrices=matrices,
         columns=[np.asarray(each)[rows, None] for each in data.statistic[1]],
-        roots=np.sqrt(curvature / np.minimum(expected, 1))[rows, None],
+        roots=np.sqrt(weights)[:, None],
     )
 
 
