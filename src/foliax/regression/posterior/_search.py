@@ -14,8 +14,12 @@ import numpy as np
 
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._clusters import Clustered, clustered_levels
-from foliax.regression.posterior._fitting import MAX_ITERATIONS, fit, take_turns
-from foliax.regression.posterior._no_noise import refuse_exact_fit, towards_no_noise
+from foliax.regression.posterior._fitting import MAX_ITERATIONS, take_turns
+from foliax.regression.posterior._no_noise import (
+    fit_unless_exact,
+    refuse_exact_fit,
+    towards_no_noise,
+)
 from foliax.regression.posterior._starts import starts
 
 MAX_STARTS, MAX_MODES = 48, 16
@@ -35,8 +39,7 @@ class Mode(NamedTuple):
 
 def find_modes(first: Sequence[Approximation]) -> list[Mode]:
     """Fit `first` from where it stands, and add the modes that other starts lead to."""
-    fit(first)
-    refuse_exact_fit(first[0])
+    fit_unless_exact(first)
     towards_no_noise(first)
     found = [Mode(first, clustered_levels(first))]
 
@@ -48,7 +51,7 @@ def find_modes(first: Sequence[Approximation]) -> list[Mode]:
         for start in islice(every_start(), MAX_STARTS):
             if len(found) < MAX_MODES and _leads_elsewhere(start, found):
                 found.append(Mode(start, clustered_levels(start)))
-                refuse_exact_fit(start[0])
+                refuse_exact_fit(start)
     for each in (each for mode in found for each in mode.fitted):
         each.finish()
     return found
