@@ -229,10 +229,14 @@ def _sample(
     with store.interruptible():
         if settings.draws is None:
             found = _until_converged(store, plan, chains, budget, check, hopeless)
-            return _Sampled(store, plan, *found)
-        store.goal = 0
-        store.extend_to(settings.draws * store.thin)
-        return _Sampled(store, plan, *check())
+        else:
+            store.goal = 0
+            store.extend_to(settings.draws * store.thin)
+            found = check()
+    # A run that gave up has checked few parameters, yet Ctrl-C makes it the result.
+    if store.interrupted and len(found[1]) < chains.recorded:
+        found = check()
+    return _Sampled(store, plan, *found)
 
 
 def make_chains(
