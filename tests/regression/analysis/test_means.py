@@ -244,3 +244,12 @@ def test_nested_factors_are_averaged_within_their_own_levels(terms, inner):
 def test_refusals(options, said):
     with pytest.raises(foliax.InputError, match=said):
         linear().means(**{"names": "arm"} | options)
+
+
+def test_a_group_that_is_named_stays_in_its_own_arm():
+    random, site = np.random.default_rng(0), np.repeat(np.arange(8), 20)
+    data = pd.DataFrame({"site": site, "arm": np.where(site < 3, "placebo", "drug")})
+    data["y"] = random.normal(5 * (site >= 3) + random.normal(size=8)[site], 0.2)
+    fit = foliax.fit("y ~ arm + (1 | site)", data, seed=0, progress=False)
+    found = fit.means("site")["mean"]
+    np.testing.assert_allclose(found, data.groupby("site").y.mean(), atol=0.05)

@@ -255,7 +255,7 @@ def outlying_studies(random):
         return total
 
     axes = {
-        "Intercept": stretched([0], 0.03, -2, 3)[0],
+        "Intercept": stretched([0], 0.03, -4, 5)[0],
         "log 1|g_sigma": np.arange(-14, 2, 0.15),
     }
     data = {"y": y, "error": errors, "g": np.arange(14)}

@@ -1,4 +1,4 @@
-"""Which fixed factors are nested in which, by the two rules of R's emmeans."""
+"""Which factors are nested in which, by the two rules of R's emmeans."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def find_nesting(
     fit: "Fit", rows: pd.DataFrame, factors: Sequence[str]
 ) -> dict[str, list[str]]:
-    """For each nested factor of the population terms, those that it is nested in.
+    """For each nested factor, fixed or grouping, those that it is nested in.
 
     a is nested in b if each level of a has rows in only one level of b, or if the
     formula has a only within b, as `b / a` does. Of two factors that are the same but
@@ -31,12 +31,13 @@ def find_nesting(
         for product in expand(side, learned[TABLE]["dot"], vocabulary()).terms
     ]
     having = {k: {i for i, term in enumerate(terms) if k in term} for k in factors}
-    codes = {name: pd.factorize(rows[name])[0] for name in factors if having[name]}
+    kept = (name for name in factors if having[name] or name in fit.group_columns)
+    codes = {name: pd.factorize(rows[name])[0] for name in kept}
     sizes = {name: each.max() + 1 for name, each in codes.items() if each.any()}
     found: dict[str, list[str]] = {}
     for inner in reversed(sizes):
         for outer in (k for k in sizes if k != inner and inner not in found.get(k, ())):
             pairs = pd.unique(codes[inner] * sizes[outer] + codes[outer])
-            if len(pairs) == sizes[inner] or having[inner] < having[outer]:
+            if len(pairs) == sizes[inner] or set() < having[inner] < having[outer]:
                 found.setdefault(inner, []).append(outer)
     return found
