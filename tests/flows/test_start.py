@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from foliax import flows
-from foliax.flows import _clusters
+from foliax.flows import _clusters, _precompute
 from foliax.flows._start import best_start
 
 
@@ -58,6 +58,39 @@ def test_the_default_flow_is_close_to_a_true_mixture_before_training(tmp_path):
         flows.load(tmp_path / "flow").log_prob(x[2000:]), found
     )
     assert np.isfinite(flow.log_prob(1e30 * x[2000:])).all()
+
+
+def test_the_mixture_finds_more_clusters_than_a_row_is_shared_among():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(150, 4))
+    x = rng.normal(centres[rng.integers(150, size=9000)], 0.02)
+    *_, clusters = _clusters.grow(x, np.ones(9000), 8000, np.eye(4))
+    parts = clusters.weights, clusters.means, clusters.covariances
+    terms = [
+        np.log(weight) + stats.multivariate_normal(*moments).logpdf(x[8000:])
+        for weight, *moments in zip(*parts, strict=True)
+    ]
+    found = np.logaddexp.reduce(terms)
+    truth = -np.log(150) - 4 * stats.norm(scale=0.02).entropy()
+    assert found.mean() > truth - 1
+    sparse = clusters.log_density[8000:] - 2 * np.log(2 * np.pi)
+    assert sparse.mean() == pytest.approx(found.mean(), abs=0.01)
+
+
+def test_precomputing_the_mixture_changes_no_step(monkeypatch, tmp_path):
+    x, _ = two_sheets(2000, np.random.default_rng(0))
+
+    def train(max_steps, **options):
+        checks = []
+        options |= {"blocks": 1, "components": 1, "width": 2, "callback": checks.append}
+        flow = flows.fit(x, max_steps=max_steps, **options)
+        return checks[-1], flow.log_prob(x[1000:])
+
+    expected = train(50)
+    monkeypatch.setattr(_precompute, "MIN_TERMS", 1)
+    train(25, checkpoint=tmp_path / "flow")
+    for a, b in zip(train(50, checkpoint=tmp_path / "flow"), expected, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-3)
 
 
 def test_weights_set_the_clusters_sizes():

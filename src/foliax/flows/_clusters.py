@@ -3,6 +3,9 @@
 One component is split into two, each of those into two, and so on. The result is an
 average of all those levels, which is again a mixture. Its coarse levels give it the
 tails that its fine ones lack, so it can grow finer than any one level could.
+
+A row is shared only among the children of its few likeliest components, so a level
+costs about the same however many components it has.
 """
 
 from collections.abc import Iterator
@@ -12,12 +15,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-LEVELS = 7  # so 64 components at the finest, and 127 in all
+LEVELS = 9  # so 256 components at the finest; a density or a draw costs all 511
+NEAREST = 8  # components whose children a row may join; the others have little of it
 ITERATIONS = 8  # each level starts from the last, and gains little after these
 MIN_ROWS = 4  # a component with fewer is dropped, as it has little left without one
 MIN_TO_SPLIT = 20  # rows, so that both halves are likely to stay above that
 RIDGES = np.logspace(-5, 0.5, 12)  # shares of a parent's covariance, about 3 apart
 FLOOR = 1e-6  # the least variance, so that float32 resolves a component on tied values
+NEVER = -1e30  # a dropped component's log term, finite so that it can be subtracted
 GAIN = 0.002  # in nats a dimension: a level that gains less is the last
 
 
@@ -26,6 +31,19 @@ class Component(NamedTuple):
     mean: np.ndarray
     covariance: np.ndarray
     ridge: float
+
+
+class Shares(NamedTuple):
+    """A row for each row of data. The children of component k are 2k and 2k + 1."""
+
+    labels: np.ndarray
+    values: np.ndarray  # the row's probability of coming from each of those
+
+    def places(self) -> dict[int, np.ndarray]:
+        """Where each label is in the flattened arrays, in the order of the rows."""
+        labels = self.labels.ravel()
+        parts = np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum())
+        return {label: part for label, part in enumerate(parts) if len(part)}
 
 
 class Clusters(NamedTuple):
@@ -44,11 +62,12 @@ def grow(
     """
     weights = weights / weights.mean()
     fitted, held = weights * (np.arange(len(x)) < split), weights[split:]
-    shares, parents = np.ones((1, len(x))), [np.eye(x.shape[1])]
+    shares = Shares(np.zeros((len(x), 1), np.int16), np.ones((len(x), 1)))
+    parents = {0: np.eye(x.shape[1])}
     levels, densities, best = [], [], -np.inf
-    while len(levels) < LEVELS:
+    while True:
         components, shares, density = _em(x, fitted, shares, parents)
-        levels.append(components)
+        levels.append(list(components.values()))
         densities.append(density)
         stacking, density = _stack(np.array(densities), held)
         score = np.average(density[split:], weights=held)
@@ -59,34 +78,42 @@ def grow(
         sizes = [w * n / n.sum() for w, n in zip(stacking, counts, strict=True)]
         _, means, covariances, _ = map(np.array, zip(*chain(*levels), strict=True))
         yield Clusters(np.concatenate(sizes), means, covariances, density)
-        shares, parents = _split(x, components, shares, axes)
+        if len(levels) == LEVELS:
+            return
+        shares = _split(x, components, shares, axes)
+        parents = {label: part.covariance for label, part in components.items()}
 
 
-def _em(x: np.ndarray, weights: np.ndarray, shares: np.ndarray, parents: list) -> tuple:
-    """The components, their shares of each row, and each row's log density.
+def _em(
+    x: np.ndarray, weights: np.ndarray, shares: Shares, parents: dict[int, np.ndarray]
+) -> tuple[dict[int, Component], Shares, np.ndarray]:
+    """The components by label, their shares of each row, and each row's log density.
 
     Each row is judged by components fitted without it, or small ones would keep any row
     that they start with.
     """
-    ridges, components, density = {}, [], np.zeros(len(x))
-    by_label = dict(enumerate(shares))
-    for step in range(ITERATIONS if len(shares) > 1 else 1):
-        sizes = {k: share @ weights for k, share in by_label.items()}
-        kept = [k for k in sizes if sizes[k] >= min(MIN_ROWS, max(sizes.values()))]
+    places, values = shares.places(), shares.values
+    members = {k: x[where // values.shape[1]] for k, where in places.items()}
+    ridges, components, density = {}, {}, np.zeros(len(x))
+    for step in range(ITERATIONS if len(places) > 1 else 1):
+        weighted = (values * weights[:, None]).ravel()
+        own = {k: weighted[where] for k, where in places.items()}
+        sizes = {k: share.sum() for k, share in own.items()}
+        enough = min(MIN_ROWS, max(sizes.values()))
+        places = {k: where for k, where in places.items() if sizes[k] >= enough}
         # Choosing ridges is most of the cost of a step, and they change slowly.
         ridges = ridges if step % 3 != 1 else {}
-        found = [
-            _fit(x, by_label[k] * weights, parents[k], ridges.get(k)) for k in kept
-        ]
-        components, terms = map(list, zip(*found, strict=True))
-        ridges = {k: part.ridge for k, part in zip(kept, components, strict=True)}
-        top = np.max(terms, 0)
-        shares = np.exp(np.maximum(terms - top, -50))  # subnormals are slow
-        total = shares.sum(0)
-        shares /= total
-        by_label = dict(zip(kept, shares, strict=True))
+        components, terms = {}, np.full(values.shape, NEVER)
+        for k, where in places.items():
+            found = _fit(members[k], own[k], parents[k // 2], ridges.get(k))
+            components[k], terms.ravel()[where] = found
+        ridges = {k: part.ridge for k, part in components.items()}
+        top = terms.max(1)
+        values = np.exp(np.maximum(terms - top[:, None], -300))  # subnormals are slow
+        total = values.sum(1)
+        values /= total[:, None]
         density = top + np.log(total / weights.sum())
-    return components, shares, density
+    return components, shares._replace(values=values), density
 
 
 def _fit(
@@ -139,14 +166,17 @@ def _stack(densities: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _split(
-    x: np.ndarray, components: list, shares: np.ndarray, axes: np.ndarray
-) -> tuple[np.ndarray, list]:
-    """The next level's first shares, and the covariance of each one's parent."""
-    children, parents = [], []
-    for (count, mean, covariance, _), share in zip(components, shares, strict=True):
+    x: np.ndarray, components: dict[int, Component], shares: Shares, axes: np.ndarray
+) -> Shares:
+    """The next level's first shares. A small component's second child gets none."""
+    nearest = np.argsort(-shares.values, 1)[:, :NEAREST]
+    shares = Shares(*(np.take_along_axis(a, nearest, 1) for a in shares))
+    places, sides = shares.places(), np.zeros((shares.values.size, 2))
+    for k in places.keys() & components.keys():
+        (count, mean, covariance, _), where = components[k], places[k]
         longest = axes @ np.linalg.eigh(axes.T @ covariance @ axes)[1][:, -1]
-        side = (x - mean) @ longest > 0
-        parts = [share * side, share * ~side] if count >= MIN_TO_SPLIT else [share]
-        children += parts
-        parents += [covariance] * len(parts)
-    return np.array(children), parents
+        beyond = (x[where // nearest.shape[1]] - mean) @ longest > 0
+        sides[where, np.int8(beyond & (count >= MIN_TO_SPLIT))] = 1
+    labels = 2 * shares.labels.reshape(-1, 1) + np.arange(2, dtype=np.int16)
+    values = shares.values.reshape(-1, 1) * sides
+    return Shares(labels.reshape(len(x), -1), values.reshape(len(x), -1))

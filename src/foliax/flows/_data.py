@@ -1,5 +1,6 @@
 """Training data, in memory or in batches: checked, split, and dealt out by the step."""
 
+import copy
 import itertools
 import zlib
 from collections import Counter
@@ -13,6 +14,8 @@ from foliax.flows._tables import Names, as_numbers, column_names, name_columns
 
 # The sample that sets a flow up, and the validation set, each hold at most this much.
 SAMPLE_ROWS, SAMPLE_VALUES = 10_000, 10**7
+# A narrow table's sample may grow to this, as a mixture gains from every row.
+NARROW_ROWS, NARROW_VALUES = 50_000, 10**6
 
 
 class Rows(NamedTuple):
@@ -87,7 +90,7 @@ class Data:
         held = min(max(round(validation * count), validation > 0), count - 1)
         held = min(held, self._capacity(kept))
         self.validation = kept.take(slice(held))
-        self.sample = kept.take(slice(held, held + self._capacity(kept)))
+        self.sample = kept.take(slice(held, held + self._sample_size(kept)))
         self.count = count - held
         self.fingerprint = [count, held, *kept.x.shape[1:], kept.condition.shape[1]]
         if not callable(data):
@@ -110,6 +113,17 @@ class Data:
             yield from itertools.islice(itertools.chain([head], batches), skip, None)
             skip = 0
 
+    @property
+    def in_memory(self) -> bool:
+        return self._training is not None
+
+    def mapped(self, function: Callable[[Rows], Rows]) -> "Data":
+        """A copy with other training and validation rows, for data `in_memory`."""
+        other = copy.copy(self)
+        other.validation = function(self.validation)
+        other._training = list(map(function, self._training or []))
+        return other
+
     def _without_validation(self) -> Iterator[Rows]:
         """Held-out rows are known by content, as batches may come in a new order."""
         held = Counter(self.validation.keys())
@@ -127,6 +141,10 @@ class Data:
     def _capacity(self, rows: Rows) -> int:
         return min(SAMPLE_ROWS, max(SAMPLE_VALUES // rows.x[0].size, 100))
 
+    def _sample_size(self, rows: Rows) -> int:
+        narrow = min(NARROW_ROWS, NARROW_VALUES // rows.x[0].size)
+        return max(self._capacity(rows), narrow)
+
     def _survey(self, streamed: bool) -> tuple[Rows, int]:
         """A sample in random order, and the count. Notes each column's range."""
         # Not the seed's own stream: data generated from that would be split by value.
@@ -136,7 +154,7 @@ class Data:
 
         def thin() -> None:
             rank = np.concatenate(ranks)
-            best = np.argsort(rank)[: 2 * self._capacity(parts[0])]
+            best = np.argsort(rank)[: 2 * self._sample_size(parts[0])]
             rows = parts[0] if len(parts) == 1 else _join(parts)
             parts[:], ranks[:] = [rows.take(best)], [rank[best]]
 
@@ -150,7 +168,7 @@ class Data:
                 parts.append(rows)
                 ranks.append(rng.random(size))
                 count, pending = count + size, pending + size
-                if pending > 2 * self._capacity(rows):
+                if pending > 2 * self._sample_size(rows):
                     thin()
                     pending = 0
         if count < 10:

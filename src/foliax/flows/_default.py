@@ -8,6 +8,7 @@ import numpy as np
 import paramax
 from scipy import linalg
 
+from foliax._process import one_blas_thread
 from foliax.errors import InputError
 from foliax.flows._checks import refuse
 from foliax.flows._clusters import Clusters
@@ -62,7 +63,8 @@ def default_flow(
     split, condition = len(data.sample.x), data.sample.condition.astype(float)
     # A mixture knows nothing of a condition, and would put seams in a surface.
     free = factored and latent_dim is None and not condition.size
-    start, clusters = best_start(x, weights, split, clustered=free)
+    with one_blas_thread():  # the products are small, and idle threads would spin
+        start, clusters = best_start(x, weights, split, clustered=free)
     layers += start.marginals
     latent_dim = latent_dim or start.latent_dim
 

@@ -19,6 +19,7 @@ from foliax._fork import check_not_forked
 from foliax.errors import InputError
 from foliax.flows import _layer
 from foliax.flows._layer import AnyLayer, Given, Layer, Shape
+from foliax.flows._rosenblatt import mixture_terms
 from foliax.flows._tables import Names, as_points
 
 CHUNK_VALUES = 2**16  # data pass the layers in chunks, which bounds the activations
@@ -226,6 +227,11 @@ def _in_chunks(function: Callable, arguments: Any, count: int, values: int) -> A
     return result.reshape(chunks * size, *result.shape[2:])[:count]
 
 
+def _values(flow: Flow) -> int:
+    """A point's share of a chunk. A coupling has about eight terms for each value."""
+    return max(math.prod(flow.shape), mixture_terms(flow.layers) // 8)
+
+
 def _leading(flow: Flow, condition: Array | None) -> Shape:
     if condition is None:
         return ()
@@ -253,7 +259,7 @@ def _over_points(
     condition = None if condition is None else rows(condition, flow.cond_shape or ())
     keys = None if key is None else jax.random.split(key, count)
     flow = unwrap(flow)
-    points, values = (x, condition, keys), math.prod(flow.shape)
+    points, values = (x, condition, keys), _values(flow)
     result = _in_chunks(lambda *point: method(flow, *point), points, count, values)
     return result.reshape(leading + result.shape[1:])
 
@@ -265,7 +271,10 @@ def _log_weights(
     def draw(key: Array) -> Array:
         return _over_points(Flow._log_weight, flow, x, ndim, condition, key)
 
-    values = max(x.size, math.prod(_leading(flow, condition) + flow.shape))
+    points = max(
+        math.prod(x.shape[: x.ndim - ndim]), math.prod(_leading(flow, condition))
+    )
+    values = points * _values(flow)
     return _in_chunks(draw, [jax.random.split(key, draws)], draws, values)
 
 

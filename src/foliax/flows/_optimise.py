@@ -104,19 +104,26 @@ def _one_by_one(function: Callable, like: Any, *each: Any) -> Any:
     return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), each)[0]
 
 
-def _keys(rows: Rows, seed: Array) -> Array:
+def _keys(x: Array | np.ndarray, seed: Array) -> Array:
     key = jax.random.fold_in(jax.random.key(seed[0]), seed[1])
-    return jax.random.split(key, len(rows.x))
+    return jax.random.split(key, len(x))
 
 
 def total(
     layout: Layout, singly: bool, vector: Array, fixed: list, rows: Rows, seed: Array
 ) -> Array:
     """The weighted sum of the log densities, or of their bounds."""
-    given, each = (vector, layout, fixed), (rows, _keys(rows, seed))
+    given, each = (vector, layout, fixed), (rows, _keys(rows.x, seed))
     if singly:
         return _one_by_one(partial(_term, *given), rows.weights[0], *each)
     return _together(*given, *each)
+
+
+def encode(layout: Layout, _: bool, fixed: list, x: Array, seed: Array) -> Array:
+    """Each row's latent point and then its term, for a flow with nothing to train."""
+    flow = unwrap(layout.build(np.empty(0), fixed))
+    keys = None if flow.exact else _keys(x, seed)
+    return jnp.column_stack(jax.vmap(flow._encode)(x, None, keys))
 
 
 def step(
@@ -133,7 +140,7 @@ def step(
     Taken `singly`, an image's activations stay in a CPU's cache until its gradient
     needs them, and memory does not grow with the batch.
     """
-    given, each = (state.parameters, layout, fixed), (rows, _keys(rows, seed))
+    given, each = (state.parameters, layout, fixed), (rows, _keys(rows.x, seed))
     if singly:
         both = partial(jax.value_and_grad(_term), *given)
         value, gradient = _one_by_one(both, (rate, state.parameters), *each)
@@ -152,7 +159,7 @@ def step(
 
 @cache
 def compiled(program: Callable) -> Callable:
-    """`total` or `step`. Each is many short loops, too short to share among cores."""
+    """A program above. Each is many short loops, too short to share among cores."""
     options = _compiled.SHORT_LOOPS | _compiled.ONE_CORE if on_cpu() else None
     program = _compiled.full_precision()(program)
     return jax.jit(program, static_argnums=(0, 1), compiler_options=options)

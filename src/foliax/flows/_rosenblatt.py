@@ -4,6 +4,7 @@
 # pyright: reportIncompatibleMethodOverride=false
 # pyright: reportIncompatibleVariableOverride=false
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import jax
@@ -75,11 +76,15 @@ class Rosenblatt(AbstractBijection):
         return _mixture.defend(Mixture(weight, mean, rate), self.defensive)
 
     def inverse_and_log_det(self, y: Array, condition: Array | None = None) -> tuple:
+        def column(value: Array, *parts: Array) -> tuple[Array, Array]:
+            return _mixture.transform(self._conditional(*parts), value)
+
+        # The components go on the last axis, as a few columns would not fill a vector.
         mean = self.mean + jnp.einsum("kji,ki->kj", self.slopes, y - self.mean)
-        earlier = np.triu(np.ones(2 * self.shape, y.dtype), 1)
-        log_weight = self.log_weight[:, None] + _fit(y, mean, self.rate) @ earlier
-        mixture = self._conditional(log_weight, mean, self.rate)
-        z, log_slope = _mixture.transform(mixture, y)
+        mean, rate = mean.T, self.rate.T
+        earlier = np.tril(np.ones(2 * self.shape, y.dtype), -1)
+        log_weight = self.log_weight + earlier @ _fit(y[:, None], mean, rate)
+        z, log_slope = jax.vmap(column)(y, log_weight, mean, rate)
         return z, log_slope.sum()
 
     def transform_and_log_det(self, x: Array, condition: Array | None = None) -> tuple:
@@ -92,6 +97,12 @@ class Rosenblatt(AbstractBijection):
         start = jnp.zeros_like(x), self.log_weight
         (y, _), _ = jax.lax.scan(solve, start, jnp.arange(len(x)))
         return y, -self.inverse_and_log_det(y)[1]
+
+
+def mixture_terms(layers: Iterable) -> int:
+    """How many terms the `Rosenblatt` layers among these compute for each point."""
+    means = [layer.mean for layer in layers if isinstance(layer, Rosenblatt)]
+    return sum(mean.size for mean in jax.tree.leaves(means))
 
 
 def _fit(x: Array, mean: Array, rate: Array) -> Array:

@@ -19,6 +19,7 @@ from foliax.flows import _files, _optimise
 from foliax.flows._data import Data, Rows, in_batches
 from foliax.flows._flow import Flow
 from foliax.flows._initialise import initialise
+from foliax.flows._precompute import precompute
 
 CHECK_STEPS = 25, 250  # the flow is validated once an epoch, within these limits
 GAIN = 1e-3  # in nats a dimension: a smaller gain does not put off stopping
@@ -79,6 +80,8 @@ class Trainer:
         self.state, self.dtype = _optimise.first_state(self.best), flow.dtype
         if self.split:
             self.state = spread(self.state)
+        stepped, self.rows = precompute(flow, self.data, self.seed)
+        self.step_layout, _, self.step_fixed = _optimise.take_apart(stepped)
 
     def _identity(self) -> list:
         return [*self.data.fingerprint, self.size, self.seed]
@@ -106,9 +109,9 @@ class Trainer:
                 f"The checkpoint {path} {difference}. "
                 "Name another file, or delete this one to start again."
             )
+        self.data.validation = Rows(*arrays[:3])
         self._adopt(flow)
         self.steps, self.scores = notes["steps"], list(map(float, notes["scores"]))
-        self.data.validation = Rows(*arrays[:3])
         self.state = jax.tree.unflatten(jax.tree.structure(self.state), arrays[3:])
         self.team.agree(self.steps)
 
@@ -145,7 +148,7 @@ class Trainer:
         callback: Callable[[Progress], Any] | None,
         save: Callable[[], None],
     ) -> Flow:
-        batches = self.data.batches(self.size, self.steps)
+        batches = self.rows.batches(self.size, self.steps)
         limit, saved = max_steps or math.inf, time.monotonic()
 
         def before_step() -> None:
@@ -205,10 +208,11 @@ class Trainer:
     def _call(self, program: Callable, state: Any, rows: Rows, *others: Any) -> Any:
         """If split, each device takes a share of the rows, and XLA adds up their sums.
         Those sums must not overlap with the next call's."""
-        program = partial(_optimise.compiled(program), self.layout, self.singly, state)
+        given = self.step_layout, self.singly, state, self.step_fixed
+        program = partial(_optimise.compiled(program), *given)
         if not self.split:
-            return program(self.fixed, rows, *others)
-        found = program(self.fixed, spread(rows, AXIS), *others)
+            return program(rows, *others)
+        found = program(spread(rows, AXIS), *others)
         return jax.block_until_ready(found)
 
     def _advance(self, batches: Any, before_step: Callable[[], None]) -> float:
@@ -234,7 +238,7 @@ class Trainer:
         return float(mean)
 
     def _validate(self) -> float:
-        held = self.data.validation
+        held = self.rows.validation
         if not len(held.x):
             return math.nan
         state = self.state._replace(parameters=self.state.average)
