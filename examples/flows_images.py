@@ -8,6 +8,7 @@ original files. With --checkpoints, a run that was stopped goes on where it left
 
 import argparse
 import gzip
+import math
 from pathlib import Path
 
 import jax
@@ -16,10 +17,10 @@ import numpy as np
 from foliax import flows
 
 # The paper gives the architecture, which is `multiscale_flow`'s default, and no more.
-SETTINGS = {
-    "cpu": {"max_steps": 1000, "batch_size": 12, "learning_rate": 3e-3},
-    "gpu": {"max_steps": 200_000, "batch_size": 64, "learning_rate": 1e-3},
-}
+SETTINGS = {"cpu": (1000, 12), "gpu": (200_000, 64)}  # steps, and images in each
+# Shares of the steps, and their learning rates. Once the mixtures have narrowed on the
+# black background, the first rate would keep shaking them off it.
+SCHEDULE = [(0.25, 3e-3), (0.5, 1e-3), (0.25, 3e-4)]
 MODEL = {}  # options for `multiscale_flow`
 SHOWN = 12  # images in a row of the plot
 
@@ -29,6 +30,22 @@ def read_images(path):
     with gzip.open(path) as file:
         images = np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 28, 28, 1)
     return np.pad(images, [(0, 0), (2, 2), (2, 2), (0, 0)])
+
+
+def train(flow, images, steps, batch_size, seed, checkpoints):
+    """`checkpoints` is the start of their paths, or None. Each stage has its own."""
+    for stage, (share, rate) in enumerate(SCHEDULE):
+        flow = flows.fit(
+            images,
+            flow,
+            max_steps=math.ceil(share * steps),
+            batch_size=batch_size,
+            learning_rate=rate,
+            validation=0,
+            seed=seed * len(SCHEDULE) + stage,
+            checkpoint=checkpoints and f"{checkpoints}-{stage}.npz",
+        )
+    return flow
 
 
 def plot(rows, path):
@@ -58,24 +75,26 @@ def main(argv=None):
     if not (args.folder / "train-images-idx3-ubyte.gz").exists():
         parser.error(f"no images in {args.folder}: apt install dataset-fashion-mnist")
 
-    train = read_images(args.folder / "train-images-idx3-ubyte.gz")
+    images = read_images(args.folder / "train-images-idx3-ubyte.gz")
     test = read_images(args.folder / "t10k-images-idx3-ubyte.gz")[: args.test_images]
-    changes = {"max_steps": args.steps, "batch_size": args.batch_size}
-    options = SETTINGS[args.setting] | {"validation": 0, "seed": args.seed}
-    options |= {name: value for name, value in changes.items() if value is not None}
-    key, rows = jax.random.key(args.seed), {"data": test[:SHOWN]}
+    steps, batch_size = SETTINGS[args.setting]
+    sizes = args.steps or steps, args.batch_size or batch_size
+    if args.checkpoints:
+        args.checkpoints.mkdir(parents=True, exist_ok=True)
+    key, rows, draws = jax.random.key(args.seed), {"data": test[:SHOWN]}, {}
     for variant in args.variants:
         flow = flows.multiscale_flow((32, 32, 1), variant, seed=args.seed, **MODEL)
-        if args.checkpoints:
-            args.checkpoints.mkdir(parents=True, exist_ok=True)
-            options["checkpoint"] = args.checkpoints / f"{variant}.npz"
-        flow = flows.fit(train, flow, **options)
+        checkpoints = args.checkpoints and args.checkpoints / variant
+        flow = train(flow, images, *sizes, args.seed, checkpoints)
         bits = flow.bits_per_dim_bound(key, test).mean()
         print(f"{variant}: held-out bits per dimension at most {bits:.3f}", flush=True)
         if args.plot:
-            rows[variant] = flow.sample(key, (SHOWN,))
+            rows[f"{variant}: rebuilt"] = flow.decode(
+                flow.encode(rows["data"], key=key)
+            )
+            draws[f"{variant}: draws"] = flow.sample(key, (SHOWN,))
     if args.plot:
-        plot(rows, args.plot)
+        plot(rows | draws, args.plot)
 
 
 if __name__ == "__main__":

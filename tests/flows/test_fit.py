@@ -10,6 +10,7 @@ from scipy import stats
 from foliax import flows
 from foliax.errors import InputError
 from foliax.flows import _data, _train
+from tests.flows.random_layers import SMALL_CONV, randomise
 
 QUICK = {"blocks": 1, "components": 1, "width": 16, "batch_size": 64, "latent_dim": 1}
 
@@ -223,6 +224,23 @@ def test_a_frame_with_bounds_counts_and_a_condition(tmp_path):
     np.testing.assert_array_equal(flow.log_prob_bound(key, reordered, dose[:3]), bound)
     with pytest.raises(InputError, match="lacks the column 'count'"):
         flow.log_prob_bound(key, rows[["level", "share"]], dose[:3])
+
+
+def test_the_parts_of_an_image_coupling_learn_at_their_own_rates():
+    """Adam's first step moves a parameter by its rate, over 20 for warm-up."""
+    coupling = flows.MixtureCoupling((2, 2, 2), components=1, network=SMALL_CONV)
+    start = randomise(flows.Flow([flows.Dense((2, 2, 2)), coupling]))
+    x = np.random.default_rng(0).normal(size=(10, 2, 2, 2))
+    end = flows.fit(x, start, validation=0, max_steps=1, learning_rate=0.2)
+
+    def parts(flow):
+        dense, coupling = flow.layers
+        network = coupling.network
+        return dense.matrix, network.kernels[0], network.head.weights[0], coupling.own
+
+    moves = map(np.subtract, parts(end), parts(start))
+    largest = [abs(move).max() for move in moves]
+    np.testing.assert_allclose(largest, [0.01, 0.001, 0.03, 0.1], rtol=1e-3)
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from foliax import _compiled
 from foliax._arrays import on_cpu
 from foliax.flows._data import Rows
 from foliax.flows._flow import Flow
+from foliax.flows._paces import paces
 
 WARM_UP = 20  # steps over which the rate rises, as Adam's first moments are noise
 MEMORY = 100  # steps in the running average, as in b2 below, to even out batch noise
@@ -46,6 +47,13 @@ class Layout(NamedTuple):
             return next(arrays) if other is None else other
 
         return jax.tree.unflatten(self.structure, map(leaf, self.others, self.shapes))
+
+    def paces(self, dtype: Any) -> np.ndarray:
+        """Each parameter's multiple of the learning rate, or one for all."""
+        outline = jax.tree.unflatten(self.structure, range(len(self.shapes)))
+        values = np.array(jax.tree.leaves(paces(outline)), dtype)
+        sizes = [0 if shape is None else math.prod(shape) for shape in self.shapes]
+        return values[0] if np.ptp(values) == 0 else values.repeat(sizes)
 
 
 def take_apart(flow: Flow) -> tuple[Layout, np.ndarray, list]:
@@ -149,7 +157,8 @@ def step(
     direction, adam = _ADAM.update(gradient / rows.x.size, state.adam)
     count = seed[1].astype(rate.dtype) + 1
     warm = jnp.minimum(count / WARM_UP, 1)
-    parameters = state.parameters + rate * warm * jnp.asarray(direction)
+    rates = rate * warm * layout.paces(rate.dtype)
+    parameters = state.parameters + rates * jnp.asarray(direction)
     share = jnp.maximum(1 / MEMORY, 9 / (count + 8))
     new = State(parameters, state.average + share * (parameters - state.average), adam)
     finite = jnp.isfinite(value + gradient.sum())
