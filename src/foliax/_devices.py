@@ -23,6 +23,8 @@ AXIS = "devices"
 """The mesh's only axis."""
 PARCEL = 2**24
 """At most so many bytes of each process travel at a time, which bounds the buffers."""
+HEAD = 1016
+"""So many travel with the length, so that most sums wait on the network only once."""
 
 
 def join_cluster(
@@ -174,11 +176,12 @@ class Team:
         """Every member's message, in order."""
         if self.size == 1:
             return [message]
-        lengths = _gather(len(message).to_bytes(8, "little")).view("<u8")[:, 0].tolist()
+        heads = _gather(len(message).to_bytes(8, "little") + message[:HEAD].ljust(HEAD))
+        lengths = [int.from_bytes(each[:8].data, "little") for each in heads]
         size = min(16 ** ((max(lengths).bit_length() + 3) // 4), PARCEL)  # Few shapes.
-        parcels = [
+        parcels = [heads[:, 8:]] + [
             _gather(message[first : first + size].ljust(size))
-            for first in range(0, max(lengths), size)
+            for first in range(HEAD, max(lengths), size)
         ]
         return [
             b"".join(parcel[member].data for parcel in parcels)[:length]

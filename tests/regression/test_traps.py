@@ -39,6 +39,7 @@ def test_each_kind_converges_to_the_truth(kind):
         ("quarters_ar1", 111, [333, 334, 335]),
         ("lattice", 203, [406]),
         ("mostly_error", 303, [303]),
+        ("mostly_error", 403, [403]),
     ],
 )
 def test_a_level_between_two_clusters_and_long_ridges(kind, number, seeds):

@@ -82,17 +82,24 @@ def budget(problem: Problem) -> float:
 def worth_a_second_try(problem: Problem, plan: Plan | None) -> bool:
     """Whether a thorough proposal can be afforded, and has anything more to learn.
 
-    If it takes in every coordinate, it may cost a whole budget. So small a posterior
-    defeats the first proposal by walls or arms, which are harder still for local moves.
+    It may cost a whole budget if there are thin arms, or if it takes in every
+    coordinate. So small a posterior defeats the first proposal only by walls or arms,
+    which are harder still for local moves.
     """
     mode = (problem.modes or [problem])[0]
-    if mode.dimension == mode.dense <= FEW_DENSE:
+    if mode.thin_arms or mode.dimension == mode.dense <= FEW_DENSE:
         points = TRIALS[0] * (MORE_TRIALS + PATCHINGS)
         return points * mode.density_work < budget(problem)
     step: Any = plan and plan.sweep
     learns = mode.hyperparameters or 0 < mode.dense <= FEW_DENSE
     cheap = step and step.proposals[0].work < CHEAP and step.tries <= FEW_TRIES
     return bool(learns and cheap)
+
+
+def misses_arms(plan: Plan) -> bool:
+    """Whether its chains might well converge without the posterior's thin arms."""
+    step: Any = plan.sweep
+    return step.proposals[0].problem.thin_arms and step.tries > round(2 / GOOD)
 
 
 @np.errstate(all="ignore")

@@ -35,6 +35,8 @@ class Problem:
     batched: bool = False
     """Whether the target, or each mode's, has `evaluate_batch`, which takes NumPy's
     array of (dimension, points). Independence moves are then tried first."""
+    thin_arms: bool = False
+    """Uneven weights are then a sign of arms that only a thorough proposal finds."""
     factor_work: float = 0.0
     """The part of the density's that goes to factorising matrices."""
 

@@ -196,7 +196,7 @@ def _by_independence(
         wanted = None if ending else draws + _independence.START * count
         plan = _independence.plan_independence(problem, random, wanted, thorough)
     again = not thorough and _independence.worth_a_second_try(problem, plan)
-    if plan is not None:
+    if plan is not None and (ending or not (again and _independence.misses_arms(plan))):
         with progress.phase("warmup"):
             chains = _independence.IndependenceChains(count, seed, progress, plan.sweep)
         if ending:

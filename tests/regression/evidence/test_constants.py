@@ -156,10 +156,16 @@ def log_mean(logs):
 
 
 def plain_monte_carlo(model):
-    prior = model.sample_prior(seed=1, chains=4, draws=950, progress=False)
-    scores = prior._scores(prior._training, Draws(prior.trace, None))
-    parts = in_chunks(scores.log_likelihood, np.arange(60), scores.width)
-    return log_mean(sum(each.sum(0) for each in parts).reshape(4, -1))
+    """With further chains while its error is large."""
+    logs = np.empty((0, 950))
+    for seed in range(1, 5):
+        prior = model.sample_prior(seed=seed, chains=4, draws=950, progress=False)
+        scores = prior._scores(prior._training, Draws(prior.trace, None))
+        parts = in_chunks(scores.log_likelihood, np.arange(60), scores.width)
+        logs = np.vstack([logs, sum(each.sum(0) for each in parts).reshape(4, -1)])
+        if log_mean(logs)[1] < 0.03:
+            break
+    return log_mean(logs)
 
 
 def check(found, right, error):

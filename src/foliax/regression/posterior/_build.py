@@ -43,7 +43,7 @@ from foliax.regression.posterior._shaped_columns import plain_shapes, sheared_sh
 from foliax.regression.posterior._structure import has_large_field, has_sparse_field
 from foliax.regression.posterior._submodels import Submodel
 from foliax.regression.posterior._switches import in_blocks, with_switches
-from foliax.regression.posterior._true_values import true_values_last
+from foliax.regression.posterior._true_values import TrueValuesLast, true_values_last
 from foliax.regression.posterior._weigh import probe, weigh
 
 MANY_HYPERPARAMETERS = 16
@@ -142,8 +142,12 @@ def _problem_of(assembly: Assembly, modes: _Modes) -> Problem:
     large = any(map(has_large_field, assembly.submodels))
     many = assembly.hyperparameters > MANY_HYPERPARAMETERS
     problems = [assembly.problem(e, float32=modes.float32) for e in modes.mapped]
+    last = modes.mapped[0][0].coordinates
+    arms = isinstance(last, TrueValuesLast) and last.can_replace_noise(
+        assembly.regression.likelihoods[0]
+    )
     problems = [
-        replace(each, needs_gradients=many or large, whitened=large)
+        replace(each, needs_gradients=many or large, whitened=large, thin_arms=arms)
         for each in problems
     ]
     if modes.switches[0]:  # Levels must change their clusters one by one.

@@ -19,6 +19,7 @@ from foliax._arrays import Array, gather, split, stack, xp
 from foliax.regression.blocks import Key, pytree, static
 from foliax.regression.blocks._elimination import eliminate
 from foliax.regression.families import ObservationModel
+from foliax.regression.model import Likelihood
 from foliax.regression.model._true_values import TrueValues
 from foliax.regression.posterior._approximation import Approximation
 from foliax.regression.posterior._assembly import Mapped
@@ -31,6 +32,9 @@ from foliax.regression.posterior._reparameterisation import (
 from foliax.regression.posterior._second_modes import check_one_mode
 from foliax.regression.posterior._target import Inputs, predictor
 from foliax.regression.posterior._tiles import Cutting, Part
+
+MOST = 0.8
+"""Of the rows. The others tell σ on their own."""
 
 
 @pytree
@@ -120,6 +124,12 @@ class TrueValuesLast(Extension):
             len(e.weight) * (20 + 3 * e.observation.row_work) for e in self.readings
         )
         return rows + 8.0 * len(self.keys) * self.errors.size
+
+    def can_replace_noise(self, data: Likelihood) -> bool:
+        """If nearly all rows have an unknown value, σ can near 0 at the slopes that
+        give those values the residuals' spread. That makes thin arms."""
+        most = self.errors.shape[1] > MOST * len(data.weight)
+        return most and data.observation.family.continuous
 
     def in_float32(self) -> Self:
         return self
