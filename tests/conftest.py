@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 # Workers already fill the cores, so more threads in BLAS or the compiler only add work.
 # Small fits compile sooner at level 1, and run as fast. All are read on import.
@@ -17,6 +18,12 @@ from jax.experimental.compilation_cache import compilation_cache
 gc.set_threshold(50_000)  # Traced programs last, so most collections find nothing.
 # Handing a small program to another thread takes several times as long as running it.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hear_ctrl_c():
+    """A shell's background job ignores SIGINT, and so would the processes it starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -205,10 +205,7 @@ def test_a_closed_pipe_is_quiet():
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
 def test_ctrl_c_is_quiet(tmp_path):
     os.mkfifo(pipe := tmp_path / "slow.csv")
-    code = (  # a background job inherits an ignored SIGINT
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from foliax.cli import main; main()"
-    )
+    code = "from foliax.cli import main; main()"
     process = subprocess.Popen(
         [sys.executable, "-c", code, "fit", "y ~ x", pipe],
         stderr=subprocess.PIPE,

@@ -58,7 +58,6 @@ def on_devices(folder):
 def in_cluster(folder, port, process):
     foliax.join_cluster(f"127.0.0.1:{port}", 2, process, TIMEOUT)
     _store.PIECE_NUMBERS = PIECE
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     found = {"refusals": []}
     options = {"split": "chains", "checkpoint": folder / "run"}
     for wrong in ({"data": DATA[process:]}, {"checkpoint": __file__}):

@@ -49,7 +49,6 @@ def path(tmp_path):
 @pytest.fixture
 def press_ctrl_c(monkeypatch):
     """Arrange for Ctrl-C when so many more pieces have been drawn."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     take, left = _store.Store._take, [0, 0]
 
     def counting(store, end):
@@ -61,7 +60,7 @@ def press_ctrl_c(monkeypatch):
     monkeypatch.setattr(_store.Store, "_take", counting)
     monkeypatch.setattr(_store, "PIECE_NUMBERS", stopped.PIECE)
     yield lambda after, times=1: left.__setitem__(slice(2), [after, times])
-    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def assert_same(first, second):
