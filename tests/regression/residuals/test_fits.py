@@ -46,11 +46,12 @@ GLS = {
 @pytest.mark.parametrize("case", GLS)
 def test_the_posterior_agrees_with_gls(case):
     """gls.R made the estimates, by REML. They take the correlations as known, and so
-    have slightly smaller standard errors."""
+    have standard errors that are up to a tenth smaller. That leaves little room for
+    Monte Carlo error, hence the many draws."""
     formula, data, rest = GLS[case]
     right = json.loads(Path(__file__).with_name("gls.json").read_text())[case]
     shuffled = data().sample(frac=1, random_state=1)
-    fit = foliax.fit(formula, shuffled, seed=0, progress=False)
+    fit = foliax.fit(formula, shuffled, draws=2000, seed=0, progress=False)
     assert fit.converged
     table = fit.summary()
     own, others = table[: len(right["estimate"])], table.filter(regex=rest, axis=0)
