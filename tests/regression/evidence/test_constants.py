@@ -188,6 +188,12 @@ def test_the_evidence_is_the_mean_likelihood_under_the_prior(case, monkeypatch):
     check(evidence_of(model), *plain_monte_carlo(model))
 
 
+@pytest.mark.parametrize("case", ["exgaussian", "hurdle_negativebinomial"])
+def test_an_intercept_that_its_prior_holds_does_not_follow_a_drift(case):
+    """If it did, the posterior would have a curved arm that proposals seldom reach."""
+    assert evidence_of(model_of(case)).error <= 0.01
+
+
 def test_that_exposes_a_prior_that_loses_a_constant(monkeypatch):
     """As if a half-normal were taken for a whole one."""
     data = {"y": FEW["y"]}

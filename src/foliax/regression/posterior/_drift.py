@@ -5,9 +5,10 @@ intercept, the slopes, the effects and all sds must follow it along a thin, curv
 ridge. The family gives that level A and that log scale L. The Gaussian approximation is
 then fitted to a working predictor w, in which there is no ridge:
 
-    η = A + exp(L − L₀) (w − A₀),
+    η = A₀ + s (A − A₀) + exp(L − L₀) (w − A₀),
 
-and the map's results are taken to η. A₀ and L₀ are their values at a pilot fit.
+and the map's results are taken to η. A₀ and L₀ are their values at a pilot fit. The
+share s is under 1 as far as the intercept's prior holds it back.
 """
 
 from collections.abc import Sequence
@@ -43,14 +44,15 @@ class Drift:
     nodes: np.ndarray
     anchor: np.ndarray
     """The family's parameters at the pilot fit, as a column."""
+    share: float
 
     def at(self, fixed: Array) -> tuple[Array, Array]:
         """a and log c, for η = a + c w."""
         (level, scale), (first, unit) = (
             self.family.drift(self.nodes, each) for each in (fixed, self.anchor)
         )
-        share = self.family.drift_share(self.anchor)
-        return share * (level - xp.exp(scale - unit) * first), scale - unit
+        share = self.share * self.family.drift_share(self.anchor)
+        return share * (level - first) - xp.expm1(scale - unit) * first, scale - unit
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,12 @@ class _Working(StandInModel):
 
     nodes: tuple[float, ...]
     anchor: tuple[float, ...]
+    share: float
 
     @property
     def drift(self) -> Drift:
-        return Drift(self.family, np.c_[list(self.nodes)], np.c_[list(self.anchor)])
+        nodes, anchor = np.c_[list(self.nodes)], np.c_[list(self.anchor)]
+        return Drift(self.family, nodes, anchor, self.share)
 
     def kernel(self, statistic: Any, etas: Sequence[Array], fixed: Array) -> Array:
         level, scale = self.drift.at(fixed)
@@ -99,15 +103,25 @@ def follow_drift(every: Sequence[Approximation]) -> Drift | None:
     y = expander.across.joined([*jax.tree.leaves(data.statistic), data.weight][0])
     nodes = tuple(np.quantile(y, np.linspace(0, 1, NODES)).tolist())
 
-    def anchored() -> Drift:
-        working = _Working(observation, nodes, tuple(expander.fixed[0].tolist()))
+    def anchored(share: float) -> Drift:
+        anchor = tuple(expander.fixed[0].tolist())
+        working = _Working(observation, nodes, anchor, share)
         expander.substitute(0, working)
         return working.drift
 
-    pilot = anchored()
+    pilot = anchored(1.0)
     fit(every, PILOT_ITERATIONS)
+    share = _data_share(fitted)
     _leave(pilot, fitted)
-    return anchored()
+    return anchored(share)
+
+
+def _data_share(fitted: Approximation) -> float:
+    """How far the intercept would follow a shift of every row: 1 − (ΣP)₀₀, for the
+    coefficients' covariance Σ and their prior precision P."""
+    root, inverse = fitted.covariance_root, np.linalg.inv(fitted.basis)
+    held = root[0] @ (inverse @ root).T @ fitted.prior_precision @ inverse[:, 0]
+    return float(np.clip(1 - held, 0, 1))
 
 
 def _leave(drift: Drift, fitted: Approximation) -> None:
