@@ -3,8 +3,10 @@
 import jax
 import numpy as np
 import pytest
+from scipy.optimize import curve_fit
 
 import foliax
+from foliax.errors import InputError
 from foliax.regression.posterior import _ridge
 from tests.regression.simulate import problem_of
 from tests.regression.traps import spring
@@ -67,3 +69,51 @@ def test_modes_that_bend_differently_are_sampled_together():
     fit = foliax.fit(formula, {"t": t, "y": y}, priors=priors, seed=0, progress=False)
     draws = fit.trace.posterior
     assert abs((draws["k_Intercept"] > draws["m_Intercept"]).mean() - 0.5) < 0.05
+
+
+GROWTH = "y ~ a * exp(b * year); a ~ 1; b ~ 1"
+
+
+def growth(seed, middle, rate=0.01):
+    """The standard error of log a is about `middle` / 1,000."""
+    random = np.random.default_rng(seed)
+    t = random.uniform(-25, 25, 200)
+    return {"year": middle + t, "y": random.normal(10 * np.exp(rate * t), 2)}
+
+
+@pytest.mark.parametrize(
+    ("seed", "middle", "rate"), [(0, 1000, 0.01), (1, 1975, -0.03), (2, 6000, 0.01)]
+)
+def test_a_curve_of_raw_years_agrees_with_least_squares(seed, middle, rate):
+    data = growth(seed, middle, rate)
+    (right, _), covariance = curve_fit(
+        lambda t, b, a: a * np.exp(b * t), data["year"] - middle, data["y"], [0, 10]
+    )
+    fit = foliax.fit(GROWTH, data, seed=0, progress=False)
+    found, error = fit.summary().loc["b_Intercept"], covariance[0, 0] ** 0.5
+    assert isinstance(fit.priors["a_Intercept"], foliax.priors.LogNormal)
+    assert found["mean"] == pytest.approx(right, abs=0.15 * error)
+    assert found["sd"] == pytest.approx(error, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("formula", "middle", "priors"),
+    [
+        (GROWTH, 16_000, {}),
+        (GROWTH, 16_000, {"a_Intercept": "LogNormal(0, 200)"}),
+        (GROWTH.replace("~ a", "~ -a"), 1975, {}),
+    ],
+)
+def test_a_ridge_that_cannot_be_followed_is_refused(formula, middle, priors):
+    with pytest.raises(InputError, match="subtract a typical value"):
+        foliax.Model(formula, growth(0, middle), priors=priors)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_profile_that_cannot_move_rules_nothing_out(seed):
+    """Gompertz's a is e¹⁹⁷ here, and the pilot ends on a ridge far from that."""
+    random = np.random.default_rng(seed)
+    t = random.uniform(-25, 25, 60)
+    data = {"year": 1975 + t, "y": random.normal(30 * np.exp(-np.exp(-0.1 * t)), 1)}
+    with pytest.raises(InputError, match="No default prior"):
+        foliax.Model("y ~ c * exp(-a * exp(b * year)); a ~ 1; b ~ 1; c ~ 1", data)

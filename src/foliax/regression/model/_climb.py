@@ -2,6 +2,10 @@
 
 It is Levenberg-Marquardt on the coefficients, with group effects left out, and a Newton
 step on one of the family's parameters in between. The last axis is the start.
+
+In a·exp(b·year) the ridge is straight only in log a, so a plain step soon leaves it. A
+step that fails is therefore tried again with one predictor's coefficients moved by
+factors: a·exp(step / a) in the place of a + step.
 """
 
 from collections.abc import Sequence
@@ -65,6 +69,7 @@ class Surface:
         self._lower, self._upper = np.reshape(
             [p.bounds for p in priors], (-1, 2, 1)
         ).swapaxes(0, 1)
+        self._factors = matrices.any(1) & np.isinf([self._lower, self._upper]).all(0).T
 
     def values(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and the logarithms of their derivatives in `free`."""
@@ -111,17 +116,14 @@ class Surface:
         heights = self._log_likelihood(self.composed(self.linear(free)), fixed)
         heights = heights + self.log_priors(free).sum(0)
         if constraint is not None:
-            heights -= (
-                0.5
-                * ((constraint[0] * self.values(free)[0]).sum(0) - constraint[1]) ** 2
-            )
+            heights -= 0.5 * ((constraint[0] * free).sum(0) - constraint[1]) ** 2
         heights = np.where(np.isfinite(heights), heights, -np.inf)
         return Points(free, fixed, heights, np.zeros(len(heights), bool))
 
     def climb(
         self, free: np.ndarray, fixed: np.ndarray, constraint: Any = None
     ) -> Points:
-        """A soft `constraint` (a, b) gives each start the penalty ½ (aᵀvalues − b)²."""
+        """A soft `constraint` (a, b) gives each start the penalty ½ (aᵀfree − b)²."""
         found = self.at(free.copy(), fixed.copy(), constraint)
         damping = np.full(len(found.heights), 0.01)
         active = np.flatnonzero(found.heights > -np.inf)
@@ -133,6 +135,10 @@ class Surface:
             gradient, precision = self.expand(here, own)
             step = _damped_step(gradient, precision, damping[active])
             there = self.at(here.free + step, here.fixed, own)
+            if len(failed := np.flatnonzero(there.heights < here.heights - SETTLED)):
+                some = own and [each[..., failed] for each in own]
+                other = self._by_factors(here.take(failed), step[:, failed], some)
+                there.free[:, failed], there.heights[failed] = other.free, other.heights
             better = there.heights > here.heights - 1e-9
             there = Points(*map(np.where, [better] * 4, there, here))
             if len(fixed):
@@ -146,11 +152,24 @@ class Surface:
             active = active[~settled & (damping[active] < 1e9)]
         return found
 
+    def _by_factors(self, here: Points, step: np.ndarray, constraint: Any) -> Points:
+        """For each start, the best of the predictors to move so."""
+        count, starts = len(self._factors), step.shape[1]
+        scaled = here.free * np.exp(step / here.free)
+        usable = self._factors[..., None] & np.isfinite(scaled)
+        found = self.at(
+            np.hstack(list(np.where(usable, scaled, here.free + step))),
+            np.tile(here.fixed, count),
+            constraint and [np.tile(each, count) for each in constraint],
+        )
+        best = found.heights.reshape(count, starts).argmax(0)
+        return found.take(best * starts + np.arange(starts))
+
     def expand(
         self, at: Points, constraint: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and Gauss-Newton's precision, (start, ·, ·)."""
-        values, log_slopes = self.values(at.free)
+        log_slopes = self.values(at.free)[1]
         etas, slopes = self._composition.linearise(self.linear(at.free), self._columns)
         etas, weight = etas[: len(self.spreads)], self.data.weight[:, None]
         middle, gradient, precision = self._kernel(etas, at.fixed), 0.0, 0.0
@@ -173,13 +192,6 @@ class Surface:
             )
             gradient = gradient + (slope[:, None] @ jacobian)[:, 0].T
             precision = precision + (bend[..., None] * jacobian).mT @ jacobian
-        if constraint is not None:
-            gradient = gradient - constraint[0] * (
-                (constraint[0] * values).sum(0) - constraint[1]
-            )
-            precision = (
-                precision + constraint[0].T[..., None] * constraint[0].T[:, None]
-            )
 
         scales = np.exp(log_slopes)
         step = STEP * np.where(log_slopes == 0, np.abs(at.free) + 1e-3, 1)
@@ -187,7 +199,12 @@ class Surface:
         own = np.abs(2 * middle - up - down) / step**2
         precision = precision * scales.T[..., None] * scales.T[:, None]
         precision = precision + own.T[..., None] * np.eye(len(own))
-        return gradient * scales + (up - down) / (2 * step), precision
+        gradient = gradient * scales + (up - down) / (2 * step)
+        if constraint is None:
+            return gradient, precision
+        a, b = constraint
+        gradient = gradient - a * ((a * at.free).sum(0) - b)
+        return gradient, precision + a.T[..., None] * a.T[:, None]
 
     def _kernel(self, etas: Sequence[Array], fixed: np.ndarray) -> np.ndarray:
         return np.asarray(self._family.kernel(self._statistic, etas, fixed))
@@ -203,16 +220,22 @@ class Surface:
         )
 
     def _step_fixed(self, at: Points, i: int) -> Points:
-        """Newton's step in one of the family's parameters, of at most 1.5."""
+        """Newton's step in one of the family's parameters, of at most 1.5. From far
+        above a scale's best value that overshoots, so a third of it is tried next."""
         etas, unit = self.composed(self.linear(at.free)), np.eye(len(at.fixed), 1, -i)
         down, middle, up = (
             self._log_likelihood(etas, at.fixed + k * unit) for k in (-0.1, 0, 0.1)
         )
         step = 0.05 * (up - down) / (np.abs(2 * middle - up - down) + 1e-9)
-        fixed = at.fixed + unit * np.nan_to_num(step).clip(-1.5, 1.5)
         assert self.constants is not None
-        fixed[i] = fixed[i].clip(*self.constants.hyperparameters[i].bounds)
-        gain = self._log_likelihood(etas, fixed) - middle
+        step, fixed, gain = np.nan_to_num(step).clip(-1.5, 1.5), at.fixed, 0 * middle
+        for _ in range(2):
+            fixed = at.fixed + unit * step
+            fixed[i] = fixed[i].clip(*self.constants.hyperparameters[i].bounds)
+            gain = self._log_likelihood(etas, fixed) - middle
+            if not (overshot := gain < -SETTLED).any():
+                break
+            step = np.where(overshot, step / 3, step)
         return at._replace(
             fixed=np.where(gain > 0, fixed, at.fixed),
             heights=at.heights + np.where(gain > 0, gain, 0),

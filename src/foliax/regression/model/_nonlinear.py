@@ -10,8 +10,7 @@ from foliax.errors import InputError
 from foliax.regression.families import ObservationModel
 from foliax.regression.formula._coding import Columns
 from foliax.regression.formula._expression import Expression
-from foliax.regression.model._location import Location
-from foliax.regression.model._parameter_scales import parameter_scales
+from foliax.regression.model._parameter_scales import Scale, parameter_scales
 from foliax.regression.model._pilot import Pilot
 from foliax.regression.model._regression import Regression
 from foliax.regression.terms import Design, Predictor
@@ -19,7 +18,7 @@ from foliax.regression.terms._curve import Curve, nonlinear_parameters
 
 type Specified = tuple[Regression, Any, Any]
 
-UNKNOWN = 0.0, np.e
+UNKNOWN = Scale(0.0, np.e)
 """The scales of the first pass. No user gives the priors that these make, so those that
 were given stand out."""
 
@@ -27,7 +26,7 @@ were given stand out."""
 def with_pilot(
     design: Design,
     observation: ObservationModel,
-    specify: Callable[[Design, Mapping[str, Location]], Specified],
+    specify: Callable[[Design, Mapping[str, Scale]], Specified],
 ) -> Specified:
     """`specify` takes the centre and the spread of each nonlinear parameter."""
     if not (parameters := nonlinear_parameters(design.all_terms)):
@@ -63,11 +62,12 @@ def _adds_parameter(expression: Expression) -> bool:
 
 
 def parameter_outcomes(
-    scales: Mapping[str, Location],
+    scales: Mapping[str, Scale],
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Fields of their `Context`s."""
-    for name, at in scales.items():
-        yield name, {"link": "identity", "start": at, "location": at, "events": ()}
+    for name, (centre, spread, lognormal) in scales.items():
+        at = dict.fromkeys(("start", "location"), (centre, spread))
+        yield name, {"link": "identity", "events": (), "lognormal": lognormal, **at}
 
 
 def has_level(predictor: Predictor) -> bool:

@@ -2,18 +2,18 @@
 
 A linear coefficient's default prior lets it move the predictor by 2.5 of the response's
 sds. A nonlinear parameter's does the same, about the best peak of the `Pilot`. That is
-sensible only if the data rule out the rest of that prior, so the user is otherwise
-asked for one.
+sensible only if the data rule out the rest of that prior. If they do so only on the log
+scale, as for the a of a·xᵇ, the prior is lognormal. Otherwise the user is asked.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from foliax.errors import InputError, listed
-from foliax.priors import Normal
+from foliax.priors import LogNormal, Normal
 from foliax.regression.model._climb import Points, Surface, covariance_of
-from foliax.regression.model._location import Location
 from foliax.regression.model._pilot import APART, Level, Pilot, distinct
 from foliax.regression.terms._context import WIDTH
 
@@ -22,25 +22,46 @@ ERRORS = 4
 posterior's precision."""
 RULED_OUT = 8.0
 """In log-likelihood: as far down as four standard errors."""
+RULED_OUT_IN_LOGS = 16.0
+"""A lognormal's tail reaches so far that it must keep under a millionth of the mass."""
 MAX_EFFECTS = 100
 """With more, the levels are so many that their differences hardly blur the average."""
 SINGULAR = 1e5
 """Other parameters inflate a standard error so much only if they can replace its
 own."""
+STIFFNESS = 30.0
+"""A profile's parameter is held to within a prior sd over this."""
+MAX_LOG = 200.0  # A `LogNormal` takes little more.
+MAX_LOG_ERROR = 7.0
+"""Of a logarithm. A coefficient is computed as its reference plus a change, so four
+such errors below that, float64 leaves it four digits."""
+THIN = 30
+"""A standard error that the others inflate so much is that of a thin ridge."""
+CENTRE = (
+    " If a predictor lies far from 0, as years do, subtract a typical value from it, "
+    "or for a power divide by one."
+)
 EXACT = 16.0
 """A scale that falls so far on the log scale is fitting rounding errors."""
 
 
-def parameter_scales(pilot: Pilot) -> dict[str, Location]:
+class Scale(NamedTuple):
+    centre: float
+    spread: float
+    lognormal: bool = False
+
+
+def parameter_scales(pilot: Pilot) -> dict[str, Scale]:
     surface, best = pilot.surface, pilot.peaks.take([0])
     _check_scatter(surface, best)
+    _check_range(pilot, best)
     linear = surface.linear(best.free)
     fitted = (surface.matrices @ surface.values(best.free)[0])[..., 0]
     found = {}
     for name, level in pilot.levels.items():
         own = fitted[level.place]
         spread = max(_reach(surface, linear, level.place), own.std())
-        found[name] = float(own.mean()), float(spread)
+        found[name] = Scale(float(own.mean()), float(spread))
     if any(level.unset for level in pilot.levels.values()):
         found |= _pinned(pilot, found)
     return found
@@ -61,7 +82,7 @@ def _reach(surface: Surface, linear: np.ndarray, place: int) -> float:
     return np.abs(changes[moves >= min(1, moves.max() / 2)]).min()
 
 
-def _pinned(pilot: Pilot, scales: Mapping[str, Location]) -> dict[str, Location]:
+def _pinned(pilot: Pilot, scales: Mapping[str, Scale]) -> dict[str, Scale]:
     """Those of the parameters that lack priors, if the data pin them down: no other
     peak is nearly as high, and nor is the profile likelihood one prior sd away."""
     surface, peaks = _with_groups(pilot, scales)
@@ -73,24 +94,21 @@ def _pinned(pilot: Pilot, scales: Mapping[str, Location]) -> dict[str, Location]
     )
     centres, slopes = weights.T @ values, weights * np.exp(log_slopes[:, :1])
     precision = surface.expand(peaks.take([0]))[1][0]
-    errors, alone = (
-        np.sqrt((slopes * (covariance_of(each) @ slopes)).sum(0))
-        for each in (precision, np.diag(precision.diagonal()))
-    )
-    spreads = np.maximum([scales[name][1] for name in levels], ERRORS * errors)
+    errors, alone = _errors(precision, slopes)
+    spreads = np.maximum([scales[name].spread for name in levels], ERRORS * errors)
+    singular = ~(errors < np.minimum(SINGULAR * alone, 1e90))
+    loose = singular | ~(_falls(surface, peaks, weights / spreads) >= RULED_OUT)
 
-    # Each is pulled away in stages, so that the others can follow a curved ridge.
-    which = np.tile(np.arange(len(levels)), 2)
-    distances = np.repeat([-WIDTH, WIDTH], len(levels)) * spreads[which]
-    profile = peaks.take(0 * which)
-    for share in (0.25, 1):
-        targets, stiffness = centres[which, 0] + share * distances, 30 / abs(distances)
-        constraint = weights[:, which] * stiffness, targets * stiffness
-        profile = surface.climb(profile.free, profile.fixed, constraint)
-    high = profile.heights > peaks.heights[0] - RULED_OUT
-    loose = high.reshape(2, -1).any(0) | ~(errors < np.minimum(SINGULAR * alone, 1e90))
+    lone = [level.constant for level in levels.values()]
+    logged = loose & ~singular & lone & (abs(np.log(centres[:, 0])) < MAX_LOG)
+    logged &= errors < MAX_LOG_ERROR * centres[:, 0]
+    if logged.any():
+        in_logs = _in_logs(surface, peaks, weights[:, logged].argmax(0))
+        falls = _falls(*in_logs, weights / spreads)
+        loose = singular | ~(falls >= np.where(logged, RULED_OUT_IN_LOGS, RULED_OUT))
     if loose.any():
-        raise _ask(levels, loose, "the data leave {} nearly free")
+        thin = np.any(loose & ~singular & (errors > THIN * alone))
+        raise _ask(levels, loose, "the data leave {} nearly free", CENTRE * int(thin))
     for height, other in zip(peaks.heights[1:], centres.T[1:], strict=True):
         apart = np.abs(other - centres[:, 0]) > APART * errors
         if height > peaks.heights[0] - RULED_OUT and apart.any():
@@ -99,13 +117,52 @@ def _pinned(pilot: Pilot, scales: Mapping[str, Location]) -> dict[str, Location]
             )
             cause = "the data fit about as well with {} at " + " as at ".join(both)
             raise _ask(levels, apart, cause)
-    every = zip(levels, centres[:, 0].tolist(), spreads.tolist(), strict=True)
-    return {name: (centre, spread) for name, centre, spread in every}
+    found = map(Scale, centres[:, 0].tolist(), spreads.tolist(), logged.tolist())
+    return dict(zip(levels, found, strict=True))
 
 
-def _with_groups(
-    pilot: Pilot, scales: Mapping[str, Location]
+def _errors(precision: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Standard errors along each column, and then those with all else held."""
+    return tuple(
+        np.sqrt((slopes * (covariance_of(each) @ slopes)).sum(0))
+        for each in (precision, np.diag(precision.diagonal()))
+    )
+
+
+def _falls(surface: Surface, peaks: Points, weights: np.ndarray) -> np.ndarray:
+    """How far the profile likelihood of each column of `weights`, times the
+    coefficients, falls one prior sd from the best peak, on its higher side."""
+    slopes = np.tile(weights * np.exp(surface.values(peaks.free)[1][:, :1]), 2) / WIDTH
+    sides = np.repeat([-1, 1], weights.shape[1])
+    profile = peaks.take(0 * sides)
+    # Each is pulled away in stages, so that the others can follow a curved ridge.
+    for share in (0.25, 1):
+        targets = peaks.free[:, 0] @ slopes + share * sides
+        constraint = STIFFNESS * slopes, STIFFNESS * targets
+        profile = surface.climb(profile.free, profile.fixed, constraint)
+    # On a ridge too thin to follow, neither goes a tenth as far as on a normal.
+    errors = _errors(surface.expand(peaks.take([0]))[1][0], slopes)[0]
+    moved = np.abs(((profile.free - peaks.free[:, :1]) * slopes).sum(0))
+    stuck = (moved * (1 + (STIFFNESS * errors) ** -2) < 0.1).reshape(2, -1).all(0)
+    return np.where(stuck, 0, peaks.heights[0] - profile.heights.reshape(2, -1).max(0))
+
+
+def _in_logs(
+    surface: Surface, peaks: Points, places: np.ndarray
 ) -> tuple[Surface, Points]:
+    """With those coefficients' priors flat in their logarithms, and the best peak."""
+    priors = [
+        LogNormal(0, 1e6) if place in places else each
+        for place, each in enumerate(surface.priors)
+    ]
+    logged = Surface(
+        surface.data, surface.matrices, priors, surface.constants, surface.spreads
+    )
+    best = peaks.take([0])
+    return logged, logged.at(logged.freed(surface.values(best.free)[0]), best.fixed)
+
+
+def _with_groups(pilot: Pilot, scales: Mapping[str, Scale]) -> tuple[Surface, Points]:
     """The surface and its peaks, with the effects of factors that have few levels.
 
     They sum to zero, and so take the differences between levels out of the noise.
@@ -122,7 +179,7 @@ def _with_groups(
                 columns = centred[..., None] * each.values[:, None]
                 own = np.eye(len(data.predictors), 1, -level.place)[..., None]
                 matrices.append(own * columns.reshape(len(members), -1))
-                priors += [Normal(0, scales[name][1])] * count
+                priors += [Normal(0, scales[name].spread)] * count
     if len(matrices) == 1:
         return surface, peaks
     joined = np.concatenate(matrices, 2)
@@ -131,14 +188,29 @@ def _with_groups(
     return surface, distinct(surface, surface.climb(free, peaks.fixed))
 
 
-def _ask(levels: Mapping[str, Level], which: np.ndarray, cause: str) -> InputError:
+def _ask(
+    levels: Mapping[str, Level], which: np.ndarray, cause: str, hint: str = ""
+) -> InputError:
     names = np.compress(which, list(levels)).tolist()
     unset = [each for name in names for each in levels[name].unset]
     return InputError(
         f"No default prior is sensible for {listed(unset)}: "
         f"{cause.replace('{}', listed(names))}. Give priors for those, such as "
-        "Normal(mu, sigma), that say which values are plausible."
+        "Normal(mu, sigma), that say which values are plausible." + hint
     )
+
+
+def _check_range(pilot: Pilot, best: Points) -> None:
+    """Of each coefficient that a prior keeps positive, and a thin ridge holds."""
+    surface = pilot.surface
+    errors, alone = _errors(surface.expand(best)[1][0], np.eye(len(best.free)))
+    positive = [each.bounds == (0, np.inf) for each in surface.priors]
+    wide = (errors > MAX_LOG_ERROR) & (errors > THIN * alone) & (alone < 1) & positive
+    if wide.any():
+        raise InputError(
+            f"{pilot.names[wide.argmax()]} follows the other parameters over more "
+            f"powers of ten than can be computed.{CENTRE}"
+        )
 
 
 def _check_scatter(surface: Surface, best: Points) -> None:

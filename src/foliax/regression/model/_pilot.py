@@ -25,6 +25,8 @@ STARTS, WORK = 32, 5e7
 """In each round, or fewer if rows × coefficients² × starts would pass that."""
 MAX_ROUNDS = 4
 """After the first. They end as soon as one finds nothing higher."""
+MAX_EXTENSIONS = 40
+"""Of the best start's climb, while it still gains along a curved ridge."""
 ENTRANTS = 12
 """Each start is the best of so many random points."""
 MAX_PEAKS, DEPTH = 5, 30.0
@@ -45,6 +47,8 @@ class Level(NamedTuple):
     """The change in them that raises the parameter by 1 in every row."""
     unset: list[str]
     """The coefficients in that direction to which the user gave no prior."""
+    constant: bool
+    """Whether the parameter is only an intercept."""
 
 
 class Pilot:
@@ -67,7 +71,7 @@ class Pilot:
                 data.rows[name].matrix - centring
             )
 
-        names = np.array([name for each in own for name in each.names])
+        self.names = names = np.array([name for each in own for name in each.names])
         owners = np.repeat(data.predictors[: len(own)], np.diff(ends))
         self._flat = np.isin(owners, parameters) & ~np.isin(names, [*regression.given])
         priors = [prior for each in own for prior in each.priors]
@@ -88,7 +92,10 @@ class Pilot:
                 direction = np.linalg.lstsq(x, np.ones(len(x)))[0] * x.any(0)
             if name in parameters:
                 unset = names[self._flat & (direction != 0)].tolist()
-                self.levels[name] = Level(place, x.mean(0), direction, unset)
+                rows, lone = data.rows[name], len(own[place].names) == 1
+                constant = lone and own[place].intercept and not rows.offset.any()
+                constant = constant and not (rows.indexed or rows.dense)
+                self.levels[name] = Level(place, x.mean(0), direction, unset, constant)
             else:
                 self._origin += regression.predictors[name].centre * direction
         self._scales = _scales(data, regression.predictors[family[0]][1:])
@@ -135,6 +142,13 @@ class Pilot:
             )
             if gain < 1:
                 break
+        for _ in range(MAX_EXTENSIONS):
+            best = ends.take([place := ends.heights.argmax()])
+            more = best if best.settled else surface.climb(best.free, best.fixed)
+            if not more.heights > best.heights + 0.1:
+                break
+            for whole, part in zip(ends, more, strict=True):
+                whole[..., [place]] = part
         return distinct(surface, ends)
 
     def _draw(self, count: int) -> np.ndarray:

@@ -17,9 +17,10 @@ from foliax.regression.model._choices import Choices, check_limits
 from foliax.regression.model._compose import composed
 from foliax.regression.model._correlated import correlate, has_residuals
 from foliax.regression.model._fixed import as_offsets, find_fixed
-from foliax.regression.model._location import Location, locate
+from foliax.regression.model._location import locate
 from foliax.regression.model._merging import reduce_rows
 from foliax.regression.model._nonlinear import has_level, parameter_outcomes, with_pilot
+from foliax.regression.model._parameter_scales import Scale
 from foliax.regression.model._propriety import check_proper
 from foliax.regression.model._regression import (
     Likelihood,
@@ -98,7 +99,7 @@ def specify_response(
 
 def _specify_at(
     design: Design,
-    scales: Mapping[str, Location],
+    scales: Mapping[str, Scale],
     *,
     observation: ObservationModel,
     choices: Choices,

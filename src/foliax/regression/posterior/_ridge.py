@@ -148,7 +148,9 @@ def _along(fitted: Approximation, linear: np.ndarray) -> tuple[Mapped, float]:
     steps = np.diag(sds)[:, linear]
     (at,), (slopes,) = nodes.slopes(0 * steps[:, :1], steps)
     (_,), (tangent,) = nodes.slopes(0 * steps[:, :1], 1e-4 * turn)
-    in_basis = np.linalg.solve(fitted.basis, steps)
+    # A lognormal's precision at α̂ says nothing of that at a thousand times α̂.
+    unbounded = np.isinf(prior.bounds[linear]).all(1)
+    in_basis = np.linalg.solve(fitted.basis, steps) * unbounded
     precision = in_basis.T @ fitted.prior_precision @ in_basis
     lower, own = cholesky(slopes.T @ slopes + precision), (turn / sds[:, None])[linear]
     shifts = np.linalg.solve(turn, steps)

@@ -51,6 +51,8 @@ class Context:
     moves about that."""
     location: tuple[float, float]
     """The same, for default priors."""
+    lognormal: bool = False
+    """The predictor is a lone intercept, whose default prior is to be lognormal."""
     events: Events
     weights: tuple[np.ndarray, np.ndarray]
     """The user's, then those times each row's exposure."""

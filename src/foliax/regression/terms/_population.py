@@ -13,7 +13,7 @@ import numpy as np
 from foliax._arrays import Array, gather, stack, xp
 from foliax.errors import InputError
 from foliax.inference import Variable
-from foliax.priors import Constant, Flat, Normal, Prior, StudentT
+from foliax.priors import Constant, Flat, LogNormal, Normal, Prior, StudentT
 from foliax.regression.blocks import Dense, Loadings, pytree, static
 from foliax.regression.data._chunks import chunks, triangle
 from foliax.regression.formula._coding import Columns
@@ -214,6 +214,9 @@ class Population(Term):
         and the bulk of the rows. Columns that the data cannot tell apart get normal
         priors under any link, since heavy tails would give their effect to each in
         turn, in a mode of its own."""
+        if context.lognormal:
+            median = context.location[0]
+            return [LogNormal(float(np.log(median)), context.width / median)]
         at = means if self.intercept else None
         scale, bulk = scale_columns(self.matrix, at, spreads, context, collinearity)
         widths, centres = context.width / scale, np.zeros(len(scale))
