@@ -54,7 +54,7 @@ def test_positions_are_nearly_standard_normal_only_along_the_ridge(monkeypatch):
 
 def test_the_truth_exposes_a_ridge_without_its_determinant(monkeypatch):
     monkeypatch.setattr(_ridge, "log_determinant", lambda root: 0 * root[..., 0, 0])
-    ((_, wrong),) = spring("power_law", 0, [0])
+    ((_, wrong),) = spring("power_law", 1, [0])  # Its scale has a normal prior.
     assert wrong
 
 
@@ -82,7 +82,7 @@ def growth(seed, middle, rate=0.01):
 
 
 @pytest.mark.parametrize(
-    ("seed", "middle", "rate"), [(0, 1000, 0.01), (1, 1975, -0.03), (2, 6000, 0.01)]
+    ("seed", "middle", "rate"), [(0, 1000, 0.01), (1, 1975, -0.03), (2, 12_000, 0.01)]
 )
 def test_a_curve_of_raw_years_agrees_with_least_squares(seed, middle, rate):
     data = growth(seed, middle, rate)
@@ -96,17 +96,38 @@ def test_a_curve_of_raw_years_agrees_with_least_squares(seed, middle, rate):
     assert found["sd"] == pytest.approx(error, rel=0.08)
 
 
+def test_so_does_one_of_counts_with_their_glm():
+    random = np.random.default_rng(1)
+    year = random.uniform(1950, 2000, 100)
+    data = {"year": year, "y": random.poisson(10 * np.exp(0.05 * (year - 1975)))}
+    options = {"family": "poisson", "seed": 0, "progress": False}
+    right = foliax.fit("y ~ year", data, **options).summary().loc["year"]
+    found = foliax.fit(GROWTH, data, link="identity", **options).summary().iloc[-1]
+    assert found["mean"] == pytest.approx(right["mean"], abs=0.15 * right["sd"])
+    assert found["sd"] == pytest.approx(right["sd"], rel=0.08)
+
+
 @pytest.mark.parametrize(
-    ("formula", "middle", "priors"),
-    [
-        (GROWTH, 16_000, {}),
-        (GROWTH, 16_000, {"a_Intercept": "LogNormal(0, 200)"}),
-        (GROWTH.replace("~ a", "~ -a"), 1975, {}),
-    ],
+    ("formula", "middle"), [(GROWTH, 25_000), (GROWTH.replace("~ a", "~ -a"), 1975)]
 )
-def test_a_ridge_that_cannot_be_followed_is_refused(formula, middle, priors):
+def test_a_ridge_that_no_default_suits_is_refused(formula, middle):
     with pytest.raises(InputError, match="subtract a typical value"):
-        foliax.Model(formula, growth(0, middle), priors=priors)
+        foliax.Model(formula, growth(0, middle))
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize(
+    ("prior", "curved"), [("LogNormal(15, 10)", False), ("Normal(0, 1e8)", True)]
+)
+def test_independent_proposals_are_kept_from_a_ridge_that_stays_curved(prior, curved):
+    """They gave b an sd that was a quarter too small, and converged."""
+    random = np.random.default_rng(1)
+    t = random.uniform(-25, 25, 100)
+    data = {"x": 100 + t, "y": random.normal(30 / (1 + np.exp(-0.15 * t)), 2)}
+    formula = "y ~ c / (1 + a * exp(b * x)); a ~ 1; b ~ 1; c ~ 1"
+    priors = {"a_Intercept": prior, "b_Intercept": "Normal(0, 1)"}
+    model = foliax.Model(formula, data, priors=priors)
+    assert problem_of(model).needs_gradients == curved
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -10,6 +10,7 @@ from foliax.errors import InputError
 from foliax.regression.families import ObservationModel
 from foliax.regression.formula._coding import Columns
 from foliax.regression.formula._expression import Expression
+from foliax.regression.model._in_logs import in_logs
 from foliax.regression.model._parameter_scales import Scale, parameter_scales
 from foliax.regression.model._pilot import Pilot
 from foliax.regression.model._regression import Regression
@@ -51,9 +52,9 @@ def with_pilot(
         pilot = Pilot(first, parameters)
         scales, starts = parameter_scales(pilot), pilot.starts()
     regression, *rest = specify(design, scales)
-    own, *others = regression.likelihoods
-    likelihoods = replace(own, starts=starts), *others
-    return replace(regression, likelihoods=likelihoods, given=first.given), *rest  # pyright: ignore[reportReturnType]
+    likelihoods = (replace(regression.likelihoods[0], starts=starts),)
+    regression = replace(regression, likelihoods=likelihoods, given=first.given)
+    return in_logs(regression, parameters), *rest  # pyright: ignore[reportReturnType]
 
 
 def _adds_parameter(expression: Expression) -> bool:

@@ -31,10 +31,8 @@ SINGULAR = 1e5
 own."""
 STIFFNESS = 30.0
 """A profile's parameter is held to within a prior sd over this."""
-MAX_LOG = 200.0  # A `LogNormal` takes little more.
-MAX_LOG_ERROR = 7.0
-"""Of a logarithm. A coefficient is computed as its reference plus a change, so four
-such errors below that, float64 leaves it four digits."""
+MAX_LOG = 230.0
+"""Of a lognormal parameter, four standard errors out. Its square must not overflow."""
 THIN = 30
 """A standard error that the others inflate so much is that of a thin ridge."""
 CENTRE = (
@@ -54,7 +52,6 @@ class Scale(NamedTuple):
 def parameter_scales(pilot: Pilot) -> dict[str, Scale]:
     surface, best = pilot.surface, pilot.peaks.take([0])
     _check_scatter(surface, best)
-    _check_range(pilot, best)
     linear = surface.linear(best.free)
     fitted = (surface.matrices @ surface.values(best.free)[0])[..., 0]
     found = {}
@@ -100,8 +97,8 @@ def _pinned(pilot: Pilot, scales: Mapping[str, Scale]) -> dict[str, Scale]:
     loose = singular | ~(_falls(surface, peaks, weights / spreads) >= RULED_OUT)
 
     lone = [level.constant for level in levels.values()]
-    logged = loose & ~singular & lone & (abs(np.log(centres[:, 0])) < MAX_LOG)
-    logged &= errors < MAX_LOG_ERROR * centres[:, 0]
+    reach = abs(np.log(centres[:, 0])) + ERRORS * errors / centres[:, 0]
+    logged = loose & ~singular & lone & (reach < MAX_LOG)
     if logged.any():
         in_logs = _in_logs(surface, peaks, weights[:, logged].argmax(0))
         falls = _falls(*in_logs, weights / spreads)
@@ -198,19 +195,6 @@ def _ask(
         f"{cause.replace('{}', listed(names))}. Give priors for those, such as "
         "Normal(mu, sigma), that say which values are plausible." + hint
     )
-
-
-def _check_range(pilot: Pilot, best: Points) -> None:
-    """Of each coefficient that a prior keeps positive, and a thin ridge holds."""
-    surface = pilot.surface
-    errors, alone = _errors(surface.expand(best)[1][0], np.eye(len(best.free)))
-    positive = [each.bounds == (0, np.inf) for each in surface.priors]
-    wide = (errors > MAX_LOG_ERROR) & (errors > THIN * alone) & (alone < 1) & positive
-    if wide.any():
-        raise InputError(
-            f"{pilot.names[wide.argmax()]} follows the other parameters over more "
-            f"powers of ten than can be computed.{CENTRE}"
-        )
 
 
 def _check_scatter(surface: Surface, best: Points) -> None:

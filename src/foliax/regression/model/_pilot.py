@@ -17,6 +17,7 @@ from scipy.special import softmax
 from foliax.errors import InputError
 from foliax.priors import Flat
 from foliax.regression.model._climb import Points, Surface
+from foliax.regression.model._in_logs import is_constant
 from foliax.regression.model._regression import Likelihood, Regression, Start
 
 MAX_ROWS = 1500
@@ -71,7 +72,7 @@ class Pilot:
                 data.rows[name].matrix - centring
             )
 
-        self.names = names = np.array([name for each in own for name in each.names])
+        names = np.array([name for each in own for name in each.names])
         owners = np.repeat(data.predictors[: len(own)], np.diff(ends))
         self._flat = np.isin(owners, parameters) & ~np.isin(names, [*regression.given])
         priors = [prior for each in own for prior in each.priors]
@@ -92,9 +93,7 @@ class Pilot:
                 direction = np.linalg.lstsq(x, np.ones(len(x)))[0] * x.any(0)
             if name in parameters:
                 unset = names[self._flat & (direction != 0)].tolist()
-                rows, lone = data.rows[name], len(own[place].names) == 1
-                constant = lone and own[place].intercept and not rows.offset.any()
-                constant = constant and not (rows.indexed or rows.dense)
+                constant = own[place].intercept and is_constant(data, name)
                 self.levels[name] = Level(place, x.mean(0), direction, unset, constant)
             else:
                 self._origin += regression.predictors[name].centre * direction

@@ -26,6 +26,7 @@ from foliax.regression.posterior._collapse import (
     search_region,
 )
 from foliax.regression.posterior._correlated import correlated_problem
+from foliax.regression.posterior._curvature import is_curved
 from foliax.regression.posterior._drift import Drifting, follow_drift
 from foliax.regression.posterior._fitting import start
 from foliax.regression.posterior._level_fit import level_effects
@@ -146,8 +147,10 @@ def _problem_of(assembly: Assembly, modes: _Modes) -> Problem:
     arms = isinstance(last, TrueValuesLast) and last.can_replace_noise(
         assembly.regression.likelihoods[0]
     )
+    nonlinear = any(data.starts for data in assembly.regression.likelihoods)
+    local = many or large or (nonlinear and any(map(is_curved, problems)))
     problems = [
-        replace(each, needs_gradients=many or large, whitened=large, thin_arms=arms)
+        replace(each, needs_gradients=local, whitened=large, thin_arms=arms)
         for each in problems
     ]
     if modes.switches[0]:  # Levels must change their clusters one by one.

@@ -49,6 +49,8 @@ class CoefficientPrior:
     fixed: np.ndarray
     skipped: int = static()
     """1 if the intercept is not reported."""
+    logged: bool = static(default=False)
+    """Whether a lone intercept is sampled by its logarithm."""
 
     @property
     def size(self) -> int:
@@ -56,6 +58,8 @@ class CoefficientPrior:
 
     def report(self, values: Array, shrunk: Array | None) -> tuple[Array, Array]:
         """The coefficients, and what centring adds to the intercept."""
+        if self.logged:
+            values = xp.exp(values)
         if self.order is not None:
             fixed = self.fixed[:, None] * np.ones(values.shape[1])
             parts = [values, *(() if shrunk is None else [shrunk]), fixed]
