@@ -53,8 +53,7 @@ SECTIONS = {
     "evidence": ["python -m benchmarks.evidence"],
     "traps": ["python -m benchmarks.regression.traps usual"],
     "more_traps": [
-        "python -m benchmarks.regression.traps families terms --first 300 "
-        "--problems 10 --seeds 1"
+        "python -m benchmarks.regression.traps families terms --problems 10"
     ],
     "sixty": ["python -m benchmarks.regression.sixty"],
     "special": ["taskset -c 0 python -m benchmarks.special"],

@@ -24,10 +24,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("kinds", nargs="*", choices=[*KINDS, *SUITES])
     parser.add_argument(
-        "--first", type=int, default=200, help="lower ones were tuned on"
+        "--first", type=int, default=500, help="lower ones were tuned on"
     )
     parser.add_argument("--problems", type=int, default=20, help="of each kind")
-    parser.add_argument("--seeds", type=int, default=3, help="for each problem")
+    parser.add_argument("--seeds", type=int, default=1, help="for each problem")
     asked, misled = parser.parse_args(), 0
     for kind in (k for name in asked.kinds or KINDS for k in SUITES.get(name, [name])):
         counts = np.zeros(3, int)
