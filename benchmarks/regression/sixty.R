@@ -6,6 +6,7 @@ suppressMessages({
   library(survival)
 })
 options(warn = -1)
+invisible(Sys.setlocale("LC_COLLATE", "C")) # Labels sort as in Python.
 setwd(commandArgs(TRUE))
 
 # Each helper fits, and returns a function for the predictors, which is off the clock.
@@ -32,7 +33,8 @@ part_fit <- function(model, rows, family = gaussian()) {
 }
 skew_fit <- function() { # From its own start, glmmTMB's gradient is not a number.
   line <- lm(y ~ I(x / sd(x)) + I(z / sd(z)) + f, data)
-  tmb(skewnormal(), start = list(beta = coef(line), betadisp = log(sigma(line)), psi = 1))
+  slant <- sign(mean(resid(line)^3)) # It would not cross 0, where the likelihood is level.
+  tmb(skewnormal(), start = list(beta = coef(line), betadisp = log(sigma(line)), psi = slant))
 }
 quantile_fit <- function(tau) later(quantreg::rq(formula, tau, data), fitted)
 weibull_fit <- function() {
@@ -55,7 +57,7 @@ power_fit <- function() {
 }
 
 for (job in jsonlite::fromJSON("jobs.json", simplifyDataFrame = FALSE)) try({
-  data <- read.csv(paste0(job$name, ".csv"), stringsAsFactors = TRUE)
+  data <- read.csv(paste0(job$name, ".csv"), stringsAsFactors = TRUE, strip.white = TRUE)
   for (name in intersect(c("g", "h"), names(data))) data[[name]] <- factor(data[[name]])
   data$one <- factor(1)
   steps <- min(40, length(unique(data$t)))

@@ -75,7 +75,7 @@ def title(problem):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=2, help="lower ones were tuned on")
+    parser.add_argument("--seed", type=int, default=7, help="lower ones were tuned on")
     parser.add_argument("--only", type=int, nargs="+", help="places, from 0")
     asked = parser.parse_args()
     problems = dict(enumerate(draw(asked.seed)))
