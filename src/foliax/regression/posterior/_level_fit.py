@@ -25,6 +25,9 @@ MAX_ROWS = 200_000
 """The quadrature holds a few arrays of 400 bytes a row."""
 MIN_MISFIT = 2.0
 """Below this variance of the log weights, normal effects need few leapfrog steps."""
+MANY_ROWS, COMPILED = 50_000, 100
+"""With more rows, or a large crossed factor, independent proposals are out of reach.
+Under compiled moves these coordinates break even at a misfit so many times as large."""
 LEVEL_WORK, PATTERN_WORK = 10, 20
 """About the nanoseconds of a level's quantile, and of a pattern's polynomials."""
 
@@ -33,9 +36,12 @@ def level_effects(regression: Regression, fitted: Approximation) -> Mapped | Non
     """None if no factor's conditionals are far from normal, or its sd is too vague."""
     if (key := _innermost(regression, fitted)) is None:
         return None
+    crossed = len(fitted.blocks) - fitted.structure.early > 1
+    compiled = crossed or len(regression.likelihoods[0].weight) > MANY_ROWS
+    least = MIN_MISFIT * (COMPILED if compiled else 1)
     with np.errstate(all="ignore"), suppress(ValueError):  # Overflows, in SciPy.
         profile = Profile(regression, fitted, key)
-        if profile.misfit() > MIN_MISFIT and profile.maximise():
+        if profile.misfit() > least and profile.maximise():
             found, turn = _coordinates(profile)
             work = LEVEL_WORK * len(found.patterns) + PATTERN_WORK * len(found.residual)
             if np.isfinite(found.table).all():
