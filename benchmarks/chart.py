@@ -7,6 +7,7 @@ from typing import NamedTuple
 import matplotlib
 from matplotlib.figure import Figure
 
+from benchmarks.pages import rounded
 from benchmarks.sections import GROUPS
 
 _RATIO = re.compile(r"\*\*([\d.,]+)×\*\*(?: \(([\d.,]+)–([\d.,]+)\))?")
@@ -35,7 +36,7 @@ def summary(groups):
     for group, rows in groups.items():
         medians = [row.median for row in rows]
         three = min(medians), statistics.geometric_mean(medians), max(medians)
-        yield f"| {group} | {len(rows)} | {' | '.join(f'{x:.3g}×' for x in three)} |"
+        yield f"| {group} | {len(rows)} | {' | '.join(f'{rounded(x)}×' for x in three)} |"
 
 
 @matplotlib.rc_context(_STYLE)

@@ -14,6 +14,11 @@ def cells(row):
     return [cell.strip() for cell in re.split(r"(?<!\\)\|", row)[1:-1]]
 
 
+def rounded(ratio):
+    """To three digits, with no exponent."""
+    return f"{float(f'{ratio:.3g}'):,g}"
+
+
 class Manual:
     def __init__(self, folder=DOCS):
         self.folder = folder

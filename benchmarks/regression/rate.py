@@ -20,6 +20,7 @@ import numpy as np
 
 from benchmarks.models.problems import TITLES as MODELS
 from benchmarks.models.problems import TWO_FORMS
+from benchmarks.pages import rounded
 from benchmarks.regression.problems import PROBLEMS, SUITES, TITLES, problems_named
 from benchmarks.regression.samplers import PEERS
 
@@ -91,7 +92,7 @@ def compare(name, sampler, runs):
     ratio = statistics.median_low(ratios)
     ours, theirs = pairs[ratios.index(ratio)]
     ends = ratio, min(ratios), max(ratios)
-    ratio, least, most = (f"{float(f'{each:.3g}'):,g}" for each in ends)
+    ratio, least, most = map(rounded, ends)
     cells = [
         (TITLES | MODELS)[name],
         f"{ours['rate']:,.0f}",
