@@ -36,7 +36,7 @@ def summary(groups):
     for group, rows in groups.items():
         medians = [row.median for row in rows]
         three = min(medians), statistics.geometric_mean(medians), max(medians)
-        yield f"| {group} | {len(rows)} | {' | '.join(f'{rounded(x)}×' for x in three)} |"
+        yield f"| {group} | {len(rows)} | {'× | '.join(map(rounded, three))}× |"
 
 
 @matplotlib.rc_context(_STYLE)
