@@ -7,6 +7,8 @@ from scipy.optimize import curve_fit
 
 import foliax
 from foliax.errors import InputError
+from foliax.priors import Normal
+from foliax.regression.model import _in_logs
 from foliax.regression.posterior import _ridge
 from tests.regression.simulate import problem_of
 from tests.regression.traps import spring
@@ -55,6 +57,17 @@ def test_positions_are_nearly_standard_normal_only_along_the_ridge(monkeypatch):
 def test_the_truth_exposes_a_ridge_without_its_determinant(monkeypatch):
     monkeypatch.setattr(_ridge, "log_determinant", lambda root: 0 * root[..., 0, 0])
     ((_, wrong),) = spring("power_law", 1, [0])  # Its scale has a normal prior.
+    assert wrong
+
+
+def test_the_truth_exposes_a_logarithm_without_its_jacobian(monkeypatch):
+    """Without it, the normal prior of the logarithm has its mean σ² lower."""
+    ((_, wrong),) = spring("power_law", 0, [0])  # Its scale has a lognormal prior.
+    assert not wrong
+    monkeypatch.setattr(
+        _in_logs, "Normal", lambda mu, sigma: Normal(mu - sigma**2, sigma)
+    )
+    ((_, wrong),) = spring("power_law", 0, [0])
     assert wrong
 
 

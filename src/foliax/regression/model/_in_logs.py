@@ -5,7 +5,7 @@ straight in log a. The model is the same: the formula reads exp(u) in the place 
 u has the normal prior, and exp(u) is reported.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -25,16 +25,16 @@ def is_constant(data: Likelihood, name: str) -> bool:
     return rows.matrix.shape[1] == 1 and bool((rows.matrix == 1).all()) and not others
 
 
-def in_logs(regression: Regression, parameters: Iterable[str]) -> Regression:
+def in_logs(regression: Regression, parameters: Collection[str]) -> Regression:
     """`regression` has one likelihood, with the pilot's starts."""
-    for name in parameters:
-        (data,), terms = regression.likelihoods, regression.terms
-        for number, term in terms.items():
-            own = term.coefficients
-            if own and term.name == name and own.intercept and len(own.priors) == 1:
-                constant = regression.across.every(is_constant(data, name))
-                if constant and type(own.priors[0]) is LogNormal:
-                    regression = _logged(regression, number)
+    (data,) = regression.likelihoods
+    for number, term in regression.terms.items():
+        own = term.coefficients
+        if not (own and own.intercept and term.name in parameters):
+            continue
+        lognormal = [type(prior) for prior in own.priors] == [LogNormal]
+        if lognormal and regression.across.every(is_constant(data, term.name)):
+            regression = _logged(regression, number)
     return regression
 
 
