@@ -21,6 +21,7 @@ from foliax.geometry import Generator
 from foliax.inference import Settings, Subject, in_threads
 from foliax.inference.density import (
     START_RADIUS,
+    Components,
     Density,
     pose,
     pose_density,
@@ -170,11 +171,17 @@ def _sample(
     began = time.perf_counter()
     if method is None:
         density = Density.of(posterior.of_vector, start)
-        in_threads(lambda task: task(), [lambda: density.program, reporter.compile])
+        components = Components.of(posterior.of_vector, density, start)
+        tasks = [lambda: density.program, reporter.compile]
+        tasks += [lambda: components.density.program] if components else []
+        in_threads(lambda task: task(), tasks)
         compiled = time.perf_counter()
         settings = replace(settings, subject=Subject(text, lambda x: density(x)[0]))
         result = run_density(
-            partial(pose_density, density, starts, explain), settings, variables
+            partial(pose_density, density, starts, explain),
+            settings,
+            variables,
+            components,
         )
         if posterior.report is None:  # In a model a NaN is an overflow, far out.
             warn_of_failures(result)

@@ -1,4 +1,4 @@
-"""Separate modes are found, and get their exact weights."""
+"""Separate modes are found from the density's values, and get their exact weights."""
 
 import math
 
@@ -9,12 +9,18 @@ import pytest
 from scipy import special, stats
 
 from foliax import ConvergenceWarning
-from foliax.inference.density import Density
+from foliax.inference.density import Components, Density
 from foliax.inference.density._affine import standard
 from foliax.inference.density._search import find_modes
 from tests.inference.density.test_auto import assert_normal, funnel, sample
 from tests.regression.compare import assert_matches_grid, assert_share_below
 from tests.shared import SLOW
+
+
+@pytest.fixture(autouse=True)
+def as_a_black_box(monkeypatch):
+    """Most of these densities are sums, whose terms would give the modes away."""
+    monkeypatch.setattr(Components, "of", lambda *given: None)
 
 
 def normals(shares, centres, sds):

@@ -17,6 +17,7 @@ from foliax.inference._placement import Layout
 from foliax.inference._warmup import Choice, improve
 from foliax.inference.density import _checks, _flow
 from foliax.inference.density._affine import with_root
+from foliax.inference.density._components import Components
 from foliax.inference.density._density import WIDTH
 from foliax.inference.density._eager import EagerChains
 from foliax.inference.density._fallback import Trial, robust_plan
@@ -46,13 +47,14 @@ def run_density(
     prepare: Callable[[], tuple[Problem, np.ndarray]],
     settings: Settings,
     variables: Sequence[Variable],
+    components: Components | None = None,
 ) -> Result:
     """Sample the problem that `prepare` makes, from the start that it gives.
 
     A run with a checkpoint, or split, is meant to be long, so its sweep is compiled.
     """
     posed = cache(prepare)
-    warm_up = _WarmUp(lambda: posed()[1], variables)
+    warm_up = _WarmUp(lambda: posed()[1], variables, components)
     long = settings.checkpoint is not None or settings.split
     result = run(lambda: posed()[0], settings, warm_up, Chains if long else EagerChains)
     return replace(result, failed_check=warm_up.failed_check(result.record))
@@ -64,6 +66,7 @@ class _WarmUp:
 
     _start: Callable[[], np.ndarray]
     _variables: Sequence[Variable]
+    _components: Components | None
     _by_slices: bool = False
     _conditioning: Sequence[int] = ()
     _modes: int = 1
@@ -143,7 +146,9 @@ class _WarmUp:
         mass = self._approach(pilots)
         bounds = accumulate((each.size for each in self._variables), initial=0)
         arrays, ends = [slice(*each) for each in pairwise(bounds)], self._pilot_ends
-        peaks = find_modes(pilots.evaluate, pilots.affine, ends, arrays, random)
+        peaks = find_modes(
+            pilots.evaluate, pilots.affine, ends, arrays, random, self._components
+        )
         # A peak weighs its mode better than a pilot chain, which may have been stuck.
         if not any(each.reaches(ends[0]) for each in peaks):
             peaks = [each for each in peaks if each.log_mass > mass - NEGLIGIBLE]

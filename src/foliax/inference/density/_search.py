@@ -5,9 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from foliax.inference.density._climb import Climbs
+from foliax.inference.density._components import Components
 from foliax.inference.density._density import WIDTH
 from foliax.inference.density._peak import NEAR, Peak, curvature, is_normal, laplace
-from foliax.inference.density._starts import along_rays, astray, scattered
+from foliax.inference.density._starts import (
+    along_rays,
+    astray,
+    of_components,
+    scattered,
+)
 from foliax.inference.density._tall import ValueAndGradient
 from foliax.samplers import Affine
 
@@ -67,16 +73,21 @@ def find_modes(
     ends: np.ndarray,
     arrays: Sequence[slice],
     random: np.random.Generator,
+    components: Components | None = None,
 ) -> list[Peak]:
     """The separate peaks that have some mass, the heaviest first.
 
     `ends` are those of the pilot chains, the best first, and `affine` their
     coordinates. Each later round starts about the peaks that the one before found.
     """
-    floor = np.nanmax(evaluate(ends)[0]) - 3 * NEGLIGIBLE - 2 * ends.shape[1]
+    top = np.nanmax(evaluate(ends)[0])
+    floor = top - 3 * NEGLIGIBLE - 2 * ends.shape[1]
     peaks: list[Peak] = []
-    about, extra = [Peak(np.asarray(affine.centre), affine.root, 0.0)], ends
+    about, extra = [Peak(np.asarray(affine.centre), affine.root, top)], ends
     probing = random.spawn(1)[0]
+    if components:
+        tops = of_components(evaluate, components, about[0], ends, probing)
+        extra = np.vstack([ends, tops])
     for _ in range(ROUNDS):
         known = len(peaks)
         for each in about:

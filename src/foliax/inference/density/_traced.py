@@ -39,14 +39,14 @@ class Traced:
     """
 
     def __init__(self, jaxpr: Any, numbers: list[Any]) -> None:
-        self._jaxpr, self._numbers = jaxpr, numbers
+        self.jaxpr, self._numbers = jaxpr, numbers
         self._key = _operations(jaxpr)
         self._hash = hash(self._key)
         self.shapes = [each.aval for each in jaxpr.outvars]
 
     def __call__(self, data: Data, x: Any) -> list[Any]:
         numbers = [data.numbers[i].astype(a.dtype) for i, a in enumerate(self._numbers)]
-        return eval_jaxpr(self._jaxpr, [], *data.arrays, *numbers, x)
+        return eval_jaxpr(self.jaxpr, [], *data.arrays, *numbers, x)
 
     def __hash__(self) -> int:
         return self._hash
