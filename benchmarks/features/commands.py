@@ -90,4 +90,5 @@ def tasks(case, data, folder, limit):
         ),
         "`foliax table`": (ours("table", saved, new), None),
         "`foliax pool`": (ours("pool", saved, new), None),
+        "`foliax demo`": (ours("demo"), None),
     }

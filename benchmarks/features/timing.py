@@ -14,7 +14,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib import pyplot as plt
 
-from benchmarks.features import commands, in_python
+from benchmarks.features import commands, in_python, other_models
 from benchmarks.features.inputs import INPUTS
 
 
@@ -53,7 +53,8 @@ def measure(size, limit):
     case, found = INPUTS[size], {}
     with tempfile.TemporaryDirectory() as folder:
         given = case, case.read(), Path(folder)
-        tasks = in_python.tasks(*given) | commands.tasks(*given, limit)
+        tasks = in_python.tasks(*given) | other_models.tasks(*given[:2])
+        tasks |= commands.tasks(*given, limit)
         for feature, pair in tasks.items():
             found[feature] = cells(feature, *pair)
             print(size, feature, *found[feature], sep=", ", file=sys.stderr)

@@ -1,17 +1,20 @@
 """How often the default `foliax.sample` finds and weighs a second mode.
 
-    python -m benchmarks.models.modes --problems 4
+    python -m benchmarks.models.modes --problems 4 --first 4
 
 Each posterior mixes two components, and `init` is the centre of the first. The second
 has a weight of 0.1 to 0.9, and each of its sds is the column's ratio times the first's,
 give or take 10%. Half of the problems have normal components, and half skewed ones. A
 run is right if it converges with a weight that is off by less than 0.06.
+
+With --hidden the sum lies within a loop, where foliax does not read its components.
 """
 
 import argparse
 import warnings
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -64,9 +67,13 @@ class Mixture(NamedTuple):
     def log_density(self, x):
         return jnp.logaddexp(*self.terms(x))
 
-    def outcome(self):
+    def in_loop(self, x):
+        return jax.lax.map(self.log_density, x[None])[0]
+
+    def outcome(self, hidden=False):
+        log_density = self.in_loop if hidden else self.log_density
         with warnings.catch_warnings(action="ignore"):
-            trace = foliax.sample(self.log_density, 0 * self.centre, progress=False)
+            trace = foliax.sample(log_density, 0 * self.centre, progress=False)
             first, second = self.terms(trace["posterior"]["x"].values, np)
         weight = np.exp(second - np.logaddexp(first, second)).mean()
         if not trace["posterior"].attrs["converged"]:
@@ -74,9 +81,9 @@ class Mixture(NamedTuple):
         return "right" if abs(weight - self.weight) < 0.06 else "wrong"
 
 
-def cell(place, size, ratio, problems):
+def cell(place, size, ratio, numbers, hidden):
     """How many are right, and in brackets how many more end with a warning."""
-    found = [Mixture.draw(place, size, ratio, i).outcome() for i in range(problems)]
+    found = [Mixture.draw(place, size, ratio, i).outcome(hidden) for i in numbers]
     warned = found.count("warned")
     return f"{found.count('right')}" + f" ({warned})" * bool(warned)
 
@@ -84,8 +91,13 @@ def cell(place, size, ratio, problems):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=4, help="in each cell")
-    problems = parser.parse_args().problems
+    parser.add_argument("--first", type=int, default=4, help="0 to 3 were tuned on")
+    parser.add_argument("--hidden", action="store_true")
+    given = parser.parse_args()
+    numbers = range(given.first, given.first + given.problems)
     for place, (title, sizes) in PLACES.items():
         for size in sizes:
-            cells = [cell(place, size, ratio, problems) for ratio in RATIOS]
+            cells = [
+                cell(place, size, ratio, numbers, given.hidden) for ratio in RATIOS
+            ]
             print(f"| {title} | {size} | {' | '.join(cells)} |", flush=True)

@@ -8,8 +8,8 @@ import pytest
 from jax.scipy.stats import norm
 
 from foliax.inference.density import Components, Density
+from foliax.inference.density._component_peaks import climb_components
 from foliax.inference.density._peak import Peak
-from foliax.inference.density._starts import of_components
 from tests.inference.density.test_auto import assert_normal, sample
 from tests.regression.compare import assert_share_below
 from tests.shared import SLOW
@@ -100,12 +100,27 @@ def test_other_densities_get_no_second_program(log_density):
 @pytest.mark.parametrize(("sign", "climbed"), [(1, True), (-1, False)])
 def test_a_sum_that_normalises_is_not_climbed(sign, climbed):
     def log_density(x):
-        return sign * jax.nn.logsumexp(x) - x @ x / 2
+        return sign * jax.nn.logsumexp(6 * x) - x @ x / 2
 
     random, about = np.random.default_rng(0), Peak(np.zeros(3), np.eye(3), 0.0)
     whole, ends = Density.of(log_density, about.centre), random.normal(size=(4, 3))
-    tops = of_components(whole, components_of(log_density, 3), about, ends, random)
-    assert {*map(tuple, tops.round(2))} == {*map(tuple, np.eye(3 * climbed))}
+    parts = components_of(log_density, 3)
+    tops, peaks = climb_components(whole, parts, about, ends, random)
+    assert len(peaks) == 3 * climbed
+    assert {*map(tuple, tops.round(2))} == {*map(tuple, 6 * np.eye(3 * climbed))}
+
+
+def test_a_wide_component_that_makes_no_peak():
+    """The long left tail of the first covers the second's centre."""
+
+    def parts(x, xp=jnp):
+        z = xp.stack([x, (x + 4 * np.eye(20)[0]) / 3])
+        return 9 * (z - xp.exp(z)).sum(1) + np.log([0.6, 0.4 / 3**20])
+
+    posterior = sample(lambda x: jax.nn.logsumexp(parts(x)), np.zeros(20))
+    assert posterior.attrs["converged"]
+    homes = np.apply_along_axis(parts, 2, posterior["x"].values, np).argmax(2)
+    assert_share_below(homes, 0, 0.6)
 
 
 NEEDLE = np.random.default_rng(0).normal(size=20) * 3

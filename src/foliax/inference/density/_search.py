@@ -5,15 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from foliax.inference.density._climb import Climbs
+from foliax.inference.density._component_peaks import climb_components
 from foliax.inference.density._components import Components
 from foliax.inference.density._density import WIDTH
 from foliax.inference.density._peak import NEAR, Peak, curvature, is_normal, laplace
-from foliax.inference.density._starts import (
-    along_rays,
-    astray,
-    of_components,
-    scattered,
-)
+from foliax.inference.density._starts import along_rays, astray, scattered
 from foliax.inference.density._tall import ValueAndGradient
 from foliax.samplers import Affine
 
@@ -84,9 +80,9 @@ def find_modes(
     floor = top - 3 * NEGLIGIBLE - 2 * ends.shape[1]
     peaks: list[Peak] = []
     about, extra = [Peak(np.asarray(affine.centre), affine.root, top)], ends
-    probing = random.spawn(1)[0]
+    probing, parts = random.spawn(1)[0], []
     if components:
-        tops = of_components(evaluate, components, about[0], ends, probing)
+        tops, parts = climb_components(evaluate, components, about[0], ends, probing)
         extra = np.vstack([ends, tops])
     for _ in range(ROUNDS):
         known = len(peaks)
@@ -104,7 +100,7 @@ def find_modes(
         alone = len(heavy) == 1 and heavy[0].reaches(ends[0])
         if alone or not about or len(heavy) >= MAX_PEAKS:
             break
-    peaks = _separate(evaluate, _heavy(peaks), probing)
+    peaks = _separate(evaluate, _heavy(peaks + parts), probing)
     if len(peaks) == 1 and (wide := _surrounding(evaluate, peaks[0], probing)):
         return _heavy([*peaks, wide])
     return peaks

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foliax.inference.density._climb import Climbs
-from foliax.inference.density._components import Components
 from foliax.inference.density._peak import Peak
 from foliax.inference.density._tall import ValueAndGradient
 
@@ -27,12 +25,6 @@ PROBES = 96
 only 2^(1/d) times narrower."""
 ALIGNED = 0.95
 """A gradient leads to a known peak if it is within 18° of the way: this cosine."""
-TRIES, MAX_TRIES = 12, 512
-"""So many random picks for each component miss it once in 160,000 times."""
-COMPONENT_STEPS = 150  # as many as a climb of the density itself gets
-DEEP = 100
-"""Further below the pilot chains than this, a component is climbed in the logarithm of
-its depth. L-BFGS goes up an exponential wall by only a factor of two a step."""
 
 
 def scattered(about: Peak, random: np.random.Generator) -> np.ndarray:
@@ -97,35 +89,3 @@ def astray(
     cosine[~np.isfinite(heights + cosine)] = 1
     least = cosine.reshape(radii.shape).argmin(1) + PROBES * np.arange(len(RADII))
     return points[least[cosine[least] < ALIGNED]]
-
-
-@np.errstate(all="ignore")
-def of_components(
-    whole: ValueAndGradient,
-    components: Components,
-    about: Peak,
-    ends: np.ndarray,
-    random: np.random.Generator,
-) -> np.ndarray:
-    """The peaks of components that are picked at random, climbed from these `ends` of
-    the pilot chains. `about` has their coordinates, and their height. A component lies
-    below the `whole`, so if none does, the sums only normalise."""
-    size, count = len(about.centre), min(TRIES * components.count, MAX_TRIES)
-
-    def evaluate(both: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        points = np.hstack([about.placed(both[:, :size]), both[:, size:]])
-        heights, gradients = components.density(points)
-        depths = (heights - about.height) / DEEP
-        gradients[:, :size] = gradients[:, :size] @ about.root
-        return DEEP * np.arcsinh(depths), gradients / np.hypot(1, depths)[:, None]
-
-    starts = np.resize(ends, (count, size))
-    picks = random.random((count, components.picks))  # No gradient moves them.
-    heights = components.density(np.hstack([starts, picks]))[0]
-    if np.all(heights >= np.resize(whole(ends)[0], count)):
-        return ends[:0]
-    climbs = Climbs(evaluate, np.hstack([about.whitened(starts), picks]), 1)
-    for _ in range(COMPONENT_STEPS):
-        if climbs.active.any():
-            climbs.step()
-    return about.placed(climbs.points[np.isfinite(climbs.heights), :size])
