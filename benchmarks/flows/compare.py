@@ -25,6 +25,12 @@ def default_flow(train, seed):
 METHODS = default_flow, rivals.spline_flow, rivals.mixture
 
 
+def load_libraries():
+    """Else a worker's first job would pay 2 s for what JAX imports on first use."""
+    for method in METHODS:
+        method(np.random.default_rng(0).normal(size=(100, 2)).astype(np.float32), 0)
+
+
 def measure(name, method, seed):
     """The mean log density of the test rows, and the time to train."""
     train, test = tables.load(name, seed)
@@ -58,7 +64,7 @@ def main():
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
     seeds, context = range(args.seeds), multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(args.workers, context) as pool:
+    with ProcessPoolExecutor(args.workers, context, load_libraries) as pool:
         jobs = {
             name: [[pool.submit(measure, name, m, s) for s in seeds] for m in METHODS]
             for name in args.tables or tables.choose()

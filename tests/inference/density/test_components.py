@@ -62,7 +62,7 @@ def picked(components, x, count):
 def test_each_term_is_picked_as_often_even_where_it_underflows(spelling):
     x = np.array([0.3, -1.2])
     components = components_of(lambda x: SPELLINGS[spelling](x) - x[0] ** 4, 2)
-    assert components.count == 3
+    assert components.largest == 3
     heights, gradients = picked(components, x, 960)
     exact = np.array(terms(x)) + np.log(WEIGHTS) - x[0] ** 4
     homes = np.abs(heights[:, None] - exact).argmin(1)

@@ -33,7 +33,7 @@ def climb_components(
     Climbs start at the pilot chains' `ends`. `about` has their coordinates and height.
     A component lies below the whole, so if none does, the sums only normalise.
     """
-    size, count = len(about.centre), min(TRIES * components.count, MAX_TRIES)
+    size, count = len(about.centre), min(TRIES * components.largest, MAX_TRIES)
     starts = np.resize(ends, (count, size))
     picks = random.random((count, components.picks))
 

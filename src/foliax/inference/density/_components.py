@@ -100,8 +100,8 @@ class Components(NamedTuple):
     density: Density
     """log πₖ, of the position and then a number in [0, 1) to pick each sum's term."""
     picks: int
-    count: int
-    """Of the terms of the largest sum."""
+    largest: int
+    """How many terms the largest sum has."""
 
     @classmethod
     def of(
@@ -127,8 +127,8 @@ class _Trace:
 
     def __init__(self, jaxpr: Any, constants: Sequence[Any] = ()) -> None:
         self.steps: list[_Step] = []
-        data = [_Value(each.aval.shape) for each in jaxpr.invars[:-1]]
-        self._position = _Value(jaxpr.invars[-1].aval.shape, varies=True)
+        data = [_Value(_shape(each)) for each in jaxpr.invars[:-1]]
+        self._position = _Value(_shape(jaxpr.invars[-1]), varies=True)
         self.result = self._open(jaxpr, constants, [*data, self._position])[0]
 
     def _open(
@@ -141,7 +141,7 @@ class _Trace:
 
         def read(atom: Any) -> _Value:
             literal = isinstance(atom, core.Literal)
-            return _Value(atom.aval.shape, atom.val) if literal else known[atom]
+            return _Value(_shape(atom), atom.val) if literal else known[atom]
 
         for each in filter(lambda each: each.outvars, jaxpr.eqns):
             kind, settings = each.primitive, each.params
@@ -152,7 +152,7 @@ class _Trace:
                 inner = settings[CALLS[name]]
                 outputs = self._open(inner.jaxpr, inner.consts, inputs)
             else:
-                outputs = [_Value(getattr(a.aval, "shape", ())) for a in each.outvars]
+                outputs = [_Value(_shape(a)) for a in each.outvars]
                 apply = partial(kind.bind, **kind.get_bind_params(settings))
                 self.steps.append(_Step(name, apply, settings, inputs, outputs))
                 self.steps[-1].describe_outputs()
@@ -190,6 +190,10 @@ class _Trace:
             elif first.terms:
                 logs[first] = _in_logs(step, log)
         return value(self.result)
+
+
+def _shape(atom: Any) -> tuple[int, ...]:
+    return getattr(atom.aval, "shape", ())
 
 
 def _name(settings: dict[str, Any]) -> str:
