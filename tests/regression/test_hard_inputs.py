@@ -222,3 +222,44 @@ def test_huge_counts_with_no_intercept():
     total = y[kind == 1].sum()
     expected = {"mean": (np.log(total / 10), 0), "sd": (total**-0.5, 0)}
     assert_moments(found["C(kind)[1]"], expected)
+
+
+@pytest.mark.parametrize("mean", [1e9, 1e13, 1e17])
+@pytest.mark.parametrize(
+    "method", ["auto", pytest.param("conjugate_directions", marks=SLOW)]
+)
+def test_huge_negative_binomial_counts_are_gamma_amounts(mean, method):
+    y = np.random.default_rng(0).gamma(2, mean / 2, 40).round()
+    result = fit("y ~ 1", {"y": y}, family="negativebinomial", method=method)
+    a, alpha = np.log(mean) + np.linspace(-1, 1, 201), np.linspace(0.3, 7, 201)
+    scales = np.exp(a)[:, None] / alpha
+    log_p = stats.gamma.logpdf(y[:, None, None], alpha, scale=scales).sum(0)
+    log_p += stats.norm.logpdf(a, *result.priors["Intercept"].arguments.values())[
+        :, None
+    ]
+    log_p += stats.halfcauchy.logpdf(
+        alpha, 0, *result.priors["alpha"].arguments.values()
+    )
+    found = draws_of(result)
+    assert_matches_grid(found["Intercept"], a, special.logsumexp(log_p, 1))
+    assert_matches_grid(found["alpha"], alpha, special.logsumexp(log_p, 0))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ 1", "poisson"),
+        ("p(y, n) ~ 1", "binomial"),
+        ("p(y, n) ~ 1", "beta_binomial"),
+    ],
+)
+def test_counts_that_rounding_would_hide_are_refused(formula, family):
+    data = {"y": 1e15 * np.arange(1, 11), "n": np.full(10, 2e16)}
+    with pytest.raises(foliax.InputError, match="lost in rounding"):
+        fit(formula, data, family=family)
+
+
+def test_poisson_counts_just_within_that_limit():
+    y = np.random.default_rng(0).poisson(6e10, 100)
+    found = draws_of(fit("y ~ 1", {"y": y}, family="poisson"))["Intercept"]
+    assert_moments(found, {"mean": (np.log(y.mean()), 0), "sd": (y.sum() ** -0.5, 0)})

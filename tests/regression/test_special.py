@@ -8,7 +8,13 @@ import pytest
 from scipy import special
 
 from foliax._elementary import exp
-from foliax.regression._special import log_gamma, log_rising, normal_tails, softplus
+from foliax.regression._special import (
+    log_gamma,
+    log_rising,
+    logistic_tails,
+    normal_tails,
+    softplus,
+)
 from foliax.regression.families._links import log_chances
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -21,6 +27,15 @@ def test_softplus_and_its_slope():
     value, slope = jax.jit(jax.vmap(jax.value_and_grad(softplus)))(REAL)
     np.testing.assert_allclose(value, np.logaddexp(0, REAL), rtol=1e-14)
     np.testing.assert_allclose(slope, special.expit(REAL), rtol=1e-14)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float64, 1e-13), (np.float32, 1e-5)])
+def test_logistic_tails_and_their_slopes(dtype, rtol):
+    x = REAL.clip(-80, 80).astype(dtype)
+    tails, slopes = jax.jvp(logistic_tails, (x,), (np.ones_like(x),))
+    for sign, tail, slope in zip((1, -1), tails, slopes, strict=True):
+        np.testing.assert_allclose(tail, special.log_expit(sign * x), rtol=rtol)
+        np.testing.assert_allclose(slope, sign * special.expit(-sign * x), rtol=rtol)
 
 
 def test_log_gamma():

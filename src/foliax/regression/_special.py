@@ -40,6 +40,22 @@ def _softplus_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
 
 
 @custom_jvp
+def logistic_tails(x: Array) -> tuple[Array, Array]:
+    """log σ(x) and log σ(−x). They and their slopes have small relative errors."""
+    rest = log1p(exp(-xp.abs(x)))
+    return xp.minimum(x, 0) - rest, -xp.maximum(x, 0) - rest
+
+
+@logistic_tails.defjvp
+def _logistic_tails_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
+    (x,), (tangent,) = primals, tangents
+    odds = exp(-xp.abs(x))
+    common = 1 / (1 + odds)
+    slopes = xp.where(x > 0, odds, 1) * common, -xp.where(x > 0, 1, odds) * common
+    return logistic_tails(x), (tangent * slopes[0], tangent * slopes[1])
+
+
+@custom_jvp
 def normal_tails(x: Array) -> tuple[Array, Array]:
     """log Φ(x) and log Φ(−x)."""
     return _normal_tails(x)[:2]

@@ -144,3 +144,11 @@ def test_the_verdict_allows_for_many_parameters_and_names_the_fault():
 def test_what_cannot_be_simulated_is_refused(formula, options, message):
     with pytest.raises(InputError, match=message):
         foliax.Model(formula, table(), **options).calibrate(**QUIET)
+
+
+def test_counts_too_large_to_simulate_are_refused():
+    """NumPy caps their rate, so they would not come from the model."""
+    priors = {"Intercept": foliax.priors.Normal(45, 1)}
+    model = foliax.Model("k ~ 1", table(), family="negativebinomial", priors=priors)
+    with pytest.raises(InputError, match="too large to simulate"):
+        model.calibrate(10, **QUIET)

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 THIN = 4
 """Truths are at least so many draws of the prior apart, to be nearly independent."""
+MAX_COUNT = 2**53
+"""Floats skip whole numbers beyond this, and further out the draws are capped."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Process:
         values = found(np.arange(len(design.rows)))[..., 0].astype(float)
         if not np.isfinite(values).all():
             raise InputError("The true values give responses that are not finite.")
+        if self.recipe.observation.family.discrete and values.max() > MAX_COUNT:
+            raise InputError("The true values give counts too large to simulate.")
         return values
 
 

@@ -31,6 +31,7 @@ from foliax.regression.posterior._drift import Drifting, follow_drift
 from foliax.regression.posterior._fitting import start
 from foliax.regression.posterior._level_fit import level_effects
 from foliax.regression.posterior._make_map import make_map
+from foliax.regression.posterior._normaliser import check_rounding
 from foliax.regression.posterior._ridge import along_ridges
 from foliax.regression.posterior._row_effects import (
     ROW_WORK,
@@ -64,6 +65,8 @@ def build_problem(
     regression: Regression, prior_only: bool = False, split: bool = False
 ) -> Problem:
     """`split` deals the rows out over all devices. Needs float64."""
+    if not prior_only:
+        check_rounding(regression)
     regression = _padded(_prior_alone(regression) if prior_only else regression)
     assembly = Assembly.of(calibrated(regression), split)
     if any(each.correlated for each in regression.likelihoods):

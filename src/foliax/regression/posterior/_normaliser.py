@@ -18,6 +18,21 @@ from foliax.regression.model import Regression
 from foliax.regression.posterior._submodels import find_submodels
 from foliax.regression.terms import ModelTerm
 
+MAX_CONSTANT = 2e14
+"""The sampler's density is as large as the constant that it lacks, and float64 then
+rounds it by 0.03. Poisson counts reach this when they add up to about 10¹³."""
+
+
+def check_rounding(regression: Regression) -> None:
+    for each in regression.likelihoods:
+        family = each.observation.family
+        if family.discrete and abs(each.constant) > MAX_CONSTANT:
+            raise InputError(
+                f"These counts are so large that the {family.name} likelihood is lost "
+                "in rounding. They may add up to about 10¹³. The negativebinomial "
+                "family has no such limit, nor has a continuous one."
+            )
+
 
 def log_constant(regression: Regression) -> float:
     """Those of the likelihoods and the priors.
