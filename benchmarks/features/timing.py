@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 import matplotlib
+from joblib.externals.loky import get_reusable_executor
 from matplotlib import pyplot as plt
 
 from benchmarks.features import commands, in_python, other_models
@@ -58,4 +59,5 @@ def measure(size, limit):
         for feature, pair in tasks.items():
             found[feature] = cells(feature, *pair)
             print(size, feature, *found[feature], sep=", ", file=sys.stderr)
+    get_reusable_executor().shutdown()  # Else this process waits for idle workers.
     return found
