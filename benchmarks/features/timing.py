@@ -59,5 +59,5 @@ def measure(size, limit):
         for feature, pair in tasks.items():
             found[feature] = cells(feature, *pair)
             print(size, feature, *found[feature], sep=", ", file=sys.stderr)
-    get_reusable_executor().shutdown()  # Else this process waits for idle workers.
+    get_reusable_executor(reuse=True).shutdown()  # Else exit waits for idle workers.
     return found
