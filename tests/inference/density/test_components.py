@@ -74,6 +74,32 @@ def test_each_term_is_picked_as_often_even_where_it_underflows(spelling):
 
 
 @pytest.mark.usefixtures("x64")
+def test_a_function_keeps_its_own_derivative():
+    @jax.custom_jvp
+    def foreign(x):
+        return jax.pure_callback(np.sin, x, x, vmap_method="expand_dims")
+
+    foreign.defjvps(lambda tangent, _, x: tangent * jnp.cos(x))
+    x = np.array([0.3, -1.2])
+    components = components_of(lambda x: jax.nn.logsumexp(foreign(x)), 2)
+    heights, gradients = picked(components, x, 16)
+    np.testing.assert_allclose(np.unique(heights), np.sin(x[::-1]))
+    np.testing.assert_allclose(np.unique(gradients.sum(1)), np.cos(x[::-1]))
+
+
+@pytest.mark.usefixtures("x64")
+def test_a_chain_of_sums_may_have_more_paths_than_an_integer_holds():
+    def log_density(x):
+        total = 0
+        for _ in range(45):
+            total = jax.nn.logsumexp(total + x)
+        return total
+
+    heights = picked(components_of(log_density, 3), np.ones(3), 16)[0]
+    np.testing.assert_allclose(heights, 45)
+
+
+@pytest.mark.usefixtures("x64")
 def test_several_sums_are_picked_from_independently():
     def log_density(x):
         return jax.nn.logsumexp(x[:, None] * np.array([0, 1]), 1).sum()
@@ -89,8 +115,10 @@ def test_several_sums_are_picked_from_independently():
         lambda x: (x - jnp.exp(x)).sum() - jnp.log(jnp.exp(x[0])),
         lambda x: -jax.nn.softplus(x[0]) - jnp.log(1 + jnp.exp(x[1])),
         lambda x: jax.nn.logsumexp(-((np.arange(30.0)[:, None] - x) ** 2), 1).sum(),
+        lambda x: sum(jnp.logaddexp(*(x * row)) for row in range(70)),
+        lambda x: jnp.log(jnp.abs(jnp.exp(1j * x) + 2).sum()),
     ],
-    ids=["counts", "logistic", "a sum for each row"],
+    ids=["counts", "logistic", "a sum for each row", "a loop over rows", "complex"],
 )
 def test_other_densities_get_no_second_program(log_density):
     assert components_of(log_density, 2) is None

@@ -19,13 +19,18 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
+from foliax._process import private_arrays
 from foliax.inference.density._density import Density
+from foliax.inference.density._pose import MAX_DENSE
 
 MAX_SUMS = 8
 """An operation that makes more sums than this has one for each row. Each row then turns
 gradually from one component to another, which makes basins wide."""
-CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
-"""Operations that are opened, and the setting that holds their trace. Loops are not."""
+MAX_PICKS = 64
+"""So does a density with more such sums in all, from a Python loop over its rows."""
+CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "logsumexp": "call_jaxpr"}
+"""Operations that are opened, and the setting that holds their trace. Loops are not,
+nor other functions with a derivative of their own, which may have none without it."""
 MOVES = {
     *("abs", "broadcast_in_dim", "concatenate", "convert_element_type", "copy"),
     *("reshape", "select_n", "slice", "squeeze", "stack", "transpose"),
@@ -101,20 +106,24 @@ class Components(NamedTuple):
     """log πₖ, of the position and then a number in [0, 1) to pick each sum's term."""
     picks: int
     largest: int
-    """How many terms the largest sum has."""
+    """How many terms the largest sum has, with those of the sums within it."""
 
     @classmethod
     def of(
         cls, log_density: Callable[[Array], Array], whole: Density, start: np.ndarray
     ) -> Self | None:
-        """None if there is no such sum, which `whole` shows with no further tracing."""
-        steps = _Trace(whole.both.jaxpr).steps
-        if not any(step.mixes for step in steps):
+        """None if there is no such sum, which `whole` shows with no further tracing,
+        or if there are too many parameters to search for modes."""
+        size, steps = len(start), _Trace(whole.both.jaxpr).steps
+        if size > MAX_DENSE or not any(step.mixes for step in steps):
             return None
-        closed = jax.make_jaxpr(log_density)(start)
-        trace, size = _Trace(closed.jaxpr, closed.consts), len(start)
+        with private_arrays():
+            closed = jax.make_jaxpr(lambda x: log_density(x))(start)
+        trace = _Trace(closed.jaxpr, closed.consts)
         sums = [step.outputs[0] for step in trace.steps if step.counts]
         picks = sum(math.prod(each.shape) for each in sums)
+        if not 0 < picks <= MAX_PICKS:
+            return None
         density = Density.of(
             lambda both: trace.component(both[:size], both[size:]),
             np.pad(start, (0, picks)),
@@ -145,9 +154,7 @@ class _Trace:
 
         for each in filter(lambda each: each.outvars, jaxpr.eqns):
             kind, settings = each.primitive, each.params
-            name, inputs = kind.name, list(map(read, each.invars))
-            if name == "custom_jvp_call" and _name(settings) == "logaddexp":
-                name = "logaddexp"
+            name, inputs = _name(each), list(map(read, each.invars))
             if name in CALLS:
                 inner = settings[CALLS[name]]
                 outputs = self._open(inner.jaxpr, inner.consts, inputs)
@@ -156,6 +163,7 @@ class _Trace:
                 apply = partial(kind.bind, **kind.get_bind_params(settings))
                 self.steps.append(_Step(name, apply, settings, inputs, outputs))
                 self.steps[-1].describe_outputs()
+                outputs[0].terms *= _is_real(each.outvars[0])
             known.update(zip(each.outvars, outputs, strict=True))
         return list(map(read, jaxpr.outvars))
 
@@ -192,12 +200,22 @@ class _Trace:
         return value(self.result)
 
 
+def _is_real(atom: Any) -> bool:
+    return jnp.issubdtype(getattr(atom.aval, "dtype", bool), jnp.floating)
+
+
 def _shape(atom: Any) -> tuple[int, ...]:
     return getattr(atom.aval, "shape", ())
 
 
-def _name(settings: dict[str, Any]) -> str:
-    return settings["call_jaxpr"].jaxpr.debug_info.func_name
+def _name(operation: Any) -> str:
+    """That of its primitive, or of one of JAX's two functions for sums in logs."""
+    if (name := operation.primitive.name) != "custom_jvp_call":
+        return name
+    own = operation.params["call_jaxpr"].jaxpr.debug_info.func_name
+    if "logsumexp" in own:  # Its private name varies between releases.
+        return "logsumexp"
+    return own if own == "logaddexp" else name
 
 
 def _in_logs(step: _Step, log: Callable[[_Value], Any]) -> Array:
@@ -218,7 +236,7 @@ def _in_logs(step: _Step, log: Callable[[_Value], Any]) -> Array:
 
 def _pick(step: _Step, logs: list[Any], uniform: Array) -> Array:
     """One term of each of a step's sums, so that all components are as likely."""
-    shape, counts = step.outputs[0].shape, step.counts
+    shape, counts = step.outputs[0].shape, np.array(step.counts, float)
     if step.name == "dot_general":
         terms = logs[0] + logs[1]
     elif step.name == "reduce_sum":
@@ -226,6 +244,6 @@ def _pick(step: _Step, logs: list[Any], uniform: Array) -> Array:
         terms = jnp.moveaxis(logs[0], axes, range(len(axes)))
     else:
         terms = jnp.stack(jnp.broadcast_arrays(*logs))
-    index = (np.cumsum(counts)[:-1, None] <= uniform * sum(counts)).sum(0)
+    index = (np.cumsum(counts)[:-1, None] <= uniform * counts.sum()).sum(0)
     terms = terms.reshape(len(counts), -1)
     return jnp.take_along_axis(terms, index[None], 0).reshape(shape)
