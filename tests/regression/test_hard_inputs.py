@@ -9,6 +9,7 @@ from scipy import special, stats
 
 import foliax
 from foliax.priors import Normal
+from foliax.regression.families import _negativebinomial
 from tests.regression.compare import (
     assert_matches_grid,
     assert_moments,
@@ -263,3 +264,14 @@ def test_poisson_counts_just_within_that_limit():
     y = np.random.default_rng(0).poisson(6e10, 100)
     found = draws_of(fit("y ~ 1", {"y": y}, family="poisson"))["Intercept"]
     assert_moments(found, {"mean": (np.log(y.mean()), 0), "sd": (y.sum() ** -0.5, 0)})
+
+
+@pytest.mark.parametrize("broken", [False, True])
+def test_the_textbooks_negative_binomial_would_lose_huge_counts(broken, monkeypatch):
+    if broken:
+        monkeypatch.setattr(_negativebinomial, "MODEST", np.inf)
+    family = _negativebinomial.NegativeBinomial("log")
+    y, eta, log_alpha = 1e17 * np.array([0.3, 1, 2.5]), np.log(1e17), np.log([2.0])
+    found = family.kernel((y,), eta, log_alpha) + family.normaliser(y, log_alpha)
+    exact = stats.gamma.logpdf(y, 2, scale=1e17 / 2)
+    assert np.allclose(found, exact, rtol=0, atol=1e-9) != broken

@@ -36,6 +36,12 @@ class Climbs:
     def ended(self) -> np.ndarray:
         return self._calm >= PATIENCE
 
+    def run(self, steps: int) -> None:
+        """Until all have ended, or for so many steps."""
+        for _ in range(steps):
+            if self.active.any():
+                self.step()
+
     def step(self) -> None:
         own = np.flatnonzero(self.active)
         x, g = self.points[own], self._gradients[own]

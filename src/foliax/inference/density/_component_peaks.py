@@ -52,9 +52,7 @@ def climb_components(
     if np.all(picked(picks, starts)[0] >= np.resize(whole(ends)[0], count)):
         return ends[:0], []
     climbs = Climbs(flattened, np.hstack([about.whitened(starts), picks]), 1)
-    for _ in range(STEPS):
-        if climbs.active.any():
-            climbs.step()
+    climbs.run(STEPS)
     tops, peaks = about.placed(climbs.points[:, :size]), []
     heights = picked(picks, tops)[0]
     left = climbs.ended & (heights <= whole(tops)[0] + SAME_HEIGHT)

@@ -3,8 +3,8 @@
 With a discrete parameter summed out, π(x) = Σₖ πₖ(x). A narrow πₖ is lost in the sum's
 rounding nearly everywhere, so no values of π lead to it. But log πₖ slopes towards its
 mode from anywhere. So the trace is run again, with each log Σₖ exp aₖ replaced by one
-aₖ. That gives only starts for climbs of π itself, so a sum that is no mixture, such as
-a softmax's, does no harm.
+aₖ. What that finds is checked against π itself, so a sum that is no mixture, such as a
+softmax's, does no harm.
 """
 
 import math
@@ -114,8 +114,8 @@ class Components(NamedTuple):
     ) -> Self | None:
         """None if there is no such sum, which `whole` shows with no further tracing,
         or if there are too many parameters to search for modes."""
-        size, steps = len(start), _Trace(whole.both.jaxpr).steps
-        if size > MAX_DENSE or not any(step.mixes for step in steps):
+        size = len(start)
+        if size > MAX_DENSE or not any(e.mixes for e in _Trace(whole.both.jaxpr).steps):
             return None
         with private_arrays():
             closed = jax.make_jaxpr(lambda x: log_density(x))(start)

@@ -43,9 +43,7 @@ def summit(
     about = Peak(starts[0], np.eye(size), -np.inf)
     for _ in range(ROUNDS):
         climbs = _climbs(evaluate, about, starts)
-        for _ in range(STEPS):
-            if climbs.active.any():
-                climbs.step()
+        climbs.run(STEPS)
         best = np.nanargmax(climbs.heights)
         starts = about.placed(climbs.points)
         root = NEAR * about.root
